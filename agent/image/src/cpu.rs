@@ -1,0 +1,61 @@
+//! CPU images: x86-64 shared objects, with the kernel header's descriptors.
+
+use object::read::elf::{FileHeader, Sym};
+use object::{LittleEndian as Le, elf};
+
+use crate::elf::Elf;
+use crate::reader::Reader;
+use crate::{Architecture, Cause, Parameter, Signature, Symbols};
+
+/// `offhost_kernel.h` describes kernel `k` in a variable named this followed by `k`.
+const DESCRIPTOR_PREFIX: &str = "__offhost_kernel_";
+const DESCRIPTOR_VERSION: u32 = 1;
+
+/// ELF does not say which instructions its code uses, so only a container can raise the level.
+pub fn architecture(label: &str) -> Architecture {
+    match label.parse() {
+        Ok(level @ Architecture::X86(_)) => level,
+        _ => Architecture::X86(1),
+    }
+}
+
+pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
+    let file = Elf::parse(bytes)?;
+    if file.header.e_type(Le) != elf::ET_DYN {
+        return Err("it is not a shared object; link it with -shared".into());
+    }
+    let mut exported = file.definitions(elf::SHT_DYNSYM)?;
+    exported.retain(|(_, symbol)| !symbol.is_local());
+
+    let mut symbols = Symbols::default();
+    let mut descriptors = foldhash::HashMap::default();
+    for (name, symbol) in exported.iter().filter(|(_, s)| s.st_type() == elf::STT_OBJECT) {
+        match name.strip_prefix(DESCRIPTOR_PREFIX) {
+            Some(kernel) => _ = descriptors.insert(kernel, file.contents(symbol)?),
+            None => symbols.add_global(name, symbol.st_size(Le))?,
+        }
+    }
+    if descriptors.values().map(|descriptor| descriptor.len()).sum::<usize>() > bytes.len() {
+        return Err("its kernel descriptors overlap".into());
+    }
+    for (name, _) in exported.iter().filter(|(_, s)| s.st_type() == elf::STT_FUNC) {
+        let signature = descriptors.get(name).map(|descriptor| signature(name, descriptor));
+        symbols.add_kernel(name, signature.transpose()?)?;
+    }
+    Ok(symbols)
+}
+
+/// A descriptor is 32-bit words: the version, then the offset and size of each parameter.
+fn signature(kernel: &str, descriptor: &[u8]) -> Result<Signature, Cause> {
+    let mut words = Reader::new(descriptor, "a kernel descriptor");
+    let version = words.u32()?;
+    if version != DESCRIPTOR_VERSION {
+        let known = format!("offhost reads version {DESCRIPTOR_VERSION}");
+        return Err(format!("kernel `{kernel}` has descriptor version {version}; {known}").into());
+    }
+    let mut parameters = Vec::new();
+    while !words.is_empty() {
+        parameters.push(Parameter { offset: words.u32()?, size: words.u32()? });
+    }
+    Signature::new(kernel, parameters)
+}

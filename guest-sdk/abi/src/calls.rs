@@ -1,0 +1,124 @@
+//! The calls.
+
+use crate::schema::{Field, Item};
+
+/// Passes the declaration of every call to the macro `$expand`. Each call returns a
+/// [`Status`](crate::Status) as a `u32`.
+#[macro_export]
+macro_rules! with_calls {
+    ($expand:ident) => {
+        $expand! {
+            /// Copies up to `capacity` bytes of the last failure's message, in UTF-8, and gives
+            /// its whole length.
+            fn last_error(buffer: OutBytes, capacity: u64, length: Out<u64>);
+
+            /// Gives the number of devices that the run was granted. They are numbered from 0.
+            fn device_list(count: Out<u32>);
+            /// Describes a granted device, open or not.
+            fn device_info(index: u32, info: Out<DeviceInfo>);
+            /// Starts a device with an empty table. Fails while it is open, unless it was lost.
+            fn device_open(index: u32, device: Out<Handle>);
+            /// Ends a device at once, with all its work, memory and handles.
+            fn device_close(device: Handle);
+
+            /// Loads an image, or the best match from a container. The bytes are copied.
+            fn program_load(device: Handle, image: In<u8>, length: u64, program: Out<Handle>);
+            /// Waits for all work, then unloads a program with its symbols and bound globals.
+            fn program_unload(device: Handle, program: Handle);
+            /// Gives 1 if the program's image has a symbol of this `SymbolKind` and name, else 0.
+            fn symbol_has(
+                device: Handle, program: Handle, kind: u32, name: In<u8>, length: u64,
+                found: Out<u32>
+            );
+            /// Finds a symbol. The same `SymbolKind` and name always give the same handle.
+            fn symbol_get(
+                device: Handle, program: Handle, kind: u32, name: In<u8>, length: u64,
+                symbol: Out<Handle>
+            );
+            /// Describes a symbol.
+            fn symbol_info(device: Handle, symbol: Handle, info: Out<SymbolInfo>);
+
+            /// Allocates device memory, aligned to 256 bytes and not cleared.
+            fn memory_allocate(device: Handle, length: u64, address: Out<DeviceAddress>);
+            /// Frees an allocation, unless it is associated. Posted work may still use it.
+            fn memory_free(device: Handle, address: DeviceAddress);
+            /// Copies from the guest. The source has been read on return.
+            fn copy_to_device(
+                device: Handle, queue: Handle, destination: DeviceAddress, source: In<u8>,
+                length: u64
+            );
+            /// Waits for the queue, and copies to the guest.
+            fn copy_from_device(
+                device: Handle, queue: Handle, destination: OutBytes, source: DeviceAddress,
+                length: u64
+            );
+            /// Posts a copy between two ranges of one device that do not overlap.
+            fn copy_within_device(
+                device: Handle, queue: Handle, destination: DeviceAddress, source: DeviceAddress,
+                length: u64
+            );
+            /// Waits for the source's queue, and copies to another device.
+            fn copy_between_devices(
+                device: Handle, queue: Handle, destination: DeviceAddress, source_device: Handle,
+                source_queue: Handle, source: DeviceAddress, length: u64
+            );
+            /// Posts the setting of every byte of a range to `byte`.
+            fn memory_fill(
+                device: Handle, queue: Handle, destination: DeviceAddress, byte: u32, length: u64
+            );
+
+            /// Maps a list of ranges, as one step.
+            fn map_enter(device: Handle, queue: Handle, items: In<MapItem>, count: u32);
+            /// Releases a list of ranges, as one step.
+            fn map_exit(device: Handle, queue: Handle, items: In<MapItem>, count: u32);
+            /// Copies the mapped ranges of a list: first those with `TO`, then those with `FROM`.
+            fn map_update(device: Handle, queue: Handle, items: In<MapItem>, count: u32);
+            /// Says how a range lies to the table.
+            fn map_look_up(device: Handle, begin: u64, length: u64, info: Out<MappingInfo>);
+            /// Maps a range, with an infinite count, onto part of an allocation.
+            fn map_associate(device: Handle, item: In<MapItem>, address: DeviceAddress);
+            /// Removes the association that starts at `begin`, unless it is held.
+            fn map_disassociate(device: Handle, begin: u64);
+            /// Maps a range, with an infinite count, onto a global of the same length. Nothing is
+            /// copied.
+            fn map_bind_global(device: Handle, item: In<MapItem>, symbol: Handle);
+
+            /// Makes a queue. Work on one queue takes effect in order.
+            fn queue_create(device: Handle, queue: Out<Handle>);
+            /// Gives up a queue. Its work still finishes.
+            fn queue_destroy(device: Handle, queue: Handle);
+            /// Waits for all that was posted to a queue.
+            fn queue_wait(device: Handle, queue: Handle);
+            /// Holds back a queue's later work until a recorded event is reached.
+            fn queue_wait_event(device: Handle, queue: Handle, event: Handle);
+            /// Makes an event.
+            fn event_create(device: Handle, event: Out<Handle>);
+            /// Gives up an event.
+            fn event_destroy(device: Handle, event: Handle);
+            /// Places an event after all that has been posted to a queue.
+            fn event_record(device: Handle, queue: Handle, event: Handle);
+            /// Gives 1 if a recorded event has been reached, else 0.
+            fn event_query(device: Handle, event: Handle, reached: Out<u32>);
+            /// Waits until a recorded event is reached.
+            fn event_wait(device: Handle, event: Handle);
+            /// Waits for two recorded events, and gives the time between them by the device's
+            /// clock. It is 0 if `end` came first.
+            fn event_elapsed(device: Handle, start: Handle, end: Handle, nanoseconds: Out<u64>);
+            /// Posts a kernel. It waits only if asked to, or if its list copies from the device.
+            fn kernel_launch(device: Handle, queue: Handle, launch: In<Launch>);
+        }
+    };
+}
+
+macro_rules! describe {
+    ($($(#[doc = $doc:literal])* fn $name:ident($($parameter:ident: $ty:ty),*);)*) => {
+        /// Every call.
+        pub const CALLS: &[Item] = &[$(Item {
+            name: stringify!($name),
+            doc: concat!($($doc),*),
+            fields: &[$(Field { name: stringify!($parameter), ty: stringify!($ty), doc: "" }),*],
+        }),*];
+    };
+}
+
+with_calls!(describe);

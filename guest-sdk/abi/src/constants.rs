@@ -1,0 +1,110 @@
+//! Status codes, kinds and flags.
+
+enumerations! {
+    /// What every call returns. After anything but `Ok`, `last_error` has the cause in words.
+    enum Status {
+        /// The call succeeded.
+        Ok = 0,
+        /// A value, flag or record makes no sense for this call.
+        InvalidArgument = 1,
+        /// The handle was never given out, or what it named is gone.
+        InvalidHandle = 2,
+        /// A range lies outside guest memory, or outside the device memory that it names.
+        OutOfBounds = 3,
+        /// Device memory, or the run's share of it, is used up.
+        OutOfMemory = 4,
+        /// The call goes past one of offhost's stated limits.
+        LimitExceeded = 5,
+        /// A range partly overlaps a mapping or another item of its list.
+        Overlap = 6,
+        /// A range that must be mapped is not.
+        NotPresent = 7,
+        /// Something still depends on what the call would remove or replace.
+        InUse = 8,
+        /// The image is damaged, or the device would not load it.
+        InvalidImage = 9,
+        /// Nothing on offer was built for this device.
+        NoMatchingImage = 10,
+        /// There is no such symbol or device.
+        NotFound = 11,
+        /// The device could not be started.
+        DeviceUnavailable = 12,
+        /// The device's process has ended. Its table and handles are void; it can be opened afresh.
+        DeviceLost = 13,
+    }
+
+    /// The back end that serves a device.
+    enum DeviceKind {
+        /// The machine's own cores, in an address space of their own.
+        Cpu = 1,
+        /// An NVIDIA GPU.
+        Cuda = 2,
+    }
+
+    /// What a symbol is.
+    enum SymbolKind {
+        /// A function that can be launched.
+        Kernel = 1,
+        /// A variable in device memory.
+        Global = 2,
+    }
+
+    /// How a kernel argument gets its value.
+    enum ArgumentKind {
+        /// The `length` bytes at guest address `value`.
+        Value = 1,
+        /// The device address `value`.
+        Address = 2,
+        /// The `base` of item number `value` of the launch's list, translated to the device.
+        Item = 3,
+        /// The device address of a copy, outside the table and for this launch only, of the
+        /// `length` bytes at guest address `value`.
+        Private = 4,
+    }
+
+    /// Where a mapping's device memory comes from.
+    enum MappingKind {
+        /// It was allocated on entry, and is freed when both counts reach 0.
+        Counted = 1,
+        /// The guest allocated and associated it. The count is infinite.
+        Associated = 2,
+        /// It is a program's global. The count is infinite.
+        Global = 3,
+    }
+}
+
+flag_sets! {
+    /// What a map item asks for. With no flag it allocates on entry and releases on exit.
+    flags MapFlags {
+        /// Copy to the device when the mapping is created, or on an update.
+        TO = 1,
+        /// Copy from the device when the mapping ends, or on an update.
+        FROM = 2,
+        /// Copy whatever the counts are.
+        ALWAYS = 4,
+        /// On exit, set the dynamic count to 0.
+        DELETE = 8,
+        /// Fail unless the range is already mapped.
+        PRESENT = 16,
+        /// Move the hold count instead of the dynamic count. Not with `DELETE`.
+        HOLD = 32,
+        /// If the range overlaps exactly one mapping, use that mapping.
+        IMPLICIT = 64,
+    }
+
+    /// How a launch is made.
+    flags LaunchFlags {
+        /// Return only when the queue has finished.
+        WAIT = 1,
+    }
+
+    /// How a range lies to the table. With no flag it is not mapped.
+    flags Relation {
+        /// It lies within one mapping.
+        CONTAINED = 1,
+        /// It overlaps a mapping and starts before it.
+        EXTENDS_BEFORE = 2,
+        /// It overlaps a mapping and ends after it.
+        EXTENDS_AFTER = 4,
+    }
+}

@@ -1,0 +1,91 @@
+//! The guest interface `offhost_v1`, declared once.
+//!
+//! The agent's host functions and the Rust SDK's imports are expanded from [`with_calls!`]. The C
+//! header and the reference page are generated from [`schema`].
+
+#![no_std]
+
+#[macro_use]
+pub mod schema;
+mod calls;
+mod constants;
+pub mod limits;
+mod records;
+
+use core::marker::PhantomData;
+
+pub use constants::*;
+pub use records::*;
+
+/// The WebAssembly import module that holds every call.
+pub const MODULE: &str = "offhost_v1";
+
+/// Names a device, program, symbol, queue or event. Once that is gone, the handle is refused.
+pub type Handle = u64;
+
+/// The queue that every open device has.
+pub const DEFAULT_QUEUE: Handle = 0;
+
+/// An address in a device's memory.
+pub type DeviceAddress = u64;
+
+/// The guest address of one or more `T` that a call reads.
+#[repr(transparent)]
+pub struct In<T>(pub u64, PhantomData<T>);
+
+/// The guest address of a `T` that a call writes when it succeeds.
+#[repr(transparent)]
+pub struct Out<T>(pub u64, PhantomData<T>);
+
+/// The guest address of a buffer that a call writes. Another parameter gives its length.
+#[repr(transparent)]
+pub struct OutBytes(pub u64);
+
+impl<T> In<T> {
+    /// Wraps an address.
+    pub const fn new(address: u64) -> Self {
+        Self(address, PhantomData)
+    }
+}
+
+impl<T> Out<T> {
+    /// Wraps an address.
+    pub const fn new(address: u64) -> Self {
+        Self(address, PhantomData)
+    }
+}
+
+impl<T> From<*const T> for In<T> {
+    fn from(pointer: *const T) -> Self {
+        Self::new(pointer.expose_provenance() as u64)
+    }
+}
+
+impl<T> From<&mut T> for Out<T> {
+    fn from(place: &mut T) -> Self {
+        Self::new(core::ptr::from_mut(place).expose_provenance() as u64)
+    }
+}
+
+impl From<*mut u8> for OutBytes {
+    fn from(pointer: *mut u8) -> Self {
+        Self(pointer.expose_provenance() as u64)
+    }
+}
+
+/// A structure that crosses the interface. Its first field is its size, so that it can grow.
+pub trait Record: bytemuck::Pod {
+    /// The record's name, for messages.
+    const NAME: &'static str;
+
+    /// A record of zeros, with its size filled in.
+    fn new() -> Self;
+}
+
+/// Text in a fixed field, padded with zeros and always ended by one.
+pub fn text_field<const N: usize>(text: &str) -> [u8; N] {
+    let kept = &text.as_bytes()[..text.floor_char_boundary(N - 1)];
+    let mut field = [0; N];
+    field[..kept.len()].copy_from_slice(kept);
+    field
+}
