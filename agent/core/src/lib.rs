@@ -1,1 +1,30 @@
-//! x
+//! The OpenMP-style core: a mapping table, a symbol cache and an allocator above one [`Device`].
+//!
+//! A [`Context`] is one run's use of one device. All that a guest asks is validated here, once, so
+//! a back end only translates. The crate does no I/O, and knows nothing of Wasm or processes: to
+//! it, guest memory is a slice of bytes.
+
+#[macro_use]
+mod error;
+
+mod allocator;
+mod attachments;
+mod context;
+mod device;
+mod events;
+mod guest;
+mod handles;
+mod sites;
+mod table;
+
+pub use allocator::Quota;
+pub use context::{Context, LaunchRequest};
+pub use device::{
+    Device, Dispatch, EventId, KernelId, KernelLimits, ProgramId, Progress, Properties, QueueId,
+    Until, Work,
+};
+pub use error::{Error, Result};
+pub use events::{Direction, Event, Sink};
+pub use guest::{Caller, GuestMemory, Range};
+pub use sites::{Site, SiteId, Sites};
+pub use table::Entry;

@@ -1,0 +1,228 @@
+//! Divides a device's memory, within a hard quota, without asking the device on the common path.
+//!
+//! A freed block waits for the work posted before it. Then a small one goes to a bin of its size,
+//! and any other back to its segment.
+
+mod segments;
+
+use std::collections::VecDeque;
+use std::num::NonZeroU64;
+
+use bytesize::ByteSize;
+use offhost_abi::{DeviceAddress, Status};
+use segments::Segments;
+
+use crate::{Device, Error, Result, Until};
+
+/// Every block's address and length are multiples of this.
+pub const GRAIN: u64 = 64;
+/// So is this, for a block that asks for more. It is what CUDA kernels expect of an array.
+pub const WIDE_GRAIN: u64 = 256;
+
+const LARGEST_BINNED: u64 = 4096;
+const MAX_BINNED_BYTES: u64 = 64 << 20;
+
+/// Past either of these, waiting for the device is cheaper than touching more memory.
+const MAX_RETIRED_BYTES: u64 = 256 << 20;
+const MAX_RETIRED_BLOCKS: usize = 1 << 16;
+
+/// The most device memory that a context may reserve.
+#[derive(Clone, Copy, Debug)]
+pub struct Quota {
+    /// The limit.
+    pub bytes: u64,
+    /// The flag or field that raises it, for messages.
+    pub setting: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    address: NonZeroU64,
+    length: u64,
+}
+
+impl Block {
+    fn new(address: DeviceAddress, length: u64) -> Self {
+        Self { address: NonZeroU64::new(address).expect("no segment starts at 0"), length }
+    }
+
+    pub fn address(self) -> DeviceAddress {
+        self.address.get()
+    }
+}
+
+pub struct Allocator {
+    quota: Quota,
+    segments: Segments,
+    /// Free blocks, indexed by their length in grains.
+    bins: Vec<Vec<DeviceAddress>>,
+    binned_bytes: u64,
+    /// Freed blocks, oldest first, each with the last work that may use it.
+    retired: VecDeque<(u64, Block)>,
+    retired_bytes: u64,
+    used_bytes: u64,
+    peak_bytes: u64,
+}
+
+impl Allocator {
+    pub fn new(quota: Quota) -> Self {
+        Self {
+            quota: Quota { bytes: quota.bytes.min(1 << 62), ..quota },
+            segments: Segments::default(),
+            bins: vec![Vec::new(); (LARGEST_BINNED / GRAIN) as usize + 1],
+            binned_bytes: 0,
+            retired: VecDeque::new(),
+            retired_bytes: 0,
+            used_bytes: 0,
+            peak_bytes: 0,
+        }
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.used_bytes
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        self.peak_bytes
+    }
+
+    /// Gives at least `length` bytes, which is not 0, at a multiple of the power of two `alignment`.
+    pub fn allocate(
+        &mut self,
+        device: &mut impl Device,
+        length: u64,
+        alignment: u64,
+    ) -> Result<Block> {
+        if length > self.quota.bytes - self.used_bytes {
+            return Err(self.exhausted(length));
+        }
+        let length = length.next_multiple_of(if alignment > GRAIN { WIDE_GRAIN } else { GRAIN });
+        // With alignment following from length, any block of a bin suits any request for it.
+        let natural = if length.is_multiple_of(WIDE_GRAIN) { WIDE_GRAIN } else { GRAIN };
+        let alignment = alignment.max(natural);
+
+        if self.retired_bytes > MAX_RETIRED_BYTES || self.retired.len() > MAX_RETIRED_BLOCKS {
+            device.wait(Until::Idle)?;
+        }
+        self.reclaim(device);
+        let block = match self.take(length, alignment) {
+            Some(block) => block,
+            None => self.make_room(device, length, alignment)?,
+        };
+        self.used_bytes += length;
+        self.peak_bytes = self.peak_bytes.max(self.used_bytes);
+        Ok(block)
+    }
+
+    pub fn free(&mut self, device: &mut impl Device, block: Block) {
+        self.used_bytes -= block.length;
+        let progress = device.progress();
+        if progress.finished == progress.posted {
+            self.recycle(block);
+        } else {
+            self.retired_bytes += block.length;
+            self.retired.push_back((progress.posted, block));
+        }
+    }
+
+    fn take(&mut self, length: u64, alignment: u64) -> Option<Block> {
+        if alignment <= WIDE_GRAIN
+            && let Some(address) = self.bins.get_mut((length / GRAIN) as usize).and_then(Vec::pop)
+        {
+            self.binned_bytes -= length;
+            return Some(Block::new(address, length));
+        }
+        self.segments.take(length, alignment)
+    }
+
+    fn recycle(&mut self, block: Block) {
+        match self.bins.get_mut((block.length / GRAIN) as usize) {
+            Some(bin) if self.binned_bytes < MAX_BINNED_BYTES => {
+                self.binned_bytes += block.length;
+                bin.push(block.address());
+            }
+            _ => self.segments.give_back(block),
+        }
+    }
+
+    fn reclaim(&mut self, device: &mut impl Device) {
+        if self.retired.is_empty() {
+            return;
+        }
+        let finished = device.progress().finished;
+        while let Some((_, block)) = self.retired.pop_front_if(|(work, _)| *work <= finished) {
+            self.retired_bytes -= block.length;
+            self.recycle(block);
+        }
+    }
+
+    /// Tries ever dearer ways to find a block: a new segment, then all that is merely cached.
+    #[cold]
+    fn make_room(
+        &mut self,
+        device: &mut impl Device,
+        length: u64,
+        alignment: u64,
+    ) -> Result<Block> {
+        let needed = length + alignment.saturating_sub(WIDE_GRAIN);
+        let preferred = device.properties().segment_bytes.min(self.unreserved());
+        match self.grow(device, needed.max(preferred), length, alignment) {
+            Err(error) if error.status() == Status::OutOfMemory => {}
+            done => return done,
+        }
+
+        if !self.retired.is_empty() {
+            device.wait(Until::Idle)?;
+            self.reclaim(device);
+        }
+        for (grains, bin) in (0..).zip(&mut self.bins) {
+            for address in bin.drain(..) {
+                self.segments.give_back(Block::new(address, grains * GRAIN));
+            }
+        }
+        self.binned_bytes = 0;
+        if let Some(block) = self.segments.take(length, alignment) {
+            return Ok(block);
+        }
+        for segment in self.segments.remove_unused() {
+            device.release(segment)?;
+        }
+        self.grow(device, needed, length, alignment)
+    }
+
+    fn grow(
+        &mut self,
+        device: &mut impl Device,
+        segment_bytes: u64,
+        length: u64,
+        alignment: u64,
+    ) -> Result<Block> {
+        let segment_bytes = segment_bytes / GRAIN * GRAIN;
+        if segment_bytes > self.unreserved() {
+            return Err(self.exhausted(length));
+        }
+        let address = device.reserve(segment_bytes)?;
+        let aligned = address != 0 && address.is_multiple_of(WIDE_GRAIN);
+        require!(
+            aligned && self.segments.add(address, segment_bytes),
+            OutOfMemory,
+            "the device offered unusable memory at {address:#x}"
+        );
+        self.segments.take(length, alignment).ok_or_else(|| self.exhausted(length))
+    }
+
+    fn unreserved(&self) -> u64 {
+        self.quota.bytes - self.segments.reserved()
+    }
+
+    fn exhausted(&self, length: u64) -> Error {
+        error!(
+            OutOfMemory,
+            "no room for {} on the device, with {} in use and a limit of {}; {} sets it",
+            ByteSize(length),
+            ByteSize(self.used_bytes),
+            ByteSize(self.quota.bytes),
+            self.quota.setting
+        )
+    }
+}

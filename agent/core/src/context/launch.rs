@@ -1,0 +1,250 @@
+//! Checks a launch against its kernel, packs the arguments, and runs it inside its map list.
+
+use offhost_abi::{
+    Argument, ArgumentKind, DeviceAddress, Handle, Launch, LaunchFlags, MapItem, limits,
+};
+use offhost_image::Parameter;
+
+use super::Context;
+use super::mapping::mapped;
+use super::programs::Kernel;
+use crate::allocator::{Block, WIDE_GRAIN};
+use crate::handles::slot;
+use crate::{
+    Caller, Device, Direction, Dispatch, Event, GuestMemory, QueueId, Result, Until, Work,
+};
+
+/// CUDA's bounds. They hold on every device, so that what runs on one runs on all.
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+
+const POINTER_BYTES: u32 = 8;
+
+/// A launch record, with the arrays that it points to.
+#[derive(Clone, Copy)]
+pub struct LaunchRequest<'a> {
+    /// The record.
+    pub launch: &'a Launch,
+    /// Its arguments.
+    pub arguments: &'a [Argument],
+    /// Its map list.
+    pub items: &'a [MapItem],
+}
+
+/// A kernel's arguments as the device wants them, and the addresses that are yet to be filled in.
+#[derive(Default)]
+pub struct Packer {
+    bytes: Vec<u8>,
+    /// Each offset that takes an item's translated base, with the item's position.
+    translations: Vec<(usize, usize)>,
+    /// Each offset that takes the address of a private copy, with its argument.
+    privates: Vec<(usize, Argument)>,
+    private_blocks: Vec<Block>,
+    bases: Vec<DeviceAddress>,
+}
+
+impl Packer {
+    fn pack(
+        &mut self,
+        memory: &GuestMemory<'_>,
+        (name, kernel): (&str, &Kernel),
+        request: LaunchRequest<'_>,
+    ) -> Result<()> {
+        let given = request.arguments.len();
+        let size = match &kernel.signature {
+            Some(signature) => {
+                let wanted = signature.parameters().len();
+                require!(
+                    given == wanted,
+                    InvalidArgument,
+                    "kernel `{name}` takes {wanted} arguments, but got {given}"
+                );
+                signature.packed_size() as usize
+            }
+            None => {
+                let limit = limits::UNLISTED_ARGUMENTS;
+                require!(
+                    given <= limit,
+                    LimitExceeded,
+                    "kernel `{name}` may get {limit} arguments"
+                );
+                given * POINTER_BYTES as usize
+            }
+        };
+        self.bytes.clear();
+        self.bytes.resize(size, 0);
+        self.translations.clear();
+        self.privates.clear();
+
+        for (index, argument) in request.arguments.iter().enumerate() {
+            let Some(kind) = ArgumentKind::from_raw(argument.kind) else {
+                let kind = argument.kind;
+                return Err(error!(
+                    InvalidArgument,
+                    "argument {index} has the unknown kind {kind}"
+                ));
+            };
+            let has =
+                if kind == ArgumentKind::Value { argument.length } else { POINTER_BYTES.into() };
+            let Parameter { offset, size } = match &kernel.signature {
+                Some(signature) => signature.parameters()[index],
+                // A word takes any value that fits in it.
+                None => Parameter {
+                    offset: index as u32 * POINTER_BYTES,
+                    size: has.clamp(1, POINTER_BYTES.into()) as u32,
+                },
+            };
+            require!(
+                has == u64::from(size),
+                InvalidArgument,
+                "argument {index} of kernel `{name}` has {has} bytes, but its parameter has {size}"
+            );
+            self.place(memory, offset as usize, kind, argument, request.items)?;
+        }
+        Ok(())
+    }
+
+    fn place(
+        &mut self,
+        memory: &GuestMemory<'_>,
+        offset: usize,
+        kind: ArgumentKind,
+        argument: &Argument,
+        items: &[MapItem],
+    ) -> Result<()> {
+        let &Argument { value, length, .. } = argument;
+        match kind {
+            ArgumentKind::Value => self.put(offset, memory.read(value, length, "an argument")?),
+            ArgumentKind::Address => self.put(offset, &value.to_le_bytes()),
+            ArgumentKind::Item => {
+                require!(
+                    value < items.len() as u64,
+                    InvalidArgument,
+                    "an argument names item {value}, but the launch has {} items",
+                    items.len()
+                );
+                self.translations.push((offset, value as usize));
+            }
+            ArgumentKind::Private => {
+                if !memory.range(value, length, "a private argument")?.is_empty() {
+                    self.privates.push((offset, *argument));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, offset: usize, bytes: &[u8]) {
+        self.bytes[offset..offset + bytes.len()].copy_from_slice(bytes);
+    }
+}
+
+impl<D: Device> Context<D> {
+    /// Enters the request's list, posts its kernel, and exits the list.
+    pub fn launch(
+        &mut self,
+        caller: &mut Caller<'_>,
+        queue: Handle,
+        request: LaunchRequest<'_>,
+    ) -> Result<()> {
+        let queue = self.queue(queue)?;
+        let kernel = self.programs.kernel(request.launch.kernel)?;
+        check_shape(kernel, request.launch)?;
+        self.arguments.pack(&caller.memory, kernel, request)?;
+
+        let result = self.launch_packed(caller, queue, request);
+        for block in self.arguments.private_blocks.drain(..) {
+            self.allocator.free(&mut self.device, block);
+        }
+        result
+    }
+
+    fn launch_packed(
+        &mut self,
+        caller: &mut Caller<'_>,
+        queue: QueueId,
+        LaunchRequest { launch, items, .. }: LaunchRequest<'_>,
+    ) -> Result<()> {
+        for (_, argument) in &self.arguments.privates {
+            let block = self.allocator.allocate(&mut self.device, argument.length, WIDE_GRAIN)?;
+            self.arguments.private_blocks.push(block);
+        }
+        if !items.is_empty() {
+            self.enter_list(caller, queue, items)?;
+            self.translate_bases(items);
+        }
+        self.copy_privates(caller, queue)?;
+
+        let dispatch = Dispatch {
+            kernel: slot(launch.kernel),
+            grid: launch.grid,
+            block: launch.block,
+            shared_bytes: launch.shared_bytes,
+            arguments: &self.arguments.bytes,
+        };
+        self.device.post(queue, Work::Launch(dispatch))?;
+        caller.sink.record(Event::Launched);
+
+        // Waiting before the exit lets the blocks that it frees be reused at once.
+        if launch.flags.contains(LaunchFlags::WAIT) {
+            self.device.wait(Until::Queue(queue))?;
+        }
+        if !items.is_empty() {
+            self.exit_list(caller, queue, items)?;
+        }
+        Ok(())
+    }
+
+    /// An item without a mapping passes the guest's value on.
+    fn translate_bases(&mut self, items: &[MapItem]) {
+        let packer = &mut self.arguments;
+        packer.bases.clear();
+        packer.bases.extend(items.iter().map(|item| item.base));
+        for part in &self.list.parts {
+            let base = &mut packer.bases[part.item as usize];
+            *base = self.table[mapped(part)].translate(*base);
+        }
+        while let Some((offset, item)) = packer.translations.pop() {
+            packer.put(offset, &packer.bases[item].to_le_bytes());
+        }
+    }
+
+    fn copy_privates(&mut self, caller: &mut Caller<'_>, queue: QueueId) -> Result<()> {
+        let packer = &mut self.arguments;
+        while let Some((offset, Argument { value, length, .. })) = packer.privates.pop() {
+            let address = packer.private_blocks[packer.privates.len()].address();
+            let bytes = caller.memory.read(value, length, "a private argument")?;
+            self.device.upload(queue, address, bytes)?;
+            caller.sink.record(Event::Copied { direction: Direction::ToDevice, length });
+            packer.put(offset, &address.to_le_bytes());
+        }
+        Ok(())
+    }
+}
+
+fn check_shape((name, kernel): (&str, &Kernel), launch: &Launch) -> Result<()> {
+    let &Launch { flags, grid, block, shared_bytes, reserved, .. } = launch;
+    let unknown = flags.bits() & !LaunchFlags::all().bits();
+    require!(unknown == 0, InvalidArgument, "a launch has the unknown flags {unknown:#x}");
+    require!(reserved == 0, InvalidArgument, "a launch's reserved field is not 0");
+    for (what, given, most) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
+        require!(
+            given.iter().zip(most).all(|(size, most)| (1..=most).contains(size)),
+            InvalidArgument,
+            "the {what} of kernel `{name}` is {given:?}; it may be from [1, 1, 1] to {most:?}"
+        );
+    }
+    let (threads, most) = (block.iter().product::<u32>(), kernel.limits.block_threads);
+    require!(
+        threads <= most,
+        InvalidArgument,
+        "kernel `{name}` may have {most} threads in a block, but got {threads}"
+    );
+    let most = kernel.limits.shared_bytes;
+    require!(
+        shared_bytes <= most,
+        InvalidArgument,
+        "kernel `{name}` may have {most} bytes of dynamic shared memory, but got {shared_bytes}"
+    );
+    Ok(())
+}

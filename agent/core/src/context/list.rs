@@ -1,0 +1,248 @@
+//! Judges a map list against the table, before anything changes.
+
+use std::cmp::Reverse;
+
+use offhost_abi::{MapFlags, MapItem, limits};
+
+use crate::attachments::SLOT_BYTES;
+use crate::table::{EntryId, Found, Table};
+use crate::{Caller, Entry, Error, Range, Result, Site};
+
+/// What an item maps to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    /// No mapping, so that the item has no effect.
+    Nothing,
+    /// A mapping from before this step.
+    Present(EntryId),
+    /// A mapping that this step has yet to create, for the part with this position.
+    Planned(u32),
+    /// A mapping that this step created.
+    Created(EntryId),
+}
+
+/// An item in the making.
+#[derive(Clone, Copy)]
+pub struct Part {
+    /// Its position in the guest's list.
+    pub item: u32,
+    pub flags: MapFlags,
+    /// Its bytes; for an implicit item, those within its mapping.
+    pub range: Range,
+    pub target: Target,
+}
+
+impl Part {
+    pub fn entry(&self) -> Option<EntryId> {
+        match self.target {
+            Target::Present(id) | Target::Created(id) => Some(id),
+            Target::Nothing | Target::Planned(_) => None,
+        }
+    }
+}
+
+/// A list in address order, longer items first, so that the guest's order cannot matter and the
+/// parts of one mapping are neighbours.
+#[derive(Default)]
+pub struct List {
+    pub parts: Vec<Part>,
+    /// The items that name a slot, by slot.
+    pub attaching: Vec<Part>,
+    /// The positions of the parts around the current one, outermost first.
+    enclosing: Vec<u32>,
+}
+
+impl List {
+    /// Judges the list for an enter. What is absent becomes `Planned`.
+    pub fn judge_entering(
+        &mut self,
+        table: &Table,
+        caller: &Caller<'_>,
+        items: &[MapItem],
+    ) -> Result<()> {
+        self.read(caller, items)?;
+        self.enclosing.clear();
+        for position in 0..self.parts.len() as u32 {
+            let part = self.parts[position as usize];
+            let item = &items[part.item as usize];
+            let outermost = self.nest(caller, items, position)?;
+
+            let target = match (resolve(table, part), outermost) {
+                (Ok(id), _) => Target::Present(id),
+                (Err(found), _) if part.flags.contains(MapFlags::PRESENT) => {
+                    return Err(not_present(table, caller, item, found));
+                }
+                (Err(found @ Found::Partial(..)), _) => {
+                    return Err(overlap(table, caller, item, found));
+                }
+                (Err(_), Some(Part { target: planned @ Target::Planned(_), .. })) => planned,
+                (Err(_), _) if part.range.is_empty() => Target::Nothing,
+                (Err(_), None) => Target::Planned(position),
+                // The item around it is implicit, and uses a mapping that leaves this one out.
+                (Err(_), Some(outer)) => {
+                    let outer_item = &items[outer.item as usize];
+                    return Err(overlap(table, caller, outer_item, table.find(outer.range)));
+                }
+            };
+            self.parts[position as usize].target = target;
+        }
+        self.clip(table);
+        Ok(())
+    }
+
+    /// Judges the list for an exit or an update, and keeps the parts that have a mapping.
+    pub fn judge_present(
+        &mut self,
+        table: &Table,
+        caller: &Caller<'_>,
+        items: &[MapItem],
+    ) -> Result<()> {
+        self.read(caller, items)?;
+        for part in &mut self.parts {
+            match resolve(table, *part) {
+                Ok(id) => part.target = Target::Present(id),
+                Err(found) if part.flags.contains(MapFlags::PRESENT) => {
+                    return Err(not_present(table, caller, &items[part.item as usize], found));
+                }
+                Err(_) => {}
+            }
+        }
+        self.clip(table);
+        self.keep_mapped();
+        Ok(())
+    }
+
+    pub fn keep_mapped(&mut self) {
+        self.parts.retain(|part| part.entry().is_some());
+    }
+
+    /// Lists the parts that attach. Of several that name one slot, the lowest section counts.
+    pub fn find_attaching(&mut self, items: &[MapItem]) {
+        let item = |part: &Part| &items[part.item as usize];
+        self.attaching.clear();
+        self.attaching.extend(self.parts.iter().filter(|part| item(part).slot != 0));
+        self.attaching.sort_unstable_by_key(|p| (item(p).slot, item(p).begin, item(p).base));
+        self.attaching.dedup_by_key(|part| item(part).slot);
+    }
+
+    fn read(&mut self, caller: &Caller<'_>, items: &[MapItem]) -> Result<()> {
+        self.parts.clear();
+        for (position, item) in (0..).zip(items) {
+            let range = check(caller, item)?;
+            self.parts.push(Part {
+                item: position,
+                flags: item.flags,
+                range,
+                target: Target::Nothing,
+            });
+        }
+        self.parts.sort_unstable_by_key(|part| {
+            let item = &items[part.item as usize];
+            (part.range.begin, Reverse(part.range.end), item.line, item.name, item.file)
+        });
+        Ok(())
+    }
+
+    /// Gives the outermost earlier part that contains this one, and refuses a partial overlap.
+    fn nest(
+        &mut self,
+        caller: &Caller<'_>,
+        items: &[MapItem],
+        position: u32,
+    ) -> Result<Option<Part>> {
+        let at = |position: &u32| self.parts[*position as usize];
+        let part = at(&position);
+        while self.enclosing.pop_if(|outer| at(outer).range.end <= part.range.begin).is_some() {}
+        if let Some(outer) = self.enclosing.last().map(at)
+            && !outer.range.contains(part.range)
+        {
+            let [first, second] = [outer, part].map(|p| name_item(caller, &items[p.item as usize]));
+            return Err(error!(Overlap, "{first} and {second} of one list overlap only partly"));
+        }
+        let outermost = self.enclosing.first().map(at);
+        self.enclosing.push(position);
+        Ok(outermost)
+    }
+
+    fn clip(&mut self, table: &Table) {
+        for part in self.parts.iter_mut().filter(|part| part.flags.contains(MapFlags::IMPLICIT)) {
+            if let Target::Present(id) = part.target {
+                part.range = part.range.intersection(table[id].range);
+            }
+        }
+    }
+}
+
+/// The mapping that a part uses, or else how it misses.
+#[inline]
+fn resolve(table: &Table, part: Part) -> std::result::Result<EntryId, Found> {
+    match table.find(part.range) {
+        Found::Contained(id) => Ok(id),
+        Found::Partial(id, None) if part.flags.contains(MapFlags::IMPLICIT) => Ok(id),
+        missed => Err(missed),
+    }
+}
+
+/// Validates all of an item, and gives its range.
+#[inline]
+pub fn check(caller: &Caller<'_>, item: &MapItem) -> Result<Range> {
+    let site = Site::of(item, &caller.memory)?;
+    let unknown = item.flags.bits() & !MapFlags::all().bits();
+    require!(unknown == 0, InvalidArgument, "{site} has the unknown map flags {unknown:#x}");
+    require!(
+        !item.flags.contains(MapFlags::HOLD | MapFlags::DELETE),
+        InvalidArgument,
+        "{site} has both `hold` and `delete`, but `delete` cannot clear a hold count"
+    );
+    let alignment = item.alignment;
+    require!(
+        alignment & alignment.wrapping_sub(1) == 0,
+        InvalidArgument,
+        "{site} asks for the alignment {alignment}, which is not a power of two"
+    );
+    require!(
+        alignment as usize <= limits::ALIGNMENT,
+        LimitExceeded,
+        "{site} asks for the alignment {alignment}; the most is {}",
+        limits::ALIGNMENT
+    );
+    let named = |error: Error| error!(OutOfBounds, "{site}: {error}");
+    if item.slot != 0 {
+        caller.memory.range(item.slot, SLOT_BYTES, "its pointer slot").map_err(named)?;
+    }
+    caller.memory.range(item.begin, item.length, "its range").map_err(named)
+}
+
+/// A checked item, in words.
+pub fn name_item(caller: &Caller<'_>, item: &MapItem) -> String {
+    let range = Range { begin: item.begin, end: item.begin + item.length };
+    format!("{} at {range}", Site::of(item, &caller.memory).unwrap_or_default())
+}
+
+pub fn name_entry(caller: &Caller<'_>, entry: &Entry) -> String {
+    format!("{} at {}", caller.sites.get(entry.site), entry.range)
+}
+
+/// The error for an item that collides with what was `found`.
+#[cold]
+pub fn overlap(table: &Table, caller: &Caller<'_>, item: &MapItem, found: Found) -> Error {
+    error!(Overlap, "{} {}", name_item(caller, item), relation(table, caller, found))
+}
+
+#[cold]
+fn not_present(table: &Table, caller: &Caller<'_>, item: &MapItem, found: Found) -> Error {
+    let relation = relation(table, caller, found);
+    error!(NotPresent, "{} must be present, but {relation}", name_item(caller, item))
+}
+
+fn relation(table: &Table, caller: &Caller<'_>, found: Found) -> String {
+    let name = |id| name_entry(caller, &table[id]);
+    match found {
+        Found::Absent => "is not mapped".to_owned(),
+        Found::Contained(id) => format!("lies in the mapping of {}", name(id)),
+        Found::Partial(id, None) => format!("partly overlaps the mapping of {}", name(id)),
+        Found::Partial(first, Some(second)) => {
+            format!("overlaps the mappings of both {} and {}", name(first), name(second))
+        }
+    }
+}

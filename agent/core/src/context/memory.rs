@@ -1,0 +1,181 @@
+//! Allocations, and copies by device address.
+
+use offhost_abi::{DeviceAddress, Handle, limits};
+
+use super::Context;
+use crate::allocator::{Block, WIDE_GRAIN};
+use crate::{Caller, Device, Direction, Event, Range, Result, Work};
+
+/// A copy between devices passes through the agent in pieces of this size.
+const RELAY_BYTES: u64 = 4 << 20;
+
+pub struct Allocation {
+    block: Block,
+    length: u64,
+    pub associations: u32,
+}
+
+impl<D: Device> Context<D> {
+    /// Allocates device memory, aligned to 256 bytes. A length of 0 gives the address 0.
+    pub fn allocate(&mut self, length: u64) -> Result<DeviceAddress> {
+        if length == 0 {
+            return Ok(0);
+        }
+        let limit = limits::ALLOCATIONS;
+        require!(
+            self.allocations.len() < limit,
+            LimitExceeded,
+            "a device may have {limit} allocations"
+        );
+        let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;
+        self.allocations.insert(block.address(), Allocation { block, length, associations: 0 });
+        Ok(block.address())
+    }
+
+    /// Frees an allocation. The address 0 is ignored.
+    pub fn free(&mut self, address: DeviceAddress) -> Result<()> {
+        if address == 0 {
+            return Ok(());
+        }
+        let Some(&Allocation { block, associations, .. }) = self.allocations.get(&address) else {
+            return Err(error!(InvalidArgument, "no live allocation starts at {address:#x}"));
+        };
+        require!(associations == 0, InUse, "the allocation at {address:#x} is still associated");
+        self.allocations.remove(&address);
+        self.allocator.free(&mut self.device, block);
+        Ok(())
+    }
+
+    /// Copies from guest memory to a device address.
+    pub fn copy_to_device(
+        &mut self,
+        caller: &mut Caller<'_>,
+        queue: Handle,
+        destination: DeviceAddress,
+        source: u64,
+        length: u64,
+    ) -> Result<()> {
+        let queue = self.queue(queue)?;
+        let bytes = caller.memory.read(source, length, "the source")?;
+        if self.device_range(destination, length, "the destination")?.is_empty() {
+            return Ok(());
+        }
+        self.device.upload(queue, destination, bytes)?;
+        caller.sink.record(Event::Copied { direction: Direction::ToDevice, length });
+        Ok(())
+    }
+
+    /// Waits for the queue, and copies from a device address to guest memory.
+    pub fn copy_from_device(
+        &mut self,
+        caller: &mut Caller<'_>,
+        queue: Handle,
+        destination: u64,
+        source: DeviceAddress,
+        length: u64,
+    ) -> Result<()> {
+        let queue = self.queue(queue)?;
+        let bytes = caller.memory.write(destination, length, "the destination")?;
+        if self.device_range(source, length, "the source")?.is_empty() {
+            return Ok(());
+        }
+        self.device.download(queue, source, bytes)?;
+        caller.sink.record(Event::Copied { direction: Direction::FromDevice, length });
+        Ok(())
+    }
+
+    /// Posts a copy between two ranges of this device.
+    pub fn copy_within(
+        &mut self,
+        queue: Handle,
+        destination: DeviceAddress,
+        source: DeviceAddress,
+        length: u64,
+    ) -> Result<()> {
+        let queue = self.queue(queue)?;
+        let to = self.device_range(destination, length, "the destination")?;
+        let from = self.device_range(source, length, "the source")?;
+        require!(
+            to.intersection(from).is_empty(),
+            InvalidArgument,
+            "the source {from} and the destination {to} overlap"
+        );
+        if length == 0 {
+            return Ok(());
+        }
+        self.device.post(queue, Work::Copy { destination, source, length })
+    }
+
+    /// Copies from another device. Each side is a queue and an address.
+    pub fn copy_from_peer(
+        &mut self,
+        caller: &mut Caller<'_>,
+        (queue, destination): (Handle, DeviceAddress),
+        peer: &mut Self,
+        (peer_queue, source): (Handle, DeviceAddress),
+        length: u64,
+    ) -> Result<()> {
+        let (queue, peer_queue) = (self.queue(queue)?, peer.queue(peer_queue)?);
+        self.device_range(destination, length, "the destination")?;
+        peer.device_range(source, length, "the source")?;
+        let mut relay = vec![0; length.min(RELAY_BYTES) as usize];
+        for offset in (0..length).step_by(RELAY_BYTES as usize) {
+            relay.truncate((length - offset) as usize);
+            peer.device.download(peer_queue, source + offset, &mut relay)?;
+            self.device.upload(queue, destination + offset, &relay)?;
+        }
+        for direction in [Direction::FromDevice, Direction::ToDevice] {
+            caller.sink.record(Event::Copied { direction, length });
+        }
+        Ok(())
+    }
+
+    /// Posts the setting of every byte of a range.
+    pub fn fill(
+        &mut self,
+        queue: Handle,
+        destination: DeviceAddress,
+        byte: u8,
+        length: u64,
+    ) -> Result<()> {
+        let queue = self.queue(queue)?;
+        if self.device_range(destination, length, "the destination")?.is_empty() {
+            return Ok(());
+        }
+        self.device.post(queue, Work::Fill { destination, byte, length })
+    }
+
+    pub(super) fn allocation_around(
+        &mut self,
+        address: DeviceAddress,
+        length: u64,
+    ) -> Result<&mut Allocation> {
+        let range = Range::new(address, length)?;
+        match self.allocations.range_mut(..=address).next_back() {
+            Some((&begin, found)) if range.end <= begin + found.length => Ok(found),
+            _ => Err(error!(OutOfBounds, "device range {range} lies in no one allocation")),
+        }
+    }
+
+    /// Checks that a range is empty, or lies within one allocation, global or mapping.
+    fn device_range(&self, address: DeviceAddress, length: u64, what: &str) -> Result<Range> {
+        let range = Range::new(address, length)?;
+        if range.is_empty() {
+            return Ok(range);
+        }
+        let holds_start = |owner: &Range| address < owner.end;
+        let allocation = self.allocations.range(..=address).next_back();
+        let owner = allocation
+            .map(|(&begin, allocation)| Range { begin, end: begin + allocation.length })
+            .filter(holds_start)
+            .or_else(|| self.programs.global_before(address).filter(holds_start))
+            .or_else(|| self.table.device_range_before(address).filter(holds_start));
+        match owner {
+            Some(owner) if owner.contains(range) => Ok(range),
+            Some(owner) => Err(error!(OutOfBounds, "{what} {range} runs past the end of {owner}")),
+            None => {
+                Err(error!(OutOfBounds, "{what} {range} is in no allocation, mapping or global"))
+            }
+        }
+    }
+}

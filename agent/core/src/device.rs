@@ -1,0 +1,127 @@
+//! What the core needs of a device.
+
+use offhost_abi::DeviceAddress;
+use offhost_image::{Architecture, Format, Signature};
+
+use crate::Result;
+
+/// A queue's number; 0 is the default queue. A device makes a queue when it first sees its number.
+pub type QueueId = u32;
+/// An event's number. A device makes an event when it is first recorded.
+pub type EventId = u32;
+/// A program's number, free for reuse once the program is unloaded.
+pub type ProgramId = u32;
+/// A kernel's number, free for reuse once its program is unloaded.
+pub type KernelId = u32;
+
+/// A device with its own memory. Every request has been validated, and the core picks all numbers.
+///
+/// An error other than `DeviceLost` leaves the device as it was.
+pub trait Device {
+    /// What the device is.
+    fn properties(&self) -> Properties;
+
+    /// Takes a segment of memory, aligned to 256 bytes, for the core to divide.
+    fn reserve(&mut self, length: u64) -> Result<DeviceAddress>;
+    /// Gives back a segment that no posted work uses.
+    fn release(&mut self, segment: DeviceAddress) -> Result<()>;
+    /// Copies to the device in the queue's order. `bytes` has been read on return.
+    fn upload(&mut self, queue: QueueId, destination: DeviceAddress, bytes: &[u8]) -> Result<()>;
+    /// Waits for the queue, and copies from the device.
+    fn download(&mut self, queue: QueueId, source: DeviceAddress, bytes: &mut [u8]) -> Result<()>;
+
+    /// Loads an image.
+    fn load(&mut self, program: ProgramId, format: Format, image: &[u8]) -> Result<()>;
+    /// Unloads an image that no posted work uses.
+    fn unload(&mut self, program: ProgramId) -> Result<()>;
+    /// Finds a kernel, and gives it a number.
+    fn kernel(
+        &mut self,
+        program: ProgramId,
+        kernel: KernelId,
+        name: &str,
+        signature: Option<&Signature>,
+    ) -> Result<KernelLimits>;
+    /// Finds a global.
+    fn global(&mut self, program: ProgramId, name: &str) -> Result<DeviceAddress>;
+
+    /// Adds work to a queue, without waiting for it.
+    fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()>;
+    /// Waits for posted work.
+    fn wait(&mut self, until: Until) -> Result<()>;
+    /// How much posted work is known to have finished. It never waits.
+    fn progress(&mut self) -> Progress;
+    /// Whether a recorded event has been reached.
+    fn reached(&mut self, event: EventId) -> Result<bool>;
+    /// The nanoseconds between two events that have been reached, by the device's clock.
+    fn elapsed(&mut self, start: EventId, end: EventId) -> Result<u64>;
+}
+
+/// The facts of a device that the core acts on.
+#[derive(Clone, Copy, Debug)]
+pub struct Properties {
+    /// Which images it runs.
+    pub architecture: Architecture,
+    /// The size in which it likes to have memory reserved.
+    pub segment_bytes: u64,
+}
+
+/// What one kernel can be launched with.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelLimits {
+    /// The most threads in a block.
+    pub block_threads: u32,
+    /// The most dynamic block-shared memory.
+    pub shared_bytes: u32,
+}
+
+/// Something for a queue to do.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the fields' names say it all")]
+pub enum Work<'a> {
+    /// Run a kernel.
+    Launch(Dispatch<'a>),
+    /// Copy between two ranges that do not overlap.
+    Copy { destination: DeviceAddress, source: DeviceAddress, length: u64 },
+    /// Set every byte of a range.
+    Fill { destination: DeviceAddress, byte: u8, length: u64 },
+    /// Mark this point with an event.
+    Record(EventId),
+    /// Do nothing more until the event's latest recording is reached.
+    Await(EventId),
+}
+
+/// A checked launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Dispatch<'a> {
+    /// What to run.
+    pub kernel: KernelId,
+    /// Blocks in each dimension.
+    pub grid: [u32; 3],
+    /// Threads of a block in each dimension.
+    pub block: [u32; 3],
+    /// Dynamic block-shared memory.
+    pub shared_bytes: u32,
+    /// Packed by the kernel's signature, or as 8-byte words if it has none.
+    pub arguments: &'a [u8],
+}
+
+/// What to wait for.
+#[derive(Clone, Copy, Debug)]
+pub enum Until {
+    /// All that was posted to this queue has finished.
+    Queue(QueueId),
+    /// This event has been reached.
+    Event(EventId),
+    /// All queues have finished.
+    Idle,
+}
+
+/// Two points on a counter that grows as work is posted.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// The latest work.
+    pub posted: u64,
+    /// All work up to here has finished, on every queue.
+    pub finished: u64,
+}

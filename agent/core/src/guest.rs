@@ -1,0 +1,98 @@
+//! The guest's side of a call. Every access to its memory passes one bounds check here.
+
+use std::fmt;
+
+use crate::{Result, Sink, Sites};
+
+/// A half-open range of addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    /// The first address.
+    pub begin: u64,
+    /// The address after the last.
+    pub end: u64,
+}
+
+impl Range {
+    /// The `length` bytes at `begin`, unless they run past the last address.
+    #[inline]
+    pub fn new(begin: u64, length: u64) -> Result<Self> {
+        match begin.checked_add(length) {
+            Some(end) => Ok(Self { begin, end }),
+            None => Err(error!(OutOfBounds, "{length} bytes at {begin:#x} pass the last address")),
+        }
+    }
+
+    /// The number of bytes.
+    #[inline]
+    pub fn length(self) -> u64 {
+        self.end - self.begin
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.begin == self.end
+    }
+
+    /// Whether `inner` lies within this range. An empty range at the very end does not.
+    pub(crate) fn contains(self, inner: Self) -> bool {
+        self.begin <= inner.begin && inner.begin < self.end && inner.end <= self.end
+    }
+
+    /// The bytes that both ranges cover; empty if there are none.
+    pub(crate) fn intersection(self, other: Self) -> Self {
+        let begin = self.begin.max(other.begin);
+        Self { begin, end: self.end.min(other.end).max(begin) }
+    }
+
+    /// This range as indices into a slice that starts at address `origin`.
+    pub(crate) fn indices(self, origin: u64) -> std::ops::Range<usize> {
+        (self.begin - origin) as usize..(self.end - origin) as usize
+    }
+}
+
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{:#x}, {:#x})", self.begin, self.end)
+    }
+}
+
+/// The guest's linear memory, borrowed for one call, since it may move when it grows.
+pub struct GuestMemory<'a>(pub &'a mut [u8]);
+
+impl GuestMemory<'_> {
+    /// Checks that the `length` bytes at `begin` exist. An empty range may lie anywhere.
+    #[inline]
+    pub fn range(&self, begin: u64, length: u64, what: &str) -> Result<Range> {
+        let size = self.0.len() as u64;
+        require!(
+            length == 0 || (begin <= size && length <= size - begin),
+            OutOfBounds,
+            "{what} ({length} bytes at {begin:#x}) lies outside guest memory, which ends at {size:#x}"
+        );
+        Ok(Range { begin, end: begin + length })
+    }
+
+    /// The `length` bytes at `begin`; `what` names them in an error.
+    #[inline]
+    pub fn read(&self, begin: u64, length: u64, what: &str) -> Result<&[u8]> {
+        let range = self.range(begin, length, what)?;
+        Ok(self.0.get(range.indices(0)).unwrap_or_default())
+    }
+
+    /// The same, for writing.
+    #[inline]
+    pub fn write(&mut self, begin: u64, length: u64, what: &str) -> Result<&mut [u8]> {
+        let range = self.range(begin, length, what)?;
+        Ok(self.0.get_mut(range.indices(0)).unwrap_or_default())
+    }
+}
+
+/// What a run lends to a call, and shares among its devices.
+pub struct Caller<'a> {
+    /// The guest's memory.
+    pub memory: GuestMemory<'a>,
+    /// The run's names and source places.
+    pub sites: &'a mut Sites,
+    /// Where events go.
+    pub sink: &'a mut dyn Sink,
+}
