@@ -52,10 +52,14 @@ impl Segments {
         let fits = |&(room, start): &(u64, u64)| {
             start.next_multiple_of(alignment) + length <= start + room
         };
-        let smallest = |length| self.free_by_length.range((length, 0)..).next().copied();
-        // The tightest range may be misaligned. One with room for any padding cannot be.
-        let (room, start) =
-            smallest(length).filter(fits).or_else(|| smallest(length + alignment - GRAIN))?;
+        let at_least = |length| self.free_by_length.range((length, 0)..).copied();
+        // The tightest range may be misaligned. One with room for any padding cannot be, so those
+        // in between are searched only as a last resort.
+        let (room, start) = at_least(length)
+            .next()
+            .filter(fits)
+            .or_else(|| at_least(length + alignment - GRAIN).next())
+            .or_else(|| at_least(length).find(fits))?;
 
         let address = start.next_multiple_of(alignment);
         self.unlist(start, room);
