@@ -125,22 +125,21 @@ impl List {
         self.attaching.dedup_by_key(|part| item(part).slot);
     }
 
+    /// Sorts before it checks, so that not even the choice among errors depends on the order.
     fn read(&mut self, caller: &Caller<'_>, items: &[MapItem]) -> Result<()> {
         self.parts.clear();
-        for (position, item) in (0..).zip(items) {
-            let range = check(caller, item)?;
-            self.parts.push(Part {
-                item: position,
-                flags: item.flags,
-                range,
-                target: Target::Nothing,
-            });
-        }
-        self.parts.sort_unstable_by_key(|part| {
-            let item = &items[part.item as usize];
-            (part.range.begin, Reverse(part.range.end), item.line, item.name, item.file)
+        self.parts.extend((0..).zip(items).map(|(position, item)| Part {
+            item: position,
+            flags: item.flags,
+            range: Range { begin: item.begin, end: item.begin.saturating_add(item.length) },
+            target: Target::Nothing,
+        }));
+        self.parts.sort_unstable_by(|a, b| {
+            let place = |part: &Part| (part.range.begin, Reverse(part.range.end));
+            let rest = |part: &Part| tie_breaker(&items[part.item as usize]);
+            place(a).cmp(&place(b)).then_with(|| rest(a).cmp(&rest(b)))
         });
-        Ok(())
+        self.parts.iter().try_for_each(|part| check(caller, &items[part.item as usize]).map(drop))
     }
 
     /// Gives the outermost earlier part that contains this one, and refuses a partial overlap.
@@ -171,6 +170,12 @@ impl List {
             }
         }
     }
+}
+
+/// Orders items of one range by all else that can name a mapping or cause an error.
+fn tie_breaker(item: &MapItem) -> impl Ord {
+    let site = (item.line, item.name, item.name_length, item.file, item.file_length);
+    (site, item.flags.bits(), item.alignment, item.slot, item.length)
 }
 
 /// The mapping that a part uses, or else how it misses.
