@@ -1,0 +1,18 @@
+//! Drives the core through its public interface, above a device that lives in this process.
+
+mod device;
+mod model;
+mod rig;
+mod steps;
+
+mod allocator;
+mod attachments;
+mod cases;
+mod copies;
+mod launches;
+mod mapping;
+mod pinning;
+mod programs;
+mod properties;
+mod queues;
+mod refusals;

@@ -1,0 +1,171 @@
+//! Loading, the symbol cache, and handles that have outlived their program.
+
+use offhost_abi::{Handle, Status, SymbolKind, limits};
+use offhost_core::{Context, Quota, Result};
+use offhost_image::{Format, pack};
+
+use crate::device::{LIMITS, LazyDevice};
+use crate::rig::*;
+
+const KERNEL: SymbolKind = SymbolKind::Kernel;
+const GLOBAL: SymbolKind = SymbolKind::Global;
+const PROGRAM: &str = ".visible .global .u32 N; .visible .entry k(.param .u64 p) { ret; }";
+
+fn loaded() -> (Rig, Handle) {
+    let mut rig = Rig::new();
+    rig.device.define("k", |_, _| {});
+    let program = rig.load(PROGRAM).unwrap();
+    (rig, program)
+}
+
+/// One image for each architecture, with a global that is named after it.
+fn container(architectures: &[&str]) -> Vec<u8> {
+    let mut container = Vec::new();
+    for name in architectures {
+        let image = format!(".version 8.0 .target {name} .global .u32 for_{name};");
+        pack(&mut container, Format::Ptx, name.parse().unwrap(), image.as_bytes());
+    }
+    container
+}
+
+#[test]
+fn only_the_best_image_of_a_container_is_loaded() -> Result<()> {
+    let mut rig = Rig::new();
+    let program = rig.context.load(&container(&["sm_52", "sm_70", "sm_80"]))?;
+    let has = |name: &str| rig.context.has_symbol(program, GLOBAL, name.as_bytes()).unwrap();
+    assert_eq!(["for_sm_52", "for_sm_70", "for_sm_80"].map(has), [false, true, false]);
+    assert_eq!(rig.device.requests().loads, 1);
+    Ok(())
+}
+
+#[test]
+fn images_for_other_devices_are_refused_with_every_architecture_named() {
+    let refused = Rig::new().context.load(&container(&["sm_80", "sm_90"]));
+    let message = assert_refused(refused, Status::NoMatchingImage);
+    assert_mentions(&message, &["sm_75", "sm_80", "sm_90"]);
+}
+
+#[test]
+fn a_damaged_image_never_reaches_the_device() {
+    let mut rig = Rig::new();
+    assert_refused(rig.context.load(b"plain text"), Status::InvalidImage);
+    assert_refused(rig.load(".entry k() { ret;"), Status::InvalidImage);
+    assert_eq!(rig.device.requests().loads, 0);
+}
+
+#[test]
+fn unloading_makes_room_under_the_limit_on_programs() -> Result<()> {
+    let (mut rig, program) = loaded();
+    (1..limits::PROGRAMS).try_for_each(|_| rig.load(PROGRAM).map(drop))?;
+    assert_refused(rig.load(PROGRAM), Status::LimitExceeded);
+    rig.unload(program)?;
+    rig.load(PROGRAM).map(drop)
+}
+
+#[test]
+fn the_device_is_asked_once_for_each_symbol() -> Result<()> {
+    let (mut rig, program) = loaded();
+    for (kind, name) in [(KERNEL, "k"), (GLOBAL, "N")] {
+        let first = rig.symbol(program, kind, name)?;
+        assert_eq!(
+            [rig.symbol(program, kind, name)?, rig.symbol(program, kind, name)?],
+            [first; 2]
+        );
+    }
+    assert_eq!(rig.device.requests().look_ups, 2);
+    assert_eq!((rig.log.cache_misses, rig.log.cache_hits), (2, 4));
+    Ok(())
+}
+
+#[test]
+fn what_the_image_can_answer_is_not_asked_of_the_device() -> Result<()> {
+    let (mut rig, program) = loaded();
+    let before = rig.device.requests();
+    for (kind, name, expected) in [
+        (KERNEL, &b"k"[..], true),
+        (GLOBAL, b"N", true),
+        (KERNEL, b"N", false),
+        (GLOBAL, b"", false),
+        (GLOBAL, b"N\xFF", false),
+    ] {
+        assert_eq!(rig.context.has_symbol(program, kind, name)?, expected);
+    }
+    assert_refused(rig.symbol(program, KERNEL, "absent"), Status::NotFound);
+    assert_eq!(rig.device.requests(), before);
+    Ok(())
+}
+
+#[test]
+fn a_symbol_that_the_device_fails_to_find_is_not_cached() -> Result<()> {
+    let mut rig = Rig::new();
+    let program = rig.load(PROGRAM)?;
+    assert_refused(rig.symbol(program, KERNEL, "k"), Status::InvalidImage);
+    rig.device.define("k", |_, _| {});
+    rig.symbol(program, KERNEL, "k").map(drop)
+}
+
+#[test]
+fn a_name_must_be_short_and_in_guest_memory() {
+    let (mut rig, program) = loaded();
+    let long = "k".repeat(limits::NAME_BYTES + 1);
+    assert_refused(rig.symbol(program, KERNEL, &long), Status::LimitExceeded);
+    let outside = rig.call(|context, caller| context.symbol(caller, program, KERNEL, (1 << 20, 1)));
+    assert_refused(outside, Status::OutOfBounds);
+}
+
+#[test]
+fn a_kernel_is_described_by_its_image_and_its_device() -> Result<()> {
+    let mut rig = Rig::new();
+    let kernel = rig.kernel(".param .u8 a, .param .u32 b", |_, _| {});
+    let info = rig.context.symbol_info(kernel)?;
+    assert_eq!((info.kind, info.parameter_count, info.length), (KERNEL as u32, 2, 8));
+    assert_eq!(info.max_block_threads, LIMITS.block_threads);
+    Ok(())
+}
+
+#[test]
+fn unloading_waits_for_work_on_every_queue() -> Result<()> {
+    let (mut rig, program) = loaded();
+    let kernel = rig.symbol(program, KERNEL, "k")?;
+    rig.queue = rig.context.create_queue()?;
+    rig.submit(&one_thread(kernel), &[], &[word(0)])?;
+    rig.unload(program)?;
+    assert!(rig.device.is_idle());
+    assert_eq!(rig.device.requests().unloads, 1);
+    Ok(())
+}
+
+#[test]
+fn what_was_unloaded_stays_gone_when_another_program_takes_its_place() -> Result<()> {
+    let (mut rig, program) = loaded();
+    let (kernel, global) = (rig.symbol(program, KERNEL, "k")?, rig.symbol(program, GLOBAL, "N")?);
+    let (n, address) = (rig.ints("n", [1]), rig.context.symbol_info(global)?.address);
+    rig.unload(program)?;
+    let successor = rig.load(PROGRAM)?;
+    rig.symbol(successor, KERNEL, "k")?;
+    rig.symbol(successor, GLOBAL, "N")?;
+
+    for result in [
+        rig.unload(program),
+        rig.symbol(program, KERNEL, "k").map(drop),
+        rig.context.has_symbol(program, KERNEL, b"k").map(drop),
+        rig.context.symbol_info(global).map(drop),
+        rig.bind(n, global),
+        rig.submit(&one_thread(kernel), &[], &[word(0)]),
+    ] {
+        assert_refused(result, Status::InvalidHandle);
+    }
+    assert_refused(rig.copy_to(address, n), Status::OutOfBounds);
+    Ok(())
+}
+
+#[test]
+fn a_handle_of_another_kind_or_device_is_no_program() -> Result<()> {
+    let (mut rig, program) = loaded();
+    let mut other = Context::new(LazyDevice::new(256), Quota { bytes: 0, setting: "" }, 1);
+    let (foreign, symbol) = (other.load(&ptx(PROGRAM))?, rig.symbol(program, KERNEL, "k")?);
+    for handle in [foreign, symbol, rig.context.create_queue()?, 0, u64::MAX] {
+        assert_refused(rig.unload(handle), Status::InvalidHandle);
+    }
+    Ok(())
+}
