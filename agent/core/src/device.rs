@@ -2,6 +2,7 @@
 
 use offhost_abi::DeviceAddress;
 use offhost_image::{Architecture, Format, Signature};
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
@@ -16,7 +17,8 @@ pub type KernelId = u32;
 
 /// A device with its own memory. Every request has been validated, and the core picks all numbers.
 ///
-/// An error other than `DeviceLost` leaves the device as it was.
+/// An error other than `DeviceLost` leaves the device as it was. Copies, posts and waits happen in
+/// the middle of a step, so they may fail with `DeviceLost` only.
 pub trait Device {
     /// What the device is.
     fn properties(&self) -> Properties;
@@ -67,7 +69,7 @@ pub struct Properties {
 }
 
 /// What one kernel can be launched with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct KernelLimits {
     /// The most threads in a block.
     pub block_threads: u32,
@@ -76,11 +78,11 @@ pub struct KernelLimits {
 }
 
 /// Something for a queue to do.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the fields' names say it all")]
 pub enum Work<'a> {
     /// Run a kernel.
-    Launch(Dispatch<'a>),
+    Launch(#[serde(borrow)] Dispatch<'a>),
     /// Copy between two ranges that do not overlap.
     Copy { destination: DeviceAddress, source: DeviceAddress, length: u64 },
     /// Set every byte of a range.
@@ -92,7 +94,7 @@ pub enum Work<'a> {
 }
 
 /// A checked launch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Dispatch<'a> {
     /// What to run.
     pub kernel: KernelId,
@@ -103,11 +105,12 @@ pub struct Dispatch<'a> {
     /// Dynamic block-shared memory.
     pub shared_bytes: u32,
     /// Packed by the kernel's signature, or as 8-byte words if it has none.
+    #[serde(with = "serde_bytes")]
     pub arguments: &'a [u8],
 }
 
 /// What to wait for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Until {
     /// All that was posted to this queue has finished.
     Queue(QueueId),

@@ -54,7 +54,7 @@ fn damaged(format: &'static str) -> impl FnOnce(Cause) -> Error {
 }
 
 /// The kind of code in an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Format {
     /// An x86-64 shared object.
     Elf,

@@ -1,1 +1,28 @@
-//! x
+//! One run of one guest: its module, its sandbox, its calls and its report.
+//!
+//! [`Compiler`] turns a module's bytes into a [`Guest`], and [`run`] runs that as a [`RunSpec`] says.
+
+#[macro_use]
+extern crate offhost_core;
+
+mod cache;
+pub mod compiler;
+mod contents;
+mod host;
+mod memory;
+mod output;
+mod report;
+mod run;
+mod spec;
+mod stop;
+
+pub use compiler::{Compiler, Guest};
+pub use contents::Contents;
+pub use output::{Log, Stream};
+pub use report::{
+    Counters, DeviceFault, DeviceUse, Finding, FindingKind, KernelReport, Mapping, Place, Report,
+    RunStatus,
+};
+pub use run::{Surroundings, list_devices, run};
+pub use spec::{Folder, Limits, RunSpec, SettingNames};
+pub use stop::Stop;

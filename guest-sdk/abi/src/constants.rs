@@ -2,7 +2,7 @@
 
 enumerations! {
     /// What every call returns. After anything but `Ok`, `last_error` has the cause in words.
-    enum Status {
+    enum Status: non_exhaustive {
         /// The call succeeded.
         Ok = 0,
         /// A value, flag or record makes no sense for this call.
@@ -34,7 +34,7 @@ enumerations! {
     }
 
     /// The back end that serves a device.
-    enum DeviceKind {
+    enum DeviceKind: non_exhaustive {
         /// The machine's own cores, in an address space of their own.
         Cpu = 1,
         /// An NVIDIA GPU.

@@ -59,11 +59,12 @@ macro_rules! constant_set {
 }
 
 macro_rules! enumerations {
-    ($($(#[doc = $doc:literal])* enum $name:ident {
+    ($($(#[doc = $doc:literal])* enum $name:ident $(: $growth:ident)? {
         $($(#[doc = $member_doc:literal])* $member:ident = $value:literal,)*
     })*) => {
         $(
             $(#[doc = $doc])*
+            $(#[$growth])?
             #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
             #[repr(u32)]
             pub enum $name {

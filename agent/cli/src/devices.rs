@@ -1,0 +1,72 @@
+//! `offhost devices`.
+
+use std::fmt;
+
+use bytesize::ByteSize;
+use clap::Args;
+use offhost_device::{Description, Family};
+use serde::Serialize;
+
+use crate::Jail;
+use crate::console::{self, Plain};
+
+#[derive(Args)]
+pub struct Devices {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    jail: Jail,
+}
+
+#[derive(Default, Serialize)]
+struct Listing {
+    devices: Vec<Description>,
+    unavailable: Vec<Unavailable>,
+}
+
+#[derive(Serialize)]
+struct Unavailable {
+    back_end: Family,
+    reason: String,
+}
+
+impl Devices {
+    pub fn execute(self) -> anyhow::Result<()> {
+        let mut listing = Listing::default();
+        for back_end in Family::ALL {
+            let reason = match offhost_sandbox::list_devices(back_end, self.jail.policy()) {
+                Ok(devices) if devices.is_empty() => "its driver finds no device".to_owned(),
+                Ok(devices) => {
+                    listing.devices.extend(devices);
+                    continue;
+                }
+                Err(error) => format!("{error:#}"),
+            };
+            listing.unavailable.push(Unavailable { back_end, reason });
+        }
+        console::list(&listing, self.json)
+    }
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{:8} {:12} {:>5} {:>10}  NAME", "ID", "ARCHITECTURE", "UNITS", "MEMORY")?;
+        for device in &self.devices {
+            let Description { architecture, compute_units, name, .. } = device;
+            let (id, memory) = (device.id.to_string(), ByteSize(device.memory_bytes).to_string());
+            writeln!(
+                f,
+                "{id:8} {architecture:12} {compute_units:5} {memory:>10}  {}",
+                Plain(name)
+            )?;
+            for warning in &device.warnings {
+                writeln!(f, "{:8} warning: {}", "", Plain(warning))?;
+            }
+        }
+        for Unavailable { back_end, reason } in &self.unavailable {
+            writeln!(f, "{back_end:8} none: {}", Plain(reason))?;
+        }
+        Ok(())
+    }
+}

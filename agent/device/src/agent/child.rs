@@ -1,0 +1,93 @@
+//! A device process, as the operating system sees it.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, ExitStatus};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustix::net::{AddressFamily, Shutdown, SocketFlags, SocketType};
+use rustix::process::Pid;
+use rustix::thread::CpuSet;
+
+use crate::{Family, children, protocol};
+
+/// What an operator may set to find the driver and choose among GPUs.
+const CUDA_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
+
+/// Killed when dropped.
+pub struct Child {
+    process: Option<process::Child>,
+    socket: OwnedFd,
+}
+
+impl Child {
+    pub fn spawn(family: Family) -> io::Result<Self> {
+        let (kind, flags) = (SocketType::STREAM, SocketFlags::CLOEXEC);
+        let (socket, theirs) = rustix::net::socketpair(AddressFamily::UNIX, kind, flags, None)?;
+        rustix::net::shutdown(&socket, Shutdown::Read)?;
+
+        let mut command = children::command(crate::ROLE);
+        command.stdin(theirs);
+        match family {
+            // Each further arena would take 64 MiB of the process's limited address space.
+            Family::Cpu => command.env("MALLOC_ARENA_MAX", "2"),
+            // The driver's cache of compiled PTX would carry bytes from one run to another.
+            Family::Cuda => command.env("CUDA_CACHE_DISABLE", "1").envs(
+                CUDA_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
+            ),
+        };
+        Ok(Self { process: Some(children::spawn(command)?), socket })
+    }
+
+    pub fn send_file(&self, file: BorrowedFd<'_>) -> io::Result<()> {
+        protocol::send_file(&self.socket, file)
+    }
+
+    /// Keeps the process, and the threads that it starts later, to `count` cores.
+    pub fn confine(&self, count: usize) -> io::Result<()> {
+        /// Successive processes get different cores.
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let allowed = rustix::thread::sched_getaffinity(None)?;
+        let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
+        let Some(process) = self.process.as_ref().filter(|_| count < cores.len()) else {
+            return Ok(());
+        };
+        let first = NEXT.fetch_add(count, Ordering::Relaxed) % cores.len();
+        let mut chosen = CpuSet::new();
+        cores.iter().cycle().skip(first).take(count).for_each(|&core| chosen.set(core));
+        Ok(rustix::thread::sched_setaffinity(Some(Pid::from_child(process)), &chosen)?)
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.as_mut()?.try_wait().ok()?
+    }
+
+    /// Returns at once: a GPU driver can take long to let a killed process go.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill();
+            let _ = std::thread::Builder::new().name("reaper".into()).spawn(move || process.wait());
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// How a process ended, in words.
+pub fn describe(status: ExitStatus, fault_address: Option<u64>) -> String {
+    let at = fault_address.map(|address| format!(" at address {address:#x}")).unwrap_or_default();
+    match status.signal() {
+        Some(libc::SIGSEGV) => format!("segmentation fault{at}"),
+        Some(libc::SIGBUS) => format!("bus error{at}"),
+        Some(libc::SIGILL) => "illegal instruction or trap".to_owned(),
+        Some(libc::SIGFPE) => "integer division by zero or overflow".to_owned(),
+        Some(libc::SIGABRT) => "aborted".to_owned(),
+        Some(libc::SIGKILL) => "its process was killed, perhaps for lack of memory".to_owned(),
+        _ => format!("its process ended ({status})"),
+    }
+}

@@ -1,0 +1,173 @@
+//! The agent's end of a channel. Every wait also watches the process and the run.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use offhost_abi::Status;
+use offhost_core::{Error, Result};
+use rustix::thread::futex::Timespec;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Watch;
+use super::child::{self, Child};
+use crate::Family;
+use crate::channel::{self, Channel, Note, SLOTS, Side};
+use crate::waiting::Spinner;
+
+/// The cause of a loss that the run's [`Watch`] asked for.
+pub const STOPPED: &str = "stopped before it had finished";
+
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+const MAX_MESSAGE_CHARACTERS: usize = 2000;
+
+pub struct Link {
+    pub child: Child,
+    pub channel: Channel,
+    pub watch: Arc<dyn Watch>,
+    spinner: Spinner,
+    encoded: Vec<u8>,
+    posted: u64,
+    completed: u64,
+    loss: Option<Error>,
+}
+
+impl Link {
+    pub fn spawn(family: Family, watch: Arc<dyn Watch>) -> Result<Self> {
+        let spawned = Channel::create().and_then(|(channel, file)| {
+            let child = Child::spawn(family)?;
+            child.send_file(file.as_fd())?;
+            Ok((child, channel))
+        });
+        let (child, channel) =
+            spawned.map_err(|error| error!(DeviceUnavailable, "no process for it: {error}"))?;
+        Ok(Self {
+            child,
+            channel,
+            watch,
+            spinner: Spinner::default(),
+            encoded: Vec::new(),
+            posted: 0,
+            completed: 0,
+            loss: None,
+        })
+    }
+
+    /// The position after the latest command.
+    pub fn posted(&self) -> u64 {
+        self.posted
+    }
+
+    /// The position up to which commands have been carried out. An impossible claim is ignored.
+    #[inline]
+    pub fn completed(&mut self) -> u64 {
+        if self.completed != self.posted {
+            let claimed = self.channel.completed();
+            if (self.completed..=self.posted).contains(&claimed) {
+                self.completed = claimed;
+            }
+        }
+        self.completed
+    }
+
+    /// Why the process is gone, if it is known to be.
+    pub fn loss(&self) -> Option<&Error> {
+        self.loss.as_ref()
+    }
+
+    /// Adds a command to the ring, and gives the position after it.
+    #[inline]
+    pub fn post(&mut self, command: &impl Serialize) -> Result<u64> {
+        self.encoded.clear();
+        postcard::to_io(command, &mut self.encoded).expect("a vector takes any command");
+        // The core's limits keep every command to under half of the ring.
+        let end = self.posted + channel::slots_for(self.encoded.len());
+        if end > self.completed + SLOTS {
+            // Waiting for room for many commands keeps the two sides off each other's cache lines.
+            self.wait_for(end - SLOTS / 2)?;
+        }
+        self.channel.write_command(self.posted, &self.encoded);
+        self.posted = end;
+        self.channel.bell(Side::Device).ring();
+        Ok(end)
+    }
+
+    /// Posts a command and waits for its reply. A refusal gets the status `refused`.
+    pub fn request<T: DeserializeOwned>(
+        &mut self,
+        command: &impl Serialize,
+        refused: Status,
+    ) -> Result<T> {
+        let position = self.post(command)?;
+        self.wait_for(position)?;
+        let reply = self.channel.read_note(Note::Reply);
+        match postcard::from_bytes::<std::result::Result<T, &str>>(&reply) {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(cause)) => {
+                Err(Error::new(refused, format_args!("{cause:.MAX_MESSAGE_CHARACTERS$}")))
+            }
+            Err(_) => Err(self.lose("its process sent a reply that makes no sense")),
+        }
+    }
+
+    /// Sends a file for the next command.
+    pub fn send_file(&mut self, file: BorrowedFd<'_>) -> Result<()> {
+        let Err(error) = self.child.send_file(file) else { return Ok(()) };
+        self.check()?;
+        Err(self.lose(&format!("its process takes no files: {error}")))
+    }
+
+    #[inline]
+    pub fn wait_for(&mut self, position: u64) -> Result<()> {
+        if self.completed >= position {
+            return Ok(());
+        }
+        let shares_core = self.channel.shares_core(Side::Agent);
+        self.spinner.wait(shares_core, || self.channel.completed() >= position);
+        if self.completed() >= position { Ok(()) } else { self.sleep_for(position) }
+    }
+
+    #[cold]
+    fn sleep_for(&mut self, position: u64) -> Result<()> {
+        self.channel.set_awaited(position);
+        while self.completed() < position {
+            let checked = self.check();
+            // A process may finish the command and then end.
+            if self.completed() < position {
+                checked?;
+            }
+            let arrived = || self.channel.completed() >= position;
+            self.channel.bell(Side::Agent).sleep(Some(&TICK), arrived);
+        }
+        Ok(())
+    }
+
+    /// Fails if the process has ended or lies, or the run is to stop.
+    pub fn check(&mut self) -> Result<()> {
+        self.check_process()?;
+        if self.watch.tick() { Ok(()) } else { Err(self.lose(STOPPED)) }
+    }
+
+    pub fn check_process(&mut self) -> Result<()> {
+        if let Some(loss) = &self.loss {
+            return Err(loss.clone());
+        }
+        if let Some(status) = self.child.exit_status() {
+            let last_words = self.channel.read_note(Note::LastWords);
+            return Err(self.lose(&match last_words.is_empty() {
+                true => child::describe(status, self.channel.fault_address()),
+                false => String::from_utf8_lossy(&last_words).into_owned(),
+            }));
+        }
+        if !(self.completed..=self.posted).contains(&self.channel.completed()) {
+            return Err(self.lose("its process wrote nonsense over the command ring"));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn lose(&mut self, cause: &str) -> Error {
+        self.child.kill();
+        self.loss.get_or_insert(error!(DeviceLost, "{cause:.MAX_MESSAGE_CHARACTERS$}")).clone()
+    }
+}

@@ -1,0 +1,85 @@
+//! The agent's side of a device.
+
+mod arena;
+mod child;
+mod kernels;
+mod link;
+mod remote;
+mod timeline;
+mod transfer;
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+pub use kernels::{KernelTotals, KernelUse};
+use link::Link;
+pub use link::STOPPED;
+use offhost_abi::Status;
+use offhost_core::{Error, Result};
+pub use remote::{Closed, Remote};
+
+use crate::protocol::{JailPolicy, Start, Started};
+use crate::{Description, DeviceId, Family};
+
+/// Looks after a run while its thread waits for a device.
+pub trait Watch: Send + Sync {
+    /// Called every few milliseconds of a wait. Says whether to go on waiting.
+    fn tick(&self) -> bool;
+}
+
+impl<F: Fn() -> bool + Send + Sync> Watch for F {
+    fn tick(&self) -> bool {
+        self()
+    }
+}
+
+/// What a run brings to a device.
+pub struct Settings<'a> {
+    /// The run's share of device memory, a positive multiple of 256.
+    pub memory_bytes: u64,
+    /// The cores on which CPU kernels may run.
+    pub cores: u32,
+    /// Whether to time kernels even where that slows launches down.
+    pub time_kernels: bool,
+    /// Where kernels' standard output and standard error go.
+    pub output: [BorrowedFd<'a>; 2],
+    /// What to consult while waiting.
+    pub watch: Arc<dyn Watch>,
+}
+
+/// A jailed process with its driver started, which no run has used.
+pub struct Standby {
+    link: Link,
+    started: Started,
+}
+
+impl Standby {
+    /// Starts a process for a device, and waits until it is ready.
+    pub fn start(id: DeviceId, jail: JailPolicy, watch: Arc<dyn Watch>) -> Result<Self> {
+        let started = Link::spawn(id.family, watch).and_then(|mut link| {
+            let started = link.request(&Start::Serve(id, jail), Status::DeviceUnavailable)?;
+            Ok(Self { link, started })
+        });
+        started.map_err(|error| unavailable(id, &error))
+    }
+
+    /// The device.
+    pub fn description(&self) -> &Description {
+        &self.started.description
+    }
+
+    /// Gives the process to a run.
+    pub fn open(self, settings: Settings<'_>) -> Result<Remote> {
+        let id = self.description().id;
+        Remote::open(self.link, self.started, settings).map_err(|error| unavailable(id, &error))
+    }
+}
+
+/// Asks a short-lived process for a back end's devices. An error says why there are none.
+pub fn list(family: Family, jail: JailPolicy, watch: Arc<dyn Watch>) -> Result<Vec<Description>> {
+    Link::spawn(family, watch)?.request(&Start::List(family, jail), Status::DeviceUnavailable)
+}
+
+fn unavailable(id: DeviceId, cause: &Error) -> Error {
+    error!(DeviceUnavailable, "cannot start device {id}: {cause}")
+}

@@ -1,0 +1,234 @@
+//! The core's `Device`, carried out by another process.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsFd;
+
+use offhost_abi::{DeviceAddress, Status};
+use offhost_core::{
+    Device, Error, EventId, KernelId, KernelLimits, ProgramId, Progress, Properties, QueueId,
+    Result, Until, Work,
+};
+use offhost_image::{Format, Signature};
+use rustix::fs::{MemfdFlags, SealFlags};
+
+use super::Settings;
+use super::arena::Arena;
+use super::kernels::{KernelTotals, Kernels};
+use super::link::Link;
+use super::timeline::Timeline;
+use super::transfer::Staging;
+use crate::Family;
+use crate::protocol::{Command, Open, Started};
+use crate::shared::SharedMemory;
+
+/// A driver's allocations are slow, so a GPU's memory is taken in segments of at least this size.
+const GPU_SEGMENT_BYTES: u64 = 32 << 20;
+
+/// A device that one run has open. Dropping it kills its process.
+pub struct Remote {
+    pub(super) link: Link,
+    pub(super) arena: Option<Arena>,
+    pub(super) staging: Staging,
+    properties: Properties,
+    /// Whether work has finished once its command has been carried out. A GPU has only queued it.
+    works_in_order: bool,
+    timeline: Timeline,
+    kernels: Kernels,
+}
+
+impl Remote {
+    pub(super) fn open(mut link: Link, started: Started, settings: Settings<'_>) -> Result<Self> {
+        let unavailable = |cause: &dyn std::fmt::Display| error!(DeviceUnavailable, "{cause}");
+        let architecture = started.description.architecture.parse().map_err(|e| unavailable(&e))?;
+        let is_cpu = started.description.id.family == Family::Cpu;
+        link.watch = settings.watch;
+        for stream in settings.output {
+            link.send_file(stream)?;
+        }
+        let mut memory = None;
+        if is_cpu {
+            link.child.confine(settings.cores as usize).map_err(|e| unavailable(&e))?;
+            let arena = SharedMemory::create("offhost-arena", settings.memory_bytes as usize);
+            let (arena, file) =
+                arena.map_err(|e| unavailable(&format!("no memory for it: {e}")))?;
+            link.send_file(file.as_fd())?;
+            memory = Some(arena);
+        }
+        let open = Open { cores: settings.cores, time_kernels: settings.time_kernels };
+        let base: Option<u64> = link.request(&Command::Open(open), Status::DeviceUnavailable)?;
+
+        let segment_bytes = if is_cpu { settings.memory_bytes } else { GPU_SEGMENT_BYTES };
+        Ok(Self {
+            link,
+            arena: memory.zip(base).map(|(memory, base)| Arena::new(memory, base)),
+            staging: Staging::new(started.staging),
+            properties: Properties { architecture, segment_bytes },
+            works_in_order: is_cpu,
+            timeline: Timeline::default(),
+            kernels: Kernels::new(),
+        })
+    }
+
+    /// Why the device was lost, if a call has found that it was.
+    pub fn loss(&self) -> Option<&Error> {
+        self.link.loss()
+    }
+
+    /// Ends the process at once, with whatever it is doing.
+    pub fn close(mut self) -> Closed {
+        let _ = self.link.check_process();
+        self.link.child.kill();
+        let completed = self.link.completed();
+        let running: Vec<_> = match self.timeline.settled() {
+            _ if self.works_in_order => self.kernels.at(completed).into_iter().collect(),
+            Some(settled) => self.kernels.after(settled).collect(),
+            None => Vec::new(),
+        };
+        Closed {
+            loss: self.link.loss().cloned(),
+            running: running.into_iter().map(str::to_owned).collect(),
+            kernels: self.kernels.into_totals(&self.link.channel),
+        }
+    }
+
+    /// Whether a device that works in order has got this far.
+    #[inline]
+    pub(super) fn has_caught_up(&mut self, until: Until) -> bool {
+        self.timeline.position(until) <= self.link.completed()
+    }
+}
+
+/// What is known of a device once its process has ended.
+pub struct Closed {
+    /// Why it was lost, if it was.
+    pub loss: Option<Error>,
+    /// The kernel that was running; on a GPU, all that were not known to have finished.
+    pub running: Vec<String>,
+    /// All that was launched on it.
+    pub kernels: KernelTotals,
+}
+
+impl Device for Remote {
+    fn properties(&self) -> Properties {
+        self.properties
+    }
+
+    fn reserve(&mut self, length: u64) -> Result<DeviceAddress> {
+        match &self.arena {
+            // The first segment takes the whole quota, so there is never a second.
+            Some(arena) => Ok(arena.base),
+            None => self.link.request(&Command::Reserve(length), Status::OutOfMemory),
+        }
+    }
+
+    fn release(&mut self, segment: DeviceAddress) -> Result<()> {
+        match self.arena {
+            Some(_) => Ok(()),
+            None => self.link.request(&Command::Release(segment), Status::InvalidArgument),
+        }
+    }
+
+    #[inline]
+    fn upload(&mut self, queue: QueueId, destination: DeviceAddress, bytes: &[u8]) -> Result<()> {
+        self.copy_in(queue, destination, bytes)
+    }
+
+    #[inline]
+    fn download(&mut self, queue: QueueId, source: DeviceAddress, bytes: &mut [u8]) -> Result<()> {
+        self.copy_out(queue, source, bytes)
+    }
+
+    fn load(&mut self, program: ProgramId, format: Format, image: &[u8]) -> Result<()> {
+        let file = sealed_file(image)
+            .map_err(|error| error!(OutOfMemory, "no room to pass the image on: {error}"))?;
+        self.link.send_file(file.as_fd())?;
+        self.link.request(&Command::Load(program, format), Status::InvalidImage)
+    }
+
+    fn unload(&mut self, program: ProgramId) -> Result<()> {
+        self.link.request::<()>(&Command::Unload(program), Status::InUse)?;
+        self.kernels.unload(program, &self.link.channel);
+        Ok(())
+    }
+
+    fn kernel(
+        &mut self,
+        program: ProgramId,
+        kernel: KernelId,
+        name: &str,
+        signature: Option<&Signature>,
+    ) -> Result<KernelLimits> {
+        let offsets = signature.map(|s| s.parameters().iter().map(|p| p.offset).collect());
+        let command = Command::Kernel { program, kernel, name, offsets };
+        let limits = self.link.request(&command, Status::NotFound)?;
+        self.kernels.add(program, kernel, name);
+        Ok(limits)
+    }
+
+    fn global(&mut self, program: ProgramId, name: &str) -> Result<DeviceAddress> {
+        self.link.request(&Command::Global(program, name), Status::NotFound)
+    }
+
+    #[inline]
+    fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()> {
+        let before = self.link.posted();
+        let after = self.link.post(&Command::Post(queue, work))?;
+        self.timeline.add(queue, before, after);
+        match work {
+            Work::Launch(dispatch) => self.kernels.launched(dispatch.kernel, before, after),
+            Work::Record(event) => self.timeline.add_event(event, queue, after),
+            Work::Copy { .. } | Work::Fill { .. } | Work::Await(_) => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn wait(&mut self, until: Until) -> Result<()> {
+        if self.works_in_order {
+            return self.link.wait_for(self.timeline.position(until));
+        }
+        if !self.timeline.has_passed(until) {
+            let position = self.link.post(&Command::Wait(until))?;
+            self.link.wait_for(position)?;
+            self.timeline.pass(until);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn progress(&mut self) -> Progress {
+        let posted = self.link.posted();
+        let finished = match self.works_in_order {
+            true => self.link.completed(),
+            false => self.timeline.settled().unwrap_or(posted),
+        };
+        Progress { posted, finished }
+    }
+
+    fn reached(&mut self, event: EventId) -> Result<bool> {
+        let reached = match self.works_in_order {
+            true => self.has_caught_up(Until::Event(event)),
+            false => self.link.request(&Command::Reached(event), Status::InvalidArgument)?,
+        };
+        match reached {
+            true => self.timeline.pass(Until::Event(event)),
+            // A guest that polls must learn of a crash too.
+            false => self.link.check()?,
+        }
+        Ok(reached)
+    }
+
+    fn elapsed(&mut self, start: EventId, end: EventId) -> Result<u64> {
+        self.link.request(&Command::Elapsed(start, end), Status::InvalidArgument)
+    }
+}
+
+fn sealed_file(bytes: &[u8]) -> std::io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(rustix::fs::memfd_create("offhost-image", flags)?);
+    file.write_all(bytes)?;
+    let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE | SealFlags::SEAL;
+    rustix::fs::fcntl_add_seals(&file, seals)?;
+    Ok(file)
+}

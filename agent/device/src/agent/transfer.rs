@@ -1,0 +1,141 @@
+//! Copies between the agent and a device: straight into the arena, or else through staging.
+
+use offhost_abi::{DeviceAddress, limits};
+use offhost_core::{Device, EventId, QueueId, Result, Until, Work};
+
+use super::Remote;
+use crate::channel::STAGING_BYTES;
+
+/// The agent fills or empties one chunk while the device copies another.
+const CHUNKS: usize = 4;
+const CHUNK_BYTES: usize = STAGING_BYTES / CHUNKS;
+const STAGING_ALIGNMENT: usize = 256;
+
+/// Up to here, a second copy through staging is better than waiting for a busy queue.
+const MAX_STAGED_INTO_ARENA: usize = 256 << 10;
+/// The run is looked after between pieces of this size.
+const DIRECT_PIECE_BYTES: usize = 256 << 20;
+
+/// Staging is handed out in order, and a chunk is reused once the copies through it are over.
+pub struct Staging {
+    /// Where the device process has it.
+    base: DeviceAddress,
+    chunk: usize,
+    used: usize,
+    /// The queues that have copied through each chunk.
+    users: [Vec<QueueId>; CHUNKS],
+}
+
+impl Staging {
+    pub fn new(base: DeviceAddress) -> Self {
+        Self { base, chunk: 0, used: 0, users: Default::default() }
+    }
+
+    fn address(&self, offset: usize) -> DeviceAddress {
+        self.base.wrapping_add(offset as u64)
+    }
+}
+
+/// The event, beyond those of the guest, that follows a queue's copies through a chunk.
+fn fence(chunk: usize, queue: QueueId) -> EventId {
+    (limits::EVENTS + queue as usize * CHUNKS + chunk) as EventId
+}
+
+impl Remote {
+    #[inline]
+    pub(super) fn copy_in(
+        &mut self,
+        queue: QueueId,
+        to: DeviceAddress,
+        bytes: &[u8],
+    ) -> Result<()> {
+        if let Some(offset) = self.arena_offset(to, bytes.len())
+            && (bytes.len() > MAX_STAGED_INTO_ARENA || self.has_caught_up(Until::Queue(queue)))
+        {
+            self.wait(Until::Queue(queue))?;
+            for (index, piece) in bytes.chunks(DIRECT_PIECE_BYTES).enumerate() {
+                self.check_between_pieces(index)?;
+                if let Some(arena) = &mut self.arena {
+                    arena.write(offset + index * DIRECT_PIECE_BYTES, piece);
+                }
+            }
+            return Ok(());
+        }
+        for (index, piece) in bytes.chunks(CHUNK_BYTES).enumerate() {
+            let destination = to + (index * CHUNK_BYTES) as u64;
+            let offset = self.take_staging(queue, piece.len())?;
+            self.link.channel.write_staging(offset, piece);
+            let source = self.staging.address(offset);
+            self.post(queue, Work::Copy { destination, source, length: piece.len() as u64 })?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn copy_out(
+        &mut self,
+        queue: QueueId,
+        from: DeviceAddress,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        if let Some(offset) = self.arena_offset(from, bytes.len()) {
+            self.wait(Until::Queue(queue))?;
+            for (index, piece) in bytes.chunks_mut(DIRECT_PIECE_BYTES).enumerate() {
+                self.check_between_pieces(index)?;
+                if let Some(arena) = &self.arena {
+                    arena.read(offset + index * DIRECT_PIECE_BYTES, piece);
+                }
+            }
+            return Ok(());
+        }
+        let mut arriving: Option<(usize, &mut [u8])> = None;
+        for (index, piece) in bytes.chunks_mut(CHUNK_BYTES).enumerate() {
+            let source = from + (index * CHUNK_BYTES) as u64;
+            // The piece before this one fills its chunk, so this call puts a fence after it.
+            let offset = self.take_staging(queue, piece.len())?;
+            let destination = self.staging.address(offset);
+            self.post(queue, Work::Copy { destination, source, length: piece.len() as u64 })?;
+            if let Some((offset, piece)) = arriving.replace((offset, piece)) {
+                self.wait(Until::Event(fence(offset / CHUNK_BYTES, queue)))?;
+                self.link.channel.read_staging(offset, piece);
+            }
+        }
+        self.wait(Until::Queue(queue))?;
+        if let Some((offset, piece)) = arriving {
+            self.link.channel.read_staging(offset, piece);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn arena_offset(&self, address: DeviceAddress, length: usize) -> Option<usize> {
+        self.arena.as_ref()?.offset(address, length)
+    }
+
+    #[inline]
+    fn check_between_pieces(&mut self, index: usize) -> Result<()> {
+        if index > 0 { self.link.check() } else { Ok(()) }
+    }
+
+    /// Gives the offset of free staging for one copy on `queue`.
+    fn take_staging(&mut self, queue: QueueId, length: usize) -> Result<usize> {
+        if self.staging.used + length > CHUNK_BYTES {
+            let (full, next) = (self.staging.chunk, (self.staging.chunk + 1) % CHUNKS);
+            for user in self.staging.users[full].clone() {
+                self.post(user, Work::Record(fence(full, user)))?;
+            }
+            while let Some(user) = self.staging.users[next].pop() {
+                self.wait(Until::Event(fence(next, user)))?;
+            }
+            self.link.check()?;
+            (self.staging.chunk, self.staging.used) = (next, 0);
+        }
+        let Staging { chunk, used, users, .. } = &mut self.staging;
+        if !users[*chunk].contains(&queue) {
+            users[*chunk].push(queue);
+        }
+        let offset = *chunk * CHUNK_BYTES + *used;
+        *used += length.next_multiple_of(STAGING_ALIGNMENT);
+        Ok(offset)
+    }
+}

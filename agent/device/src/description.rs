@@ -1,0 +1,132 @@
+//! How devices are named and described.
+
+use std::fmt;
+use std::str::FromStr;
+
+use offhost_abi::DeviceKind;
+use serde::{Deserialize, Serialize};
+
+/// The devices that one back end serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    /// The machine's own cores.
+    Cpu,
+    /// NVIDIA GPUs.
+    Cuda,
+}
+
+impl Family {
+    /// Every back end.
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::Cuda];
+
+    /// The number by which guests know it.
+    pub fn kind(self) -> DeviceKind {
+        match self {
+            Self::Cpu => DeviceKind::Cpu,
+            Self::Cuda => DeviceKind::Cuda,
+        }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+        })
+    }
+}
+
+/// One device, written `cpu` or `cuda:N`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct DeviceId {
+    /// Its back end.
+    pub family: Family,
+    /// Its number within the family.
+    pub ordinal: u16,
+}
+
+impl DeviceId {
+    /// The device that every machine has.
+    pub const CPU: Self = Self { family: Family::Cpu, ordinal: 0 };
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.family {
+            Family::Cpu => write!(f, "cpu"),
+            family => write!(f, "{family}:{}", self.ordinal),
+        }
+    }
+}
+
+impl FromStr for DeviceId {
+    type Err = String;
+
+    /// A family's name alone means its first device.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, ordinal) = text.split_once(':').unwrap_or((text, "0"));
+        let family = Family::ALL.into_iter().find(|f| name.eq_ignore_ascii_case(&f.to_string()));
+        let id = family.zip(ordinal.parse().ok()).map(|(family, ordinal)| Self { family, ordinal });
+        id.filter(|id| id.family != Family::Cpu || id.ordinal == 0)
+            .ok_or_else(|| format!("{text:?} names no device; expected `cpu` or `cuda:N`"))
+    }
+}
+
+impl From<DeviceId> for String {
+    fn from(id: DeviceId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for DeviceId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// What a device says of itself, before any guest's code has reached it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description {
+    /// Its id.
+    pub id: DeviceId,
+    /// Its product name.
+    pub name: String,
+    /// Such as `x86-64-v3` or `sm_90`.
+    pub architecture: String,
+    /// All its memory.
+    pub memory_bytes: u64,
+    /// Cores, or multiprocessors.
+    pub compute_units: u32,
+    /// The most threads in one block.
+    pub max_block_threads: u32,
+    /// The most block-shared bytes.
+    pub max_shared_bytes: u32,
+    /// What its operator should know, such as a gap in its jail.
+    pub warnings: Vec<String>,
+}
+
+/// The machine's main memory in bytes.
+pub fn machine_memory() -> u64 {
+    let system = rustix::system::sysinfo();
+    system.totalram * u64::from(system.mem_unit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_read_as_people_type_them() {
+        for (typed, meant) in [("cpu", "cpu"), ("CUDA:3", "cuda:3"), ("cuda", "cuda:0")] {
+            assert_eq!(typed.parse::<DeviceId>().unwrap().to_string(), meant);
+        }
+        for wrong in ["", "gpu", "cpu:1", "cuda:", "cuda:-1", "cuda:0:0"] {
+            assert!(wrong.parse::<DeviceId>().unwrap_err().contains("names no device"));
+        }
+    }
+}

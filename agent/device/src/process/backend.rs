@@ -1,0 +1,48 @@
+//! What a back end does. The agent has validated every request, so a back end only translates.
+
+use std::fs::File;
+
+use offhost_abi::DeviceAddress;
+use offhost_core::{EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
+use offhost_image::Format;
+
+use crate::protocol::Open;
+
+pub type Outcome<T> = Result<T, Failure>;
+
+pub enum Failure {
+    /// Nothing has changed, and the device goes on.
+    Refused(anyhow::Error),
+    /// The device is of no more use.
+    Fatal(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(cause: E) -> Self {
+        Self::Refused(cause.into())
+    }
+}
+
+/// The core's `Device`, where a transfer is a [`Work::Copy`] with one end in staging.
+pub trait Backend {
+    /// Takes on a run, and gives the address of the arena if it has one.
+    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>>;
+    fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress>;
+    fn release(&mut self, segment: DeviceAddress) -> Outcome<()>;
+
+    fn load(&mut self, program: ProgramId, format: Format, image: File) -> Outcome<()>;
+    fn unload(&mut self, program: ProgramId) -> Outcome<()>;
+    fn kernel(
+        &mut self,
+        program: ProgramId,
+        kernel: KernelId,
+        name: &str,
+        offsets: Option<Vec<u32>>,
+    ) -> Outcome<KernelLimits>;
+    fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress>;
+
+    fn post(&mut self, queue: QueueId, work: Work<'_>) -> Outcome<()>;
+    fn wait(&mut self, until: Until) -> Outcome<()>;
+    fn reached(&mut self, event: EventId) -> Outcome<bool>;
+    fn elapsed(&mut self, start: EventId, end: EventId) -> Outcome<u64>;
+}

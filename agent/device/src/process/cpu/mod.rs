@@ -1,0 +1,143 @@
+//! The CPU back end. It does each command at once, so all queues keep one order.
+
+mod machine;
+mod native;
+mod pool;
+
+use std::fs::File;
+use std::time::Instant;
+
+use anyhow::{Context, anyhow};
+use foldhash::HashMap;
+pub use machine::describe;
+use native::{Function, Grid, Library};
+use offhost_abi::DeviceAddress;
+use offhost_core::{Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
+use offhost_image::Format;
+use pool::Pool;
+use rustix::process::Resource;
+
+use super::backend::{Backend, Outcome};
+use crate::channel::Channel;
+use crate::children;
+use crate::protocol::{self, Open};
+use crate::shared::SharedMemory;
+
+/// The address space beyond the arena, for code, globals and what kernels allocate themselves.
+const SPARE_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Copy)]
+enum Kernel {
+    /// Written with the kernel header, and called for ranges of blocks.
+    Blocks(Function),
+    /// Any other function, which is called once with its arguments as words.
+    Plain(Function),
+}
+
+pub struct Cpu {
+    channel: &'static Channel,
+    arena: Option<SharedMemory>,
+    pool: Pool,
+    programs: HashMap<ProgramId, Library>,
+    kernels: HashMap<KernelId, Kernel>,
+    events: HashMap<EventId, Instant>,
+    /// Reused, so that a launch of one block needs no heap.
+    grid: Grid,
+}
+
+impl Cpu {
+    pub fn new(channel: &'static Channel) -> Self {
+        Self {
+            channel,
+            arena: None,
+            pool: Pool::new(1),
+            programs: HashMap::default(),
+            kernels: HashMap::default(),
+            events: HashMap::default(),
+            grid: Grid::default(),
+        }
+    }
+
+    fn launch(&mut self, dispatch: Dispatch<'_>) {
+        let start = Instant::now();
+        match self.kernels[&dispatch.kernel] {
+            Kernel::Plain(function) => function.call_with_words(dispatch.arguments),
+            Kernel::Blocks(function) => {
+                self.grid.prepare(function, dispatch);
+                self.pool.run(&self.grid);
+            }
+        }
+        self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
+    }
+}
+
+impl Backend for Cpu {
+    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
+        let arena = SharedMemory::map(protocol::receive_file()?).context("no memory for it")?;
+        let arena = self.arena.insert(arena);
+        // An image may bring an OpenMP runtime, with a second thread for each core.
+        let stacks = 2 * u64::from(settings.cores) * pool::STACK_BYTES as u64;
+        children::limit(Resource::As, arena.len() as u64 + stacks + SPARE_BYTES)?;
+        self.pool = Pool::new(settings.cores as usize);
+        Ok(Some(arena.address(0)))
+    }
+
+    fn reserve(&mut self, _length: u64) -> Outcome<DeviceAddress> {
+        Err(anyhow!("the CPU has no memory but its arena").into())
+    }
+
+    fn release(&mut self, _segment: DeviceAddress) -> Outcome<()> {
+        Err(anyhow!("the CPU keeps its arena").into())
+    }
+
+    fn load(&mut self, program: ProgramId, _format: Format, image: File) -> Outcome<()> {
+        self.programs.insert(program, Library::load(image)?);
+        Ok(())
+    }
+
+    fn unload(&mut self, program: ProgramId) -> Outcome<()> {
+        self.programs.remove(&program);
+        Ok(())
+    }
+
+    fn kernel(
+        &mut self,
+        program: ProgramId,
+        kernel: KernelId,
+        name: &str,
+        offsets: Option<Vec<u32>>,
+    ) -> Outcome<KernelLimits> {
+        let function = Function::at(self.programs[&program].address(name)?);
+        let convention = if offsets.is_some() { Kernel::Blocks } else { Kernel::Plain };
+        self.kernels.insert(kernel, convention(function));
+        Ok(machine::LIMITS)
+    }
+
+    fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress> {
+        Ok(self.programs[&program].address(name)?)
+    }
+
+    #[inline]
+    fn post(&mut self, _queue: QueueId, work: Work<'_>) -> Outcome<()> {
+        match work {
+            Work::Launch(dispatch) => self.launch(dispatch),
+            Work::Copy { destination, source, length } => native::copy(destination, source, length),
+            Work::Fill { destination, byte, length } => native::fill(destination, byte, length),
+            Work::Record(event) => _ = self.events.insert(event, Instant::now()),
+            Work::Await(_) => {}
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, _until: Until) -> Outcome<()> {
+        Ok(())
+    }
+
+    fn reached(&mut self, event: EventId) -> Outcome<bool> {
+        Ok(self.events.contains_key(&event))
+    }
+
+    fn elapsed(&mut self, start: EventId, end: EventId) -> Outcome<u64> {
+        Ok(self.events[&end].saturating_duration_since(self.events[&start]).as_nanos() as u64)
+    }
+}

@@ -1,0 +1,179 @@
+//! Loads and calls a guest's native code, and touches the memory that it names.
+//!
+//! No check can make that code sound: it may do anything to this process. What makes it acceptable
+//! is that the process is jailed, serves one run, and is trusted by no one.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::ptr;
+
+use anyhow::anyhow;
+use libloading::os::unix as dl;
+use offhost_abi::{DeviceAddress, limits};
+use offhost_core::Dispatch;
+
+pub struct Library {
+    library: Option<dl::Library>,
+    /// The loader knows a library by its path, so no other image may get this file's number.
+    file: ManuallyDrop<File>,
+}
+
+impl Library {
+    pub fn load(image: File) -> anyhow::Result<Self> {
+        let path = path_of(&image);
+        // SAFETY: this runs the image's constructors; see the module's comment.
+        let library = unsafe { dl::Library::open(Some(&path), dl::RTLD_NOW | dl::RTLD_LOCAL) };
+        let library = library.map_err(|error| explain(error, &path))?;
+        Ok(Self { library: Some(library), file: ManuallyDrop::new(image) })
+    }
+
+    pub fn address(&self, name: &str) -> anyhow::Result<DeviceAddress> {
+        let library = self.library.as_ref().expect("it is loaded until dropped");
+        // SAFETY: the symbol is taken as an address, and not read.
+        let symbol = unsafe { library.get::<*mut u8>(name) };
+        let symbol = symbol.map_err(|error| explain(error, &path_of(&self.file)))?;
+        Ok(symbol.into_raw().expose_provenance() as u64)
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        self.library = None;
+        // C++ images often cannot be unloaded, and then their path stays taken.
+        // SAFETY: with `RTLD_NOLOAD` no code runs. The file is not used after it is dropped.
+        unsafe {
+            if dl::Library::open(Some(path_of(&self.file)), dl::RTLD_LAZY | libc::RTLD_NOLOAD)
+                .is_err()
+            {
+                ManuallyDrop::drop(&mut self.file);
+            }
+        }
+    }
+}
+
+fn path_of(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+fn explain(error: libloading::Error, path: &str) -> anyhow::Error {
+    let cause = anyhow::Error::new(error).root_cause().to_string();
+    anyhow!(
+        "the loader refused the image: {}",
+        cause.trim_start_matches(path).trim_start_matches(": ")
+    )
+}
+
+/// An exported function.
+#[derive(Clone, Copy, Default)]
+pub struct Function(usize);
+
+const REGISTER_WORDS: usize = 6;
+
+/// Passed by value, this lies on the stack exactly where further arguments would.
+#[repr(C)]
+struct StackWords([u64; limits::UNLISTED_ARGUMENTS - REGISTER_WORDS]);
+
+type WithRegisters = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64);
+type WithStack = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, StackWords);
+type WithBlocks = unsafe extern "C" fn(*const Line, *const Shape, *mut Line, u64, u64);
+
+impl Function {
+    pub fn at(address: DeviceAddress) -> Self {
+        Self(address as usize)
+    }
+
+    pub fn call_with_words(self, arguments: &[u8]) {
+        let mut words = arguments.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let [a, b, c, d, e, f] = std::array::from_fn(|_| words.next().unwrap_or(0));
+        // SAFETY: in the System V convention a callee ignores the arguments that it does not have.
+        // For what it then does, see the module's comment.
+        unsafe {
+            if words.len() == 0 {
+                std::mem::transmute::<*const (), WithRegisters>(self.code())(a, b, c, d, e, f);
+            } else {
+                let rest = StackWords(std::array::from_fn(|_| words.next().unwrap_or(0)));
+                std::mem::transmute::<*const (), WithStack>(self.code())(a, b, c, d, e, f, rest);
+            }
+        }
+    }
+
+    fn code(self) -> *const () {
+        ptr::with_exposed_provenance(self.0)
+    }
+}
+
+/// Memory that is aligned for any vector type.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
+/// `oh_shape` in `offhost_kernel.h`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Shape {
+    grid: [u32; 3],
+    block: [u32; 3],
+}
+
+/// One launch of a kernel that was written with the kernel header.
+#[derive(Clone, Default)]
+pub struct Grid {
+    function: Function,
+    shape: Shape,
+    shared_bytes: u32,
+    arguments: Vec<Line>,
+}
+
+impl Grid {
+    pub fn prepare(&mut self, function: Function, dispatch: Dispatch<'_>) {
+        self.function = function;
+        self.shape = Shape { grid: dispatch.grid, block: dispatch.block };
+        self.shared_bytes = dispatch.shared_bytes;
+        self.arguments.clear();
+        self.arguments.extend(dispatch.arguments.chunks(size_of::<Line>()).map(|bytes| {
+            let mut line = Line([0; _]);
+            line.0[..bytes.len()].copy_from_slice(bytes);
+            line
+        }));
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.shape.grid.iter().copied().map(u64::from).product()
+    }
+
+    /// Runs some of the blocks on this thread.
+    pub fn run(&self, blocks: Range<u64>) {
+        thread_local!(static SHARED: RefCell<Vec<Line>> = const { RefCell::new(Vec::new()) });
+        SHARED.with_borrow_mut(|shared| {
+            let lines = (self.shared_bytes as usize).div_ceil(size_of::<Line>());
+            shared.resize(lines.max(shared.len()), Line([0; _]));
+            // SAFETY: the kernel's descriptor promises this signature, and the pointers outlive the
+            // call. For what it then does, see the module's comment.
+            unsafe {
+                let entry = std::mem::transmute::<*const (), WithBlocks>(self.function.code());
+                let arguments = self.arguments.as_ptr();
+                entry(arguments, &self.shape, shared.as_mut_ptr(), blocks.start, blocks.end);
+            }
+        });
+    }
+}
+
+fn pointer(address: DeviceAddress) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+pub fn copy(destination: DeviceAddress, source: DeviceAddress, length: u64) {
+    // SAFETY: the agent has checked that each range lies in the arena, staging or a global, and
+    // Rust holds no reference into those.
+    unsafe { pointer(destination).copy_from(pointer(source), length as usize) }
+}
+
+pub fn fill(destination: DeviceAddress, byte: u8, length: u64) {
+    // SAFETY: as in `copy`.
+    unsafe { pointer(destination).write_bytes(byte, length as usize) }
+}

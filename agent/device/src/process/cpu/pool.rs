@@ -1,0 +1,130 @@
+//! Spreads a launch's blocks over threads that live as long as the process.
+//!
+//! Each thread starts on its own share of the grid, which is likely in its cache from the launch
+//! before, and then helps with the others. No one waits for a thread that has claimed nothing, so
+//! a launch is never held up by a core that is busy elsewhere.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use super::native::Grid;
+use crate::waiting::{Bell, Spinner};
+
+/// Block-shared arrays live on the stack.
+pub const STACK_BYTES: usize = 8 << 20;
+
+/// A share is claimed in this many parts: enough to even out, too few to cost anything.
+const CLAIMS_PER_SHARE: u64 = 8;
+
+/// Kept on cache lines of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Apart<T>(T);
+
+struct Job {
+    grid: Grid,
+    /// The next unclaimed block of each thread's share, and its end.
+    shares: Vec<Apart<(AtomicU64, u64)>>,
+    claim_blocks: u64,
+    unfinished: Apart<AtomicU64>,
+}
+
+impl Job {
+    fn new(grid: &Grid, threads: u64) -> Self {
+        let blocks = grid.blocks();
+        let bound = |thread| (u128::from(blocks) * u128::from(thread) / u128::from(threads)) as u64;
+        Self {
+            grid: grid.clone(),
+            shares: (0..threads).map(|t| Apart((AtomicU64::new(bound(t)), bound(t + 1)))).collect(),
+            claim_blocks: blocks.div_ceil(threads * CLAIMS_PER_SHARE),
+            unfinished: Apart(AtomicU64::new(blocks)),
+        }
+    }
+
+    /// Runs blocks until none is unclaimed, and says whether the job's last one was among them.
+    fn work(&self, thread: usize) -> bool {
+        let mut finished = 0;
+        let (others, own_and_later) = self.shares.split_at(thread % self.shares.len());
+        for Apart((next, end)) in own_and_later.iter().chain(others) {
+            while next.load(Relaxed) < *end {
+                let first = next.fetch_add(self.claim_blocks, Relaxed).min(*end);
+                let blocks = first..(first + self.claim_blocks).min(*end);
+                finished += blocks.end - blocks.start;
+                self.grid.run(blocks);
+            }
+        }
+        finished > 0 && self.unfinished.0.fetch_sub(finished, AcqRel) == finished
+    }
+}
+
+struct Board {
+    job: Mutex<Option<Arc<Job>>>,
+    generation: Apart<AtomicU64>,
+    /// One for each thread. The first belongs to the thread that posts jobs.
+    bells: Vec<Apart<AtomicU32>>,
+}
+
+impl Board {
+    fn bell(&self, thread: usize) -> Bell<'_> {
+        Bell(&self.bells[thread].0)
+    }
+
+    fn help(&self, thread: usize) -> ! {
+        let (mut seen, mut spinner) = (0, Spinner::default());
+        loop {
+            let is_new = || self.generation.0.load(Acquire) != seen;
+            spinner.wait_or_sleep(self.bell(thread), false, is_new);
+            seen = self.generation.0.load(Acquire);
+            let job = self.job.lock().expect("a panic ends the process").clone();
+            if job.is_some_and(|job| job.work(thread)) {
+                self.bell(0).ring();
+            }
+        }
+    }
+}
+
+pub struct Pool {
+    board: Arc<Board>,
+    /// Helpers start with the first launch that has work for them.
+    started: usize,
+    spinner: Spinner,
+}
+
+impl Pool {
+    /// A pool of `threads`, of which the caller is one.
+    pub fn new(threads: usize) -> Self {
+        let bells = (0..threads).map(|_| Apart::default()).collect();
+        let board = Board { job: Mutex::new(None), generation: Apart::default(), bells };
+        Self { board: Arc::new(board), started: 1, spinner: Spinner::default() }
+    }
+
+    /// Runs every block of a grid.
+    #[inline]
+    pub fn run(&mut self, grid: &Grid) {
+        match grid.blocks().min(self.board.bells.len() as u64) {
+            1 => grid.run(0..grid.blocks()),
+            threads => self.share(grid, threads as usize),
+        }
+    }
+
+    fn share(&mut self, grid: &Grid, threads: usize) {
+        for thread in self.started..threads {
+            let board = Arc::clone(&self.board);
+            // If a helper cannot start, the others take its share.
+            let _ = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn(move || board.help(thread));
+        }
+        self.started = self.started.max(threads);
+
+        let job = Arc::new(Job::new(grid, threads as u64));
+        *self.board.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
+        self.board.generation.0.fetch_add(1, Release);
+        (1..threads).for_each(|thread| self.board.bell(thread).ring());
+        if !job.work(0) {
+            let is_done = || job.unfinished.0.load(Acquire) == 0;
+            self.spinner.wait_or_sleep(self.board.bell(0), false, is_done);
+        }
+    }
+}

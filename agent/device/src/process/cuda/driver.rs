@@ -1,0 +1,305 @@
+//! NVIDIA's driver, found and typed by cudarc, behind safe calls.
+//!
+//! The functions are bound here as returning `u32`: cudarc's result is a closed enum, and a newer
+//! driver's code would be undefined behaviour in it. A missing function is an error, not a panic.
+//! The driver checks the handles and device addresses that it gets, so safety rests on the host
+//! pointers alone. Those are to live locals unless a comment says otherwise.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::ptr::null_mut;
+
+use anyhow::{Context, anyhow};
+use cudarc::driver::sys::{
+    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
+    CUfunction_attribute, CUjit_option, CUmodule, CUstream,
+};
+use offhost_core::Dispatch;
+
+use crate::process::backend::{Failure, Outcome};
+
+const NOT_READY: u32 = 600;
+/// Codes after which the context is unusable: a kernel's faults, and failing hardware.
+const STICKY: [u32; 14] = [214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721];
+
+macro_rules! functions {
+    ($($name:ident($($parameter:ty),*);)*) => {
+        #[allow(non_snake_case, reason = "these are the driver's names")]
+        pub struct Driver {
+            $($name: unsafe extern "C" fn($($parameter),*) -> u32,)*
+        }
+
+        impl Driver {
+            fn bind(library: &'static libloading::Library) -> anyhow::Result<Self> {
+                Ok(Self {
+                    // SAFETY: the type is that of cuda.h, and the library is never unloaded.
+                    $($name: *unsafe { library.get(stringify!($name)) }
+                        .context(concat!("the driver is too old to have ", stringify!($name)))?,)*
+                })
+            }
+        }
+    };
+}
+
+functions! {
+    cuInit(c_uint);
+    cuGetErrorName(u32, *mut *const c_char);
+    cuGetErrorString(u32, *mut *const c_char);
+    cuDeviceGetCount(*mut c_int);
+    cuDeviceGet(*mut CUdevice, c_int);
+    cuDeviceGetName(*mut c_char, c_int, CUdevice);
+    cuDeviceGetAttribute(*mut c_int, CUdevice_attribute, CUdevice);
+    cuDeviceTotalMem_v2(*mut usize, CUdevice);
+    cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice);
+    cuCtxSetCurrent(CUcontext);
+    cuCtxSynchronize();
+    cuMemAlloc_v2(*mut CUdeviceptr, usize);
+    cuMemFree_v2(CUdeviceptr);
+    cuMemHostRegister_v2(u64, usize, c_uint);
+    cuMemcpyHtoDAsync_v2(CUdeviceptr, u64, usize, CUstream);
+    cuMemcpyDtoHAsync_v2(u64, CUdeviceptr, usize, CUstream);
+    cuMemcpyDtoDAsync_v2(CUdeviceptr, CUdeviceptr, usize, CUstream);
+    cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream);
+    cuModuleLoadDataEx(*mut CUmodule, *const c_void, c_uint, *mut CUjit_option, *mut *mut c_void);
+    cuModuleUnload(CUmodule);
+    cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char);
+    cuModuleGetGlobal_v2(*mut CUdeviceptr, *mut usize, CUmodule, *const c_char);
+    cuFuncGetAttribute(*mut c_int, CUfunction_attribute, CUfunction);
+    cuFuncSetAttribute(CUfunction, CUfunction_attribute, c_int);
+    cuLaunchKernel(
+        CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
+        *mut *const u8, *mut *mut c_void
+    );
+    cuStreamCreate(*mut CUstream, c_uint);
+    cuStreamSynchronize(CUstream);
+    cuStreamWaitEvent(CUstream, CUevent, c_uint);
+    cuEventCreate(*mut CUevent, c_uint);
+    cuEventRecord(CUevent, CUstream);
+    cuEventQuery(CUevent);
+    cuEventSynchronize(CUevent);
+    cuEventElapsedTime(*mut f32, CUevent, CUevent);
+}
+
+/// Calls the driver and checks its code. With `=> initial`, the first parameter is a result.
+macro_rules! call {
+    ($driver:ident.$name:ident($($argument:expr),*)) => {
+        // SAFETY: see the module's comment.
+        $driver.check(stringify!($name), unsafe { ($driver.$name)($($argument),*) })
+    };
+    ($driver:ident.$name:ident($($argument:expr),*) => $initial:expr) => {{
+        let mut result = $initial;
+        call!($driver.$name(&raw mut result $(, $argument)*)).map(|()| result)
+    }};
+}
+
+/// The address of the channel's staging, which is mapped for good.
+#[derive(Clone, Copy)]
+pub struct Staged(pub u64);
+
+impl Driver {
+    pub fn start() -> Outcome<Self> {
+        // SAFETY: this runs the driver's constructors, which this process exists for.
+        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
+        let driver = Self::bind(library.context("no NVIDIA driver: libcuda.so.1 was not found")?)?;
+        call!(driver.cuInit(0))?;
+        Ok(driver)
+    }
+
+    pub fn device_count(&self) -> Outcome<c_int> {
+        call!(self.cuDeviceGetCount() => 0)
+    }
+
+    pub fn device(&self, ordinal: u16) -> Outcome<CUdevice> {
+        call!(self.cuDeviceGet(ordinal.into()) => 0)
+    }
+
+    pub fn name(&self, device: CUdevice) -> Outcome<String> {
+        let mut name = [0_u8; 256];
+        call!(self.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        Ok(text(&name))
+    }
+
+    pub fn attribute(&self, device: CUdevice, attribute: CUdevice_attribute) -> Outcome<u32> {
+        Ok(call!(self.cuDeviceGetAttribute(attribute, device) => 0)? as u32)
+    }
+
+    pub fn total_memory(&self, device: CUdevice) -> Outcome<u64> {
+        Ok(call!(self.cuDeviceTotalMem_v2(device) => 0)? as u64)
+    }
+
+    pub fn enter_context(&self, device: CUdevice) -> Outcome<()> {
+        let context = call!(self.cuDevicePrimaryCtxRetain(device) => null_mut())?;
+        call!(self.cuCtxSetCurrent(context))
+    }
+
+    pub fn wait_for_all(&self) -> Outcome<()> {
+        call!(self.cuCtxSynchronize())
+    }
+
+    pub fn allocate(&self, length: usize) -> Outcome<CUdeviceptr> {
+        call!(self.cuMemAlloc_v2(length) => 0)
+    }
+
+    pub fn free(&self, address: CUdeviceptr) -> Outcome<()> {
+        call!(self.cuMemFree_v2(address))
+    }
+
+    pub fn pin(&self, start: Staged, length: usize) -> Outcome<()> {
+        call!(self.cuMemHostRegister_v2(start.0, length, 0))
+    }
+
+    pub fn upload(
+        &self,
+        to: CUdeviceptr,
+        from: Staged,
+        length: usize,
+        on: CUstream,
+    ) -> Outcome<()> {
+        call!(self.cuMemcpyHtoDAsync_v2(to, from.0, length, on))
+    }
+
+    pub fn download(
+        &self,
+        to: Staged,
+        from: CUdeviceptr,
+        length: usize,
+        on: CUstream,
+    ) -> Outcome<()> {
+        call!(self.cuMemcpyDtoHAsync_v2(to.0, from, length, on))
+    }
+
+    pub fn copy(
+        &self,
+        to: CUdeviceptr,
+        from: CUdeviceptr,
+        length: usize,
+        on: CUstream,
+    ) -> Outcome<()> {
+        call!(self.cuMemcpyDtoDAsync_v2(to, from, length, on))
+    }
+
+    pub fn fill(&self, to: CUdeviceptr, byte: u8, length: usize, on: CUstream) -> Outcome<()> {
+        call!(self.cuMemsetD8Async(to, byte, length, on))
+    }
+
+    /// The driver takes no length. The agent has checked that a cubin's tables stay within it, and
+    /// the zero word added here ends PTX.
+    pub fn load(&self, image: &[u8]) -> Outcome<CUmodule> {
+        let mut aligned = vec![0_u64; image.len() / 8 + 2];
+        bytemuck::cast_slice_mut(&mut aligned)[..image.len()].copy_from_slice(image);
+        let mut log = [0_u8; 4096];
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len() - 1)];
+        let (image, options, values) =
+            (aligned.as_ptr().cast(), options.as_mut_ptr(), values.as_mut_ptr());
+        match call!(self.cuModuleLoadDataEx(image, 2, options, values) => null_mut()) {
+            Err(Failure::Refused(cause)) if log[0] != 0 => {
+                Err(anyhow!("{cause}: {}", text(&log)).into())
+            }
+            loaded => loaded,
+        }
+    }
+
+    pub fn unload(&self, module: CUmodule) -> Outcome<()> {
+        call!(self.cuModuleUnload(module))
+    }
+
+    pub fn function(&self, module: CUmodule, name: &str) -> Outcome<CUfunction> {
+        let name = CString::new(name)?;
+        call!(self.cuModuleGetFunction(module, name.as_ptr()) => null_mut())
+    }
+
+    pub fn global(&self, module: CUmodule, name: &str) -> Outcome<CUdeviceptr> {
+        let name = CString::new(name)?;
+        call!(self.cuModuleGetGlobal_v2(null_mut(), module, name.as_ptr()) => 0)
+    }
+
+    pub fn property(&self, function: CUfunction, property: CUfunction_attribute) -> Outcome<u32> {
+        Ok(call!(self.cuFuncGetAttribute(property, function) => 0)? as u32)
+    }
+
+    pub fn allow_dynamic_shared(&self, function: CUfunction, bytes: u32) -> Outcome<()> {
+        let property = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        call!(self.cuFuncSetAttribute(function, property, bytes as c_int))
+    }
+
+    /// The driver reads each parameter at its offset, which the agent took from this very image.
+    pub fn launch(
+        &self,
+        function: CUfunction,
+        offsets: &[u32],
+        dispatch: Dispatch<'_>,
+        on: CUstream,
+    ) -> Outcome<()> {
+        let Dispatch { grid: [x, y, z], block: [i, j, k], shared_bytes, arguments, .. } = dispatch;
+        let mut places: Vec<_> =
+            offsets.iter().map(|&at| arguments[at as usize..].as_ptr()).collect();
+        let places = if places.is_empty() { null_mut() } else { places.as_mut_ptr() };
+        call!(self.cuLaunchKernel(function, x, y, z, i, j, k, shared_bytes, on, places, null_mut()))
+    }
+
+    pub fn create_stream(&self) -> Outcome<CUstream> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
+        call!(self.cuStreamCreate(flags) => null_mut())
+    }
+
+    pub fn wait_for_stream(&self, stream: CUstream) -> Outcome<()> {
+        call!(self.cuStreamSynchronize(stream))
+    }
+
+    pub fn hold_back(&self, stream: CUstream, until: CUevent) -> Outcome<()> {
+        call!(self.cuStreamWaitEvent(stream, until, 0))
+    }
+
+    pub fn create_event(&self) -> Outcome<CUevent> {
+        call!(self.cuEventCreate(0) => null_mut())
+    }
+
+    pub fn record(&self, event: CUevent, on: CUstream) -> Outcome<()> {
+        call!(self.cuEventRecord(event, on))
+    }
+
+    pub fn has_reached(&self, event: CUevent) -> Outcome<bool> {
+        // SAFETY: see the module's comment.
+        match unsafe { (self.cuEventQuery)(event) } {
+            NOT_READY => Ok(false),
+            code => self.check("cuEventQuery", code).map(|()| true),
+        }
+    }
+
+    pub fn wait_for_event(&self, event: CUevent) -> Outcome<()> {
+        call!(self.cuEventSynchronize(event))
+    }
+
+    /// It is 0 if `end` came first.
+    pub fn nanoseconds_between(&self, start: CUevent, end: CUevent) -> Outcome<u64> {
+        let milliseconds = call!(self.cuEventElapsedTime(start, end) => 0.0)?;
+        Ok((f64::from(milliseconds) * 1e6) as u64)
+    }
+
+    #[inline]
+    fn check(&self, function: &str, code: u32) -> Outcome<()> {
+        if code == 0 { Ok(()) } else { Err(self.failure(function, code)) }
+    }
+
+    #[cold]
+    fn failure(&self, function: &str, code: u32) -> Failure {
+        let [name, meaning] = [self.cuGetErrorName, self.cuGetErrorString].map(|describe| {
+            let mut words = std::ptr::null();
+            // SAFETY: on success the driver points `words` at one of its static strings.
+            let words =
+                unsafe { (describe(code, &raw mut words) == 0).then(|| CStr::from_ptr(words)) };
+            words.map_or_else(|| format!("error {code}"), |words| words.to_string_lossy().into())
+        });
+        let cause = anyhow!("{meaning} ({name} from {function})");
+        if STICKY.contains(&code) { Failure::Fatal(cause) } else { Failure::Refused(cause) }
+    }
+}
+
+fn text(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().trim().to_owned()
+}

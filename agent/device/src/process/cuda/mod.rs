@@ -1,0 +1,237 @@
+//! The CUDA back end. A queue is a stream, and copies go through the channel's pinned staging.
+
+mod driver;
+mod stopwatch;
+
+use std::collections::hash_map::Entry;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::ops::Range;
+
+use anyhow::anyhow;
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::CUfunction_attribute::*;
+use cudarc::driver::sys::{CUevent, CUfunction, CUmodule, CUstream};
+use driver::{Driver, Staged};
+use foldhash::HashMap;
+use offhost_abi::DeviceAddress;
+use offhost_core::{Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
+use offhost_image::Format;
+use stopwatch::Stopwatch;
+
+use super::backend::{Backend, Failure, Outcome};
+use crate::channel::{Channel, STAGING_BYTES};
+use crate::protocol::Open;
+use crate::{Description, DeviceId, Family};
+
+pub fn list() -> Outcome<Vec<Description>> {
+    let driver = Driver::start()?;
+    let ids = (0..driver.device_count()? as u16)
+        .map(|ordinal| DeviceId { family: Family::Cuda, ordinal });
+    ids.map(|id| describe(&driver, id)).collect()
+}
+
+fn describe(driver: &Driver, id: DeviceId) -> Outcome<Description> {
+    let device = driver.device(id.ordinal)?;
+    let attribute = |attribute| driver.attribute(device, attribute);
+    let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let mut warnings = Vec::new();
+    if attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED).is_ok_and(|enabled| enabled != 0) {
+        warnings.push("under MPS, one run's fault ends every run on this GPU".to_owned());
+    }
+    Ok(Description {
+        id,
+        name: driver.name(device)?,
+        architecture: format!("sm_{major}{minor}"),
+        memory_bytes: driver.total_memory(device)?,
+        compute_units: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        max_block_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        max_shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+            .max(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+        warnings,
+    })
+}
+
+struct Kernel {
+    function: CUfunction,
+    offsets: Vec<u32>,
+    /// The dynamic shared memory that the driver allows it so far.
+    shared_bytes: u32,
+}
+
+pub struct Cuda {
+    driver: Driver,
+    channel: &'static Channel,
+    staging: Range<u64>,
+    max_shared_bytes: u32,
+    modules: HashMap<ProgramId, CUmodule>,
+    kernels: HashMap<KernelId, Kernel>,
+    streams: HashMap<QueueId, CUstream>,
+    events: HashMap<EventId, CUevent>,
+    stopwatch: Option<Stopwatch>,
+}
+
+impl Cuda {
+    pub fn start(id: DeviceId, channel: &'static Channel) -> Outcome<(Description, Self)> {
+        let driver = Driver::start()?;
+        let count = driver.device_count()?;
+        if i32::from(id.ordinal) >= count {
+            return Err(anyhow!("the driver has {count} devices, numbered from 0").into());
+        }
+        let mut description = describe(&driver, id)?;
+        driver.enter_context(driver.device(id.ordinal)?)?;
+        let staging = channel.staging_address();
+        match driver.pin(Staged(staging), STAGING_BYTES) {
+            Err(Failure::Refused(cause)) => {
+                description
+                    .warnings
+                    .push(format!("copies are slow, as no memory can be pinned: {cause}"));
+            }
+            pinned => pinned?,
+        }
+        let device = Self {
+            driver,
+            channel,
+            staging: staging..staging + STAGING_BYTES as u64,
+            max_shared_bytes: description.max_shared_bytes,
+            modules: HashMap::default(),
+            kernels: HashMap::default(),
+            streams: HashMap::default(),
+            events: HashMap::default(),
+            stopwatch: None,
+        };
+        Ok((description, device))
+    }
+
+    fn stream(&mut self, queue: QueueId) -> Outcome<CUstream> {
+        Ok(match self.streams.entry(queue) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(self.driver.create_stream()?),
+        })
+    }
+
+    fn event(&mut self, event: EventId) -> Outcome<CUevent> {
+        Ok(match self.events.entry(event) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(self.driver.create_event()?),
+        })
+    }
+
+    fn launch(&mut self, dispatch: Dispatch<'_>, stream: CUstream) -> Outcome<()> {
+        let Self { driver, kernels, stopwatch, .. } = self;
+        let kernel = kernels.get_mut(&dispatch.kernel).expect("the agent asked for it first");
+        if dispatch.shared_bytes > kernel.shared_bytes {
+            driver.allow_dynamic_shared(kernel.function, dispatch.shared_bytes)?;
+            kernel.shared_bytes = dispatch.shared_bytes;
+        }
+        let launch = || driver.launch(kernel.function, &kernel.offsets, dispatch, stream);
+        match stopwatch {
+            Some(stopwatch) => stopwatch.time(driver, dispatch.kernel, stream, launch),
+            None => launch(),
+        }
+    }
+
+    /// Addresses are unified, so no device memory has an address that staging has.
+    fn copy(&self, to: u64, from: u64, length: usize, stream: CUstream) -> Outcome<()> {
+        if self.staging.contains(&from) {
+            self.driver.upload(to, Staged(from), length, stream)
+        } else if self.staging.contains(&to) {
+            self.driver.download(Staged(to), from, length, stream)
+        } else {
+            self.driver.copy(to, from, length, stream)
+        }
+    }
+}
+
+impl Backend for Cuda {
+    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
+        self.stopwatch = settings.time_kernels.then(|| Stopwatch::new(self.channel));
+        Ok(None)
+    }
+
+    fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress> {
+        self.driver.allocate(length as usize)
+    }
+
+    fn release(&mut self, segment: DeviceAddress) -> Outcome<()> {
+        self.driver.free(segment)
+    }
+
+    fn load(&mut self, program: ProgramId, _format: Format, mut image: File) -> Outcome<()> {
+        let mut bytes = Vec::new();
+        image.rewind()?;
+        image.read_to_end(&mut bytes)?;
+        self.modules.insert(program, self.driver.load(&bytes)?);
+        Ok(())
+    }
+
+    fn unload(&mut self, program: ProgramId) -> Outcome<()> {
+        self.driver.unload(self.modules[&program])?;
+        self.modules.remove(&program);
+        Ok(())
+    }
+
+    fn kernel(
+        &mut self,
+        program: ProgramId,
+        kernel: KernelId,
+        name: &str,
+        offsets: Option<Vec<u32>>,
+    ) -> Outcome<KernelLimits> {
+        let function = self.driver.function(self.modules[&program], name)?;
+        let property = |property| self.driver.property(function, property);
+        let static_bytes = property(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        let limits = KernelLimits {
+            block_threads: property(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            shared_bytes: self.max_shared_bytes.saturating_sub(static_bytes),
+        };
+        let shared_bytes = property(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
+        let offsets = offsets.expect("PTX and cubins list every kernel's parameters");
+        self.kernels.insert(kernel, Kernel { function, offsets, shared_bytes });
+        Ok(limits)
+    }
+
+    fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress> {
+        self.driver.global(self.modules[&program], name)
+    }
+
+    fn post(&mut self, queue: QueueId, work: Work<'_>) -> Outcome<()> {
+        let stream = self.stream(queue)?;
+        match work {
+            Work::Launch(dispatch) => self.launch(dispatch, stream),
+            Work::Copy { destination, source, length } => {
+                self.copy(destination, source, length as usize, stream)
+            }
+            Work::Fill { destination, byte, length } => {
+                self.driver.fill(destination, byte, length as usize, stream)
+            }
+            Work::Record(event) => {
+                let event = self.event(event)?;
+                self.driver.record(event, stream)
+            }
+            Work::Await(event) => self.driver.hold_back(stream, self.events[&event]),
+        }
+    }
+
+    fn wait(&mut self, until: Until) -> Outcome<()> {
+        match until {
+            Until::Queue(queue) => self.driver.wait_for_stream(self.streams[&queue]),
+            Until::Event(event) => self.driver.wait_for_event(self.events[&event]),
+            Until::Idle => self.driver.wait_for_all(),
+        }?;
+        self.stopwatch.as_mut().map_or(Ok(()), |stopwatch| stopwatch.collect(&self.driver))
+    }
+
+    fn reached(&mut self, event: EventId) -> Outcome<bool> {
+        let reached = self.driver.has_reached(self.events[&event])?;
+        if reached {
+            self.wait(Until::Event(event))?;
+        }
+        Ok(reached)
+    }
+
+    fn elapsed(&mut self, start: EventId, end: EventId) -> Outcome<u64> {
+        self.driver.nanoseconds_between(self.events[&start], self.events[&end])
+    }
+}

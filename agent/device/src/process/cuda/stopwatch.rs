@@ -1,0 +1,59 @@
+//! Times kernels with a pair of events around each launch.
+
+use std::collections::VecDeque;
+
+use cudarc::driver::sys::{CUevent, CUstream};
+use offhost_core::KernelId;
+
+use super::driver::Driver;
+use crate::channel::Channel;
+use crate::process::backend::Outcome;
+
+/// About as many launches as the driver queues before it blocks anyway.
+const MAX_RUNNING: usize = 1024;
+
+pub struct Stopwatch {
+    channel: &'static Channel,
+    running: VecDeque<(KernelId, [CUevent; 2])>,
+    spare: Vec<[CUevent; 2]>,
+}
+
+impl Stopwatch {
+    pub fn new(channel: &'static Channel) -> Self {
+        Self { channel, running: VecDeque::new(), spare: Vec::new() }
+    }
+
+    pub fn time(
+        &mut self,
+        driver: &Driver,
+        kernel: KernelId,
+        stream: CUstream,
+        launch: impl FnOnce() -> Outcome<()>,
+    ) -> Outcome<()> {
+        if self.running.len() == MAX_RUNNING {
+            driver.wait_for_event(self.running[0].1[1])?;
+            self.collect(driver)?;
+        }
+        let [start, end] = match self.spare.pop() {
+            Some(events) => events,
+            None => [driver.create_event()?, driver.create_event()?],
+        };
+        driver.record(start, stream)?;
+        launch()?;
+        driver.record(end, stream)?;
+        self.running.push_back((kernel, [start, end]));
+        Ok(())
+    }
+
+    /// Books the times of the oldest launches, up to the first that has not finished.
+    pub fn collect(&mut self, driver: &Driver) -> Outcome<()> {
+        while let Some(&(kernel, [start, end])) = self.running.front()
+            && driver.has_reached(end)?
+        {
+            self.channel.add_kernel_time(kernel, driver.nanoseconds_between(start, end)?);
+            self.running.pop_front();
+            self.spare.push([start, end]);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! The files that a device process may open, enforced by Landlock.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus, Scope, path_beneath_rules,
+};
+
+use crate::Family;
+
+/// The newest rules that offhost knows. An older kernel enforces those that it has, and seccomp
+/// closes what the first version leaves open.
+const RULES: ABI = ABI::V6;
+
+/// What the dynamic loader needs.
+const LIBRARIES: [&str; 6] =
+    ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache"];
+
+/// What libc and libomp count cores by.
+const TOPOLOGY: [&str; 1] = ["/sys/devices/system/cpu"];
+
+/// What NVIDIA's driver reads as it starts.
+const NVIDIA_FACTS: [&str; 15] = [
+    "/proc/self",
+    "/proc/cpuinfo",
+    "/proc/devices",
+    "/proc/driver/nvidia",
+    "/proc/driver/nvidia-uvm",
+    "/proc/meminfo",
+    "/proc/modules",
+    "/proc/sys/vm",
+    "/sys/bus/pci",
+    "/sys/devices",
+    "/sys/module",
+    "/dev/urandom",
+    "/usr/share/nvidia",
+    // Where container runtimes put the driver.
+    "/usr/local/nvidia",
+    "/usr/local/cuda/compat",
+];
+
+pub fn confine(family: Family) -> anyhow::Result<()> {
+    let mut readable: Vec<PathBuf> = LIBRARIES.iter().chain(&TOPOLOGY).map(Into::into).collect();
+    let mut writable = Vec::new();
+    if family == Family::Cuda {
+        readable.extend(NVIDIA_FACTS.map(Into::into));
+        // Of the operator's library folders only the driver is granted, whatever else they hold.
+        for folder in
+            std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default())
+        {
+            readable.extend(entries_named(&folder, &["libcuda", "libnvidia-"]));
+        }
+        writable.extend(entries_named(Path::new("/dev"), &["nvidia", "dxg"]));
+        // The driver names its threads there, and fails if it cannot.
+        writable.push("/proc/self/task".into());
+        // A rule holds on to an inode, but /proc makes new ones for an entry that is not in use.
+        std::mem::forget(PathFd::new("/proc/self/task"));
+    }
+
+    let read = AccessFs::ReadFile | AccessFs::ReadDir;
+    let write = read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
+    let status = Ruleset::default()
+        .handle_access(AccessFs::from_all(RULES))?
+        .handle_access(AccessNet::from_all(RULES))?
+        .scope(Scope::from_all(RULES))?
+        .create()?
+        .add_rules(path_beneath_rules(readable, read))?
+        .add_rules(path_beneath_rules(writable, write))?
+        .restrict_self()?;
+    ensure!(
+        status.ruleset != RulesetStatus::NotEnforced,
+        "this kernel does not offer it (Linux 5.13 and later do, with `landlock` in `lsm=`)"
+    );
+    Ok(())
+}
+
+fn entries_named(folder: &Path, prefixes: &[&str]) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let wanted = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    entries.filter(|e| e.file_name().to_str().is_some_and(wanted)).map(|e| e.path()).collect()
+}

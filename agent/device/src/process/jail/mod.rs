@@ -1,0 +1,48 @@
+//! The jail. It goes up while the process has one thread, before any driver or image is loaded.
+
+mod files;
+mod system_calls;
+
+use std::io;
+
+use anyhow::{Context, bail};
+use rustix::process::Resource;
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use crate::{Family, JailPolicy, WEAK_JAIL_FLAG, children};
+
+/// Each program keeps a file open, and a GPU driver some dozens.
+const MAX_FILES: u64 = 2048;
+
+/// Closes all but the standard streams, whatever the agent itself inherited.
+#[allow(unsafe_code)]
+pub fn close_inherited_files() -> io::Result<()> {
+    let open: Vec<_> = std::fs::read_dir("/proc/self/fd")?.collect::<io::Result<_>>()?;
+    let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.parse::<i32>().ok();
+    let numbers: Vec<_> = open.into_iter().filter_map(number).collect();
+    for file in numbers.into_iter().filter(|&file| file > 2) {
+        // SAFETY: nothing in this new process owns a file yet. The listing's own is closed already,
+        // which is harmless with one thread.
+        unsafe { libc::close(file) };
+    }
+    Ok(())
+}
+
+/// Confines this process, and gives a warning for each gap that the policy accepts.
+pub fn enter(family: Family, policy: JailPolicy) -> anyhow::Result<Vec<String>> {
+    children::limit(Resource::Nofile, MAX_FILES)?;
+    rustix::thread::set_no_new_privs(true).context("cannot give up new privileges")?;
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    rustix::thread::set_capabilities(None, sets).context("cannot give up capabilities")?;
+
+    let walls = [("Landlock", files::confine(family)), ("seccomp", system_calls::confine(family))];
+    let gaps = walls.into_iter().filter_map(|(name, outcome)| {
+        outcome.err().map(|cause| format!("the jail lacks {name}: {cause:#}"))
+    });
+    let gaps: Vec<_> = gaps.collect();
+    if policy == JailPolicy::Required && !gaps.is_empty() {
+        bail!("{}; {WEAK_JAIL_FLAG} runs kernels all the same", gaps.join("; "));
+    }
+    Ok(gaps)
+}

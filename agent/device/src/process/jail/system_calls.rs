@@ -1,0 +1,98 @@
+//! The system calls that a device process may make, enforced by seccomp.
+//!
+//! Any other fails with `ENOSYS`, which libraries take as an old kernel and work around.
+
+use std::collections::BTreeMap;
+
+use libc::*;
+use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
+    TargetArch,
+};
+
+use crate::Family;
+
+/// These reach nothing but the process's own memory, threads and open files.
+#[rustfmt::skip]
+const COMMON: &[c_long] = &[
+    // Memory.
+    SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise,
+    // Threads and signals.
+    SYS_futex, SYS_sched_yield, SYS_sched_getaffinity, SYS_getcpu, SYS_rseq, SYS_set_robust_list,
+    SYS_exit, SYS_exit_group, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
+    SYS_sigaltstack, SYS_restart_syscall,
+    // Time, and facts of the process and the machine.
+    SYS_clock_gettime, SYS_clock_getres, SYS_gettimeofday, SYS_time, SYS_nanosleep,
+    SYS_clock_nanosleep, SYS_times, SYS_getrusage, SYS_getrandom, SYS_getpid, SYS_gettid,
+    SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_uname, SYS_sysinfo,
+    // Open files, and the agent's socket.
+    SYS_read, SYS_pread64, SYS_write, SYS_writev, SYS_lseek, SYS_close, SYS_dup2, SYS_fstat,
+    SYS_getdents64, SYS_recvmsg,
+    // The loader's searches. They tell that a path exists, but not what it holds.
+    SYS_newfstatat, SYS_statx, SYS_stat, SYS_access,
+];
+
+#[rustfmt::skip]
+const GPU_DRIVER: &[c_long] = &[
+    // Its threads wait for the GPU and for each other.
+    SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_pipe2, SYS_pipe, SYS_eventfd2,
+    SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_sched_get_priority_max,
+    SYS_sched_get_priority_min, SYS_sched_getparam, SYS_sched_getscheduler,
+    // It places and pins host memory.
+    SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind, SYS_mlock, SYS_munlock, SYS_mincore,
+    SYS_memfd_create, SYS_ftruncate,
+    // It listens on a local socket. It can neither connect nor accept.
+    SYS_bind, SYS_listen, SYS_setsockopt, SYS_getsockopt, SYS_shutdown,
+    SYS_readlink, SYS_readlinkat, SYS_lstat, SYS_statfs, SYS_fstatfs, SYS_getcwd, SYS_dup,
+];
+
+/// These make a socket signal another process.
+const FIOSETOWN: c_int = 0x8901;
+const SIOCSPGRP: c_int = 0x8902;
+
+/// A call that is allowed if each listed argument compares so with its value.
+type Conditional = (c_long, Vec<(u8, SeccompCmpOp, c_int)>);
+
+fn conditional(family: Family) -> Vec<Conditional> {
+    let bits = |mask: c_int| MaskedEq(mask as u64);
+    let mut calls = vec![
+        // Threads, but no processes. `clone3` hides its flags, so libc has to fall back on this.
+        (SYS_clone, vec![(0, bits(CLONE_THREAD), CLONE_THREAD)]),
+        // `abort` signals its own process.
+        (SYS_tgkill, vec![(0, Eq, std::process::id() as c_int)]),
+        (SYS_prlimit64, vec![(0, Eq, 0)]),
+        (SYS_prctl, vec![(0, Eq, PR_SET_NAME)]),
+        // Landlock judges opens, but before its third version it missed a read that truncates.
+        (SYS_openat, vec![(2, bits(O_TRUNC), 0)]),
+        (SYS_openat, vec![(2, bits(O_ACCMODE), O_WRONLY)]),
+    ];
+    let mut file_controls = vec![F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC];
+    if family == Family::Cuda {
+        file_controls.extend([F_SETFL, F_ADD_SEALS, F_GET_SEALS]);
+        calls.extend([
+            (SYS_ioctl, vec![(1, Ne, FIOSETOWN), (1, Ne, SIOCSPGRP)]),
+            (SYS_socket, vec![(0, Eq, AF_UNIX), (1, bits(0xF), SOCK_SEQPACKET)]),
+            (SYS_sched_setaffinity, vec![(0, Eq, 0)]),
+            (SYS_prctl, vec![(0, Eq, PR_GET_NAME)]),
+        ]);
+    }
+    calls.extend(file_controls.into_iter().map(|control| (SYS_fcntl, vec![(1, Eq, control)])));
+    calls
+}
+
+pub fn confine(family: Family) -> anyhow::Result<()> {
+    let driver = if family == Family::Cuda { GPU_DRIVER } else { &[] };
+    let mut rules: BTreeMap<_, Vec<_>> =
+        COMMON.iter().chain(driver).map(|&call| (call, Vec::new())).collect();
+    for (call, conditions) in conditional(family) {
+        let conditions = conditions.into_iter().map(|(argument, comparison, value)| {
+            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value as u64)
+        });
+        let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
+        rules.entry(call).or_default().push(rule);
+    }
+    let refusal = SeccompAction::Errno(ENOSYS as u32);
+    let filter = SeccompFilter::new(rules, refusal, SeccompAction::Allow, TargetArch::x86_64)?;
+    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+}

@@ -1,0 +1,147 @@
+//! The device process: it jails itself, starts one back end, and carries out the agent's commands.
+
+mod backend;
+mod cpu;
+mod crash;
+mod cuda;
+mod jail;
+
+use std::fs::File;
+
+use anyhow::anyhow;
+use backend::{Backend, Failure, Outcome};
+use serde::Serialize;
+
+use crate::channel::{self, Channel, Note, Side};
+use crate::protocol::{self, Command, Start, Started};
+use crate::waiting::Spinner;
+use crate::{Description, Family, children};
+
+/// The first argument with which the agent's binary must call [`serve`].
+pub const ROLE: &str = "device-process";
+
+/// Serves the agent whose process id is `parent`. Call it while the process has one thread.
+pub fn serve(parent: u32) -> ! {
+    let channel = children::bind_to_parent(parent).and_then(|()| {
+        jail::close_inherited_files()?;
+        Channel::map(protocol::receive_file()?)
+    });
+    let Ok(channel) = channel else { crash::exit() };
+    let channel = crash::report_to(channel);
+
+    let mut server =
+        Server { channel, position: 0, command: Vec::new(), spinner: Spinner::default() };
+    if let Err(Failure::Refused(cause) | Failure::Fatal(cause)) = server.start() {
+        channel.write_note(Note::LastWords, format!("{cause:#}").as_bytes());
+    }
+    crash::exit()
+}
+
+struct Server {
+    channel: &'static Channel,
+    position: u64,
+    command: Vec<u8>,
+    spinner: Spinner,
+}
+
+impl Server {
+    fn start(&mut self) -> Outcome<()> {
+        self.receive();
+        let (id, family, policy) = match decode(&self.command)? {
+            Start::List(family, policy) => (None, family, policy),
+            Start::Serve(id, policy) => (Some(id), id.family, policy),
+        };
+        // What the CPU says of itself is in files that the jail hides.
+        let cpu = (family == Family::Cpu).then(cpu::describe);
+        let gaps = jail::enter(family, policy)?;
+        let warn = |mut description: Description| {
+            description.warnings.extend_from_slice(&gaps);
+            description
+        };
+
+        let (description, backend): (_, Box<dyn Backend>) = match (id, cpu) {
+            (None, cpu) => {
+                let found = cpu.map_or_else(cuda::list, |cpu| Ok(vec![cpu]))?;
+                self.reply(Ok(found.into_iter().map(warn).collect::<Vec<_>>()))?;
+                self.complete();
+                return Ok(());
+            }
+            (Some(_), Some(cpu)) => (cpu, Box::new(cpu::Cpu::new(self.channel))),
+            (Some(id), None) => {
+                let (description, device) = cuda::Cuda::start(id, self.channel)?;
+                (description, Box::new(device))
+            }
+        };
+        let staging = self.channel.staging_address();
+        self.reply(Ok(Started { description: warn(description), staging }))?;
+        self.complete();
+        self.run(backend)
+    }
+
+    fn run(&mut self, mut backend: Box<dyn Backend>) -> Outcome<()> {
+        loop {
+            self.receive();
+            self.carry_out(&mut *backend)?;
+            self.complete();
+        }
+    }
+
+    /// The agent has moved on from a command without a reply, so its failure ends the process.
+    #[inline]
+    fn carry_out(&self, backend: &mut dyn Backend) -> Outcome<()> {
+        match decode(&self.command)? {
+            Command::Post(queue, work) => backend.post(queue, work),
+            Command::Wait(until) => backend.wait(until),
+            Command::Open(settings) => {
+                rustix::stdio::dup2_stdout(protocol::receive_file()?)?;
+                rustix::stdio::dup2_stderr(protocol::receive_file()?)?;
+                self.reply(backend.open(settings))
+            }
+            Command::Reserve(length) => self.reply(backend.reserve(length)),
+            Command::Release(segment) => self.reply(backend.release(segment)),
+            Command::Load(program, format) => {
+                self.reply(backend.load(program, format, File::from(protocol::receive_file()?)))
+            }
+            Command::Unload(program) => self.reply(backend.unload(program)),
+            Command::Kernel { program, kernel, name, offsets } => {
+                self.reply(backend.kernel(program, kernel, name, offsets))
+            }
+            Command::Global(program, name) => self.reply(backend.global(program, name)),
+            Command::Reached(event) => self.reply(backend.reached(event)),
+            Command::Elapsed(start, end) => self.reply(backend.elapsed(start, end)),
+        }
+    }
+
+    #[inline]
+    fn receive(&mut self) {
+        let Self { channel, position, .. } = *self;
+        if !channel.has_command(position) {
+            let (bell, shares_core) =
+                (channel.bell(Side::Device), channel.shares_core(Side::Device));
+            self.spinner.wait_or_sleep(bell, shares_core, || channel.has_command(position));
+        }
+        channel.read_command(position, &mut self.command);
+    }
+
+    #[inline]
+    fn complete(&mut self) {
+        self.position += channel::slots_for(self.command.len());
+        self.channel.complete(self.position);
+    }
+
+    fn reply(&self, outcome: Outcome<impl Serialize>) -> Outcome<()> {
+        let reply = match outcome {
+            Ok(value) => Ok(value),
+            Err(Failure::Refused(cause)) => Err(format!("{:.8000}", format!("{cause:#}"))),
+            Err(fatal) => return Err(fatal),
+        };
+        self.channel.write_note(Note::Reply, &postcard::to_stdvec(&reply)?);
+        Ok(())
+    }
+}
+
+#[inline]
+fn decode<'a, T: serde::Deserialize<'a>>(command: &'a [u8]) -> Outcome<T> {
+    postcard::from_bytes(command)
+        .map_err(|_| Failure::Fatal(anyhow!("a kernel has overwritten the command ring")))
+}

@@ -1,0 +1,102 @@
+//! What the agent says to a device process. Both are one binary, so this needs no version.
+//!
+//! A command that has a reply leaves a `Result<T, String>` in the channel. Files travel on the
+//! socket that is the process's standard input, just ahead of their command.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use offhost_abi::DeviceAddress;
+use offhost_core::{EventId, KernelId, ProgramId, QueueId, Until, Work};
+use offhost_image::Format;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Description, DeviceId, Family};
+
+/// The flag that sets [`JailPolicy::BestEffort`], for messages.
+pub const WEAK_JAIL_FLAG: &str = "--accept-weak-jail";
+
+/// What to do where the operating system cannot provide all of the jail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JailPolicy {
+    /// Start no device.
+    Required,
+    /// Put up what there is, and warn of the rest.
+    BestEffort,
+}
+
+/// The first command.
+#[derive(Serialize, Deserialize)]
+pub enum Start {
+    /// Replies with the family's descriptions, and ends.
+    List(Family, JailPolicy),
+    /// Replies with [`Started`], and takes [`Command`]s from then on.
+    Serve(DeviceId, JailPolicy),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Started {
+    pub description: Description,
+    /// Where the channel's staging lies in the process.
+    pub staging: DeviceAddress,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Open {
+    pub cores: u32,
+    pub time_kernels: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Command<'a> {
+    /// Has no reply.
+    Post(QueueId, #[serde(borrow)] Work<'a>),
+    /// Has no reply, and completes when the wait is over.
+    Wait(Until),
+    /// Comes with the run's stdout and stderr, and for the CPU with the arena. Replies with the
+    /// arena's address, if there is one.
+    Open(Open),
+    Reserve(u64),
+    Release(DeviceAddress),
+    /// Comes with the image.
+    Load(ProgramId, Format),
+    Unload(ProgramId),
+    /// `offsets` are those of the kernel's parameters, where the image lists them.
+    Kernel {
+        program: ProgramId,
+        kernel: KernelId,
+        name: &'a str,
+        offsets: Option<Vec<u32>>,
+    },
+    Global(ProgramId, &'a str),
+    Reached(EventId),
+    Elapsed(EventId, EventId),
+}
+
+/// Never blocks, since the process may have stopped reading.
+pub fn send_file(socket: impl AsFd, file: BorrowedFd<'_>) -> io::Result<()> {
+    let files = [file];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&files));
+    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, flags)?;
+    Ok(())
+}
+
+pub fn receive_file() -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let (socket, flags) = (rustix::stdio::stdin(), RecvFlags::CMSG_CLOEXEC);
+    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+    let file = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    file.ok_or_else(|| io::Error::other("a file from the agent did not arrive"))
+}

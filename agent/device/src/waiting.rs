@@ -1,0 +1,89 @@
+//! Waiting that adapts: spin for a microsecond, yield for a millisecond, then sleep.
+//!
+//! Spinning answers in a tenth of a microsecond and a futex in tens of them, but a pure spin takes
+//! the core from the very kernel that it waits for.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, fence};
+use std::time::{Duration, Instant};
+
+use rustix::thread::futex::{self, Flags, Timespec};
+
+const SPINS: u32 = 48;
+const YIELD_FOR: Duration = Duration::from_millis(1);
+/// Two peers whose spins always succeed would otherwise starve other runs.
+const SPINS_BETWEEN_YIELDS: u32 = 2048;
+
+/// Lets a thread sleep, and spares its peer the system call when it does not.
+#[derive(Clone, Copy)]
+pub struct Bell<'a>(pub &'a AtomicU32);
+
+impl Bell<'_> {
+    /// Whether the thread sleeps. Call it after making the thread's condition true.
+    #[inline]
+    pub fn is_needed(self) -> bool {
+        // Pairs with the fence in `sleep`: either this sees the flag, or that sees the condition.
+        fence(SeqCst);
+        self.0.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub fn ring(self) {
+        if self.is_needed() {
+            self.0.store(0, Relaxed);
+            let _ = futex::wake(self.0, Flags::empty(), 1);
+        }
+    }
+
+    /// Sleeps until rung or for `limit`, unless `ready`. It may return early.
+    pub fn sleep(self, limit: Option<&Timespec>, ready: impl FnOnce() -> bool) {
+        self.0.store(1, SeqCst);
+        fence(SeqCst);
+        if !ready() {
+            let _ = futex::wait(self.0, Flags::empty(), 1, limit);
+        }
+        self.0.store(0, Relaxed);
+    }
+}
+
+/// The part of a wait that stays awake.
+#[derive(Default)]
+pub struct Spinner {
+    spins_since_yield: u32,
+}
+
+impl Spinner {
+    /// Says whether `ready` came true before it was time to sleep. Spinning cannot help while the
+    /// peer needs this very core.
+    #[inline]
+    pub fn wait(&mut self, peer_is_here: bool, mut ready: impl FnMut() -> bool) -> bool {
+        if !peer_is_here && self.spins_since_yield < SPINS_BETWEEN_YIELDS {
+            for _ in 0..SPINS {
+                if ready() {
+                    return true;
+                }
+                self.spins_since_yield += 1;
+                std::hint::spin_loop();
+            }
+        }
+        self.spins_since_yield = 0;
+        let start = Instant::now();
+        while !ready() {
+            if start.elapsed() > YIELD_FOR {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+        true
+    }
+
+    /// Waits for as long as it takes, with nothing else to watch.
+    #[inline]
+    pub fn wait_or_sleep(&mut self, bell: Bell<'_>, peer_is_here: bool, ready: impl Fn() -> bool) {
+        if !self.wait(peer_is_here, &ready) {
+            while !ready() {
+                bell.sleep(None, &ready);
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Turns a module into native code. Cranelift cannot be cancelled, so it runs in a child process.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read, Seek, Write};
+use std::path::PathBuf;
+use std::process::{Child, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use offhost_device::children;
+use rustix::fs::MemfdFlags;
+use rustix::process::Resource;
+use sha2::{Digest, Sha256};
+use wasmtime::{Config, Engine, ExternType, InstancePre, Linker, Module};
+
+use crate::cache::Cache;
+use crate::host::{self, State};
+use crate::{Stop, contents};
+
+/// The first argument with which the agent's binary must call [`serve`].
+pub const ROLE: &str = "compiler-process";
+
+/// The most bytes in a module, with the images that it holds.
+pub const MAX_MODULE_BYTES: u64 = 512 << 20;
+const MAX_COMPILE_TIME: Duration = Duration::from_secs(120);
+const MAX_COMPILE_MEMORY: u64 = 4 << 30;
+
+/// As much native stack as a Linux program gets, and room for host calls on top of it.
+const WASM_STACK_BYTES: usize = 8 << 20;
+const HOST_STACK_BYTES: usize = 2 << 20;
+
+/// A compiled module whose imports all resolve. It can run any number of times, at once too.
+#[derive(Clone)]
+pub struct Guest(pub(crate) InstancePre<State>);
+
+/// Compiles guests, or finds them in its cache.
+pub struct Compiler {
+    linker: Linker<State>,
+    cache: Option<Cache>,
+}
+
+impl Compiler {
+    /// A cache folder that cannot be used only costs time, and a warning.
+    pub fn new(cache: Option<PathBuf>) -> Result<Self> {
+        let cache = cache.and_then(|folder| {
+            let warn = |error: &_| tracing::warn!("no modules are cached in {folder:?}: {error}");
+            Cache::open(folder.clone()).inspect_err(warn).ok()
+        });
+        Ok(Self { linker: host::linker(&engine()?)?, cache })
+    }
+
+    /// Compiles and links a module.
+    pub fn compile(&self, wasm: &[u8], stop: &Stop) -> Result<Guest> {
+        contents::check_header(wasm)?;
+        let key = self.key(wasm);
+        let cached = self.cache.as_ref().and_then(|cache| cache.get(&key));
+        let module = match cached.and_then(|file| self.load(file).ok()) {
+            Some(module) => module,
+            None => {
+                let compiled = compile_in_child(wasm, stop)?;
+                if let Some(Err(error)) =
+                    self.cache.as_ref().map(|cache| cache.put(&key, &compiled))
+                {
+                    tracing::warn!("the compiled module is not cached: {error}");
+                }
+                self.load(compiled)?
+            }
+        };
+        self.link(&module)
+    }
+
+    fn key(&self, wasm: &[u8]) -> String {
+        let mut settings = DefaultHasher::new();
+        self.linker.engine().precompile_compatibility_hash().hash(&mut settings);
+        format!("{}-{:016x}.cwasm", hex::encode(Sha256::digest(wasm)), settings.finish())
+    }
+
+    #[allow(unsafe_code)]
+    fn load(&self, compiled: File) -> Result<Module> {
+        // SAFETY: the file is what `precompile_module` made, fresh from the child or from a folder
+        // that only this user can write. Files there are replaced, and never changed in place.
+        Ok(unsafe { Module::deserialize_open_file(self.linker.engine(), compiled) }?)
+    }
+
+    fn link(&self, module: &Module) -> Result<Guest> {
+        let takes_nothing = |f: &wasmtime::FuncType| f.params().len() + f.results().len() == 0;
+        ensure!(
+            matches!(module.get_export("_start"), Some(ExternType::Func(f)) if takes_nothing(&f)),
+            "the module exports no function `_start`; build it as a WASI command"
+        );
+        let linked = self.linker.instantiate_pre(module).map_err(anyhow::Error::from);
+        Ok(Guest(linked.context("the module needs more than WASI preview 1 and `offhost_v1`")?))
+    }
+}
+
+fn engine() -> Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(WASM_STACK_BYTES);
+    config.async_stack_size(WASM_STACK_BYTES + HOST_STACK_BYTES);
+    Ok(Engine::new(&config)?)
+}
+
+fn compile_in_child(wasm: &[u8], stop: &Stop) -> Result<File> {
+    let file = |name| rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC).map(File::from);
+    let (mut input, output, mut messages) = (file("wasm")?, file("compiled")?, file("messages")?);
+    input.write_all(wasm)?;
+    input.rewind()?;
+
+    let mut command = children::command(ROLE);
+    command.stdin(input).stdout(output.try_clone()?).stderr(messages.try_clone()?);
+    let mut child = children::spawn(command).context("cannot start the compiler")?;
+    let status = supervise(&mut child, stop).inspect_err(|_| {
+        let _ = child.kill().and_then(|()| child.wait());
+    })?;
+    if status.success() {
+        return Ok(output);
+    }
+    messages.rewind()?;
+    let message = io::read_to_string(messages).unwrap_or_default();
+    match status.code() {
+        Some(_) => bail!("the module is not valid: {:.2000}", message.trim()),
+        None => bail!("the compiler died ({status}); it may use {}", ByteSize(MAX_COMPILE_MEMORY)),
+    }
+}
+
+fn supervise(child: &mut Child, stop: &Stop) -> Result<ExitStatus> {
+    let start = Instant::now();
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        ensure!(!stop.is_requested(), "cancelled while compiling");
+        let limit = humantime::format_duration(MAX_COMPILE_TIME);
+        ensure!(start.elapsed() < MAX_COMPILE_TIME, "the module takes over {limit} to compile");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Compiles standard input to standard output, for the agent whose process id is `parent`.
+pub fn serve(parent: u32) -> ! {
+    let compile = || {
+        children::bind_to_parent(parent)?;
+        children::limit(Resource::Data, MAX_COMPILE_MEMORY)?;
+        let mut wasm = Vec::new();
+        io::stdin().read_to_end(&mut wasm)?;
+        io::stdout().write_all(&engine()?.precompile_module(&wasm)?)?;
+        anyhow::Ok(io::stdout().flush()?)
+    };
+    let failure = compile().err().inspect(|error| eprintln!("{}", error.root_cause()));
+    std::process::exit(failure.is_some().into())
+}

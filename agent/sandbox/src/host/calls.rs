@@ -1,0 +1,304 @@
+//! Each call, from checked parameters to the core. The interface's declaration documents them.
+
+use offhost_abi::{
+    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, SymbolInfo, SymbolKind, limits,
+};
+use offhost_core::{Caller, Context, LaunchRequest, Result};
+use offhost_device::Remote;
+
+use super::Call;
+use super::parameters::{Slot, read_record, read_records};
+
+type ListStep = fn(&mut Context<Remote>, &mut Caller<'_>, Handle, &[MapItem]) -> Result<()>;
+
+fn symbol_kind(raw: u32) -> Result<SymbolKind> {
+    SymbolKind::from_raw(raw).ok_or_else(|| error!(InvalidArgument, "{raw} is no kind of symbol"))
+}
+
+impl Call<'_> {
+    pub fn last_error(&mut self, buffer: u64, capacity: u64, length: Slot<u64>) -> Result<()> {
+        let message = self.scratch.last_error.as_bytes();
+        let kept = &message[..message.len().min(capacity as usize)];
+        self.caller.memory.write(buffer, kept.len() as u64, "the buffer")?.copy_from_slice(kept);
+        length.set(&mut self.caller.memory, message.len() as u64)
+    }
+
+    pub fn device_list(&mut self, count: Slot<u32>) -> Result<()> {
+        count.set(&mut self.caller.memory, self.devices.count())
+    }
+
+    pub fn device_info(&mut self, index: u32, info: Slot<DeviceInfo>) -> Result<()> {
+        info.set(&mut self.caller.memory, self.devices.info(index)?)
+    }
+
+    pub fn device_open(&mut self, index: u32, device: Slot<Handle>) -> Result<()> {
+        device.set(&mut self.caller.memory, self.devices.open(index)?)
+    }
+
+    pub fn device_close(&mut self, device: Handle) -> Result<()> {
+        self.devices.close(device, self.caller.sites)
+    }
+
+    pub fn program_load(
+        &mut self,
+        device: Handle,
+        image: u64,
+        length: u64,
+        program: Slot<Handle>,
+    ) -> Result<()> {
+        let loaded = self.devices.get(device)?.load(self.caller.memory.read(
+            image,
+            length,
+            "the image",
+        )?)?;
+        program.set(&mut self.caller.memory, loaded)
+    }
+
+    pub fn program_unload(&mut self, device: Handle, program: Handle) -> Result<()> {
+        self.devices.get(device)?.unload(&mut self.caller, program)
+    }
+
+    pub fn symbol_has(
+        &mut self,
+        device: Handle,
+        program: Handle,
+        kind: u32,
+        name: u64,
+        length: u64,
+        found: Slot<u32>,
+    ) -> Result<()> {
+        let name = self.caller.memory.read(name, length, "the symbol's name")?;
+        let has = self.devices.get(device)?.has_symbol(program, symbol_kind(kind)?, name)?;
+        found.set(&mut self.caller.memory, has.into())
+    }
+
+    pub fn symbol_get(
+        &mut self,
+        device: Handle,
+        program: Handle,
+        kind: u32,
+        name: u64,
+        length: u64,
+        symbol: Slot<Handle>,
+    ) -> Result<()> {
+        let context = self.devices.get(device)?;
+        let found =
+            context.symbol(&mut self.caller, program, symbol_kind(kind)?, (name, length))?;
+        symbol.set(&mut self.caller.memory, found)
+    }
+
+    pub fn symbol_info(
+        &mut self,
+        device: Handle,
+        symbol: Handle,
+        info: Slot<SymbolInfo>,
+    ) -> Result<()> {
+        info.set(&mut self.caller.memory, self.devices.get(device)?.symbol_info(symbol)?)
+    }
+
+    pub fn memory_allocate(
+        &mut self,
+        device: Handle,
+        length: u64,
+        address: Slot<DeviceAddress>,
+    ) -> Result<()> {
+        address.set(&mut self.caller.memory, self.devices.get(device)?.allocate(length)?)
+    }
+
+    pub fn memory_free(&mut self, device: Handle, address: DeviceAddress) -> Result<()> {
+        self.devices.get(device)?.free(address)
+    }
+
+    pub fn copy_to_device(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        to: DeviceAddress,
+        from: u64,
+        length: u64,
+    ) -> Result<()> {
+        self.devices.get(device)?.copy_to_device(&mut self.caller, queue, to, from, length)
+    }
+
+    pub fn copy_from_device(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        to: u64,
+        from: DeviceAddress,
+        length: u64,
+    ) -> Result<()> {
+        self.devices.get(device)?.copy_from_device(&mut self.caller, queue, to, from, length)
+    }
+
+    pub fn copy_within_device(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        to: DeviceAddress,
+        from: DeviceAddress,
+        length: u64,
+    ) -> Result<()> {
+        self.devices.get(device)?.copy_within(queue, to, from, length)
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "the interface has them")]
+    pub fn copy_between_devices(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        to: DeviceAddress,
+        peer: Handle,
+        peer_queue: Handle,
+        from: DeviceAddress,
+        length: u64,
+    ) -> Result<()> {
+        let [context, peer] = self.devices.get_pair(device, peer)?;
+        context.copy_from_peer(&mut self.caller, (queue, to), peer, (peer_queue, from), length)
+    }
+
+    pub fn memory_fill(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        to: DeviceAddress,
+        byte: u32,
+        length: u64,
+    ) -> Result<()> {
+        let byte = byte.try_into().map_err(|_| error!(InvalidArgument, "{byte} is not a byte"))?;
+        self.devices.get(device)?.fill(queue, to, byte, length)
+    }
+
+    pub fn map_enter(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        items: u64,
+        count: u32,
+    ) -> Result<()> {
+        self.map_list(device, queue, (items, count), Context::enter)
+    }
+
+    pub fn map_exit(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        items: u64,
+        count: u32,
+    ) -> Result<()> {
+        self.map_list(device, queue, (items, count), Context::exit)
+    }
+
+    pub fn map_update(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        items: u64,
+        count: u32,
+    ) -> Result<()> {
+        self.map_list(device, queue, (items, count), Context::update)
+    }
+
+    #[inline]
+    fn map_list(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        items: (u64, u32),
+        step: ListStep,
+    ) -> Result<()> {
+        let items =
+            read_records(&self.caller.memory, items, limits::LIST_ITEMS, &mut self.scratch.items)?;
+        step(self.devices.get(device)?, &mut self.caller, queue, items)
+    }
+
+    #[inline]
+    pub fn map_look_up(
+        &mut self,
+        device: Handle,
+        begin: u64,
+        length: u64,
+        info: Slot<MappingInfo>,
+    ) -> Result<()> {
+        info.set(&mut self.caller.memory, self.devices.get(device)?.look_up(begin, length)?)
+    }
+
+    pub fn map_associate(
+        &mut self,
+        device: Handle,
+        item: u64,
+        address: DeviceAddress,
+    ) -> Result<()> {
+        let item = read_record(&self.caller.memory, item)?;
+        self.devices.get(device)?.associate(&mut self.caller, &item, address)
+    }
+
+    pub fn map_disassociate(&mut self, device: Handle, begin: u64) -> Result<()> {
+        self.devices.get(device)?.disassociate(&mut self.caller, begin)
+    }
+
+    pub fn map_bind_global(&mut self, device: Handle, item: u64, symbol: Handle) -> Result<()> {
+        let item = read_record(&self.caller.memory, item)?;
+        self.devices.get(device)?.bind_global(&mut self.caller, &item, symbol)
+    }
+
+    pub fn queue_create(&mut self, device: Handle, queue: Slot<Handle>) -> Result<()> {
+        queue.set(&mut self.caller.memory, self.devices.get(device)?.create_queue()?)
+    }
+
+    pub fn queue_destroy(&mut self, device: Handle, queue: Handle) -> Result<()> {
+        self.devices.get(device)?.destroy_queue(queue)
+    }
+
+    pub fn queue_wait(&mut self, device: Handle, queue: Handle) -> Result<()> {
+        self.devices.get(device)?.wait(queue)
+    }
+
+    pub fn queue_wait_event(&mut self, device: Handle, queue: Handle, event: Handle) -> Result<()> {
+        self.devices.get(device)?.wait_on_queue(queue, event)
+    }
+
+    pub fn event_create(&mut self, device: Handle, event: Slot<Handle>) -> Result<()> {
+        event.set(&mut self.caller.memory, self.devices.get(device)?.create_event()?)
+    }
+
+    pub fn event_destroy(&mut self, device: Handle, event: Handle) -> Result<()> {
+        self.devices.get(device)?.destroy_event(event)
+    }
+
+    pub fn event_record(&mut self, device: Handle, queue: Handle, event: Handle) -> Result<()> {
+        self.devices.get(device)?.record_event(queue, event)
+    }
+
+    pub fn event_query(&mut self, device: Handle, event: Handle, reached: Slot<u32>) -> Result<()> {
+        reached.set(&mut self.caller.memory, self.devices.get(device)?.query_event(event)?.into())
+    }
+
+    pub fn event_wait(&mut self, device: Handle, event: Handle) -> Result<()> {
+        self.devices.get(device)?.wait_for_event(event)
+    }
+
+    pub fn event_elapsed(
+        &mut self,
+        device: Handle,
+        start: Handle,
+        end: Handle,
+        nanoseconds: Slot<u64>,
+    ) -> Result<()> {
+        nanoseconds.set(&mut self.caller.memory, self.devices.get(device)?.elapsed(start, end)?)
+    }
+
+    pub fn kernel_launch(&mut self, device: Handle, queue: Handle, launch: u64) -> Result<()> {
+        let (memory, scratch) = (&self.caller.memory, &mut *self.scratch);
+        let launch: &Launch = &read_record(memory, launch)?;
+        let arguments = (launch.arguments, launch.argument_count);
+        let arguments = read_records(memory, arguments, limits::ARGUMENTS, &mut scratch.arguments)?;
+        let items = (launch.items, launch.item_count);
+        let items = read_records(memory, items, limits::LIST_ITEMS, &mut scratch.items)?;
+        self.devices.get(device)?.launch(
+            &mut self.caller,
+            queue,
+            LaunchRequest { launch, arguments, items },
+        )
+    }
+}

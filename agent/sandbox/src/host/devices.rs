@@ -1,0 +1,214 @@
+//! The devices that a run was granted, and their lives: on standby, open, and closed or lost.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use offhost_abi::{DeviceInfo, Handle, Record, text_field};
+use offhost_core::{Context, Error, Quota, Result, Sites};
+use offhost_device::{Description, Family, JailPolicy, Remote, Settings, Standby, Watch};
+
+use super::ledger::{Ending, Ledger};
+use crate::output::Output;
+use crate::{Counters, Report, RunSpec, RunStatus, Stop, Surroundings};
+
+/// A driver that has to wake a large machine's GPUs can take many seconds.
+const MAX_START_TIME: Duration = Duration::from_secs(60);
+
+/// A handle is this tag, then the count of openings, then the device's index in the low byte.
+const HANDLE_TAG: u64 = 0xD << 60;
+const MAX_DEVICES: usize = 256;
+
+/// Device memory is handed out in multiples of this.
+const QUOTA_GRAIN: u64 = 256;
+
+enum Life {
+    Standby(Box<Standby>),
+    Open(Handle, Box<Context<Remote>>),
+    Lost(Handle, Error),
+    Closed,
+}
+
+struct Grant {
+    description: Description,
+    quota: Quota,
+    life: Life,
+}
+
+pub struct Devices {
+    grants: Vec<Grant>,
+    openings: u64,
+    jail: JailPolicy,
+    time_kernels: bool,
+    stop: Stop,
+    output: Arc<Output>,
+    ledger: Ledger,
+}
+
+/// Gives a device process its time to start, unless the run is stopped.
+pub fn starting_watch(stop: Stop) -> Arc<dyn Watch> {
+    let start = Instant::now();
+    Arc::new(move || !stop.is_requested() && start.elapsed() < MAX_START_TIME)
+}
+
+impl Devices {
+    /// Starts a process for each device, so that one which is missing stops the run beforehand.
+    pub fn start(spec: &RunSpec, surroundings: &Surroundings, output: Arc<Output>) -> Result<Self> {
+        let Surroundings { stop, jail, settings, .. } = surroundings;
+        require!(
+            spec.devices.len() <= MAX_DEVICES,
+            LimitExceeded,
+            "a run may have {MAX_DEVICES} devices"
+        );
+        let grant = |&id| {
+            let standby = Standby::start(id, *jail, starting_watch(stop.clone()))?;
+            let mut description = standby.description().clone();
+            if let (Family::Cpu, Some(cores)) = (id.family, spec.limits.cores) {
+                description.compute_units = cores.clamp(1, description.compute_units);
+            }
+            let bytes =
+                spec.limits.device_memory_bytes.unwrap_or(u64::MAX).min(description.memory_bytes);
+            let quota =
+                Quota { bytes: bytes / QUOTA_GRAIN * QUOTA_GRAIN, setting: settings.device_memory };
+            Ok(Grant { description, quota, life: Life::Standby(Box::new(standby)) })
+        };
+        let grants: Vec<_> = spec.devices.iter().map(grant).collect::<Result<_>>()?;
+        Ok(Self {
+            ledger: Ledger::new(grants.iter().map(|grant| &grant.description)),
+            grants,
+            openings: 0,
+            jail: *jail,
+            time_kernels: spec.time_kernels,
+            stop: stop.clone(),
+            output,
+        })
+    }
+
+    pub fn count(&self) -> u32 {
+        self.grants.len() as u32
+    }
+
+    pub fn info(&self, index: u32) -> Result<DeviceInfo> {
+        let Grant { description, quota, .. } = &self.grants[self.granted(index)?];
+        Ok(DeviceInfo {
+            kind: description.id.family.kind() as u32,
+            memory: quota.bytes,
+            compute_units: description.compute_units,
+            max_block_threads: description.max_block_threads,
+            max_shared_bytes: description.max_shared_bytes,
+            id: text_field(&description.id.to_string()),
+            architecture: text_field(&description.architecture),
+            name: text_field(&description.name),
+            ..DeviceInfo::new()
+        })
+    }
+
+    pub fn open(&mut self, index: u32) -> Result<Handle> {
+        let position = self.granted(index)?;
+        let Grant { description, quota, life } = &mut self.grants[position];
+        require!(
+            !matches!(life, Life::Open(..)),
+            InUse,
+            "device {} is open already",
+            description.id
+        );
+        let standby = match std::mem::replace(life, Life::Closed) {
+            Life::Standby(standby) => *standby,
+            _ => Standby::start(description.id, self.jail, starting_watch(self.stop.clone()))?,
+        };
+        let remote = standby.open(Settings {
+            memory_bytes: quota.bytes.max(QUOTA_GRAIN),
+            cores: description.compute_units,
+            time_kernels: self.time_kernels,
+            output: self.output.for_devices(),
+            watch: self.output.clone(),
+        })?;
+        self.openings += 1;
+        let handle = HANDLE_TAG | self.openings << 8 | u64::from(index);
+        *life = Life::Open(handle, Box::new(Context::new(remote, *quota, self.openings)));
+        Ok(handle)
+    }
+
+    /// Closing a lost device succeeds, so that a guest's clean-up needs no special case.
+    pub fn close(&mut self, device: Handle, sites: &Sites) -> Result<()> {
+        match self.grants.get(index_of(device)).map(|grant| &grant.life) {
+            Some(Life::Open(live, _) | Life::Lost(live, _)) if *live == device => {
+                self.end(index_of(device), Ending::Closed, sites);
+                self.grants[index_of(device)].life = Life::Closed;
+                Ok(())
+            }
+            _ => Err(stale(device)),
+        }
+    }
+
+    #[inline]
+    pub fn get(&mut self, device: Handle) -> Result<&mut Context<Remote>> {
+        context(self.grants.get_mut(index_of(device)).ok_or_else(|| stale(device))?, device)
+    }
+
+    pub fn get_pair(&mut self, first: Handle, second: Handle) -> Result<[&mut Context<Remote>; 2]> {
+        self.get(first)?;
+        self.get(second)?;
+        let Ok([one, other]) = self.grants.get_disjoint_mut([index_of(first), index_of(second)])
+        else {
+            return Err(error!(InvalidArgument, "a copy between devices needs two different ones"));
+        };
+        Ok([context(one, first)?, context(other, second)?])
+    }
+
+    /// Voids the device whose loss a call has just found, and gives the full story.
+    pub fn retire_lost(&mut self, sites: &Sites) -> Option<Error> {
+        let is_lost = |grant: &Grant| matches!(&grant.life, Life::Open(_, context) if context.device().loss().is_some());
+        self.end(self.grants.iter().position(is_lost)?, Ending::Failed, sites)
+    }
+
+    pub fn finish(mut self, status: RunStatus, sites: &Sites, counters: Counters) -> Report {
+        let ending = match status {
+            RunStatus::Exited => Ending::Closed,
+            RunStatus::Trapped => Ending::Failed,
+            RunStatus::TimedOut | RunStatus::Cancelled => Ending::Stopped,
+        };
+        for index in 0..self.grants.len() {
+            self.end(index, ending, sites);
+        }
+        self.ledger.into_report(status, sites, counters)
+    }
+
+    /// Ends a device if it is open, and gives its fault if it had one.
+    fn end(&mut self, index: usize, ending: Ending, sites: &Sites) -> Option<Error> {
+        let life = &mut self.grants[index].life;
+        let Life::Open(handle, context) = std::mem::replace(life, Life::Closed) else {
+            return None;
+        };
+        let error = error!(DeviceLost, "{}", self.ledger.close(index, *context, ending, sites)?);
+        *life = Life::Lost(handle, error.clone());
+        Some(error)
+    }
+
+    fn granted(&self, index: u32) -> Result<usize> {
+        let count = self.count();
+        require!(
+            index < count,
+            NotFound,
+            "there is no device {index}: this run was granted {count}"
+        );
+        Ok(index as usize)
+    }
+}
+
+#[inline]
+fn index_of(device: Handle) -> usize {
+    device as usize % MAX_DEVICES
+}
+
+#[inline]
+fn context(grant: &mut Grant, device: Handle) -> Result<&mut Context<Remote>> {
+    match &mut grant.life {
+        Life::Open(live, context) if *live == device => Ok(context),
+        Life::Lost(lost, error) if *lost == device => Err(error.clone()),
+        _ => Err(stale(device)),
+    }
+}
+
+fn stale(device: Handle) -> Error {
+    error!(InvalidHandle, "handle {device:#x} names no open device")
+}

@@ -1,0 +1,146 @@
+//! Carries what the guest and its kernels print to the run's log, in order.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use offhost_device::Watch;
+use rustix::fs::OFlags;
+use rustix::pipe::PipeFlags;
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
+
+use crate::Stop;
+
+/// What a pipe holds, so one read takes all that a finished kernel printed.
+const PIPE_BYTES: usize = 64 << 10;
+/// A kernel that prints without end must not keep the run from stopping.
+const READS_PER_DRAIN: usize = 16;
+
+/// One of the standard streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output.
+    Out,
+    /// Standard error.
+    Err,
+}
+
+/// Where a run's output goes.
+pub trait Log: Send + Sync {
+    /// Takes the guest's bytes. It may block, but not once `stop` is requested.
+    fn write(&self, stream: Stream, bytes: &[u8], stop: &Stop) -> io::Result<()>;
+
+    /// Whether the guest should treat the stream as a terminal.
+    fn is_terminal(&self, stream: Stream) -> bool;
+}
+
+/// A run's log, with the pipes that all its device processes print to.
+pub struct Output {
+    log: Arc<dyn Log>,
+    stop: Stop,
+    /// The reading and the writing end for each stream.
+    pipes: [(OwnedFd, OwnedFd); 2],
+}
+
+impl Output {
+    pub fn new(log: Arc<dyn Log>, stop: Stop) -> io::Result<Self> {
+        let pipe = || {
+            let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+            rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
+            io::Result::Ok((reader, writer))
+        };
+        Ok(Self { log, stop, pipes: [pipe()?, pipe()?] })
+    }
+
+    pub fn for_devices(&self) -> [BorrowedFd<'_>; 2] {
+        self.pipes.each_ref().map(|(_, writer)| writer.as_fd())
+    }
+
+    /// Logs what kernels have printed so far.
+    pub fn drain(&self) {
+        let mut buffer = [std::mem::MaybeUninit::uninit(); PIPE_BYTES];
+        for (stream, (reader, _)) in [Stream::Out, Stream::Err].into_iter().zip(&self.pipes) {
+            for _ in 0..READS_PER_DRAIN {
+                let Ok((bytes, _)) = rustix::io::read(reader, &mut buffer) else { break };
+                // A kernel cannot be told that the log is closed.
+                let _ = self.log.write(stream, bytes, &self.stop);
+            }
+        }
+    }
+}
+
+impl Watch for Output {
+    fn tick(&self) -> bool {
+        self.drain();
+        !self.stop.is_requested()
+    }
+}
+
+/// A standard stream as WASI wants it. Nothing is buffered, so it is always ready.
+#[derive(Clone)]
+pub struct GuestStream(pub Arc<Output>, pub Stream);
+
+impl GuestStream {
+    fn send(&self, bytes: &[u8]) -> io::Result<()> {
+        let Self(output, stream) = self;
+        output.drain();
+        output.log.write(*stream, bytes, &output.stop)
+    }
+}
+
+impl IsTerminal for GuestStream {
+    fn is_terminal(&self) -> bool {
+        self.0.log.is_terminal(self.1)
+    }
+}
+
+impl StdoutStream for GuestStream {
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+
+    fn async_stream(&self) -> Box<dyn tokio::io::AsyncWrite + Send + Sync> {
+        Box::new(self.clone())
+    }
+}
+
+impl OutputStream for GuestStream {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.send(&bytes).map_err(|error| StreamError::LastOperationFailed(error.into()))
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(PIPE_BYTES)
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl Pollable for GuestStream {
+    async fn ready(&mut self) {}
+}
+
+impl tokio::io::AsyncWrite for GuestStream {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Poll::Ready(self.send(bytes).map(|()| bytes.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,232 @@
+//! What is known of a run once it has ended. Names in it are the guest's own text.
+
+use std::fmt;
+
+use offhost_core::{Direction, Event, Sink, Site};
+use offhost_device::DeviceId;
+use serde::{Serialize, Serializer};
+
+/// A run's report.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// How it ended.
+    pub status: RunStatus,
+    /// The guest's exit status, if it exited.
+    pub exit_code: Option<u8>,
+    /// Why it ended, unless it exited.
+    pub message: Option<String>,
+    /// The guest's functions when it trapped or was interrupted, innermost first.
+    pub backtrace: Vec<String>,
+    /// Limits that it ran into, and what its devices warn of.
+    pub warnings: Vec<String>,
+    /// The time from its first instruction to its end, by the agent's clock.
+    pub duration_ns: u64,
+    /// The most memory that the guest itself had.
+    pub peak_memory_bytes: u64,
+    /// The most that it had on any one device.
+    pub peak_device_memory_bytes: u64,
+    /// The devices that it was granted.
+    pub devices: Vec<DeviceUse>,
+    /// Totals over all devices.
+    pub counters: Counters,
+    /// The kernels that it launched.
+    pub kernels: Vec<KernelReport>,
+    /// The devices that it lost.
+    pub device_faults: Vec<DeviceFault>,
+    /// The mappings that were left when their device was closed or lost, or the run ended.
+    pub mappings: Vec<Mapping>,
+    /// How many more of those there were than a report lists.
+    pub mappings_omitted: u64,
+    /// Mistakes in its use of mappings.
+    pub findings: Vec<Finding>,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// The guest returned or exited, with any status.
+    Exited,
+    /// The guest trapped.
+    Trapped,
+    /// Its deadline passed.
+    TimedOut,
+    /// It was told to stop.
+    Cancelled,
+}
+
+/// One granted device.
+#[derive(Debug, Serialize)]
+pub struct DeviceUse {
+    /// Its id.
+    pub id: DeviceId,
+    /// Its product name.
+    pub name: String,
+    /// The most that mappings and allocations took on it.
+    pub peak_memory_bytes: u64,
+}
+
+/// What a run asked of its devices.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Counters {
+    /// Kernels posted.
+    pub launches: u64,
+    /// Bytes copied to a device, apart from pointer updates.
+    pub bytes_to_device: u64,
+    /// Bytes copied from a device.
+    pub bytes_from_device: u64,
+    /// The copies that moved `bytes_to_device`.
+    pub copies_to_device: u64,
+    /// The copies that moved `bytes_from_device`.
+    pub copies_from_device: u64,
+    /// Mappings created.
+    pub mappings_created: u64,
+    /// Attached pointers that were written.
+    pub pointer_updates: u64,
+    /// Attached pointers that held the right value already.
+    pub pointer_updates_skipped: u64,
+    /// Symbols asked for.
+    pub symbol_lookups: u64,
+    /// Those that the cache answered.
+    pub symbol_cache_hits: u64,
+}
+
+impl Counters {
+    fn count_copy(&mut self, direction: Direction, length: u64) {
+        let (copies, bytes) = match direction {
+            Direction::ToDevice => (&mut self.copies_to_device, &mut self.bytes_to_device),
+            Direction::FromDevice => (&mut self.copies_from_device, &mut self.bytes_from_device),
+        };
+        *copies += 1;
+        *bytes += length;
+    }
+}
+
+impl Sink for Counters {
+    fn record(&mut self, event: Event<'_>) {
+        match event {
+            Event::Mapped(_) => self.mappings_created += 1,
+            Event::Unmapped(_) => {}
+            Event::Synchronised { direction, range, .. } => {
+                self.count_copy(direction, range.length())
+            }
+            Event::Copied { direction, length } => self.count_copy(direction, length),
+            Event::Attached { written: true } => self.pointer_updates += 1,
+            Event::Attached { written: false } => self.pointer_updates_skipped += 1,
+            Event::SymbolLookedUp { cached } => {
+                self.symbol_lookups += 1;
+                self.symbol_cache_hits += u64::from(cached);
+            }
+            Event::Launched => self.launches += 1,
+        }
+    }
+}
+
+/// One kernel on one device.
+#[derive(Debug, Serialize)]
+pub struct KernelReport {
+    /// Its name.
+    pub name: String,
+    /// Its device.
+    pub device: DeviceId,
+    /// How often it was posted.
+    pub launches: u64,
+    /// The time of its finished launches, as the device reports it; `None` if none was timed.
+    pub device_time_ns: Option<u64>,
+}
+
+/// The loss of a device.
+#[derive(Clone, Debug, Serialize)]
+pub struct DeviceFault {
+    /// The device.
+    pub device: DeviceId,
+    /// The kernel that was running, if only one can have been.
+    pub kernel: Option<String>,
+    /// The kernels that can have been running. A GPU reports a fault late.
+    pub candidates: Vec<String>,
+    /// What happened.
+    pub cause: String,
+}
+
+impl fmt::Display for DeviceFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "device {} was lost", self.device)?;
+        match self.candidates.as_slice() {
+            [] => {}
+            [kernel] => write!(f, " in kernel `{kernel}`")?,
+            kernels => write!(f, " in one of the kernels `{}`", kernels.join("`, `"))?,
+        }
+        write!(f, ": {}", self.cause)
+    }
+}
+
+/// A variable, and where it was mapped. What the guest did not say is empty or 0.
+#[derive(Clone, Debug, Serialize)]
+pub struct Place {
+    /// The variable.
+    pub name: String,
+    /// The source file.
+    pub file: String,
+    /// The line in that file.
+    pub line: u32,
+}
+
+impl From<Site<'_>> for Place {
+    fn from(site: Site<'_>) -> Self {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { name: text(site.name), file: text(site.file), line: site.line }
+    }
+}
+
+/// An entry of a mapping table.
+#[derive(Debug, Serialize)]
+pub struct Mapping {
+    /// The table's device.
+    pub device: DeviceId,
+    /// What created it.
+    #[serde(flatten)]
+    pub place: Place,
+    /// `counted`, `associated` or `global`.
+    pub kind: &'static str,
+    /// Where it starts in the guest.
+    #[serde(serialize_with = "hexadecimal")]
+    pub guest_address: u64,
+    /// Where it starts on the device.
+    #[serde(serialize_with = "hexadecimal")]
+    pub device_address: u64,
+    /// Its length.
+    pub bytes: u64,
+    /// Its dynamic count; `None` if that is infinite.
+    pub dynamic_count: Option<u32>,
+    /// Its hold count.
+    pub hold_count: u32,
+}
+
+/// Many JSON readers keep only 53 bits of a number.
+fn hexadecimal<S: Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{address:#x}"))
+}
+
+/// One kind of mistake at one place.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// The kind.
+    pub kind: FindingKind,
+    /// The place.
+    #[serde(flatten)]
+    pub place: Place,
+    /// How often it was made.
+    pub count: u64,
+    /// The bytes that it wasted.
+    pub bytes: u64,
+    /// What is wrong and what to change.
+    pub message: String,
+}
+
+/// A kind of mistake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    /// A counted mapping was never exited.
+    LeakedMapping,
+}
