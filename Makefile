@@ -1,0 +1,58 @@
+# Each target first installs what it lacks, through tools/setup.
+
+export CARGO_TARGET_DIR := $(CURDIR)/target
+export OFFHOST_PTXAS ?= $(CURDIR)/target/tools/ptxas
+
+OFFHOST := target/release/offhost
+SCRIPTS := .ci/run tools/* tests/bench/compare tests/gpu-check/check tests/gpu-check/pack
+
+.NOTPARALLEL:
+.PHONY: run build test lint bench gpu-check regenerate binary test-guests
+
+# Solves a Poisson problem on the CPU device.
+run: binary
+	@tools/setup wasm
+	tools/guest target/guests examples/cg
+	$(OFFHOST) run target/guests/cg.wasm
+
+# The binary, and every example as target/guests/NAME.wasm.
+build: binary
+	@tools/setup wasm clang
+	tools/guest target/guests examples/*/
+
+# All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
+test: lint test-guests
+	cargo build --locked --package cuda-stand-in
+	tests/gpu-check/pack
+	cargo test --locked --release --package offhost --package offhost-build --package offhost-sandbox
+	cargo test --locked --workspace --exclude offhost --exclude offhost-build --exclude offhost-sandbox
+
+lint:
+	@tools/setup rust linters clang ptxas
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	shellcheck $(SCRIPTS)
+
+# offhost beside LLVM's libomptarget.
+bench: binary
+	@tools/setup wasm peer
+	tools/guest target/test-guests tests/bench
+	clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib \
+	    tests/bench/overheads.c -o target/overheads-llvm
+	@tests/bench/compare target/overheads-llvm $(OFFHOST) target/test-guests/overheads.wasm
+
+# The folder target/gpu-check, for a GPU machine that has no Rust.
+gpu-check: test-guests
+	tests/gpu-check/pack
+
+# The C header and the reference page, after a change to guest-sdk/abi.
+regenerate:
+	OFFHOST_REGENERATE=1 cargo test --package offhost-abi --test generated
+
+binary:
+	@tools/setup rust
+	cargo build --locked --release
+
+test-guests: build
+	@tools/setup ptxas
+	tools/guest target/test-guests tests/guests/*/ tests/bench

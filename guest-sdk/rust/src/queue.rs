@@ -1,0 +1,100 @@
+//! Queues and events.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::device::Connection;
+use crate::sys::{DEFAULT_QUEUE, Handle, call};
+use crate::{Device, Result};
+
+/// An order in which copies, maps and launches take effect. Its clones are the same queue.
+///
+/// A GPU may run different queues at once. The CPU runs all work in the order of posting.
+#[derive(Clone)]
+pub struct Queue(Rc<Owned>);
+
+struct Owned {
+    connection: Rc<Connection>,
+    handle: Handle,
+}
+
+impl Device {
+    /// Makes another queue.
+    pub fn create_queue(&self) -> Result<Queue> {
+        let connection = Rc::clone(self.connection());
+        let handle = call!(connection, queue_create() => 0)?;
+        Ok(Queue(Rc::new(Owned { connection, handle })))
+    }
+}
+
+impl Queue {
+    pub(crate) fn default_of(connection: Connection) -> Self {
+        Self(Rc::new(Owned { connection: Rc::new(connection), handle: DEFAULT_QUEUE }))
+    }
+
+    #[inline]
+    pub(crate) fn connection(&self) -> &Rc<Connection> {
+        &self.0.connection
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> Handle {
+        self.0.handle
+    }
+
+    /// Waits for all that was posted. A kernel's crash shows here at the latest.
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        call!(self.connection(), queue_wait(self.handle()))
+    }
+
+    /// Places an event after all that was posted.
+    pub fn record(&self) -> Result<Event> {
+        let connection = Rc::clone(self.connection());
+        let event = Event { handle: call!(connection, event_create() => 0)?, connection };
+        call!(event.connection, event_record(self.handle(), event.handle))?;
+        Ok(event)
+    }
+
+    /// Holds back this queue's later work until the event is reached. It does not wait itself.
+    pub fn follow(&self, event: &Event) -> Result<()> {
+        call!(self.connection(), queue_wait_event(self.handle(), event.handle))
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        if self.handle != DEFAULT_QUEUE {
+            self.connection.clean_up(|connection| call!(connection, queue_destroy(self.handle)));
+        }
+    }
+}
+
+/// A point in a queue.
+pub struct Event {
+    connection: Rc<Connection>,
+    handle: Handle,
+}
+
+impl Event {
+    /// Whether the queue has got here.
+    pub fn is_reached(&self) -> Result<bool> {
+        Ok(call!(self.connection, event_query(self.handle) => 0_u32)? != 0)
+    }
+
+    /// Waits until the queue gets here.
+    pub fn wait(&self) -> Result<()> {
+        call!(self.connection, event_wait(self.handle))
+    }
+
+    /// Waits for both events, and gives the time between them by the device's clock.
+    pub fn since(&self, start: &Self) -> Result<Duration> {
+        call!(self.connection, event_elapsed(start.handle, self.handle) => 0).map(Duration::from_nanos)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        self.connection.clean_up(|connection| call!(connection, event_destroy(self.handle)));
+    }
+}

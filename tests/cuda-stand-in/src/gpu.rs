@@ -1,0 +1,197 @@
+//! The state of a context, and work that runs as late as it can.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
+
+use crate::modules::{Function, Line, Module};
+use crate::settings::SETTINGS;
+use crate::{Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result, require};
+
+/// A real queue is not endless either.
+const MAX_PENDING: usize = 2048;
+/// An event is reached only once it has been asked about this often.
+const QUERIES_NEEDED: u32 = 3;
+const POISON: u8 = 0xCD;
+
+pub enum Work {
+    Copy { to: u64, from: u64, length: usize },
+    Fill { to: u64, byte: u8, length: usize },
+    Launch { function: Function, arguments: Vec<Line>, shape: [u32; 6], shared_bytes: u32 },
+    Record { event: usize },
+    /// Until that stream has done so much work.
+    Await { stream: usize, count: u64 },
+}
+
+#[derive(Default)]
+pub struct Stream {
+    pending: VecDeque<Work>,
+    done: u64,
+}
+
+#[derive(Default)]
+pub struct Event {
+    /// Its stream, and how much of that stream's work comes up to it.
+    place: Option<(usize, u64)>,
+    time: Option<Instant>,
+    queries: u32,
+}
+
+/// Ranges of memory: lengths by address.
+#[derive(Default)]
+pub struct Ranges(pub BTreeMap<u64, u64>);
+
+impl Ranges {
+    pub fn hold(&self, address: u64, length: usize) -> bool {
+        let before = self.0.range(..=address).next_back();
+        before.is_some_and(|(start, size)| address + length as u64 <= start + size)
+    }
+}
+
+/// Handles are indices from 1, so that none is null.
+pub struct Table<T>(Vec<Option<T>>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(vec![None])
+    }
+}
+
+impl<T> Table<T> {
+    pub fn add(&mut self, item: T) -> usize {
+        self.0.push(Some(item));
+        self.0.len() - 1
+    }
+
+    pub fn get(&mut self, handle: usize) -> Result<&mut T> {
+        self.0.get_mut(handle).and_then(Option::as_mut).ok_or(INVALID_HANDLE)
+    }
+
+    pub fn remove(&mut self, handle: usize) -> Result<T> {
+        self.0.get_mut(handle).and_then(Option::take).ok_or(INVALID_HANDLE)
+    }
+}
+
+#[derive(Default)]
+pub struct Gpu {
+    pub is_initialised: bool,
+    pub has_context: bool,
+    /// A kernel's fault, which every later call returns.
+    pub fault: Option<Code>,
+    pub allocations: Ranges,
+    pub globals: Ranges,
+    pub pinned: Ranges,
+    pub modules: Table<Module>,
+    pub functions: Table<Function>,
+    pub streams: Table<Stream>,
+    pub events: Table<Event>,
+}
+
+impl Gpu {
+    pub fn allocate(&mut self, length: usize) -> Result<u64> {
+        require(length > 0, INVALID_VALUE)?;
+        require(self.allocations.0.values().sum::<u64>() + length as u64 <= SETTINGS.memory, OUT_OF_MEMORY)?;
+        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the kernel picks the address, and the new mapping has `length` bytes.
+        let address = unsafe {
+            let memory = libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0);
+            assert_ne!(memory, libc::MAP_FAILED);
+            memory.cast::<u8>().write_bytes(POISON, length);
+            memory as u64
+        };
+        self.allocations.0.insert(address, length as u64);
+        Ok(address)
+    }
+
+    /// Unlike the driver it does not wait, so pending work that uses the memory crashes.
+    pub fn free(&mut self, address: u64) -> Result<()> {
+        let length = self.allocations.0.remove(&address).ok_or(INVALID_VALUE)?;
+        // SAFETY: `allocate` made this mapping.
+        unsafe { libc::mprotect(address as *mut _, length as usize, libc::PROT_NONE) };
+        Ok(())
+    }
+
+    pub fn check_device_range(&self, address: u64, length: usize) -> Result<()> {
+        require(self.allocations.hold(address, length) || self.globals.hold(address, length), INVALID_VALUE)
+    }
+
+    /// The driver would take pageable memory too, but slowly.
+    pub fn check_host_range(&self, address: u64, length: usize) -> Result<()> {
+        let cannot_pin = SETTINGS.failing_calls.contains_key("cuMemHostRegister_v2");
+        require(cannot_pin || self.pinned.hold(address, length), INVALID_VALUE)
+    }
+
+    /// Gives how much of the stream's work comes up to and with this.
+    pub fn post(&mut self, stream: usize, work: Work) -> Result<u64> {
+        let Stream { pending, done } = self.streams.get(stream)?;
+        pending.push_back(work);
+        let count = *done + pending.len() as u64;
+        self.run(stream, count.saturating_sub(MAX_PENDING as u64))?;
+        Ok(count)
+    }
+
+    pub fn record(&mut self, event: usize, stream: usize) -> Result<()> {
+        let count = self.post(stream, Work::Record { event })?;
+        *self.events.get(event)? = Event { place: Some((stream, count)), ..Event::default() };
+        Ok(())
+    }
+
+    pub fn hold_back(&mut self, held: usize, event: usize) -> Result<()> {
+        let (stream, count) = self.events.get(event)?.place.ok_or(INVALID_HANDLE)?;
+        self.post(held, Work::Await { stream, count }).map(drop)
+    }
+
+    pub fn wait_for_event(&mut self, event: usize) -> Result<()> {
+        let (stream, count) = self.events.get(event)?.place.ok_or(INVALID_HANDLE)?;
+        self.run(stream, count)
+    }
+
+    pub fn query(&mut self, event: usize) -> Result<()> {
+        self.events.get(event)?.queries += 1;
+        if self.events.get(event)?.queries >= QUERIES_NEEDED {
+            self.wait_for_event(event)?;
+        }
+        self.time(event).map(drop)
+    }
+
+    pub fn time(&mut self, event: usize) -> Result<Instant> {
+        let &mut Event { place, time, .. } = self.events.get(event)?;
+        let (stream, count) = place.ok_or(INVALID_HANDLE)?;
+        require(self.streams.get(stream)?.done >= count, NOT_READY)?;
+        Ok(time.unwrap())
+    }
+
+    /// The newest stream goes first, which is the order that a guest least expects.
+    pub fn wait_for_all(&mut self) -> Result<()> {
+        (1..self.streams.0.len()).rev().try_for_each(|stream| self.run(stream, u64::MAX))
+    }
+
+    /// Runs a stream until it has done `count` pieces of work, or all that it has.
+    pub fn run(&mut self, stream: usize, count: u64) -> Result<()> {
+        while self.streams.get(stream)?.done < count
+            && let Some(work) = self.streams.get(stream)?.pending.pop_front()
+        {
+            self.carry_out(work).inspect_err(|&code| self.fault = Some(code))?;
+            self.streams.get(stream)?.done += 1;
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, work: Work) -> Result<()> {
+        match work {
+            // SAFETY: both ranges were checked when the copy was posted.
+            Work::Copy { to, from, length } => unsafe { (to as *mut u8).copy_from(from as *const u8, length) },
+            // SAFETY: as for a copy.
+            Work::Fill { to, byte, length } => unsafe { (to as *mut u8).write_bytes(byte, length) },
+            Work::Launch { function, arguments, shape, shared_bytes } => {
+                self.modules.get(function.module).map_err(|_| ILLEGAL_ADDRESS)?;
+                if let Some(&code) = SETTINGS.faulting_kernels.get(&function.name) {
+                    return Err(code);
+                }
+                function.run(&arguments, shape, shared_bytes);
+            }
+            Work::Record { event } => self.events.get(event)?.time = Some(Instant::now()),
+            Work::Await { stream, count } => self.run(stream, count)?,
+        }
+        Ok(())
+    }
+}

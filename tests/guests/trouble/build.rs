@@ -1,0 +1,6 @@
+//! Compiles the kernels for every device.
+
+fn main() -> Result<(), offhost_build::Error> {
+    offhost_build::Kernels::new("src/kernels.c").embed()?;
+    offhost_build::Kernels::new("src/native.c").cpu_only().embed()
+}

@@ -1,0 +1,109 @@
+//! A guest that does as its arguments say, mostly what it should not.
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use offhost_guest::{Device, Grid, Kernel, Result, include_kernels, to, to_from};
+
+fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
+    let arguments: Vec<_> = std::env::args().collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[1..] {
+        ["echo", ..] => {
+            let mut input = String::new();
+            std::io::stdin().read_to_string(&mut input)?;
+            println!("{arguments:?} {:?} {input:?}", std::env::vars().collect::<Vec<_>>());
+        }
+        ["exit", code] => std::process::exit(code.parse()?),
+        ["panic"] => panic!("on purpose"),
+        ["recurse"] => println!("{}", recurse(0)),
+        ["spin"] => announce_and_repeat(|| ()),
+        ["sleep"] => announce_and_repeat(|| std::thread::sleep(Duration::from_secs(3600))),
+        ["flood"] => announce_and_repeat(|| _ = std::io::stdout().write_all(&[b'x'; 5000])),
+        ["hoard", mebibytes] => drop(std::hint::black_box(vec![1_u8; mebibytes.parse::<usize>()? << 20])),
+        ["read", path] => print!("{}", std::fs::read_to_string(path)?),
+        ["write", path] => std::fs::write(path, "written")?,
+        ["devices"] => Device::list()?.iter().for_each(|d| println!("{} {}", d.id, d.memory_bytes)),
+        ["allocate", mebibytes] => drop(Device::open(0)?.allocate::<[u8; 1 << 20]>(mebibytes.parse()?)?),
+        ["leak", name] => {
+            let (device, name) = (Device::open(0)?, name.to_owned().leak());
+            [[0_u8; 100]; 3].iter().try_for_each(|row| device.enter(to(name, row)))?;
+        }
+        ["load", path, name] => _ = Device::open(0)?.load(&std::fs::read(path)?)?.kernel(name)?,
+        ["crash-and-recover"] => crash_and_recover()?,
+        ["crash-in-scope"] => crash_in_scope()?,
+        ["crash-and-poll"] => {
+            let device = Device::open(0)?;
+            let kernel = kernel(&device, "write_wildly")?;
+            kernel.launch(Grid::SINGLE, (WILD,))?;
+            let event = device.record()?;
+            while !event.is_reached()? {}
+        }
+        ["endless-kernel", then] => {
+            let device = Device::open(0)?;
+            let (spin, flag) = (kernel(&device, "spin")?, device.map(to("flag", vec![0_u32]))?);
+            spin.launch(Grid::line(4, 32), (&flag,))?;
+            announce_and_repeat(|| (then == "wait").then(|| device.wait().unwrap()).unwrap_or(()));
+        }
+        ["native", name, text] => native(name, text)?,
+        _ => return Err(format!("unknown arguments {arguments:?}").into()),
+    }
+    Ok(())
+}
+
+const WILD: u64 = 0x10;
+
+fn kernel(device: &Device, name: &str) -> Result<Kernel> {
+    device.load(include_kernels!("kernels"))?.kernel(name)
+}
+
+fn announce_and_repeat(step: impl Fn()) {
+    println!("started");
+    loop {
+        step();
+    }
+}
+
+#[expect(unconditional_recursion, reason = "it is meant to overflow the stack")]
+fn recurse(depth: u64) -> u64 {
+    recurse(depth + 1).rotate_left(1) ^ depth
+}
+
+fn crash_and_recover() -> Result<()> {
+    let device = Device::open(0)?;
+    let doomed = device.map(to_from("doomed", vec![1_u32]))?;
+    let crash = kernel(&device, "write_wildly")?;
+    let error = crash.run(Grid::line(8, 1), (WILD,)).unwrap_err();
+    assert!(error.is_device_lost() && device.is_present(&doomed[..]).unwrap_err().is_device_lost());
+    println!("{error}");
+
+    let fresh = Device::open(0)?;
+    assert!(!fresh.is_present(&doomed[..])?);
+    drop((crash, doomed, device));
+    let mut x = 41_u32;
+    kernel(&fresh, "increment")?.launch(Grid::SINGLE, (to_from("x", &mut x),))?;
+    println!("recovered {x}");
+    Ok(())
+}
+
+/// No call tells of the crash, so the end of the scope has to.
+fn crash_in_scope() -> Result<()> {
+    let (device, mut result) = (Device::open(0)?, 0_u32);
+    {
+        let _mapped = device.map(to_from("result", &mut result))?;
+        kernel(&device, "write_wildly")?.launch(Grid::SINGLE, (WILD,))?;
+    }
+    println!("{result}");
+    Ok(())
+}
+
+fn native(name: &str, text: &str) -> Result<()> {
+    let kernel = Device::open(0)?.load(include_kernels!("native"))?.kernel(name)?;
+    let (text, mut result) = (to("text", [text.as_bytes(), &[0]].concat()), 0_i64);
+    let place = to_from("result", &mut result);
+    match name {
+        "plain" => kernel.launch(Grid::line(9, 9), (text, place, 1_i64, 1_u8, 1_u32, 1_i64, 2_i64, 3_i64)),
+        _ => kernel.launch(Grid::SINGLE, (text, place)),
+    }?;
+    println!("{result}");
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! The examples give the right answers.
+
+use std::fmt::Write;
+
+use serde_json::json;
+
+use crate::harness::Machine;
+
+const N: usize = 300;
+
+/// The second-difference matrix, for which x[i] = i (N + 1 - i) / 2.
+fn second_differences(header: &str) -> String {
+    let mut text = format!("%%MatrixMarket matrix coordinate {header}\n% größe\n{N} {N} {}\n", 2 * N - 1);
+    (1..=N).for_each(|i| writeln!(text, "{i} {i} 2").unwrap());
+    (2..=N).for_each(|i| writeln!(text, "{i} {} -1", i - 1).unwrap());
+    text
+}
+
+#[test]
+fn cg_solves_a_file_with_the_matrix_copied_once() {
+    let norm = (1..=N).map(|i| ((i * (N + 1 - i)) as f64 / 2.0).powi(2)).sum::<f64>().sqrt();
+    for machine in Machine::each() {
+        machine.write("a.mtx", second_differences("real symmetric"));
+        let ran = machine.run("cg", "--dir .::/data:ro -- /data/a.mtx").clean();
+        assert!((ran.value("norm") / norm - 1.0).abs() < 1e-6 && ran.value("residual") <= 1e-8);
+
+        let matrix_bytes = 48 + 4 * (N + 1) + 12 * (3 * N - 2);
+        assert_eq!(ran.counter("bytes_to_device"), matrix_bytes as u64);
+        assert_eq!([ran.counter("pointer_updates"), ran.counter("pointer_updates_skipped")], [3, 0]);
+        assert_eq!(ran.counter("launches"), 3 * ran.value("iterations") as u64);
+        assert_eq!(ran.report["mappings"], json!([]));
+    }
+}
+
+#[test]
+fn cg_reads_a_file_however_it_was_saved() {
+    let (machine, clean) = (Machine::cpu(), second_differences("real symmetric"));
+    let solve = |bytes: &[u8]| {
+        machine.write("a.mtx", bytes);
+        machine.run("cg", "--dir . -- a.mtx").clean().stdout
+    };
+    let expected = solve(clean.as_bytes());
+    let texts = [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.replace(' ', " \t").replace('\n', " \n\n"),
+        clean.trim_end().to_uppercase(),
+        second_differences("integer symmetric"),
+    ];
+    for text in texts {
+        assert_eq!(solve(text.as_bytes()), expected, "{text:.80}");
+    }
+    assert_eq!(solve(&clean.chars().map(|latin1| latin1 as u8).collect::<Vec<_>>()), expected);
+}
+
+#[test]
+fn cg_says_what_is_wrong_with_a_file() {
+    let machine = Machine::cpu();
+    machine.run("cg", "-- a.mtx").ended(1, &["a.mtx", "--dir"]);
+    for (body, cause) in [
+        ("", "Matrix Market"),
+        ("2 2 3\n1 1 1\n2 2 1\n", "3 entries"),
+        ("2 2 2\n1 1 1\n3 3 1\n", "Matrix Market"),
+        ("2 2 2\n1 1 1\n\n2 2 1,5\n", "5:6"),
+        ("2 3 2\n1 1 1\n2 2 1\n", "not square"),
+        ("2 2 3\n1 1 1\n2 2 1\n1 2 5\n", "not symmetric at (1, 2)"),
+        ("2 2 2\n1 1 1\n2 2 -1\n", "not positive in row 2"),
+        ("2 2 4\n1 1 1\n2 2 1\n1 2 -3\n2 1 -3\n", "not positive definite"),
+    ] {
+        machine.write("a.mtx", format!("%%MatrixMarket matrix coordinate real general\n{body}"));
+        machine.run("cg", "--dir . -- a.mtx").ended(1, &[cause]);
+    }
+}
+
+#[test]
+fn cg_does_not_depend_on_the_number_of_cores() {
+    let machine = Machine::cpu();
+    let ran = machine.run("cg", "").clean();
+    assert!((ran.value("norm") / 6.975_96e5 - 1.0).abs() < 1e-5, "{}", ran.stdout);
+    assert_eq!(machine.run("cg", "--cores 1").clean().stdout, ran.stdout);
+}
+
+#[test]
+fn heat_draws_its_plate() {
+    for machine in Machine::each() {
+        let ran = machine.run("heat", "--dir . -- plate.png 201").clean();
+        assert_eq!([ran.counter("launches"), ran.counter("copies_to_device")], [201, 3]);
+        let file = std::io::BufReader::new(std::fs::File::open(machine.path("plate.png")).unwrap());
+        let mut pixels = vec![0; 512 * 512 * 3];
+        png::Decoder::new(file).read_info().unwrap().next_frame(&mut pixels).unwrap();
+        let pixel = |x: usize, y: usize| &pixels[3 * (512 * y + x)..][..3];
+        // The hottest burner, a place that its heat has reached, and one that it has not.
+        assert_eq!(pixel(256, 113), [255, 255, 255]);
+        assert!(pixel(256, 90)[0] > 100 && pixel(256, 90)[2] == 0);
+        assert_eq!(pixel(5, 5), [7, 0, 0]);
+    }
+}
+
+#[test]
+fn particles_fall_as_newton_says() {
+    for machine in Machine::each() {
+        let ran = machine.run("particles", "").clean();
+        assert!(ran.stdout.starts_with("after 1 s the mean height is 10.09 m\n"), "{}", ran.stdout);
+        assert_eq!(ran.counter("pointer_updates"), 2);
+    }
+}

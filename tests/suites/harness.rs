@@ -1,0 +1,161 @@
+//! Runs `offhost` in a scratch folder of its own.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A file that `make test` has built.
+pub fn built(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target").join(path);
+    assert!(path.exists(), "{} is missing; run `make test`", path.display());
+    path
+}
+
+pub fn guest(name: &str) -> PathBuf {
+    let is_example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name).exists();
+    built(&format!("{}/{name}.wasm", if is_example { "guests" } else { "test-guests" }))
+}
+
+/// A machine as a test sees it: a folder, and a device that runs are granted.
+pub struct Machine {
+    folder: TempDir,
+    device: &'static str,
+}
+
+impl Machine {
+    pub fn cpu() -> Self {
+        Self { folder: TempDir::new().unwrap(), device: "cpu" }
+    }
+
+    /// With the stand-in driver, whose settings these lines are.
+    pub fn cuda(settings: &str) -> Self {
+        let machine = Self { device: "cuda:0", ..Self::cpu() };
+        let guests = ["guests", "test-guests"].map(|folder| fs::read_dir(built(folder)).unwrap());
+        let guests = guests.into_iter().flatten().map(|entry| fs::read(entry.unwrap().path()).unwrap());
+        let containers = guests.map(|guest| offhost_image::find_containers(&guest).join(&b"apart"[..]));
+        fs::create_dir(machine.path("driver")).unwrap();
+        machine.write("driver/libcuda.images", containers.collect::<Vec<_>>().join(&b"apart"[..]));
+        machine.write("driver/libcuda.conf", format!("fault write_wildly 700\n{settings}"));
+        // cudarc tries the unversioned name first, and must not find a real driver under it.
+        for name in ["driver/libcuda.so", "driver/libcuda.so.1"] {
+            std::os::unix::fs::symlink(built("debug/libcuda_stand_in.so"), machine.path(name)).unwrap();
+        }
+        machine
+    }
+
+    /// One machine for each back end.
+    pub fn each() -> [Self; 2] {
+        [Self::cpu(), Self::cuda("")]
+    }
+
+    pub fn device(&self) -> &str {
+        self.device
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // The tests share a cache, so that each guest is compiled about once.
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("LD_LIBRARY_PATH", self.path("driver"));
+        command
+    }
+
+    pub fn offhost(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(built("release/offhost"));
+        command.args(arguments);
+        command
+    }
+
+    /// `offhost run` with a report. `rest` is flags, then perhaps `--` and the guest's arguments.
+    pub fn prepare(&self, name: &str, rest: &str) -> Command {
+        let mut command = self.offhost(&["run", "--report", "report.json", "--device", self.device]);
+        command.arg(guest(name)).args(rest.split_whitespace());
+        command
+    }
+
+    pub fn run(&self, name: &str, rest: &str) -> Ran {
+        self.finish(&mut self.prepare(name, rest))
+    }
+
+    pub fn finish(&self, command: &mut Command) -> Ran {
+        self.collect(command.spawn().unwrap())
+    }
+
+    pub fn collect(&self, child: Child) -> Ran {
+        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+        let report = fs::read(self.path("report.json")).unwrap_or_default();
+        let _ = fs::remove_file(self.path("report.json"));
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        assert!(!stderr.contains("panicked at agent/"), "{stderr}");
+        Ran { status: status.code(), stdout, stderr, report: serde_json::from_slice(&report).unwrap_or_default() }
+    }
+}
+
+/// Starts a run of the guest `trouble`, and waits until that says it has started.
+pub fn start(command: &mut Command) -> Child {
+    let mut child = command.spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line, "started\n");
+    child
+}
+
+/// Fails the test where a condition never comes true. It says nothing of speed.
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never came true");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    pub report: Value,
+}
+
+impl Ran {
+    /// It must have succeeded, with nothing on stderr.
+    #[track_caller]
+    pub fn clean(self) -> Self {
+        assert!(self.status == Some(0) && self.stderr.is_empty(), "{:?}\n{}{}", self.status, self.stdout, self.stderr);
+        self
+    }
+
+    /// It must have ended with this status, and with each of the words on stderr.
+    #[track_caller]
+    pub fn ended(self, status: i32, words: &[&str]) -> Self {
+        let says_all = words.iter().all(|word| self.stderr.contains(word));
+        assert!(self.status == Some(status) && says_all, "{:?}\n{}", self.status, self.stderr);
+        self
+    }
+
+    pub fn counter(&self, name: &str) -> u64 {
+        self.report["counters"][name].as_u64().unwrap()
+    }
+
+    /// The number on the line of stdout that starts with `name`.
+    pub fn value(&self, name: &str) -> f64 {
+        self.stdout.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().parse().unwrap()
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}

@@ -1,0 +1,92 @@
+//! What a guest is granted, and how it is stopped.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::harness::{Machine, eventually, guest, start};
+
+#[test]
+fn a_guest_gets_its_arguments_variables_and_input_and_no_more() {
+    let machine = Machine::cpu();
+    let mut command = machine.offhost(&["run", "--env", "A=b=c"]);
+    command.arg(guest("trouble")).args(["--", "echo", "--timeout", "é x"]).stdin(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(b"typed").unwrap();
+    let expected = r#"["trouble.wasm", "echo", "--timeout", "é x"] [("A", "b=c")] "typed""#;
+    assert_eq!(machine.collect(child).clean().stdout.trim_end(), expected);
+}
+
+#[test]
+fn folders_are_granted_one_by_one() {
+    let machine = Machine::cpu();
+    std::fs::create_dir(machine.path("granted")).unwrap();
+    machine.write("secret", "canary");
+    machine.write("granted/file", "text");
+    std::os::unix::fs::symlink(machine.path("secret"), machine.path("granted/link")).unwrap();
+
+    assert_eq!(machine.run("trouble", "--dir granted::/g:ro -- read /g/file").clean().stdout, "text");
+    for refused in ["read secret", "read /g/../secret", "read /g/link", "write /g/file", "write /g/new"] {
+        let ran = machine.run("trouble", &format!("--dir granted::/g:ro -- {refused}"));
+        assert_eq!(ran.ended(1, &["Error"]).stdout, "");
+    }
+    machine.run("trouble", "--dir granted::/g -- write /g/new").clean();
+    assert_eq!(std::fs::read(machine.path("granted/new")).unwrap(), b"written");
+}
+
+#[test]
+fn the_exit_status_is_the_guests() {
+    for (given, status) in [(0, 0), (3, 3), (200, 200), (-1, 255)] {
+        let ran = Machine::cpu().run("trouble", &format!("-- exit {given}")).ended(status, &[]);
+        assert!(ran.report["status"] == "exited" && ran.report["exit_code"] == status && ran.stderr.is_empty());
+    }
+}
+
+#[test]
+fn a_trap_is_explained() {
+    let ran = Machine::cpu().run("trouble", "-- panic").ended(134, &["on purpose", "in trouble::main"]);
+    assert!(ran.report["status"] == "trapped" && ran.report["exit_code"].is_null());
+    Machine::cpu().run("trouble", "-- recurse").ended(134, &["call stack exhausted"]);
+}
+
+#[test]
+fn the_deadline_ends_a_guest_whatever_it_does() {
+    let machine = Machine::cpu();
+    for activity in ["spin", "sleep", "echo", "flood"] {
+        let mut command = machine.prepare("trouble", &format!("--timeout 300ms -- {activity}"));
+        // Nothing is typed, and nothing that it prints is read.
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+        eventually(|| child.try_wait().unwrap().is_some());
+        assert_eq!(machine.collect(child).ended(124, &["--timeout"]).report["status"], "timed_out");
+    }
+}
+
+#[test]
+fn a_signal_cancels_the_run_and_leaves_its_report() {
+    let machine = Machine::cpu();
+    for (activity, signal) in [("spin", Signal::INT), ("sleep", Signal::TERM), ("endless-kernel wait", Signal::INT)] {
+        let child = start(&mut machine.prepare("trouble", &format!("-- {activity}")));
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        let ran = machine.collect(child).ended(128 + signal.as_raw(), &["cancelled"]);
+        assert_eq!(ran.report["status"], "cancelled");
+    }
+}
+
+#[test]
+fn memory_is_limited_and_the_flag_is_named() {
+    let machine = Machine::cpu();
+    let peak = machine.run("trouble", "--memory 64MiB -- hoard 50").clean().report["peak_memory_bytes"].as_u64();
+    assert!((50 << 20..64 << 20).contains(&peak.unwrap()));
+    machine.run("trouble", "--memory 64MiB -- hoard 70").ended(134, &["limit of 64.0 MiB; --memory"]);
+    machine.run("trouble", "--memory 1KiB -- exit 0").ended(125, &["--memory"]);
+}
+
+#[test]
+fn a_leak_is_reported_and_its_name_stays_text() {
+    let ran = Machine::cpu().run("trouble", "-- leak \x1b[2Jx").ended(0, &["`\\u{1b}[2Jx` (tests/guests/trouble/"]);
+    assert!(!ran.stderr.contains('\x1b'));
+    let (finding, mapping) = (&ran.report["findings"][0], &ran.report["mappings"][2]);
+    assert!(finding["kind"] == "leaked_mapping" && finding["count"] == 3 && finding["bytes"] == 300);
+    assert!(mapping["name"] == "\x1b[2Jx" && mapping["dynamic_count"] == 1 && mapping["bytes"] == 100);
+}

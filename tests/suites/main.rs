@@ -1,0 +1,11 @@
+//! End-to-end tests of the release binary and real guests. `make test` builds them first.
+
+mod command_line;
+mod cuda;
+mod devices;
+mod examples;
+mod harness;
+mod images;
+mod jail;
+mod limits;
+mod modules;
