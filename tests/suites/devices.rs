@@ -22,7 +22,8 @@ fn the_cases_count_as_they_should() {
     for machine in Machine::each() {
         let counters = |case: &str| {
             let ran = machine.run("cases", &format!("-- {case}")).clean();
-            ["pointer_updates", "pointer_updates_skipped", "mappings_created"].map(|name| ran.counter(name))
+            ["pointer_updates", "pointer_updates_skipped", "mappings_created"]
+                .map(|name| ran.counter(name))
         };
         assert_eq!(counters("repeated_attachment"), [1, 1, 2]);
         assert_eq!(counters("chain_of_pointers"), [4, 0, 5]);
@@ -55,8 +56,12 @@ fn bad_calls_are_refused_with_their_cause() {
 
 #[test]
 fn a_crash_names_its_kernel_and_costs_only_the_device() {
-    for (machine, cause) in Machine::each().iter().zip(["fault at address 0x10", "CUDA_ERROR_ILLEGAL_ADDRESS"]) {
-        let ran = machine.run("trouble", "-- crash-and-recover").ended(0, &["kernel `write_wildly`", cause]);
+    for (machine, cause) in
+        Machine::each().iter().zip(["fault at address 0x10", "CUDA_ERROR_ILLEGAL_ADDRESS"])
+    {
+        let ran = machine
+            .run("trouble", "-- crash-and-recover")
+            .ended(0, &["kernel `write_wildly`", cause]);
         assert!(ran.stdout.contains(cause) && ran.stdout.ends_with("recovered 42\n"));
         assert_eq!(ran.report["device_faults"].as_array().unwrap().len(), 1);
         assert_eq!(ran.report["device_faults"][0]["kernel"], "write_wildly");
@@ -68,7 +73,9 @@ fn a_crash_names_its_kernel_and_costs_only_the_device() {
 #[test]
 fn a_crash_is_never_silent() {
     for machine in Machine::each() {
-        machine.run("trouble", "-- crash-and-poll").ended(1, &["was lost in kernel `write_wildly`"]);
+        machine
+            .run("trouble", "-- crash-and-poll")
+            .ended(1, &["was lost in kernel `write_wildly`"]);
         let ran = machine.run("trouble", "-- crash-in-scope");
         assert_eq!(ran.ended(134, &["`result` was not copied back", "`write_wildly`"]).stdout, "");
     }
@@ -90,18 +97,28 @@ fn device_memory_has_a_hard_limit() {
     for machine in Machine::each() {
         let ran = machine.run("trouble", "--device-memory 48MiB -- allocate 48").clean();
         assert_eq!(ran.report["peak_device_memory_bytes"], 48 << 20);
-        machine.run("trouble", "--device-memory 48MiB -- allocate 49").ended(1, &["--device-memory"]);
+        machine
+            .run("trouble", "--device-memory 48MiB -- allocate 49")
+            .ended(1, &["--device-memory"]);
         machine.run("trouble", "--device-memory 0 -- allocate 1").ended(1, &["--device-memory"]);
     }
 }
 
 #[test]
 fn the_check_folder_is_small_and_passes() {
-    let size = |folder| std::fs::read_dir(built(folder)).unwrap().map(|e| e.unwrap().metadata().unwrap().len());
+    let size = |folder| {
+        std::fs::read_dir(built(folder)).unwrap().map(|e| e.unwrap().metadata().unwrap().len())
+    };
     assert!(size("gpu-check").chain(size("gpu-check/guests")).sum::<u64>() < 50 << 20);
     for machine in Machine::each() {
         let mut check = machine.command(built("gpu-check/check"));
-        assert!(machine.finish(check.args(["--quick", machine.device()])).clean().stdout.ends_with("== 0 failed\n"));
+        assert!(
+            machine
+                .finish(check.args(["--quick", machine.device()]))
+                .clean()
+                .stdout
+                .ends_with("== 0 failed\n")
+        );
     }
 }
 

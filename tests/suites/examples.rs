@@ -10,7 +10,8 @@ const N: usize = 300;
 
 /// The second-difference matrix, for which x[i] = i (N + 1 - i) / 2.
 fn second_differences(header: &str) -> String {
-    let mut text = format!("%%MatrixMarket matrix coordinate {header}\n% größe\n{N} {N} {}\n", 2 * N - 1);
+    let mut text =
+        format!("%%MatrixMarket matrix coordinate {header}\n% größe\n{N} {N} {}\n", 2 * N - 1);
     (1..=N).for_each(|i| writeln!(text, "{i} {i} 2").unwrap());
     (2..=N).for_each(|i| writeln!(text, "{i} {} -1", i - 1).unwrap());
     text
@@ -26,7 +27,10 @@ fn cg_solves_a_file_with_the_matrix_copied_once() {
 
         let matrix_bytes = 48 + 4 * (N + 1) + 12 * (3 * N - 2);
         assert_eq!(ran.counter("bytes_to_device"), matrix_bytes as u64);
-        assert_eq!([ran.counter("pointer_updates"), ran.counter("pointer_updates_skipped")], [3, 0]);
+        assert_eq!(
+            [ran.counter("pointer_updates"), ran.counter("pointer_updates_skipped")],
+            [3, 0]
+        );
         assert_eq!(ran.counter("launches"), 3 * ran.value("iterations") as u64);
         assert_eq!(ran.report["mappings"], json!([]));
     }
@@ -75,7 +79,8 @@ fn cg_says_what_is_wrong_with_a_file() {
 fn cg_does_not_depend_on_the_number_of_cores() {
     let machine = Machine::cpu();
     let ran = machine.run("cg", "").clean();
-    assert!((ran.value("norm") / 6.975_96e5 - 1.0).abs() < 1e-5, "{}", ran.stdout);
+    // SciPy's direct solution.
+    assert!((ran.value("norm") / 7.003_882e5 - 1.0).abs() < 1e-5, "{}", ran.stdout);
     assert_eq!(machine.run("cg", "--cores 1").clean().stdout, ran.stdout);
 }
 

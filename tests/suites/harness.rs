@@ -17,7 +17,8 @@ pub fn built(path: &str) -> PathBuf {
 }
 
 pub fn guest(name: &str) -> PathBuf {
-    let is_example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name).exists();
+    let is_example =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name).exists();
     built(&format!("{}/{name}.wasm", if is_example { "guests" } else { "test-guests" }))
 }
 
@@ -36,14 +37,17 @@ impl Machine {
     pub fn cuda(settings: &str) -> Self {
         let machine = Self { device: "cuda:0", ..Self::cpu() };
         let guests = ["guests", "test-guests"].map(|folder| fs::read_dir(built(folder)).unwrap());
-        let guests = guests.into_iter().flatten().map(|entry| fs::read(entry.unwrap().path()).unwrap());
-        let containers = guests.map(|guest| offhost_image::find_containers(&guest).join(&b"apart"[..]));
+        let guests =
+            guests.into_iter().flatten().map(|entry| fs::read(entry.unwrap().path()).unwrap());
+        let containers =
+            guests.map(|guest| offhost_image::find_containers(&guest).join(&b"apart"[..]));
         fs::create_dir(machine.path("driver")).unwrap();
         machine.write("driver/libcuda.images", containers.collect::<Vec<_>>().join(&b"apart"[..]));
         machine.write("driver/libcuda.conf", format!("fault write_wildly 700\n{settings}"));
         // cudarc tries the unversioned name first, and must not find a real driver under it.
         for name in ["driver/libcuda.so", "driver/libcuda.so.1"] {
-            std::os::unix::fs::symlink(built("debug/libcuda_stand_in.so"), machine.path(name)).unwrap();
+            std::os::unix::fs::symlink(built("debug/libcuda_stand_in.so"), machine.path(name))
+                .unwrap();
         }
         machine
     }
@@ -67,9 +71,15 @@ impl Machine {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         // The tests share a cache, so that each guest is compiled about once.
-        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("LD_LIBRARY_PATH", self.path("driver"));
+        command
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            .env("LD_LIBRARY_PATH", self.path("driver"));
         command
     }
 
@@ -81,7 +91,8 @@ impl Machine {
 
     /// `offhost run` with a report. `rest` is flags, then perhaps `--` and the guest's arguments.
     pub fn prepare(&self, name: &str, rest: &str) -> Command {
-        let mut command = self.offhost(&["run", "--report", "report.json", "--device", self.device]);
+        let mut command =
+            self.offhost(&["run", "--report", "report.json", "--device", self.device]);
         command.arg(guest(name)).args(rest.split_whitespace());
         command
     }
@@ -98,9 +109,15 @@ impl Machine {
         let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
         let report = fs::read(self.path("report.json")).unwrap_or_default();
         let _ = fs::remove_file(self.path("report.json"));
-        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let [stdout, stderr] =
+            [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert!(!stderr.contains("panicked at agent/"), "{stderr}");
-        Ran { status: status.code(), stdout, stderr, report: serde_json::from_slice(&report).unwrap_or_default() }
+        Ran {
+            status: status.code(),
+            stdout,
+            stderr,
+            report: serde_json::from_slice(&report).unwrap_or_default(),
+        }
     }
 }
 
@@ -134,7 +151,13 @@ impl Ran {
     /// It must have succeeded, with nothing on stderr.
     #[track_caller]
     pub fn clean(self) -> Self {
-        assert!(self.status == Some(0) && self.stderr.is_empty(), "{:?}\n{}{}", self.status, self.stdout, self.stderr);
+        assert!(
+            self.status == Some(0) && self.stderr.is_empty(),
+            "{:?}\n{}{}",
+            self.status,
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -152,7 +175,13 @@ impl Ran {
 
     /// The number on the line of stdout that starts with `name`.
     pub fn value(&self, name: &str) -> f64 {
-        self.stdout.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().parse().unwrap()
+        self.stdout
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap()
     }
 
     pub fn json(&self) -> Value {

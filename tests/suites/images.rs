@@ -10,21 +10,32 @@ use crate::harness::{Machine, built, guest};
 fn images_of(name: &str) -> Vec<(Format, String, Vec<u8>)> {
     let guest = std::fs::read(guest(name)).unwrap();
     let all = find_containers(&guest).into_iter().flat_map(|container| members(container).unwrap());
-    all.map(|member| (member.identify().unwrap().0, member.label.to_owned(), member.bytes.to_vec())).collect()
+    all.map(|member| (member.identify().unwrap().0, member.label.to_owned(), member.bytes.to_vec()))
+        .collect()
 }
 
 #[test]
 fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
     let machine = Machine::cpu();
-    let guests = ["cg", "heat", "particles", "saxpy", "cases", "misuse", "overheads", "sdk", "trouble"];
+    let guests =
+        ["cg", "heat", "particles", "saxpy", "cases", "misuse", "overheads", "sdk", "trouble"];
     let images = guests.into_iter().flat_map(images_of);
-    let all_ptx: Vec<_> = images.filter(|image| image.0 == Format::Ptx).map(|image| image.2).collect();
+    let all_ptx: Vec<_> =
+        images.filter(|image| image.0 == Format::Ptx).map(|image| image.2).collect();
     assert_eq!(all_ptx.len(), 10);
     for ptx in all_ptx {
         machine.write("k.ptx", &ptx);
-        machine.finish(machine.command(built("tools/ptxas")).args(["-arch=sm_90", "k.ptx", "-o", "k.cubin"])).clean();
+        machine
+            .finish(machine.command(built("tools/ptxas")).args([
+                "-arch=sm_90",
+                "k.ptx",
+                "-o",
+                "k.cubin",
+            ]))
+            .clean();
         let cubin = std::fs::read(machine.path("k.cubin")).unwrap();
-        let [ptx, cubin] = [&ptx, &cubin].map(|bytes| Image::parse(&Member { label: "", bytes }).unwrap().symbols);
+        let [ptx, cubin] =
+            [&ptx, &cubin].map(|bytes| Image::parse(&Member { label: "", bytes }).unwrap().symbols);
         assert_eq!((ptx.kernels, ptx.globals), (cubin.kernels, cubin.globals));
     }
 }
@@ -32,7 +43,9 @@ fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
 #[test]
 fn each_cpu_image_uses_the_vectors_of_its_level() {
     let machine = Machine::cpu();
-    for ((_, label, bytes), register) in images_of("saxpy").into_iter().zip(["%xmm", "%ymm", "%zmm"]) {
+    for ((_, label, bytes), register) in
+        images_of("saxpy").into_iter().zip(["%xmm", "%ymm", "%zmm"])
+    {
         machine.write("k.so", bytes);
         let code = machine.finish(machine.command("objdump").args(["-d", "k.so"])).clean().stdout;
         let widest = ["%zmm", "%ymm", "%xmm"].into_iter().find(|name| code.contains(name));
@@ -45,29 +58,48 @@ fn a_bare_image_loads_or_the_loader_says_why() {
     let machine = Machine::cpu();
     let load = |source: &str| {
         machine.write("k.c", source);
-        machine.finish(machine.command("cc").args(["-shared", "-fPIC", "k.c", "-o", "k.so"])).clean();
+        machine
+            .finish(machine.command("cc").args(["-shared", "-fPIC", "k.c", "-o", "k.so"]))
+            .clean();
         machine.run("trouble", "--dir . -- load k.so k")
     };
     load("void k(void) {}").clean();
-    load("void missing(void); void k(void) { missing(); }").ended(1, &["undefined symbol: missing"]);
-    load("__attribute__((constructor)) void k(void) { __builtin_trap(); }").ended(1, &["was lost: illegal instruction"]);
+    load("void missing(void); void k(void) { missing(); }")
+        .ended(1, &["undefined symbol: missing"]);
+    load("__attribute__((constructor)) void k(void) { __builtin_trap(); }")
+        .ended(1, &["was lost: illegal instruction"]);
 }
 
 #[test]
 fn a_damaged_image_is_an_error_or_still_makes_sense() {
-    let config = Config { cases: 1000, failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Config::default() };
+    let config = Config {
+        cases: 1000,
+        failure_persistence: None,
+        rng_seed: RngSeed::Fixed(1),
+        ..Config::default()
+    };
     for (_, label, whole) in images_of("sdk") {
         // Tables lie at the two ends of an image.
-        let place = prop_oneof![0..700, whole.len() - 2000..whole.len(), 0..whole.len()];
+        let place = prop_oneof![0..700_usize, whole.len() - 2000..whole.len(), 0..whole.len()];
         let byte = prop_oneof![Just(0), Just(0xFF), any::<u8>()];
-        let damage = (prop::collection::vec((place, byte), 1..8), prop::option::weighted(0.1, any::<Index>()));
+        let damage = (
+            prop::collection::vec((place, byte), 1..8),
+            prop::option::weighted(0.1, any::<Index>()),
+        );
         let outcome = TestRunner::new(config.clone()).run(&damage, |(changes, cut)| {
             let mut bytes = whole.clone();
             changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
             bytes.truncate(cut.map_or(whole.len(), |cut| cut.index(whole.len())));
-            let Ok(image) = Image::parse(&Member { label: &label, bytes: &bytes }) else { return Ok(()) };
+            let Ok(image) = Image::parse(&Member { label: &label, bytes: &bytes }) else {
+                return Ok(());
+            };
             for signature in image.symbols.kernels.values().flat_map(|kernel| &kernel.signature) {
-                prop_assert!(signature.parameters().iter().all(|p| p.offset + p.size <= signature.packed_size()));
+                prop_assert!(
+                    signature
+                        .parameters()
+                        .iter()
+                        .all(|p| p.offset + p.size <= signature.packed_size())
+                );
             }
             Ok(())
         });

@@ -9,7 +9,13 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 use crate::harness::{Machine, eventually, start};
 
 fn probe(machine: &Machine, flags: &str, kernel: &str, text: &str) -> i32 {
-    machine.run("trouble", &format!("{flags} -- native {kernel} {text}")).clean().stdout.trim().parse().unwrap()
+    machine
+        .run("trouble", &format!("{flags} -- native {kernel} {text}"))
+        .clean()
+        .stdout
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 #[test]
@@ -42,7 +48,10 @@ fn nothing_is_inherited() {
 
     let run = machine.prepare("trouble", "-- native count_files -");
     let mut shell = machine.command("sh");
-    shell.args(["-c", r#"exec "$@" 7>inherited"#, "sh"]).arg(run.get_program()).args(run.get_args());
+    shell
+        .args(["-c", r#"exec "$@" 7>inherited"#, "sh"])
+        .arg(run.get_program())
+        .args(run.get_args());
     // Only the image.
     assert_eq!(machine.finish(&mut shell).clean().stdout, "1\n");
 }
@@ -57,14 +66,17 @@ fn memory_and_cores_are_limited() {
 
 #[test]
 fn what_a_kernel_prints_reaches_the_log_in_order() {
-    let ran = Machine::cpu().run("trouble", "-- native print kernel-first:").ended(0, &["to stderr\n"]);
+    let ran =
+        Machine::cpu().run("trouble", "-- native print kernel-first:").ended(0, &["to stderr\n"]);
     assert_eq!(ran.stdout, "kernel-first:0\n");
     Machine::cpu().run("trouble", "--timeout 1s -- native flood x").ended(124, &["kernel `flood`"]);
 }
 
 #[test]
 fn every_way_to_die_is_named() {
-    for (kernel, cause) in [("give_up", "aborted"), ("quit", "its process ended"), ("divide", "integer division")] {
+    for (kernel, cause) in
+        [("give_up", "aborted"), ("quit", "its process ended"), ("divide", "integer division")]
+    {
         let ran = Machine::cpu().run("trouble", &format!("-- native {kernel} -"));
         ran.ended(1, &[&format!("kernel `{kernel}`: {cause}")]);
     }
@@ -80,11 +92,16 @@ fn a_device_process_dies_with_the_agent() {
     let machine = Machine::cpu();
     let mut agent = start(&mut machine.prepare("trouble", "-- endless-kernel wait"));
     let parent = format!("\nPPid:\t{}\n", agent.id());
-    let statuses = std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path().join("status"));
+    let statuses =
+        std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path().join("status"));
     let read = |path: &_| std::fs::read_to_string(path).unwrap_or_default();
     let children: Vec<_> = statuses.filter(|path| read(path).contains(&parent)).collect();
     let [child] = &children[..] else { panic!("{children:?}") };
-    assert!(["NoNewPrivs:\t1", "Seccomp:\t2", "CapEff:\t0000000000000000"].iter().all(|line| read(child).contains(line)));
+    assert!(
+        ["NoNewPrivs:\t1", "Seccomp:\t2", "CapEff:\t0000000000000000"]
+            .iter()
+            .all(|line| read(child).contains(line))
+    );
 
     agent.kill().unwrap();
     agent.wait().unwrap();
@@ -95,10 +112,17 @@ fn a_device_process_dies_with_the_agent() {
 #[allow(unsafe_code)]
 fn without_landlock(mut command: Command) -> Command {
     let rules = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(ENOSYS as u32), TargetArch::x86_64);
+    let filter = SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Errno(ENOSYS as u32),
+        TargetArch::x86_64,
+    );
     let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
     // SAFETY: between fork and exec this only makes two system calls.
-    unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(std::io::Error::other)) };
+    unsafe {
+        command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(std::io::Error::other))
+    };
     command
 }
 
@@ -107,6 +131,7 @@ fn a_missing_wall_needs_the_operators_consent() {
     let machine = Machine::cpu();
     let refused = machine.finish(&mut without_landlock(machine.prepare("saxpy", "")));
     assert_eq!(refused.ended(125, &["lacks Landlock", "--accept-weak-jail"]).stdout, "");
-    let accepted = machine.finish(&mut without_landlock(machine.prepare("saxpy", "--accept-weak-jail")));
-    assert!(accepted.ended(0, &["cpu: the jail lacks Landlock"]).stdout.contains("= 2097151"));
+    let accepted =
+        machine.finish(&mut without_landlock(machine.prepare("saxpy", "--accept-weak-jail")));
+    assert!(accepted.ended(0, &["cpu: the jail lacks Landlock"]).stdout.contains("sum 100000000"));
 }

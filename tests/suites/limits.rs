@@ -26,8 +26,13 @@ fn folders_are_granted_one_by_one() {
     machine.write("granted/file", "text");
     std::os::unix::fs::symlink(machine.path("secret"), machine.path("granted/link")).unwrap();
 
-    assert_eq!(machine.run("trouble", "--dir granted::/g:ro -- read /g/file").clean().stdout, "text");
-    for refused in ["read secret", "read /g/../secret", "read /g/link", "write /g/file", "write /g/new"] {
+    assert_eq!(
+        machine.run("trouble", "--dir granted::/g:ro -- read /g/file").clean().stdout,
+        "text"
+    );
+    for refused in
+        ["read secret", "read /g/../secret", "read /g/link", "write /g/file", "write /g/new"]
+    {
         let ran = machine.run("trouble", &format!("--dir granted::/g:ro -- {refused}"));
         assert_eq!(ran.ended(1, &["Error"]).stdout, "");
     }
@@ -39,13 +44,18 @@ fn folders_are_granted_one_by_one() {
 fn the_exit_status_is_the_guests() {
     for (given, status) in [(0, 0), (3, 3), (200, 200), (-1, 255)] {
         let ran = Machine::cpu().run("trouble", &format!("-- exit {given}")).ended(status, &[]);
-        assert!(ran.report["status"] == "exited" && ran.report["exit_code"] == status && ran.stderr.is_empty());
+        assert!(
+            ran.report["status"] == "exited"
+                && ran.report["exit_code"] == status
+                && ran.stderr.is_empty()
+        );
     }
 }
 
 #[test]
 fn a_trap_is_explained() {
-    let ran = Machine::cpu().run("trouble", "-- panic").ended(134, &["on purpose", "in trouble::main"]);
+    let ran =
+        Machine::cpu().run("trouble", "-- panic").ended(134, &["on purpose", "in trouble::main"]);
     assert!(ran.report["status"] == "trapped" && ran.report["exit_code"].is_null());
     Machine::cpu().run("trouble", "-- recurse").ended(134, &["call stack exhausted"]);
 }
@@ -65,7 +75,9 @@ fn the_deadline_ends_a_guest_whatever_it_does() {
 #[test]
 fn a_signal_cancels_the_run_and_leaves_its_report() {
     let machine = Machine::cpu();
-    for (activity, signal) in [("spin", Signal::INT), ("sleep", Signal::TERM), ("endless-kernel wait", Signal::INT)] {
+    for (activity, signal) in
+        [("spin", Signal::INT), ("sleep", Signal::TERM), ("endless-kernel wait", Signal::INT)]
+    {
         let child = start(&mut machine.prepare("trouble", &format!("-- {activity}")));
         kill_process(Pid::from_child(&child), signal).unwrap();
         let ran = machine.collect(child).ended(128 + signal.as_raw(), &["cancelled"]);
@@ -76,17 +88,27 @@ fn a_signal_cancels_the_run_and_leaves_its_report() {
 #[test]
 fn memory_is_limited_and_the_flag_is_named() {
     let machine = Machine::cpu();
-    let peak = machine.run("trouble", "--memory 64MiB -- hoard 50").clean().report["peak_memory_bytes"].as_u64();
+    let peak =
+        machine.run("trouble", "--memory 64MiB -- hoard 50").clean().report["peak_memory_bytes"]
+            .as_u64();
     assert!((50 << 20..64 << 20).contains(&peak.unwrap()));
-    machine.run("trouble", "--memory 64MiB -- hoard 70").ended(134, &["limit of 64.0 MiB; --memory"]);
+    machine
+        .run("trouble", "--memory 64MiB -- hoard 70")
+        .ended(134, &["limit of 64.0 MiB; --memory"]);
     machine.run("trouble", "--memory 1KiB -- exit 0").ended(125, &["--memory"]);
 }
 
 #[test]
 fn a_leak_is_reported_and_its_name_stays_text() {
-    let ran = Machine::cpu().run("trouble", "-- leak \x1b[2Jx").ended(0, &["`\\u{1b}[2Jx` (tests/guests/trouble/"]);
+    let ran = Machine::cpu()
+        .run("trouble", "-- leak \x1b[2Jx")
+        .ended(0, &["`\\u{1b}[2Jx` (tests/guests/trouble/"]);
     assert!(!ran.stderr.contains('\x1b'));
     let (finding, mapping) = (&ran.report["findings"][0], &ran.report["mappings"][2]);
-    assert!(finding["kind"] == "leaked_mapping" && finding["count"] == 3 && finding["bytes"] == 300);
-    assert!(mapping["name"] == "\x1b[2Jx" && mapping["dynamic_count"] == 1 && mapping["bytes"] == 100);
+    assert!(
+        finding["kind"] == "leaked_mapping" && finding["count"] == 3 && finding["bytes"] == 300
+    );
+    assert!(
+        mapping["name"] == "\x1b[2Jx" && mapping["dynamic_count"] == 1 && mapping["bytes"] == 100
+    );
 }

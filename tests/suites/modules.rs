@@ -35,7 +35,8 @@ fn what_is_no_module_is_refused() {
 fn a_module_must_fit_the_interface() {
     run("", &[]).ended(125, &["`_start`"]);
     run(&format!(r#"(import "env" "system" (func)) {START}"#), &[]).ended(125, &["env::system"]);
-    run(&format!(r#"(import "offhost_v1" "queue_wait" (func)) {START}"#), &[]).ended(125, &["queue_wait"]);
+    run(&format!(r#"(import "offhost_v1" "queue_wait" (func)) {START}"#), &[])
+        .ended(125, &["queue_wait"]);
     let memoryless = r#"(import "offhost_v1" "device_list" (func $list (param i64) (result i32)))
         (func (export "_start") (drop (call $list (i64.const 0))))"#;
     run(memoryless, &[]).ended(134, &["exports no `memory`"]);
@@ -43,7 +44,8 @@ fn a_module_must_fit_the_interface() {
 
 #[test]
 fn a_start_function_is_under_the_same_rules() {
-    run(&format!("(func $f (loop br 0)) (start $f) {START}"), &["--timeout", "100ms"]).ended(124, &["timed out"]);
+    run(&format!("(func $f (loop br 0)) (start $f) {START}"), &["--timeout", "100ms"])
+        .ended(124, &["timed out"]);
     run(&format!("(func $f unreachable) (start $f) {START}"), &[]).ended(134, &["unreachable"]);
 }
 
@@ -60,7 +62,8 @@ fn a_module_is_compiled_once_and_again_if_its_file_is_damaged() {
     let (machine, bytes) = (Machine::cpu(), module(START));
     let run_and_find = || {
         run_bytes(&machine, &bytes, &[]).clean();
-        let files: Vec<_> = fs::read_dir(machine.path("cache/offhost/modules")).unwrap().flatten().collect();
+        let files: Vec<_> =
+            fs::read_dir(machine.path("cache/offhost/modules")).unwrap().flatten().collect();
         let [file] = &files[..] else { panic!("{files:?}") };
         (file.path(), file.metadata().unwrap().ino(), file.metadata().unwrap().len())
     };

@@ -60,7 +60,8 @@ fn solve(device: &Device, matrix: &Matrix) -> Result<Solution> {
         multiply.launch(grid, (&a, &p, &q, &sums))?;
         let curvature = dot_products(1)?[0];
         ensure!(curvature > 0.0, "the matrix is not positive definite");
-        advance.launch(grid, (n as u32, rho / curvature, &inverse_diagonal, &p, &q, &x, &r, &sums))?;
+        advance
+            .launch(grid, (n as u32, rho / curvature, &inverse_diagonal, &p, &q, &x, &r, &sums))?;
 
         let products = dot_products(2)?;
         let residual = (products[0] / n as f64).sqrt();

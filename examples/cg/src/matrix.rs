@@ -35,20 +35,24 @@ impl Matrix {
 
     /// Reads a Matrix Market file.
     pub fn read(path: &str) -> Result<Self> {
-        let bytes = std::fs::read(path).context("cannot read it; is its folder granted with --dir?")?;
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}');
+        let bytes =
+            std::fs::read(path).context("cannot read it; is its folder granted with --dir?")?;
+        let text = &tidy_preamble(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
         let entries = match load_coo_from_matrix_market_str::<f64>(text) {
             Err(error) if error.kind() == MatrixMarketErrorKind::TypeMismatch => {
                 load_coo_from_matrix_market_str::<i64>(text).map(|integers| {
                     let mut reals = CooMatrix::new(integers.nrows(), integers.ncols());
-                    integers.triplet_iter().for_each(|(i, j, &value)| reals.push(i, j, value as f64));
+                    integers
+                        .triplet_iter()
+                        .for_each(|(i, j, &value)| reals.push(i, j, value as f64));
                     reals
                 })
             }
             read => read,
         };
-        Self::compress(&entries.map_err(|error| anyhow!("not a real matrix in Matrix Market form: {}", error.message()))?)
+        Self::compress(&entries.map_err(|error| {
+            anyhow!("not a real matrix in Matrix Market form: {}", error.message())
+        })?)
     }
 
     fn compress(entries: &CooMatrix<f64>) -> Result<Self> {
@@ -68,6 +72,21 @@ impl Matrix {
         }
         let narrow = |indices: &[usize]| indices.iter().map(|&index| index as u32).collect();
         let (row_starts, columns, values) = matrix.disassemble();
-        Ok(Self { row_starts: narrow(&row_starts), columns: narrow(&columns), values: values.into() })
+        Ok(Self {
+            row_starts: narrow(&row_starts),
+            columns: narrow(&columns),
+            values: values.into(),
+        })
     }
+}
+
+/// The parser wants single spaces in the banner, and no blank line between that and the sizes.
+fn tidy_preamble(text: &str) -> String {
+    let mut lines = text.trim_start().lines().map(str::trim).peekable();
+    let mut tidy = lines.next().unwrap_or("").split_whitespace().collect::<Vec<_>>().join(" ");
+    while lines.next_if(|line| line.is_empty() || line.starts_with('%')).is_some() {
+        tidy.push_str("\n%");
+    }
+    tidy.extend(lines.flat_map(|line| ["\n", line]));
+    tidy
 }

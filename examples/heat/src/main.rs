@@ -50,7 +50,8 @@ fn simulate(steps: u32) -> Result<Vec<f32>> {
 fn burner(cell: usize) -> f32 {
     let [x, y] = [cell % SIDE, cell / SIDE].map(|index| index as f32 / SIDE as f32 - 0.5);
     let share = |burner| burner as f32 / BURNERS as f32;
-    let covers = |share: &f32| (x - 0.28 * (share * TAU).sin()).hypot(y + 0.28 * (share * TAU).cos()) < 0.03;
+    let covers =
+        |share: &f32| (x - 0.28 * (share * TAU).sin()).hypot(y + 0.28 * (share * TAU).cos()) < 0.03;
     (1..=BURNERS).map(share).find(covers).map_or(0.0, |share| 0.4 + 0.6 * share)
 }
 

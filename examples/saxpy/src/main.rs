@@ -1,18 +1,17 @@
-//! y = a·x + y, on the device.
+//! y = a·x + y, on the device. An argument sets the length.
 
-use offhost_guest::{Device, Grid, Result, include_kernels, to, to_from};
+use offhost_guest::{Device, Grid, include_kernels, to, to_from};
 
-const N: usize = 1 << 20;
-
-fn main() -> Result<()> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let n: usize = std::env::args().nth(1).map_or(Ok(10_000), |length| length.parse())?;
     let device = Device::open(0)?;
     let saxpy = device.load(include_kernels!("kernels"))?.kernel("saxpy")?;
 
-    let x: Vec<f32> = (0..N).map(|i| i as f32).collect();
-    let mut y = vec![1.0_f32; N];
-    saxpy.launch(Grid::covering(N), (N as u32, 2.0_f32, to("x", &x), to_from("y", &mut y)))?;
+    let x: Vec<f32> = (0..n).map(|i| i as f32).collect();
+    let mut y = vec![1.0_f32; n];
+    saxpy.launch(Grid::covering(n), (n as u32, 2.0_f32, to("x", &x), to_from("y", &mut y)))?;
 
     assert!(x.iter().zip(&y).all(|(x, y)| *y == 2.0 * x + 1.0));
-    println!("y[{}] = {} on {}", N - 1, y[N - 1], device.description().id);
+    println!("sum {} on {}", y.into_iter().map(f64::from).sum::<f64>(), device.description().id);
     Ok(())
 }

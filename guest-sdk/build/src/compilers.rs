@@ -18,7 +18,8 @@ const CPU: &str = "-O3 -shared -fPIC -s -fvisibility=hidden -fno-math-errno -Wal
     -Wl,-Bsymbolic,--as-needed,--no-undefined";
 /// Spelt out, since `-march=x86-64-v3` needs GCC 11.
 const AVX2: &str = "-mavx2 -mfma -mbmi -mbmi2 -mf16c -mlzcnt -mmovbe";
-const AVX512: &str = "-mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl -mprefer-vector-width=512";
+const AVX512: &str =
+    "-mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl -mprefer-vector-width=512";
 
 /// Every driver since CUDA 12.0 compiles this PTX for Turing and all later GPUs.
 const CLANG_PTX: &str = "--target=nvptx64-nvidia-cuda -march=sm_75 --cuda-feature=+ptx80 -O3 -S \

@@ -102,7 +102,8 @@ impl Kernels {
     /// From a build script, leaves the container where `include_kernels!` finds it under the
     /// source's name without its extension.
     pub fn embed(&self) -> Result<(), Error> {
-        let folder = std::env::var_os("OUT_DIR").ok_or(Error("`embed` is for build scripts".into()))?;
+        let folder =
+            std::env::var_os("OUT_DIR").ok_or(Error("`embed` is for build scripts".into()))?;
         let name = self.source.with_extension("offload");
         let path = Path::new(&folder).join(name.file_name().unwrap_or_default());
         let compiled = self.compile()?;
@@ -122,7 +123,8 @@ impl Kernels {
     pub fn compile(&self) -> Result<Compiled, Error> {
         fs::metadata(&self.source).map_err(about(&self.source))?;
         let scratch = tempfile::tempdir().map_err(about(&std::env::temp_dir()))?;
-        let [header, image, inputs] = ["offhost_kernel.h", "image", "inputs"].map(|name| scratch.path().join(name));
+        let [header, image, inputs] =
+            ["offhost_kernel.h", "image", "inputs"].map(|name| scratch.path().join(name));
         fs::write(&header, KERNEL_HEADER).map_err(about(&header))?;
         // As a system header it is left out of the inputs.
         let with_source = |mut command: Command| {
@@ -171,14 +173,22 @@ impl Compiled {
         let ran = command.arg("-o").arg(output).output().map_err(about(&compiler))?;
         let messages = String::from_utf8_lossy(&ran.stderr).trim_end().to_owned();
         if !ran.status.success() {
-            return Err(Error(format!("{} failed to make {format}:\n{messages}", compiler.display())));
+            return Err(Error(format!(
+                "{} failed to make {format}:\n{messages}",
+                compiler.display()
+            )));
         }
         if !messages.is_empty() && !self.warnings.contains(&messages) {
             self.warnings.push(messages);
         }
         let bytes = &fs::read(output).map_err(about(output))?;
         let image = Image::parse(&Member { label: "", bytes }).map_err(about(&compiler))?;
-        offhost_image::pack(&mut self.container, format, architecture.unwrap_or(image.architecture), bytes);
+        offhost_image::pack(
+            &mut self.container,
+            format,
+            architecture.unwrap_or(image.architecture),
+            bytes,
+        );
         Ok(())
     }
 }
@@ -186,7 +196,8 @@ impl Compiled {
 /// The files in a compiler's Makefile rule for `image`.
 fn prerequisites(rule: &str) -> Vec<PathBuf> {
     let list = rule.trim_start_matches("image:").replace("\\\n", " ").replace("\\ ", "\0");
-    let unescape = |path: &str| path.replace('\0', " ").replace("\\#", "#").replace("$$", "$").into();
+    let unescape =
+        |path: &str| path.replace('\0', " ").replace("\\#", "#").replace("$$", "$").into();
     list.split_ascii_whitespace().map(unescape).collect()
 }
 
@@ -198,7 +209,8 @@ mod tests {
         let folder = tempfile::Builder::new().prefix("my kérnels #").tempdir().unwrap();
         fs::write(folder.path().join("factor.h"), "#define FACTOR 2\r\n").unwrap();
         let path = folder.path().join("k.c");
-        fs::write(&path, format!("#include <offhost_kernel.h>\n#include \"factor.h\"\n{source}")).unwrap();
+        fs::write(&path, format!("#include <offhost_kernel.h>\n#include \"factor.h\"\n{source}"))
+            .unwrap();
         let compiled = configure(Kernels::new(path)).compile()?;
         assert_eq!(compiled.inputs, ["k.c", "factor.h"].map(|name| folder.path().join(name)));
         Ok(compiled)
@@ -216,7 +228,8 @@ mod tests {
               OH_BARRIER();
               OH_ONCE *c = tile[1][2] + more[3] + counter[0];
             }";
-        let compiled = compile(source, |kernels| kernels.define("SCALE", 3).cubin("sm_90")).unwrap();
+        let compiled =
+            compile(source, |kernels| kernels.define("SCALE", 3).cubin("sm_90")).unwrap();
         assert_eq!(compiled.warnings, [""; 0]);
 
         let members = offhost_image::members(&compiled.container).unwrap();

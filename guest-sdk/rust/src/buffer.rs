@@ -40,7 +40,12 @@ impl Device {
 }
 
 impl<T: Mappable> Buffer<T> {
-    pub(crate) fn new(queue: Queue, address: DeviceAddress, length: u64, owner: Rc<dyn Any>) -> Self {
+    pub(crate) fn new(
+        queue: Queue,
+        address: DeviceAddress,
+        length: u64,
+        owner: Rc<dyn Any>,
+    ) -> Self {
         const { assert!(T::IS_PLAIN, "a buffer's elements cannot hold pointers; map them instead") };
         Self { queue, address, length, owner, elements: PhantomData }
     }
@@ -62,7 +67,11 @@ impl<T: Mappable> Buffer<T> {
 
     /// A view of some elements. It panics where they are out of range, as slicing does.
     pub fn slice(&self, Range { start, end }: Range<u64>) -> Self {
-        assert!(start <= end && end <= self.length, "{start}..{end} is not within 0..{}", self.length);
+        assert!(
+            start <= end && end <= self.length,
+            "{start}..{end} is not within 0..{}",
+            self.length
+        );
         let address = self.address + start * size_of::<T>() as u64;
         Self::new(self.queue.clone(), address, end - start, Rc::clone(&self.owner))
     }
@@ -75,15 +84,22 @@ impl<T: Mappable> Buffer<T> {
 
     /// Copies to the device. The elements have been read on return.
     pub fn write(&self, elements: &[T]) -> Result<()> {
-        let (bytes, source) = (self.bytes_for(elements.len() as u64)?, In::new(address_of(elements)));
-        call!(self.queue.connection(), copy_to_device(self.queue.handle(), self.address, source, bytes))
+        let (bytes, source) =
+            (self.bytes_for(elements.len() as u64)?, In::new(address_of(elements)));
+        call!(
+            self.queue.connection(),
+            copy_to_device(self.queue.handle(), self.address, source, bytes)
+        )
     }
 
     /// Waits for the queue, and copies from the device.
     pub fn read(&self, elements: &mut [T]) -> Result<()> {
         let bytes = self.bytes_for(elements.len() as u64)?;
         let to = OutBytes::from(elements.as_mut_ptr().cast::<u8>());
-        call!(self.queue.connection(), copy_from_device(self.queue.handle(), to, self.address, bytes))
+        call!(
+            self.queue.connection(),
+            copy_from_device(self.queue.handle(), to, self.address, bytes)
+        )
     }
 
     /// The same, into a new vector.
@@ -108,13 +124,19 @@ impl<T: Mappable> Buffer<T> {
         let (peer, peer_queue) = (source.queue.connection().handle, source.queue.handle());
         match peer == connection.handle {
             true => call!(connection, copy_within_device(queue, to, from, bytes)),
-            false => call!(connection, copy_between_devices(queue, to, peer, peer_queue, from, bytes)),
+            false => {
+                call!(connection, copy_between_devices(queue, to, peer, peer_queue, from, bytes))
+            }
         }
     }
 
     /// Makes this buffer the device's copy of `data` while the result lives. Nothing is copied.
     #[track_caller]
-    pub fn associate<D: Data<Target = [T]>>(&self, name: &'static str, data: D) -> Result<Mapped<D>> {
+    pub fn associate<D: Data<Target = [T]>>(
+        &self,
+        name: &'static str,
+        data: D,
+    ) -> Result<Mapped<D>> {
         let clause = Clause { data, origin: Origin::here(name), flags: MapFlags::empty() };
         let elements = clause.data.target();
         let bytes = self.bytes_for(elements.len() as u64)?;
@@ -131,7 +153,10 @@ impl<T: Mappable> Buffer<T> {
     fn bytes_for(&self, length: u64) -> Result<u64> {
         match length == self.length {
             true => Ok(length * size_of::<T>() as u64),
-            false => Err(Error::invalid(format!("the buffer has {} elements, not {length}", self.length))),
+            false => Err(Error::invalid(format!(
+                "the buffer has {} elements, not {length}",
+                self.length
+            ))),
         }
     }
 }

@@ -90,7 +90,8 @@ impl Device {
         let (description, mut handle) = (Rc::new(Self::describe(index)?), 0);
         // SAFETY: the call writes only its result.
         Error::check(unsafe { sys::device_open(index, (&mut handle).into()) })?;
-        let connection = Connection { handle, list: RefCell::default(), loss_is_known: Cell::new(false) };
+        let connection =
+            Connection { handle, list: RefCell::default(), loss_is_known: Cell::new(false) };
         Ok(Self { default_queue: Queue::default_of(connection), description })
     }
 
@@ -98,7 +99,8 @@ impl Device {
         let mut info = DeviceInfo::new();
         // SAFETY: the call writes only its result.
         Error::check(unsafe { sys::device_info(index, (&mut info).into()) })?;
-        let text = |field| CStr::from_bytes_until_nul(field).unwrap_or_default().to_string_lossy().into();
+        let text =
+            |field| CStr::from_bytes_until_nul(field).unwrap_or_default().to_string_lossy().into();
         Ok(Description {
             index,
             kind: DeviceKind::from_raw(info.kind),

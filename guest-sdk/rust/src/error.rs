@@ -27,7 +27,13 @@ impl Error {
         let read = |buffer: &mut [u8]| {
             let mut length = 0;
             // SAFETY: both places are borrowed exclusively, and the capacity is the buffer's.
-            unsafe { sys::last_error(buffer.as_mut_ptr().into(), buffer.len() as u64, (&mut length).into()) };
+            unsafe {
+                sys::last_error(
+                    buffer.as_mut_ptr().into(),
+                    buffer.len() as u64,
+                    (&mut length).into(),
+                )
+            };
             length as usize
         };
         let mut message = vec![0; read(&mut [])];

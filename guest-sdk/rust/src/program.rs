@@ -19,7 +19,9 @@ struct Loaded {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        self.queue.connection().clean_up(|connection| call!(connection, program_unload(self.handle)));
+        self.queue
+            .connection()
+            .clean_up(|connection| call!(connection, program_unload(self.handle)));
     }
 }
 
@@ -28,7 +30,8 @@ impl Device {
     ///
     /// [`include_kernels!`]: crate::include_kernels
     pub fn load(&self, image: &[u8]) -> Result<Program> {
-        let handle = call!(self.connection(), program_load(image.as_ptr().into(), image.len() as u64) => 0)?;
+        let handle =
+            call!(self.connection(), program_load(image.as_ptr().into(), image.len() as u64) => 0)?;
         Ok(Program(Rc::new(Loaded { queue: Queue::clone(self), handle })))
     }
 }
@@ -45,14 +48,20 @@ impl Program {
         let info = call!(self.0.queue.connection(), symbol_info(symbol) => SymbolInfo::new())?;
         let (bytes, size) = (info.length, size_of::<T>() as u64);
         if bytes.checked_rem(size) != Some(0) {
-            return Err(Error::invalid(format!("`{name}` has {bytes} bytes, which no elements of {size} fill")));
+            return Err(Error::invalid(format!(
+                "`{name}` has {bytes} bytes, which no elements of {size} fill"
+            )));
         }
         Ok(Buffer::new(self.0.queue.clone(), info.address, bytes / size, self.0.clone()))
     }
 
     /// Makes a global the device's copy of `data` until the program is unloaded. Nothing is copied.
     #[track_caller]
-    pub fn bind<T: Mappable + ?Sized>(&self, name: &'static str, data: &'static mut T) -> Result<Mapped<&'static mut T>> {
+    pub fn bind<T: Mappable + ?Sized>(
+        &self,
+        name: &'static str,
+        data: &'static mut T,
+    ) -> Result<Mapped<&'static mut T>> {
         const { assert!(T::IS_PLAIN, "a bound global cannot hold pointers") };
         let (origin, flags) = (Origin::here(name), MapFlags::empty());
         let item = origin.item(flags, address_of(data), size_of_val(data) as u64);
@@ -74,7 +83,10 @@ impl Program {
 
     fn has(&self, kind: SymbolKind, name: &str) -> Result<bool> {
         let (Loaded { queue, handle }, text) = (&*self.0, name.as_ptr().into());
-        Ok(call!(queue.connection(), symbol_has(*handle, kind as u32, text, name.len() as u64) => 0_u32)? != 0)
+        Ok(
+            call!(queue.connection(), symbol_has(*handle, kind as u32, text, name.len() as u64) => 0_u32)?
+                != 0,
+        )
     }
 
     fn find(&self, kind: SymbolKind, name: &str) -> Result<Handle> {

@@ -89,7 +89,8 @@ impl Event {
 
     /// Waits for both events, and gives the time between them by the device's clock.
     pub fn since(&self, start: &Self) -> Result<Duration> {
-        call!(self.connection, event_elapsed(start.handle, self.handle) => 0).map(Duration::from_nanos)
+        call!(self.connection, event_elapsed(start.handle, self.handle) => 0)
+            .map(Duration::from_nanos)
     }
 }
 

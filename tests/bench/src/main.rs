@@ -51,7 +51,13 @@ impl Picker {
 
 impl Bench {
     /// Gives the number of times that the work was done.
-    fn time(&self, name: &str, size: usize, repeats: usize, mut work: impl FnMut() -> Result<()>) -> Result<usize> {
+    fn time(
+        &self,
+        name: &str,
+        size: usize,
+        repeats: usize,
+        mut work: impl FnMut() -> Result<()>,
+    ) -> Result<usize> {
         let repeats = repeats.div_ceil(self.divisor);
         let mut passes = [0.0; PASSES];
         for pass in &mut passes {
@@ -87,7 +93,8 @@ impl Bench {
         self.time("launch_four", entries, REPEATS, || {
             // Rust lends an item only once, so a draw that repeats one is made again.
             loop {
-                let picks = [any.below(entries), any.below(entries), any.below(entries), entries / 2];
+                let picks =
+                    [any.below(entries), any.below(entries), any.below(entries), entries / 2];
                 if let Ok(picked) = items.get_disjoint_mut(picks) {
                     let [p, q, r, s] = picked.map(|item| to_from("p", &mut item[..ITEM]));
                     return four.run(Grid::SINGLE, (p, q, r, s));
@@ -107,7 +114,8 @@ impl Bench {
             count: Array<u64>,
         }
         let count = self.program.kernel("count")?;
-        let counter = self.device.map(to_from("box", Box::new(Counter { count: vec![0].into() })))?;
+        let counter =
+            self.device.map(to_from("box", Box::new(Counter { count: vec![0].into() })))?;
         let launch = || count.run(Grid::SINGLE, (alloc("box", &*counter),));
         let launches = self.time("launch_attached", 1, REPEATS, launch)?;
         assert_eq!(counter.unmap()?.count[0], launches as u64);
@@ -127,7 +135,8 @@ impl Bench {
         let saxpy = self.program.kernel("saxpy")?;
         let x = self.device.map(to("x", vec![1.0_f32; n]))?;
         let y = self.device.map(to_from("y", vec![0.0_f32; n]))?;
-        let runs = self.time("saxpy", n, repeats, || saxpy.run(Grid::covering(n), (&y, &x, n as u64)))?;
+        let runs =
+            self.time("saxpy", n, repeats, || saxpy.run(Grid::covering(n), (&y, &x, n as u64)))?;
         assert_eq!(y.unmap()?[n - 1], 2.0 * runs as f32);
         Ok(())
     }

@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use crate::modules::{Function, Line, Module};
 use crate::settings::SETTINGS;
-use crate::{Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result, require};
+use crate::{
+    Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result, require,
+};
 
 /// A real queue is not endless either.
 const MAX_PENDING: usize = 2048;
@@ -14,12 +16,30 @@ const QUERIES_NEEDED: u32 = 3;
 const POISON: u8 = 0xCD;
 
 pub enum Work {
-    Copy { to: u64, from: u64, length: usize },
-    Fill { to: u64, byte: u8, length: usize },
-    Launch { function: Function, arguments: Vec<Line>, shape: [u32; 6], shared_bytes: u32 },
-    Record { event: usize },
+    Copy {
+        to: u64,
+        from: u64,
+        length: usize,
+    },
+    Fill {
+        to: u64,
+        byte: u8,
+        length: usize,
+    },
+    Launch {
+        function: Function,
+        arguments: Vec<Line>,
+        shape: [u32; 6],
+        shared_bytes: u32,
+    },
+    Record {
+        event: usize,
+    },
     /// Until that stream has done so much work.
-    Await { stream: usize, count: u64 },
+    Await {
+        stream: usize,
+        count: u64,
+    },
 }
 
 #[derive(Default)]
@@ -89,8 +109,12 @@ pub struct Gpu {
 impl Gpu {
     pub fn allocate(&mut self, length: usize) -> Result<u64> {
         require(length > 0, INVALID_VALUE)?;
-        require(self.allocations.0.values().sum::<u64>() + length as u64 <= SETTINGS.memory, OUT_OF_MEMORY)?;
-        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        require(
+            self.allocations.0.values().sum::<u64>() + length as u64 <= SETTINGS.memory,
+            OUT_OF_MEMORY,
+        )?;
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the kernel picks the address, and the new mapping has `length` bytes.
         let address = unsafe {
             let memory = libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0);
@@ -111,7 +135,10 @@ impl Gpu {
     }
 
     pub fn check_device_range(&self, address: u64, length: usize) -> Result<()> {
-        require(self.allocations.hold(address, length) || self.globals.hold(address, length), INVALID_VALUE)
+        require(
+            self.allocations.hold(address, length) || self.globals.hold(address, length),
+            INVALID_VALUE,
+        )
     }
 
     /// The driver would take pageable memory too, but slowly.
@@ -179,7 +206,9 @@ impl Gpu {
     fn carry_out(&mut self, work: Work) -> Result<()> {
         match work {
             // SAFETY: both ranges were checked when the copy was posted.
-            Work::Copy { to, from, length } => unsafe { (to as *mut u8).copy_from(from as *const u8, length) },
+            Work::Copy { to, from, length } => unsafe {
+                (to as *mut u8).copy_from(from as *const u8, length)
+            },
             // SAFETY: as for a copy.
             Work::Fill { to, byte, length } => unsafe { (to as *mut u8).write_bytes(byte, length) },
             Work::Launch { function, arguments, shape, shared_bytes } => {

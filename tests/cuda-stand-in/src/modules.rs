@@ -37,12 +37,18 @@ impl Module {
         let is_given = |member: &&Member<'_>| {
             let ending = if member.identify().unwrap().0 == Format::Ptx { &[0][..] } else { &[] };
             // SAFETY: the comparison stops at the first difference, so within the caller's image.
-            member.bytes.iter().chain(ending).enumerate().all(|(at, &byte)| unsafe { *image.add(at) } == byte)
+            member
+                .bytes
+                .iter()
+                .chain(ending)
+                .enumerate()
+                .all(|(at, &byte)| unsafe { *image.add(at) } == byte)
         };
         for container in find_containers(&SETTINGS.images) {
             let members = members(container).unwrap();
             if let Some(given) = members.iter().find(is_given) {
-                let [gpu, cpu] = [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
+                let [gpu, cpu] =
+                    [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
                 return Ok(Self { library: open(members[0].bytes), gpu, cpu });
             }
         }
@@ -96,7 +102,9 @@ impl Function {
     /// `places` must point to each of the kernel's parameters.
     pub unsafe fn pack(&self, places: *const *const u8) -> Vec<Line> {
         let mut packed = vec![Line([0; 64]); self.cpu.packed_size() as usize / 64 + 1];
-        for (index, (gpu, cpu)) in self.gpu.parameters().iter().zip(self.cpu.parameters()).enumerate() {
+        for (index, (gpu, cpu)) in
+            self.gpu.parameters().iter().zip(self.cpu.parameters()).enumerate()
+        {
             assert_eq!(gpu.size, cpu.size);
             // SAFETY: the caller vouches for the source, and `packed` has room.
             unsafe {

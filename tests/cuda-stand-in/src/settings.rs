@@ -18,13 +18,18 @@ pub struct Settings {
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let (failing_calls, faulting_kernels) = Default::default();
     let images = sibling("libcuda.images");
-    let mut settings = Settings { devices: 1, memory: 8 << 30, failing_calls, faulting_kernels, images };
+    let mut settings =
+        Settings { devices: 1, memory: 8 << 30, failing_calls, faulting_kernels, images };
     for line in String::from_utf8(sibling("libcuda.conf")).unwrap().lines() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["devices", count] => settings.devices = count.parse().unwrap(),
             ["memory", bytes] => settings.memory = bytes.parse().unwrap(),
-            ["fail", name, code] => _ = settings.failing_calls.insert(name.into(), code.parse().unwrap()),
-            ["fault", name, code] => _ = settings.faulting_kernels.insert(name.into(), code.parse().unwrap()),
+            ["fail", name, code] => {
+                _ = settings.failing_calls.insert(name.into(), code.parse().unwrap())
+            }
+            ["fault", name, code] => {
+                _ = settings.faulting_kernels.insert(name.into(), code.parse().unwrap())
+            }
             _ => panic!("libcuda.conf: {line}"),
         }
     }

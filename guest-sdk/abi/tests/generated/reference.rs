@@ -44,13 +44,15 @@ These hold for each open device. Past them a call fails with `LimitExceeded`.
 }
 
 fn call(call: &Item) -> String {
-    let parameters = call.fields.iter().map(|field| format!("`{}: {}`", field.name, compact(field.ty)));
+    let parameters =
+        call.fields.iter().map(|field| format!("`{}: {}`", field.name, compact(field.ty)));
     format!("| `{}` | {} |{} |\n", call.name, parameters.collect::<Vec<_>>().join(", "), call.doc)
 }
 
 fn record(record: &Item) -> String {
     let fields = record.fields.iter();
-    let rows = fields.map(|f| format!("| `{}` | `{}` | {} |\n", f.name, compact(f.ty), f.doc.trim()));
+    let rows =
+        fields.map(|f| format!("| `{}` | `{}` | {} |\n", f.name, compact(f.ty), f.doc.trim()));
     let table = format!("| Field | Type | Meaning |\n|---|---|---|\n{}", rows.collect::<String>());
     format!("\n### {}\n\n{}\n\n{table}", record.name, record.doc.trim())
 }

@@ -8,7 +8,9 @@ use crate::{Rig, add, counting};
 
 pub fn every_thread_of_a_grid_runs_once(rig: &Rig) -> Result<()> {
     let kernel = rig.program.kernel("number_threads")?;
-    for (blocks, threads) in [([1, 1, 1], [1024, 1, 1]), ([7, 5, 3], [4, 3, 2]), ([1, 1, 1001], [1, 1, 1])] {
+    for (blocks, threads) in
+        [([1, 1, 1], [1024, 1, 1]), ([7, 5, 3], [4, 3, 2]), ([1, 1, 1001], [1, 1, 1])]
+    {
         let count = blocks.iter().chain(&threads).product::<u32>() as usize;
         let mut cells = vec![0_u32; count];
         kernel.launch(Grid::new(blocks, threads), (to_from("cells", &mut cells),))?;

@@ -21,7 +21,8 @@ pub fn small_copies_behind_busy_queues(rig: &Rig) -> Result<()> {
     const PART: u64 = 10_000;
     let (expected, other) = (counting(600 * PART as usize), rig.device.create_queue()?);
     let buffer = rig.device.allocate::<u32>(expected.len() as u64)?;
-    let lanes = [(buffer.on(&other)?, rig.add.on(&other)), (buffer.on(&rig.device)?, rig.add.clone())];
+    let lanes =
+        [(buffer.on(&other)?, rig.add.on(&other)), (buffer.on(&rig.device)?, rig.add.clone())];
     for (index, elements) in (0..).zip(expected.chunks(PART as usize)) {
         let (buffer, kernel) = &lanes[index as usize % 2];
         let part = buffer.slice(index * PART..(index + 1) * PART);
@@ -44,7 +45,9 @@ pub fn fills_and_copies_on_the_device(rig: &Rig) -> Result<()> {
 pub fn freed_memory_outlives_posted_work(rig: &Rig) -> Result<()> {
     let other = rig.device.create_queue()?;
     for _ in 0..100 {
-        rig.add.on(&other).launch(Grid::covering(1000), (to("gone", counting(1000)), 1000_u64, 5_u32))?;
+        rig.add
+            .on(&other)
+            .launch(Grid::covering(1000), (to("gone", counting(1000)), 1000_u64, 5_u32))?;
         let fresh = rig.buffer(&[3; 1000])?;
         rig.device.wait()?;
         other.wait()?;

@@ -19,11 +19,15 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         ["spin"] => announce_and_repeat(|| ()),
         ["sleep"] => announce_and_repeat(|| std::thread::sleep(Duration::from_secs(3600))),
         ["flood"] => announce_and_repeat(|| _ = std::io::stdout().write_all(&[b'x'; 5000])),
-        ["hoard", mebibytes] => drop(std::hint::black_box(vec![1_u8; mebibytes.parse::<usize>()? << 20])),
+        ["hoard", mebibytes] => {
+            drop(std::hint::black_box(vec![1_u8; mebibytes.parse::<usize>()? << 20]))
+        }
         ["read", path] => print!("{}", std::fs::read_to_string(path)?),
         ["write", path] => std::fs::write(path, "written")?,
         ["devices"] => Device::list()?.iter().for_each(|d| println!("{} {}", d.id, d.memory_bytes)),
-        ["allocate", mebibytes] => drop(Device::open(0)?.allocate::<[u8; 1 << 20]>(mebibytes.parse()?)?),
+        ["allocate", mebibytes] => {
+            drop(Device::open(0)?.allocate::<[u8; 1 << 20]>(mebibytes.parse()?)?)
+        }
         ["leak", name] => {
             let (device, name) = (Device::open(0)?, name.to_owned().leak());
             [[0_u8; 100]; 3].iter().try_for_each(|row| device.enter(to(name, row)))?;
@@ -101,7 +105,9 @@ fn native(name: &str, text: &str) -> Result<()> {
     let (text, mut result) = (to("text", [text.as_bytes(), &[0]].concat()), 0_i64);
     let place = to_from("result", &mut result);
     match name {
-        "plain" => kernel.launch(Grid::line(9, 9), (text, place, 1_i64, 1_u8, 1_u32, 1_i64, 2_i64, 3_i64)),
+        "plain" => {
+            kernel.launch(Grid::line(9, 9), (text, place, 1_i64, 1_u8, 1_u32, 1_i64, 2_i64, 3_i64))
+        }
         _ => kernel.launch(Grid::SINGLE, (text, place)),
     }?;
     println!("{result}");
