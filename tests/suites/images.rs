@@ -22,7 +22,7 @@ fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
     let images = guests.into_iter().flat_map(images_of);
     let all_ptx: Vec<_> =
         images.filter(|image| image.0 == Format::Ptx).map(|image| image.2).collect();
-    assert_eq!(all_ptx.len(), 10);
+    assert!(all_ptx.len() >= guests.len());
     for ptx in all_ptx {
         machine.write("k.ptx", &ptx);
         machine

@@ -16,6 +16,9 @@ use crate::output::{GuestStream, Output};
 use crate::{Guest, Log, Report, RunSpec, RunStatus, SettingNames, Stop, Stream};
 
 const MAX_BACKTRACE_FRAMES: usize = 16;
+/// The frames between a failed check and its trap, which say nothing of the guest.
+const PANIC_RUNTIME: [&str; 6] =
+    ["abort", "__rustc::", "core::panicking::", "std::panicking::", "std::process::", "std::sys::"];
 
 /// What the agent provides for a run.
 pub struct Surroundings {
@@ -165,5 +168,6 @@ fn backtrace(error: &wasmtime::Error) -> Vec<String> {
         Some(name) => format!("{:.200}", format!("{:#}", rustc_demangle::demangle(name))),
         None => format!("function {}", frame.func_index()),
     };
-    frames.iter().take(MAX_BACKTRACE_FRAMES).map(name).collect()
+    let is_runtime = |name: &String| PANIC_RUNTIME.iter().any(|prefix| name.starts_with(prefix));
+    frames.iter().map(name).skip_while(is_runtime).take(MAX_BACKTRACE_FRAMES).collect()
 }

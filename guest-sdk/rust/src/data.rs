@@ -91,6 +91,16 @@ pub trait DataMut: Data {
     fn target_mut(&mut self) -> &mut Self::Target;
 }
 
+/// Tells the optimiser that the next call may write to `data`. Items get their addresses from shared
+/// borrows, which permit reading only, and LLVM drops an exposure whose result is not used.
+#[inline]
+fn escape<T: ?Sized>(data: &mut T) {
+    let mut kept = 0;
+    let address = std::ptr::from_mut(data).cast::<u8>().expose_provenance();
+    // SAFETY: the place is a live local.
+    unsafe { (&raw mut kept).write_volatile(address) };
+}
+
 macro_rules! holders {
     ($($kind:ident [$($bounds:tt)*] $holder:ty => $target:ty;)*) => {$(
         impl<$($bounds)*> sealed::Sealed for $holder {}
@@ -112,7 +122,7 @@ macro_rules! holders {
     (@expose exclusive) => {
         #[inline]
         fn expose(&mut self) {
-            std::ptr::from_mut(self.target_mut()).cast::<u8>().expose_provenance();
+            escape(self.target_mut());
         }
     };
     (@writable shared $($rest:tt)*) => {};
