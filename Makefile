@@ -4,7 +4,9 @@ export CARGO_TARGET_DIR := $(CURDIR)/target
 export OFFHOST_PTXAS ?= $(CURDIR)/target/tools/ptxas
 
 OFFHOST := target/release/offhost
-SCRIPTS := .ci/run tools/* tests/bench/compare tests/gpu-check/check tests/gpu-check/pack
+PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
+HEAVY := offhost offhost-build offhost-sandbox offhost-server
+SCRIPTS := .ci/run deploy/examples tools/* tests/bench/compare tests/bench/latency tests/gpu-check/check tests/gpu-check/pack
 
 .NOTPARALLEL:
 .PHONY: run build test lint bench gpu-check regenerate binary test-guests
@@ -22,10 +24,11 @@ build: binary
 
 # All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
 test: lint test-guests
+	@tools/setup suites
 	cargo build --locked --package cuda-stand-in
 	tests/gpu-check/pack
-	cargo test --locked --release --package offhost --package offhost-build --package offhost-sandbox
-	cargo test --locked --workspace --exclude offhost --exclude offhost-build --exclude offhost-sandbox
+	cargo test --locked --release $(HEAVY:%=--package %)
+	cargo test --locked --workspace $(HEAVY:%=--exclude %)
 
 lint:
 	@tools/setup rust linters clang ptxas
@@ -37,8 +40,10 @@ lint:
 bench: binary
 	@tools/setup wasm peer
 	tools/guest target/test-guests tests/bench
-	clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib \
-	    tests/bench/overheads.c -o target/overheads-llvm
+	tools/guest target/guests examples/saxpy
+	$(PEER_CC) tests/bench/overheads.c -o target/overheads-llvm
+	$(PEER_CC) tests/bench/saxpy.c -o target/saxpy-llvm
+	@tests/bench/latency target/saxpy-llvm $(OFFHOST) examples/saxpy
 	@tests/bench/compare target/overheads-llvm $(OFFHOST) target/test-guests/overheads.wasm
 
 # The folder target/gpu-check, for a GPU machine that has no Rust.

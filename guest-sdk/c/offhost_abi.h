@@ -255,6 +255,18 @@ typedef struct {
   uint32_t reserved;
 } oh_launch_t;
 
+/* A request to a service. */
+typedef struct {
+  /* The size of this record in bytes. */
+  uint32_t size;
+  /* 1; or 0 if no more requests will come, and the guest should exit. */
+  uint32_t arrived;
+  /* The bytes of its arguments, which are UTF-8 and each end in a zero byte. */
+  uint64_t arguments_length;
+  /* The bytes of its body. */
+  uint64_t body_length;
+} oh_request_info_t;
+
 OH_IMPORT_(last_error) oh_status_t oh_raw_last_error(uint64_t, uint64_t, uint64_t);
 /* Copies up to `capacity` bytes of the last failure's message, in UTF-8, and gives its whole
  * length. */
@@ -465,6 +477,26 @@ OH_IMPORT_(kernel_launch) oh_status_t oh_raw_kernel_launch(oh_handle_t, oh_handl
 /* Posts a kernel. It waits only if asked to, or if its list copies from the device. */
 static inline oh_status_t oh_kernel_launch(oh_handle_t device, oh_handle_t queue, const oh_launch_t *launch) {
   return oh_raw_kernel_launch(device, queue, (uintptr_t)launch);
+}
+
+OH_IMPORT_(service_next) oh_status_t oh_raw_service_next(uint64_t);
+/* Waits for all work on the devices, and then for the next request. The first call says that a
+ * service has started. It fails while a request is unanswered. */
+static inline oh_status_t oh_service_next(oh_request_info_t *request) {
+  return oh_raw_service_next((uintptr_t)request);
+}
+
+OH_IMPORT_(service_read) oh_status_t oh_raw_service_read(uint64_t, uint64_t, uint64_t, uint64_t);
+/* Copies up to the given lengths of the unanswered request's arguments and body. */
+static inline oh_status_t oh_service_read(void *arguments, uint64_t arguments_length, void *body, uint64_t body_length) {
+  return oh_raw_service_read((uintptr_t)arguments, arguments_length, (uintptr_t)body, body_length);
+}
+
+OH_IMPORT_(service_reply) oh_status_t oh_raw_service_reply(uint32_t, uint64_t, uint64_t);
+/* Answers the request. The caller gets the bytes, and `status` (0 to 255) as the exit status. If
+ * they are refused as too long, the request is still unanswered. */
+static inline oh_status_t oh_service_reply(uint32_t status, const void *reply, uint64_t length) {
+  return oh_raw_service_reply(status, (uintptr_t)reply, length);
 }
 
 #endif

@@ -97,6 +97,7 @@ fn device_memory_has_a_hard_limit() {
     for machine in Machine::each() {
         let ran = machine.run("trouble", "--device-memory 48MiB -- allocate 48").clean();
         assert_eq!(ran.report["peak_device_memory_bytes"], 48 << 20);
+        machine.run("trouble", "--device-memory 48MiB -- allocate 1 45").clean();
         machine
             .run("trouble", "--device-memory 48MiB -- allocate 49")
             .ended(1, &["--device-memory"]);

@@ -77,9 +77,11 @@ impl Machine {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         // The tests share a cache, so that each guest is compiled about once.
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("LD_LIBRARY_PATH", "driver");
         command
-            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
-            .env("LD_LIBRARY_PATH", self.path("driver"));
+            .env("XDG_STATE_HOME", self.path("home"))
+            .env_remove("OFFHOST_TOKEN")
+            .env_remove("OFFHOST_TOKEN_FILE");
         command
     }
 

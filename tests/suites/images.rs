@@ -17,8 +17,18 @@ fn images_of(name: &str) -> Vec<(Format, String, Vec<u8>)> {
 #[test]
 fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
     let machine = Machine::cpu();
-    let guests =
-        ["cg", "heat", "particles", "saxpy", "cases", "misuse", "overheads", "sdk", "trouble"];
+    let guests = [
+        "cg",
+        "heat",
+        "matvec",
+        "particles",
+        "saxpy",
+        "cases",
+        "misuse",
+        "overheads",
+        "sdk",
+        "trouble",
+    ];
     let images = guests.into_iter().flat_map(images_of);
     let all_ptx: Vec<_> =
         images.filter(|image| image.0 == Format::Ptx).map(|image| image.2).collect();
@@ -64,6 +74,8 @@ fn a_bare_image_loads_or_the_loader_says_why() {
         machine.run("trouble", "--dir . -- load k.so k")
     };
     load("void k(void) {}").clean();
+    // libc has a function of this name.
+    load("int step = 5; __attribute__((constructor)) void k(void) { if (step != 5) __builtin_trap(); }").clean();
     load("void missing(void); void k(void) { missing(); }")
         .ended(1, &["undefined symbol: missing"]);
     load("__attribute__((constructor)) void k(void) { __builtin_trap(); }")

@@ -54,8 +54,7 @@ fn the_exit_status_is_the_guests() {
 
 #[test]
 fn a_trap_is_explained() {
-    let ran =
-        Machine::cpu().run("trouble", "-- panic").ended(134, &["on purpose", "in trouble::main"]);
+    let ran = Machine::cpu().run("trouble", "-- panic").ended(134, &["on purpose", "in trouble::"]);
     assert!(ran.report["status"] == "trapped" && ran.report["exit_code"].is_null());
     Machine::cpu().run("trouble", "-- recurse").ended(134, &["call stack exhausted"]);
 }

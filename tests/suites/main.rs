@@ -1,5 +1,6 @@
 //! End-to-end tests of the release binary and real guests. `make test` builds them first.
 
+mod agent;
 mod command_line;
 mod cuda;
 mod devices;

@@ -3,6 +3,7 @@
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal};
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use offhost_sandbox::{Log, Stop, Stream};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -12,7 +13,7 @@ use rustix::io::Errno;
 const ATOMIC_WRITE_BYTES: usize = 4096;
 const STOP_CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-/// Passes a guest's output through unchanged.
+/// Passes a guest's output through: unchanged, except that it cannot command a terminal.
 pub struct Console;
 
 fn file(stream: Stream) -> BorrowedFd<'static> {
@@ -24,8 +25,12 @@ fn file(stream: Stream) -> BorrowedFd<'static> {
 
 impl Log for Console {
     /// A reader that has stalled must not hold the run past its deadline.
-    fn write(&self, stream: Stream, mut bytes: &[u8], stop: &Stop) -> io::Result<()> {
+    fn write(&self, stream: Stream, bytes: &[u8], stop: &Stop) -> io::Result<()> {
+        static LAST_SHOWN: AtomicU8 = AtomicU8::new(0);
         let file = file(stream);
+        let shown = bytes.last().filter(|_| file.is_terminal());
+        let tamed = shown.map(|&last| tame(bytes, LAST_SHOWN.swap(last, Ordering::Relaxed)));
+        let mut bytes = tamed.as_deref().unwrap_or(bytes);
         while !bytes.is_empty() {
             let piece = &bytes[..bytes.len().min(ATOMIC_WRITE_BYTES)];
             let ready = rustix::event::poll(
@@ -71,19 +76,56 @@ pub fn say_unless_stalled(message: impl fmt::Display, stop: &Stop) {
     let _ = Console.write(Stream::Err, format!("offhost: {}\n", Plain(message)).as_bytes(), stop);
 }
 
-/// Prints a listing, as JSON or as text. A reader that has had enough is no error.
+/// Prints a listing, as JSON or as text.
 pub fn list(listing: &(impl serde::Serialize + fmt::Display), json: bool) -> anyhow::Result<()> {
-    let text =
-        if json { serde_json::to_string_pretty(listing)? + "\n" } else { listing.to_string() };
+    print(&if json { serde_json::to_string_pretty(listing)? + "\n" } else { listing.to_string() })
+}
+
+/// A reader that has had enough is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
     match Console.write(Stream::Out, text.as_bytes(), &Stop::default()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
 }
 
+pub fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(heads);
+    table.add_rows(rows.map(|row| row.map(|cell| Plain(cell).to_string())));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt() + "\n"
+}
+
+/// Output that can colour a terminal but not command it. `previous` is the byte before it.
+fn tame(bytes: &[u8], mut previous: u8) -> Vec<u8> {
+    let is_colour = |rest: &[u8]| {
+        let numbers = rest.strip_prefix(b"\x1b[").unwrap_or_default();
+        numbers.iter().take(64).find(|byte| !matches!(byte, b'0'..=b'9' | b';')) == Some(&b'm')
+    };
+    let mut tamed = Vec::with_capacity(bytes.len());
+    for (index, &byte) in bytes.iter().enumerate() {
+        match (std::mem::replace(&mut previous, byte), byte) {
+            (_, b'\n' | b'\r' | b'\t') => tamed.push(byte),
+            (_, ..b' ' | 0x7F) if !is_colour(&bytes[index..]) => tamed.extend([b'^', byte ^ 0x40]),
+            // The second byte of a C1 control, whose first may be out already. This makes it `¿`.
+            (0xC2, 0x80..0xA0) => tamed.push(0xBF),
+            _ => tamed.push(byte),
+        }
+    }
+    tamed
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn output_may_colour_a_terminal_and_do_no_more() {
+        let shown = tame("\x1b[1;31mé\x1b[0m\t\x1b[2J\x1b]52;c\x07\u{9b}\x1b[1".as_bytes(), 0);
+        assert_eq!(String::from_utf8(shown).unwrap(), "\x1b[1;31mé\x1b[0m\t^[[2J^[]52;c^G¿^[[1");
+        assert_eq!(tame(&[0x9B], 0xC2), [0xBF]);
+    }
 
     #[test]
     fn control_characters_are_shown_and_letters_are_kept() {

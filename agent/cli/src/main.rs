@@ -1,9 +1,13 @@
 //! The `offhost` command.
 
+mod client;
 mod console;
 mod devices;
+mod exit;
 mod inspect;
+mod places;
 mod run;
+mod serve;
 mod values;
 
 use std::io::Read;
@@ -11,13 +15,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use offhost_device::JailPolicy;
 use offhost_sandbox::compiler;
 use tracing_subscriber::filter::LevelFilter;
 
-/// The exit status when offhost itself refuses or fails, as with `timeout` and `docker run`.
-const REFUSED: u8 = 125;
+use crate::exit::REFUSED;
 
 /// Runs untrusted accelerator programs.
 #[derive(Parser)]
@@ -25,9 +28,18 @@ const REFUSED: u8 = 125;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How much offhost logs to stderr: off, error, warn, info or debug
-    #[arg(long, global = true, env = "OFFHOST_LOG", default_value = "warn", value_name = "LEVEL")]
-    log: LevelFilter,
+    /// How much offhost logs to stderr: off, error, warn, info or debug [default: warn; info for serve]
+    #[arg(
+        long,
+        global = true,
+        env = "OFFHOST_LOG",
+        value_name = "LEVEL",
+        help_heading = "Logging"
+    )]
+    log: Option<LevelFilter>,
+    /// Log as JSON, an object to a line
+    #[arg(long, global = true, help_heading = "Logging")]
+    log_json: bool,
 }
 
 #[derive(Subcommand)]
@@ -38,6 +50,12 @@ enum Command {
     Devices(devices::Devices),
     /// Show what a device image or a guest holds
     Inspect(inspect::Inspect),
+    /// Be an agent that runs what is deployed to it
+    Serve(serve::Serve),
+    #[command(flatten)]
+    Client(client::Command),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     #[command(name = offhost_device::ROLE, hide = true)]
     DeviceProcess { parent: u32 },
     #[command(name = compiler::ROLE, hide = true)]
@@ -57,6 +75,31 @@ impl Jail {
     }
 }
 
+impl Cli {
+    fn start_logging(&self) {
+        let is_agent = matches!(self.command, Command::Serve(_));
+        let level =
+            self.log.unwrap_or(if is_agent { LevelFilter::INFO } else { LevelFilter::WARN });
+        let logger = tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .with_max_level(level);
+        // A log that cannot be written must not end the agent.
+        let logger = logger.log_internal_errors(false);
+        match (self.log_json, is_agent) {
+            (true, _) => logger.json().flatten_event(true).init(),
+            (false, true) => logger.init(),
+            (false, false) => logger.without_time().init(),
+        }
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "offhost", &mut script);
+    console::print(&String::from_utf8_lossy(&script))
+}
+
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -65,13 +108,15 @@ fn main() -> ExitCode {
             return ExitCode::from(if usage.use_stderr() { REFUSED } else { 0 });
         }
     };
-    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time();
-    logger.with_target(false).with_max_level(cli.log).init();
+    cli.start_logging();
 
     let status = match cli.command {
         Command::Run(run) => run.execute(),
         Command::Devices(devices) => devices.execute().map(|()| 0),
         Command::Inspect(inspect) => inspect.execute().map(|()| 0),
+        Command::Serve(serve) => serve.execute().map(|()| 0),
+        Command::Client(command) => command.execute(),
+        Command::Completions { shell } => print_completions(shell).map(|()| 0),
         Command::DeviceProcess { parent } => offhost_device::serve(parent),
         Command::CompilerProcess { parent } => compiler::serve(parent),
     };
@@ -94,4 +139,14 @@ fn read_input(path: &Path) -> anyhow::Result<Vec<u8>> {
         Ok(bytes)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Result, Sink, Sites};
+use crate::{Result, Sites};
 
 /// A half-open range of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,11 +88,11 @@ impl GuestMemory<'_> {
 }
 
 /// What a run lends to a call, and shares among its devices.
-pub struct Caller<'a> {
+pub struct Caller<'a, S> {
     /// The guest's memory.
     pub memory: GuestMemory<'a>,
     /// The run's names and source places.
     pub sites: &'a mut Sites,
     /// Where events go.
-    pub sink: &'a mut dyn Sink,
+    pub sink: &'a mut S,
 }

@@ -62,13 +62,22 @@ impl fmt::Display for DeviceId {
     }
 }
 
+impl FromStr for Family {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let family = Self::ALL.into_iter().find(|f| text.eq_ignore_ascii_case(&f.to_string()));
+        family.ok_or_else(|| format!("{text:?} names no kind of device"))
+    }
+}
+
 impl FromStr for DeviceId {
     type Err = String;
 
     /// A family's name alone means its first device.
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, ordinal) = text.split_once(':').unwrap_or((text, "0"));
-        let family = Family::ALL.into_iter().find(|f| name.eq_ignore_ascii_case(&f.to_string()));
+        let family = name.parse().ok();
         let id = family.zip(ordinal.parse().ok()).map(|(family, ordinal)| Self { family, ordinal });
         id.filter(|id| id.family != Family::Cpu || id.ordinal == 0)
             .ok_or_else(|| format!("{text:?} names no device; expected `cpu` or `cuda:N`"))

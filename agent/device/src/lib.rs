@@ -19,7 +19,9 @@ mod protocol;
 mod shared;
 mod waiting;
 
-pub use agent::{Closed, KernelTotals, KernelUse, Remote, STOPPED, Settings, Standby, Watch, list};
+pub use agent::{
+    Closed, KernelTotals, KernelUse, Lease, Remote, STOPPED, Settings, Standby, Watch, list,
+};
 pub use description::{Description, DeviceId, Family, machine_memory};
 pub use process::{ROLE, serve};
 pub use protocol::{JailPolicy, WEAK_JAIL_FLAG};

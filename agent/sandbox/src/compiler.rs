@@ -35,6 +35,14 @@ const HOST_STACK_BYTES: usize = 2 << 20;
 #[derive(Clone)]
 pub struct Guest(pub(crate) InstancePre<State>);
 
+impl Guest {
+    /// The memory that it starts with.
+    pub fn initial_memory_bytes(&self) -> u64 {
+        let pages = self.0.module().resources_required().max_initial_memory_size;
+        pages.unwrap_or(0).saturating_mul(64 << 10)
+    }
+}
+
 /// Compiles guests, or finds them in its cache.
 pub struct Compiler {
     linker: Linker<State>,

@@ -12,9 +12,12 @@ mod host;
 mod memory;
 mod output;
 mod report;
+mod requests;
 mod run;
 mod spec;
+mod stdin;
 mod stop;
+mod wasi;
 
 pub use compiler::{Compiler, Guest};
 pub use contents::Contents;
@@ -23,6 +26,8 @@ pub use report::{
     Counters, DeviceFault, DeviceUse, Finding, FindingKind, KernelReport, Mapping, Place, Report,
     RunStatus,
 };
-pub use run::{Surroundings, list_devices, run};
+pub use requests::{Request, Requests};
+pub use run::{Surroundings, list_devices, run, warm_up};
 pub use spec::{Folder, Limits, RunSpec, SettingNames};
+pub use stdin::Stdin;
 pub use stop::Stop;

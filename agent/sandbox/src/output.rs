@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -44,6 +45,7 @@ pub struct Output {
     stop: Stop,
     /// The reading and the writing end for each stream.
     pipes: [(OwnedFd, OwnedFd); 2],
+    guest_writes: AtomicU64,
 }
 
 impl Output {
@@ -53,7 +55,12 @@ impl Output {
             rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
             io::Result::Ok((reader, writer))
         };
-        Ok(Self { log, stop, pipes: [pipe()?, pipe()?] })
+        Ok(Self { log, stop, pipes: [pipe()?, pipe()?], guest_writes: AtomicU64::new(0) })
+    }
+
+    /// How often the guest has written to a standard stream, under whichever descriptor.
+    pub fn guest_writes(&self) -> u64 {
+        self.guest_writes.load(Ordering::Relaxed)
     }
 
     pub fn for_devices(&self) -> [BorrowedFd<'_>; 2] {
@@ -85,8 +92,9 @@ impl Watch for Output {
 pub struct GuestStream(pub Arc<Output>, pub Stream);
 
 impl GuestStream {
-    fn send(&self, bytes: &[u8]) -> io::Result<()> {
+    pub fn send(&self, bytes: &[u8]) -> io::Result<()> {
         let Self(output, stream) = self;
+        output.guest_writes.fetch_add(1, Ordering::Relaxed);
         output.drain();
         output.log.write(*stream, bytes, &output.stop)
     }

@@ -4,10 +4,15 @@ use std::fmt;
 
 use offhost_core::{Direction, Event, Sink, Site};
 use offhost_device::DeviceId;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
+
+const FINDINGS_SUMMARISED: usize = 5;
+/// A name or a file in a report is cut to this many characters.
+const MAX_NAME_CHARACTERS: usize = 256;
 
 /// A run's report.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Report {
     /// How it ended.
     pub status: RunStatus,
@@ -41,11 +46,40 @@ pub struct Report {
     pub findings: Vec<Finding>,
 }
 
+impl Report {
+    /// The report of a run that did nothing.
+    pub fn new(status: RunStatus) -> Self {
+        Self { status, ..Self::default() }
+    }
+
+    /// The report of a run that never started, or of which no more is known.
+    pub fn ended(status: RunStatus, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..Self::new(status) }
+    }
+
+    /// What the user should be told at the end, line by line.
+    pub fn summary(&self) -> Vec<String> {
+        let mut lines: Vec<_> = self.message.iter().cloned().collect();
+        if self.status == RunStatus::Trapped {
+            lines.extend(self.backtrace.iter().map(|function| format!("  in {function}")));
+        }
+        lines.extend(self.device_faults.iter().map(ToString::to_string));
+        lines.extend(self.warnings.iter().cloned());
+        let (shown, rest) = self.findings.split_at(self.findings.len().min(FINDINGS_SUMMARISED));
+        lines.extend(shown.iter().map(|finding| finding.message.clone()));
+        if !rest.is_empty() {
+            lines.push(format!("--report lists {} more findings", rest.len()));
+        }
+        lines
+    }
+}
+
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
     /// The guest returned or exited, with any status.
+    #[default]
     Exited,
     /// The guest trapped.
     Trapped,
@@ -53,12 +87,17 @@ pub enum RunStatus {
     TimedOut,
     /// It was told to stop.
     Cancelled,
+    /// The agent stopped while it ran.
+    Interrupted,
+    /// offhost could not start it, or ended it at a limit on its output.
+    Failed,
 }
 
 /// One granted device.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct DeviceUse {
     /// Its id.
+    #[schema(value_type = String)]
     pub id: DeviceId,
     /// Its product name.
     pub name: String,
@@ -67,7 +106,8 @@ pub struct DeviceUse {
 }
 
 /// What a run asked of its devices.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Counters {
     /// Kernels posted.
     pub launches: u64,
@@ -92,6 +132,15 @@ pub struct Counters {
 }
 
 impl Counters {
+    /// What was added after `earlier`.
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        let [now, earlier] =
+            [self, earlier].map(bytemuck::cast_ref::<_, [u64; size_of::<Self>() / 8]>);
+        bytemuck::cast(std::array::from_fn::<_, { size_of::<Self>() / 8 }, _>(|i| {
+            now[i] - earlier[i]
+        }))
+    }
+
     fn count_copy(&mut self, direction: Direction, length: u64) {
         let (copies, bytes) = match direction {
             Direction::ToDevice => (&mut self.copies_to_device, &mut self.bytes_to_device),
@@ -123,11 +172,12 @@ impl Sink for Counters {
 }
 
 /// One kernel on one device.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct KernelReport {
     /// Its name.
     pub name: String,
     /// Its device.
+    #[schema(value_type = String)]
     pub device: DeviceId,
     /// How often it was posted.
     pub launches: u64,
@@ -136,9 +186,10 @@ pub struct KernelReport {
 }
 
 /// The loss of a device.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct DeviceFault {
     /// The device.
+    #[schema(value_type = String)]
     pub device: DeviceId,
     /// The kernel that was running, if only one can have been.
     pub kernel: Option<String>,
@@ -161,7 +212,7 @@ impl fmt::Display for DeviceFault {
 }
 
 /// A variable, and where it was mapped. What the guest did not say is empty or 0.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Place {
     /// The variable.
     pub name: String,
@@ -173,15 +224,16 @@ pub struct Place {
 
 impl From<Site<'_>> for Place {
     fn from(site: Site<'_>) -> Self {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let text = |bytes| format!("{:.MAX_NAME_CHARACTERS$}", String::from_utf8_lossy(bytes));
         Self { name: text(site.name), file: text(site.file), line: site.line }
     }
 }
 
 /// An entry of a mapping table.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Mapping {
     /// The table's device.
+    #[schema(value_type = String)]
     pub device: DeviceId,
     /// What created it.
     #[serde(flatten)]
@@ -190,9 +242,11 @@ pub struct Mapping {
     pub kind: &'static str,
     /// Where it starts in the guest.
     #[serde(serialize_with = "hexadecimal")]
+    #[schema(value_type = String)]
     pub guest_address: u64,
     /// Where it starts on the device.
     #[serde(serialize_with = "hexadecimal")]
+    #[schema(value_type = String)]
     pub device_address: u64,
     /// Its length.
     pub bytes: u64,
@@ -208,7 +262,7 @@ fn hexadecimal<S: Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::
 }
 
 /// One kind of mistake at one place.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Finding {
     /// The kind.
     pub kind: FindingKind,
@@ -224,7 +278,7 @@ pub struct Finding {
 }
 
 /// A kind of mistake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     /// A counted mapping was never exited.

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
-use offhost_device::{Description, Family, JailPolicy};
+use offhost_device::{Description, DeviceId, Family, JailPolicy, Lease, Standby};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
-use wasmtime_wasi::p1::WasiP1Ctx;
-use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
+use wasmtime_wasi::I32Exit;
 
-use crate::host::{Devices, Host, State, starting_watch};
+use crate::host::{Devices, Host, Service, State, starting_watch};
 use crate::memory::MemoryBudget;
-use crate::output::{GuestStream, Output};
-use crate::{Guest, Log, Report, RunSpec, RunStatus, SettingNames, Stop, Stream};
+use crate::output::Output;
+use crate::requests::OnlyRequest;
+use crate::wasi::{self, FileBudget};
+use crate::{Guest, Log, Report, Requests, RunSpec, RunStatus, SettingNames, Stdin, Stop};
 
 const MAX_BACKTRACE_FRAMES: usize = 16;
 /// The frames between a failed check and its trap, which say nothing of the guest.
@@ -30,6 +31,19 @@ pub struct Surroundings {
     pub jail: JailPolicy,
     /// What the user calls its limits.
     pub settings: SettingNames,
+    /// Its standard input.
+    pub stdin: Stdin,
+    /// Its requests, if it is a service.
+    pub requests: Option<Arc<dyn Requests>>,
+    /// Processes that were started ahead for some of its devices.
+    pub warm: Vec<Standby>,
+    /// What to keep until its last device process is gone, which may be after its end.
+    pub lease: Option<Lease>,
+}
+
+/// Starts a device's process ahead of the run that will use it.
+pub fn warm_up(id: DeviceId, jail: JailPolicy) -> Result<Standby> {
+    Ok(Standby::start(id, jail, starting_watch(Stop::default()))?)
 }
 
 /// A back end's devices, or why it has none.
@@ -38,17 +52,21 @@ pub fn list_devices(family: Family, jail: JailPolicy) -> Result<Vec<Description>
 }
 
 /// Runs a guest on this thread. An error means that it never started.
-pub fn run(guest: &Guest, spec: &RunSpec, surroundings: &Surroundings) -> Result<Report> {
-    let Surroundings { log, stop, settings, .. } = surroundings;
-    let output = Arc::new(Output::new(Arc::clone(log), stop.clone())?);
-    let wasi = wasi(spec, &output)?;
-    let devices = Devices::start(spec, surroundings, Arc::clone(&output))?;
+pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Result<Report> {
+    let output = Arc::new(Output::new(Arc::clone(&surroundings.log), surroundings.stop.clone())?);
+    let wasi = wasi::context(spec, &surroundings.stdin, &output)?;
+    let devices = Devices::start(spec, &mut surroundings, Arc::clone(&output))?;
+    let Surroundings { stop, settings, stdin, requests, .. } = surroundings;
+    let only_request = Arc::new(OnlyRequest::new(stdin, Arc::clone(&output), stop.clone()));
+    let service = Service::new(requests.unwrap_or(only_request.clone()), Arc::clone(&output));
     let limit = spec.limits.memory_bytes.unwrap_or_else(offhost_device::machine_memory);
     let budget = MemoryBudget { limit, used: 0, refused: None };
+    let files = spec.limits.written_bytes;
+    let files = files.map(|limit| FileBudget::new(limit, settings.written, Arc::clone(&output)));
 
     let engine = guest.0.module().engine();
-    let mut store =
-        Store::new(engine, State { wasi, budget, host: Host::new(devices, stop.clone()) });
+    let host = Host::new(devices, service, stop.clone());
+    let mut store = Store::new(engine, State { wasi, budget, files, host });
     store.limiter(|state| &mut state.budget);
     // Runs share the epoch, so each sees whether an interruption was meant for it.
     store.set_epoch_deadline(1);
@@ -58,7 +76,7 @@ pub fn run(guest: &Guest, spec: &RunSpec, surroundings: &Surroundings) -> Result
     });
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    let guard = stop.guard(engine, spec.limits.timeout)?;
+    let guard = stop.guard(engine, spec.limits.timeout, settings.timeout)?;
     let start = Instant::now();
     let outcome = runtime.block_on(async {
         tokio::select! {
@@ -67,7 +85,7 @@ pub fn run(guest: &Guest, spec: &RunSpec, surroundings: &Surroundings) -> Result
             outcome = execute(guest, &mut store) => outcome,
         }
     });
-    let (duration, stopped) = (start.elapsed(), stop.reason());
+    let (duration, stopped) = (start.elapsed(), stop.reason().cloned());
     // A read of a pipe or a terminal may never return.
     runtime.shutdown_background();
 
@@ -84,36 +102,21 @@ pub fn run(guest: &Guest, spec: &RunSpec, surroundings: &Surroundings) -> Result
         None => anyhow::Error::from(error).context("the guest cannot start"),
     })?;
 
-    let (status, exit_code) = classify(&outcome, stopped);
+    let (status, exit_code) = classify(&outcome, stopped.as_ref().map(|(status, _)| *status));
     let mut report = host.finish(status);
     output.drain();
     drop(guard);
-    report.exit_code = exit_code;
+    report.exit_code =
+        exit_code.map(|code| only_request.status().filter(|_| code == 0).unwrap_or(code));
     report.duration_ns = duration.as_nanos() as u64;
     report.peak_memory_bytes = budget.used;
     report.warnings.extend(shortage);
     if exit_code.is_none() {
         let error = outcome.err().unwrap_or_else(|| Trap::Interrupt.into());
-        report.message = Some(explain(status, &error, spec, settings));
+        report.message = Some(stopped.map_or_else(|| explain(&error), |(_, message)| message));
         report.backtrace = backtrace(&error);
     }
     Ok(report)
-}
-
-fn wasi(spec: &RunSpec, output: &Arc<Output>) -> Result<WasiP1Ctx> {
-    let mut wasi = WasiCtxBuilder::new();
-    wasi.args(&spec.arguments).envs(&spec.environment).inherit_stdin();
-    wasi.stdout(GuestStream(Arc::clone(output), Stream::Out));
-    wasi.stderr(GuestStream(Arc::clone(output), Stream::Err));
-    for (index, folder) in spec.folders.iter().enumerate() {
-        let is_repeat = spec.folders[..index].iter().any(|earlier| earlier.guest == folder.guest);
-        ensure!(!is_repeat, "two folders are granted as {:?}", folder.guest);
-        let access = if folder.read_only { FsPerms::ReadOnly } else { FsPerms::ReadWrite };
-        wasi.preopened_dir(&folder.host, &folder.guest, access)
-            .map_err(|error| anyhow!("{}", error.root_cause()))
-            .with_context(|| format!("cannot grant the folder {:?}", folder.host))?;
-    }
-    Ok(wasi.build_p1())
 }
 
 /// The outer error is a failure to start, and the inner one how the guest's own code ended.
@@ -143,23 +146,11 @@ fn classify(outcome: &wasmtime::Result<()>, stopped: Option<RunStatus>) -> (RunS
     }
 }
 
-fn explain(
-    status: RunStatus,
-    error: &wasmtime::Error,
-    spec: &RunSpec,
-    names: &SettingNames,
-) -> String {
-    match (status, spec.limits.timeout) {
-        (RunStatus::TimedOut, Some(timeout)) => {
-            let timeout = humantime::format_duration(timeout);
-            format!("timed out after {timeout}; {} sets the limit", names.timeout)
-        }
-        (RunStatus::Cancelled, _) => "cancelled".to_owned(),
-        _ => {
-            let cause = error.root_cause().to_string();
-            format!("the guest trapped: {}", cause.trim_start_matches("wasm trap: "))
-        }
-    }
+fn explain(trap: &wasmtime::Error) -> String {
+    format!(
+        "the guest trapped: {}",
+        trap.root_cause().to_string().trim_start_matches("wasm trap: ")
+    )
 }
 
 fn backtrace(error: &wasmtime::Error) -> Vec<String> {

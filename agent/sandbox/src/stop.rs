@@ -17,8 +17,8 @@ pub struct Stop(Arc<Switch>);
 
 #[derive(Default)]
 struct Switch {
-    reason: OnceLock<RunStatus>,
-    sleeper: Notify,
+    reason: OnceLock<(RunStatus, String)>,
+    sleepers: Notify,
     watchdog: OnceLock<mpsc::Sender<Signal>>,
 }
 
@@ -28,9 +28,26 @@ enum Signal {
 }
 
 impl Stop {
-    /// Ends the run as cancelled, unless it is ending already.
+    /// Ends the run with this status and message, unless it is ending already.
+    pub fn request(&self, status: RunStatus, message: impl Into<String>) {
+        if self.0.reason.set((status, message.into())).is_ok() {
+            self.0.sleepers.notify_waiters();
+            self.0.watchdog.get().map(|watchdog| watchdog.send(Signal::Requested));
+        }
+    }
+
+    /// Ends the run as cancelled.
     pub fn cancel(&self) {
-        self.request(RunStatus::Cancelled);
+        self.request(RunStatus::Cancelled, "cancelled");
+    }
+
+    /// Ends the run as timed out. `setting` is what the user calls the limit.
+    pub fn time_out(&self, after: Duration, setting: &str) {
+        let after = humantime::format_duration(after);
+        self.request(
+            RunStatus::TimedOut,
+            format!("timed out after {after}; {setting} sets the limit"),
+        );
     }
 
     /// Whether the run is to end.
@@ -39,13 +56,16 @@ impl Stop {
         self.reason().is_some()
     }
 
-    pub(crate) fn reason(&self) -> Option<RunStatus> {
-        self.0.reason.get().copied()
+    /// The status and message with which the run is to end.
+    pub fn reason(&self) -> Option<&(RunStatus, String)> {
+        self.0.reason.get()
     }
 
-    pub(crate) async fn requested(&self) {
+    /// Waits until the run is to end.
+    pub async fn requested(&self) {
+        let notified = self.0.sleepers.notified();
         if !self.is_requested() {
-            self.0.sleeper.notified().await;
+            notified.await;
         }
     }
 
@@ -54,6 +74,7 @@ impl Stop {
         &self,
         engine: &Engine,
         timeout: Option<Duration>,
+        setting: &'static str,
     ) -> std::io::Result<Guard> {
         let (signals, received) = mpsc::channel();
         let _ = self.0.watchdog.set(signals.clone());
@@ -68,18 +89,11 @@ impl Stop {
                 match received.recv_timeout(patience) {
                     Ok(Signal::RunEnded) => return,
                     Ok(Signal::Requested) => {}
-                    Err(_) => stop.request(RunStatus::TimedOut),
+                    Err(_) => stop.time_out(patience, setting),
                 }
             }
         })?;
         Ok(Guard(signals))
-    }
-
-    fn request(&self, reason: RunStatus) {
-        if self.0.reason.set(reason).is_ok() {
-            self.0.sleeper.notify_one();
-            self.0.watchdog.get().map(|watchdog| watchdog.send(Signal::Requested));
-        }
     }
 }
 

@@ -35,8 +35,8 @@ impl Matrix {
 
     /// Reads a Matrix Market file.
     pub fn read(path: &str) -> Result<Self> {
-        let bytes =
-            std::fs::read(path).context("cannot read it; is its folder granted with --dir?")?;
+        let bytes = std::fs::read(path)
+            .context("cannot read it; is its folder granted with --dir, or sent with --input?")?;
         let text = &tidy_preamble(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
         let entries = match load_coo_from_matrix_market_str::<f64>(text) {
             Err(error) if error.kind() == MatrixMarketErrorKind::TypeMismatch => {

@@ -106,6 +106,17 @@ macro_rules! with_calls {
             fn event_elapsed(device: Handle, start: Handle, end: Handle, nanoseconds: Out<u64>);
             /// Posts a kernel. It waits only if asked to, or if its list copies from the device.
             fn kernel_launch(device: Handle, queue: Handle, launch: In<Launch>);
+
+            /// Waits for all work on the devices, and then for the next request. The first call
+            /// says that a service has started. It fails while a request is unanswered.
+            fn service_next(request: Out<RequestInfo>);
+            /// Copies up to the given lengths of the unanswered request's arguments and body.
+            fn service_read(
+                arguments: OutBytes, arguments_length: u64, body: OutBytes, body_length: u64
+            );
+            /// Answers the request. The caller gets the bytes, and `status` (0 to 255) as the exit
+            /// status. If they are refused as too long, the request is still unanswered.
+            fn service_reply(status: u32, reply: In<u8>, length: u64);
         }
     };
 }

@@ -28,7 +28,7 @@ limits! {
     NAME_BYTES = 4096;
     /// Different combinations of name, file and line in one run.
     SITES = 1 << 21;
-    /// Bytes of all those names and files together.
+    /// Bytes of all those names and files together, and of those in one list.
     SITE_BYTES = 1 << 27;
     /// Live allocations.
     ALLOCATIONS = 1 << 22;
@@ -48,6 +48,8 @@ limits! {
     ARGUMENTS = 1024;
     /// Arguments of a kernel whose image does not list its parameters.
     UNLISTED_ARGUMENTS = 256;
+    /// Bytes in the body of a request to a service.
+    REQUEST_BYTES = 1 << 26;
     /// Bytes in one record.
     RECORD_BYTES = 4096;
 }

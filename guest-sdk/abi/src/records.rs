@@ -119,6 +119,16 @@ records! {
         /// Zero.
         reserved: u32,
     }
+
+    /// A request to a service.
+    record RequestInfo {
+        /// 1; or 0 if no more requests will come, and the guest should exit.
+        arrived: u32,
+        /// The bytes of its arguments, which are UTF-8 and each end in a zero byte.
+        arguments_length: u64,
+        /// The bytes of its body.
+        body_length: u64,
+    }
 }
 
 /// The `dynamic_count` of an association or a bound global.

@@ -2,7 +2,7 @@
 
 use crate::list::{List, Origin};
 use crate::sys::{MapFlags, call};
-use crate::{Data, DataMut, Queue, Result};
+use crate::{Borrowed, Data, DataMut, Queue, Result};
 
 /// Data with what to copy. Its name and source line appear in errors and reports.
 ///
@@ -66,15 +66,22 @@ impl<D> Clause<D> {
     }
 }
 
-/// A [`Clause`], or a tuple of them that takes effect as one step.
+/// A [`Clause`] that borrows its data, or a tuple of them that takes effect as one step.
 pub trait Clauses {
     #[doc(hidden)]
     fn add_to(&mut self, list: &mut List);
 }
 
-impl<D: Data> Clauses for Clause<D> {
+impl<D: Borrowed> Clauses for Clause<D> {
     #[inline]
     fn add_to(&mut self, list: &mut List) {
+        self.list(list);
+    }
+}
+
+impl<D: Data> Clause<D> {
+    #[inline]
+    pub(crate) fn list(&mut self, list: &mut List) {
         list.add(self.origin, self.flags, self.data.target());
         self.data.expose();
     }

@@ -91,6 +91,13 @@ pub trait DataMut: Data {
     fn target_mut(&mut self) -> &mut Self::Target;
 }
 
+/// [`Data`] that outlives its clause, and so can stay mapped after it.
+#[diagnostic::on_unimplemented(note = "pass a reference, or let `map` own the data")]
+pub trait Borrowed: Data {}
+
+impl<'a, T: ?Sized> Borrowed for &'a T where &'a T: Data {}
+impl<'a, T: ?Sized> Borrowed for &'a mut T where &'a mut T: Data {}
+
 /// Tells the optimiser that the next call may write to `data`. Items get their addresses from shared
 /// borrows, which permit reading only, and LLVM drops an exposure whose result is not used.
 #[inline]

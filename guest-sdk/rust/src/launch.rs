@@ -122,7 +122,7 @@ impl<T: Mappable> Argument for T {
 impl<D: Data> Argument for Clause<D> {
     #[inline]
     fn pass(&mut self, list: &mut List, _: &Queue) -> Result<()> {
-        pass_first_item(list, |list| self.add_to(list));
+        pass_first_item(list, |list| self.list(list));
         Ok(())
     }
 }

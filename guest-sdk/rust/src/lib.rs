@@ -28,7 +28,9 @@
 //! ```
 //!
 //! A struct with pointers derives [`Mappable`], and holds them as [`Array`]s. [`Buffer`] is device
-//! memory that the guest has no copy of. Build for `wasm32-wasip1`, and run with `offhost run`.
+//! memory that the guest has no copy of. A service answers [`Request`]s.
+//!
+//! Build for `wasm32-wasip1`, and run with `offhost run`.
 
 mod array;
 mod buffer;
@@ -41,12 +43,13 @@ mod list;
 mod mapped;
 mod program;
 mod queue;
+mod service;
 pub mod sys;
 
 pub use array::Array;
 pub use buffer::Buffer;
 pub use clause::{Clause, Clauses, alloc, from, to, to_from};
-pub use data::{Data, DataMut, Mappable};
+pub use data::{Borrowed, Data, DataMut, Mappable};
 pub use device::{Description, Device};
 pub use error::{Error, Result};
 pub use launch::{Argument, Arguments, Grid, Kernel};
@@ -56,6 +59,7 @@ pub use offhost_abi::{DeviceAddress, DeviceKind, MappingInfo, Relation, Status};
 pub use offhost_derive::Mappable;
 pub use program::Program;
 pub use queue::{Event, Queue};
+pub use service::Request;
 
 /// The container that `offhost_build::Kernels::embed` made from the source with this name.
 #[macro_export]

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use crate::clause::Step;
 use crate::list::{List, Origin};
 use crate::sys::{MapFlags, address_of, call};
-use crate::{Clause, Clauses, Data, DataMut, Mappable, Queue, Result};
+use crate::{Clause, Data, DataMut, Mappable, Queue, Result};
 
 /// Data that is mapped for as long as this lives. Pass `&mapped` to a kernel as its pointer.
 ///
@@ -22,26 +22,23 @@ pub struct Mapped<D: Data> {
 }
 
 pub enum Ending {
-    /// With the ranges entered for data with pointers, whose arrays may be replaced meanwhile.
-    Exit(Vec<(u64, u64)>),
+    Exit,
     /// With what keeps the device memory alive.
-    Disassociate { _memory: Rc<dyn Any> },
+    Disassociate {
+        _memory: Rc<dyn Any>,
+    },
     /// A global stays bound until its program is unloaded.
-    Unload { _program: Rc<dyn Any> },
+    Unload {
+        _program: Rc<dyn Any>,
+    },
 }
 
 impl Queue {
     /// Maps data, with all that it points to, for as long as the result lives.
     #[inline]
     pub fn map<D: Data>(&self, mut clause: Clause<D>) -> Result<Mapped<D>> {
-        let mut entered = Vec::new();
-        self.step(Step::Enter, |list| {
-            clause.add_to(list);
-            if !D::Target::IS_PLAIN {
-                entered.extend(list.items.iter().map(|item| (item.begin, item.length)));
-            }
-        })?;
-        Ok(Mapped::new(self.clone(), clause, Ending::Exit(entered)))
+        self.step(Step::Enter, |list| clause.list(list))?;
+        Ok(Mapped::new(self.clone(), clause, Ending::Exit))
     }
 }
 
@@ -65,6 +62,34 @@ impl<D: Data> Mapped<D> {
             list.add(clause.origin, MapFlags::FROM | MapFlags::PRESENT, clause.data.target());
             clause.data.expose();
         })
+    }
+
+    /// Changes the guest's copy, and copies all of it to the device.
+    ///
+    /// This is how data with pointers is changed. Where an [`Array`](crate::Array) was replaced,
+    /// the data is mapped afresh.
+    pub fn modify(&mut self, change: impl FnOnce(&mut D::Target)) -> Result<()>
+    where
+        D: DataMut,
+    {
+        let before = self.layout();
+        change(self.clause.as_mut().expect("it has not ended").data.target_mut());
+        if self.layout() == before {
+            return self.update_device();
+        }
+        let Clause { origin, flags, .. } = *self.clause();
+        let hold = flags & MapFlags::HOLD;
+        let release = |&[begin, length, _]: &[u64; 3]| origin.item(hold, begin, length);
+        self.queue.step(Step::Exit, |list| list.items.extend(before.iter().map(release)))?;
+        let flags = hold | MapFlags::TO | MapFlags::ALWAYS;
+        self.queue.step(Step::Enter, |list| list.add(origin, flags, &**self))
+    }
+
+    /// The address, length and slot of each of the data's allocations.
+    fn layout(&self) -> Vec<[u64; 3]> {
+        let mut list = List::default();
+        list.add(self.origin(), MapFlags::TO, &**self);
+        list.items.iter().map(|item| [item.begin, item.length, item.slot]).collect()
     }
 
     /// Ends the mapping, with the copy that its clause asks for, and gives the data back.
@@ -92,14 +117,7 @@ impl<D: Data> Mapped<D> {
     #[inline]
     fn end(&self, clause: &mut Clause<D>) -> Result<()> {
         match &self.ending {
-            Ending::Exit(entered) => self.queue.step(Step::Exit, |list| {
-                let release = clause.flags & (MapFlags::HOLD | MapFlags::DELETE);
-                if D::Target::IS_PLAIN || clause.flags.contains(MapFlags::FROM) {
-                    clause.add_to(list);
-                }
-                let release = |&(begin, length)| clause.origin.item(release, begin, length);
-                list.items.extend(entered.iter().map(release));
-            }),
+            Ending::Exit => self.queue.step(Step::Exit, |list| clause.list(list)),
             Ending::Disassociate { .. } => {
                 call!(self.queue.connection(), map_disassociate(address_of(clause.data.target())))
             }
@@ -135,6 +153,7 @@ impl<D: Data> Deref for Mapped<D> {
 
 impl<D: DataMut> DerefMut for Mapped<D> {
     fn deref_mut(&mut self) -> &mut D::Target {
+        const { assert!(D::Target::IS_PLAIN, "mapped data with pointers is changed with `modify`") };
         self.clause.as_mut().expect("it has not ended").data.target_mut()
     }
 }

@@ -11,7 +11,7 @@ use super::programs::Kernel;
 use crate::allocator::{Block, WIDE_GRAIN};
 use crate::handles::slot;
 use crate::{
-    Caller, Device, Direction, Dispatch, Event, GuestMemory, QueueId, Result, Until, Work,
+    Caller, Device, Direction, Dispatch, Event, GuestMemory, QueueId, Result, Sink, Until, Work,
 };
 
 /// CUDA's bounds. They hold on every device, so that what runs on one runs on all.
@@ -143,7 +143,7 @@ impl<D: Device> Context<D> {
     /// Enters the request's list, posts its kernel, and exits the list.
     pub fn launch(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: Handle,
         request: LaunchRequest<'_>,
     ) -> Result<()> {
@@ -161,7 +161,7 @@ impl<D: Device> Context<D> {
 
     fn launch_packed(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
         LaunchRequest { launch, items, .. }: LaunchRequest<'_>,
     ) -> Result<()> {
@@ -209,7 +209,7 @@ impl<D: Device> Context<D> {
         }
     }
 
-    fn copy_privates(&mut self, caller: &mut Caller<'_>, queue: QueueId) -> Result<()> {
+    fn copy_privates(&mut self, caller: &mut Caller<'_, impl Sink>, queue: QueueId) -> Result<()> {
         let packer = &mut self.arguments;
         while let Some((offset, Argument { value, length, .. })) = packer.privates.pop() {
             let address = packer.private_blocks[packer.privates.len()].address();

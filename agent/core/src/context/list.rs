@@ -6,7 +6,7 @@ use offhost_abi::{MapFlags, MapItem, limits};
 
 use crate::attachments::SLOT_BYTES;
 use crate::table::{EntryId, Found, Table};
-use crate::{Caller, Entry, Error, Range, Result, Site};
+use crate::{Caller, Entry, Error, Range, Result, Sink, Site};
 
 /// What an item maps to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl List {
     pub fn judge_entering(
         &mut self,
         table: &Table,
-        caller: &Caller<'_>,
+        caller: &Caller<'_, impl Sink>,
         items: &[MapItem],
     ) -> Result<()> {
         self.read(caller, items)?;
@@ -94,7 +94,7 @@ impl List {
     pub fn judge_present(
         &mut self,
         table: &Table,
-        caller: &Caller<'_>,
+        caller: &Caller<'_, impl Sink>,
         items: &[MapItem],
     ) -> Result<()> {
         self.read(caller, items)?;
@@ -126,7 +126,15 @@ impl List {
     }
 
     /// Sorts before it checks, so that not even the choice among errors depends on the order.
-    fn read(&mut self, caller: &Caller<'_>, items: &[MapItem]) -> Result<()> {
+    fn read(&mut self, caller: &Caller<'_, impl Sink>, items: &[MapItem]) -> Result<()> {
+        // Names are hashed, and a call cannot be interrupted.
+        let text = items.iter().map(|item| item.name_length as usize + item.file_length as usize);
+        require!(
+            text.sum::<usize>() <= limits::SITE_BYTES,
+            LimitExceeded,
+            "the names and files of one list may have {} bytes",
+            limits::SITE_BYTES
+        );
         self.parts.clear();
         self.parts.extend((0..).zip(items).map(|(position, item)| Part {
             item: position,
@@ -145,7 +153,7 @@ impl List {
     /// Gives the outermost earlier part that contains this one, and refuses a partial overlap.
     fn nest(
         &mut self,
-        caller: &Caller<'_>,
+        caller: &Caller<'_, impl Sink>,
         items: &[MapItem],
         position: u32,
     ) -> Result<Option<Part>> {
@@ -190,7 +198,7 @@ fn resolve(table: &Table, part: Part) -> std::result::Result<EntryId, Found> {
 
 /// Validates all of an item, and gives its range.
 #[inline]
-pub fn check(caller: &Caller<'_>, item: &MapItem) -> Result<Range> {
+pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
     let site = Site::of(item, &caller.memory)?;
     let unknown = item.flags.bits() & !MapFlags::all().bits();
     require!(unknown == 0, InvalidArgument, "{site} has the unknown map flags {unknown:#x}");
@@ -219,28 +227,38 @@ pub fn check(caller: &Caller<'_>, item: &MapItem) -> Result<Range> {
 }
 
 /// A checked item, in words.
-pub fn name_item(caller: &Caller<'_>, item: &MapItem) -> String {
+pub fn name_item(caller: &Caller<'_, impl Sink>, item: &MapItem) -> String {
     let range = Range { begin: item.begin, end: item.begin + item.length };
     format!("{} at {range}", Site::of(item, &caller.memory).unwrap_or_default())
 }
 
-pub fn name_entry(caller: &Caller<'_>, entry: &Entry) -> String {
+pub fn name_entry(caller: &Caller<'_, impl Sink>, entry: &Entry) -> String {
     format!("{} at {}", caller.sites.get(entry.site), entry.range)
 }
 
 /// The error for an item that collides with what was `found`.
 #[cold]
-pub fn overlap(table: &Table, caller: &Caller<'_>, item: &MapItem, found: Found) -> Error {
+pub fn overlap(
+    table: &Table,
+    caller: &Caller<'_, impl Sink>,
+    item: &MapItem,
+    found: Found,
+) -> Error {
     error!(Overlap, "{} {}", name_item(caller, item), relation(table, caller, found))
 }
 
 #[cold]
-fn not_present(table: &Table, caller: &Caller<'_>, item: &MapItem, found: Found) -> Error {
+fn not_present(
+    table: &Table,
+    caller: &Caller<'_, impl Sink>,
+    item: &MapItem,
+    found: Found,
+) -> Error {
     let relation = relation(table, caller, found);
     error!(NotPresent, "{} must be present, but {relation}", name_item(caller, item))
 }
 
-fn relation(table: &Table, caller: &Caller<'_>, found: Found) -> String {
+fn relation(table: &Table, caller: &Caller<'_, impl Sink>, found: Found) -> String {
     let name = |id| name_entry(caller, &table[id]);
     match found {
         Found::Absent => "is not mapped".to_owned(),

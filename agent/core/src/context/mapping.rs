@@ -9,13 +9,13 @@ use super::list::{Part, Target, name_entry, name_item};
 use crate::allocator::GRAIN;
 use crate::attachments::SLOT_BYTES;
 use crate::table::{EntryId, Found};
-use crate::{Caller, Device, Direction, Entry, Error, Event, QueueId, Range, Result, Site};
+use crate::{Caller, Device, Direction, Entry, Error, Event, QueueId, Range, Result, Sink, Site};
 
 impl<D: Device> Context<D> {
     /// Maps a list of ranges, as one step.
     pub fn enter(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: Handle,
         items: &[MapItem],
     ) -> Result<()> {
@@ -26,7 +26,7 @@ impl<D: Device> Context<D> {
     /// Releases a list of ranges, as one step.
     pub fn exit(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: Handle,
         items: &[MapItem],
     ) -> Result<()> {
@@ -38,7 +38,7 @@ impl<D: Device> Context<D> {
     /// Copies the mapped ranges of a list: first to the device, then from it.
     pub fn update(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: Handle,
         items: &[MapItem],
     ) -> Result<()> {
@@ -75,7 +75,7 @@ impl<D: Device> Context<D> {
     /// Enters a list, and leaves its mapped parts in `self.list`.
     pub(super) fn enter_list(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
         items: &[MapItem],
     ) -> Result<()> {
@@ -115,7 +115,7 @@ impl<D: Device> Context<D> {
     /// Exits the parts in `self.list`.
     pub(super) fn exit_list(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
         items: &[MapItem],
     ) -> Result<()> {
@@ -141,7 +141,11 @@ impl<D: Device> Context<D> {
     }
 
     /// Allocates the planned mappings, with counts of 0, and sees that no count can overflow.
-    fn create_planned(&mut self, caller: &mut Caller<'_>, items: &[MapItem]) -> Result<()> {
+    fn create_planned(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        items: &[MapItem],
+    ) -> Result<()> {
         for position in 0..self.list.parts.len() {
             let parts = &self.list.parts;
             self.list.parts[position].target = match parts[position].target {
@@ -176,7 +180,7 @@ impl<D: Device> Context<D> {
 
     fn create(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         item: &MapItem,
         range: Range,
         alignment: u32,
@@ -220,7 +224,7 @@ impl<D: Device> Context<D> {
     /// Copies the parts that ask for this direction and are `due`, each byte once.
     fn synchronise(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
         items: &[MapItem],
         direction: Direction,
@@ -256,7 +260,12 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
-    fn attach(&mut self, caller: &mut Caller<'_>, queue: QueueId, items: &[MapItem]) -> Result<()> {
+    fn attach(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        queue: QueueId,
+        items: &[MapItem],
+    ) -> Result<()> {
         self.list.find_attaching(items);
         for part in &self.list.attaching {
             let MapItem { slot, base, .. } = items[part.item as usize];

@@ -4,7 +4,7 @@ use offhost_abi::{DeviceAddress, Handle, limits};
 
 use super::Context;
 use crate::allocator::{Block, WIDE_GRAIN};
-use crate::{Caller, Device, Direction, Event, Range, Result, Work};
+use crate::{Caller, Device, Direction, Event, Range, Result, Sink, Work};
 
 /// A copy between devices passes through the agent in pieces of this size.
 const RELAY_BYTES: u64 = 4 << 20;
@@ -49,7 +49,7 @@ impl<D: Device> Context<D> {
     /// Copies from guest memory to a device address.
     pub fn copy_to_device(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: Handle,
         destination: DeviceAddress,
         source: u64,
@@ -68,7 +68,7 @@ impl<D: Device> Context<D> {
     /// Waits for the queue, and copies from a device address to guest memory.
     pub fn copy_from_device(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         queue: Handle,
         destination: u64,
         source: DeviceAddress,
@@ -109,7 +109,7 @@ impl<D: Device> Context<D> {
     /// Copies from another device. Each side is a queue and an address.
     pub fn copy_from_peer(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         (queue, destination): (Handle, DeviceAddress),
         peer: &mut Self,
         (peer_queue, source): (Handle, DeviceAddress),

@@ -18,7 +18,7 @@ use crate::allocator::Allocator;
 use crate::attachments::Attachments;
 use crate::handles::{Handles, Kind};
 use crate::table::{EntryId, Table};
-use crate::{Caller, Device, Entry, Event, Quota};
+use crate::{Caller, Device, Entry, Event, Quota, Sink};
 
 /// A device with its table, programs, memory, queues and events.
 ///
@@ -81,7 +81,7 @@ impl<D: Device> Context<D> {
     }
 
     /// Ends a mapping of any kind, with the attachments inside it.
-    fn unmap(&mut self, caller: &mut Caller<'_>, id: EntryId) {
+    fn unmap(&mut self, caller: &mut Caller<'_, impl Sink>, id: EntryId) {
         let entry = self.discard(id);
         self.attachments.forget(entry.range);
         caller.sink.record(Event::Unmapped(&entry));

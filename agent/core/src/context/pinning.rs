@@ -4,13 +4,13 @@ use offhost_abi::{DeviceAddress, Handle, MapItem, MappingKind};
 
 use super::{Context, list};
 use crate::table::Found;
-use crate::{Caller, Device, Entry, Event, Range, Result, Site};
+use crate::{Caller, Device, Entry, Event, Range, Result, Sink, Site};
 
 impl<D: Device> Context<D> {
     /// Maps an item's range onto the memory at `address`, which lies in one allocation.
     pub fn associate(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         item: &MapItem,
         address: DeviceAddress,
     ) -> Result<()> {
@@ -24,7 +24,7 @@ impl<D: Device> Context<D> {
     }
 
     /// Removes the association that starts at `begin`, and leaves its device memory.
-    pub fn disassociate(&mut self, caller: &mut Caller<'_>, begin: u64) -> Result<()> {
+    pub fn disassociate(&mut self, caller: &mut Caller<'_, impl Sink>, begin: u64) -> Result<()> {
         let Found::Contained(id) = self.table.find(Range::new(begin, 0)?) else {
             return Err(error!(NotPresent, "nothing is mapped at {begin:#x}"));
         };
@@ -44,7 +44,7 @@ impl<D: Device> Context<D> {
     /// Maps an item's range onto a program's global. A range that is already bound stays as it is.
     pub fn bind_global(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         item: &MapItem,
         symbol: Handle,
     ) -> Result<()> {
@@ -67,7 +67,7 @@ impl<D: Device> Context<D> {
     /// Adds the entry, and says so; or finds that the `same` one is there already.
     fn pin(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         item: &MapItem,
         range: Range,
         address: DeviceAddress,
@@ -89,7 +89,7 @@ impl<D: Device> Context<D> {
     }
 }
 
-fn pinned_range(caller: &Caller<'_>, item: &MapItem) -> Result<Range> {
+fn pinned_range(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
     let range = list::check(caller, item)?;
     require!(
         !range.is_empty() && item.flags.is_empty() && item.slot == 0,

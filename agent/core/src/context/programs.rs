@@ -11,7 +11,7 @@ use offhost_image::{Image, Signature, Symbols};
 use super::Context;
 use crate::handles::{Handles, Kind, slot};
 use crate::table::Found;
-use crate::{Caller, Device, Error, Event, KernelLimits, Range, Result, Until};
+use crate::{Caller, Device, Error, Event, KernelLimits, Range, Result, Sink, Until};
 
 /// A kernel that the device has found.
 pub struct Kernel {
@@ -144,7 +144,7 @@ impl<D: Device> Context<D> {
     }
 
     /// Waits for all work, then unloads a program with its symbols and bound globals.
-    pub fn unload(&mut self, caller: &mut Caller<'_>, handle: Handle) -> Result<()> {
+    pub fn unload(&mut self, caller: &mut Caller<'_, impl Sink>, handle: Handle) -> Result<()> {
         self.programs.programs.get(handle)?;
         self.device.wait(Until::Idle)?;
         self.device.unload(slot(handle))?;
@@ -174,7 +174,7 @@ impl<D: Device> Context<D> {
     #[inline]
     pub fn symbol(
         &mut self,
-        caller: &mut Caller<'_>,
+        caller: &mut Caller<'_, impl Sink>,
         program: Handle,
         kind: SymbolKind,
         (name, length): (u64, u64),

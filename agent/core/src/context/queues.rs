@@ -29,6 +29,11 @@ impl<D: Device> Context<D> {
         self.device.wait(Until::Queue(self.queue(queue)?))
     }
 
+    /// Waits for all that was posted to any queue.
+    pub fn wait_for_all(&mut self) -> Result<()> {
+        self.device.wait(Until::Idle)
+    }
+
     /// Holds back a queue's later work until an event is reached.
     pub fn wait_on_queue(&mut self, queue: Handle, event: Handle) -> Result<()> {
         self.device.post(self.queue(queue)?, Work::Await(self.recorded(event)?))

@@ -245,7 +245,10 @@ impl Rig {
 
 /// The guest's calls.
 impl Rig {
-    pub fn call<T>(&mut self, f: impl FnOnce(&mut Context<LazyDevice>, &mut Caller<'_>) -> T) -> T {
+    pub fn call<T>(
+        &mut self,
+        f: impl FnOnce(&mut Context<LazyDevice>, &mut Caller<'_, Log>) -> T,
+    ) -> T {
         let memory = GuestMemory(&mut self.memory);
         f(&mut self.context, &mut Caller { memory, sites: &mut self.sites, sink: &mut self.log })
     }

@@ -1,5 +1,6 @@
 //! A device process, as the operating system sees it.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
@@ -10,15 +11,25 @@ use rustix::net::{AddressFamily, Shutdown, SocketFlags, SocketType};
 use rustix::process::Pid;
 use rustix::thread::CpuSet;
 
+use super::Lease;
 use crate::{Family, children, protocol};
 
-/// What an operator may set to find the driver and choose among GPUs.
-const CUDA_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
+/// What an operator may set to choose among GPUs.
+const CUDA_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
+
+/// Where the operator keeps a driver. The process starts in another folder than the agent.
+fn library_path() -> Option<(&'static str, OsString)> {
+    const NAME: &str = "LD_LIBRARY_PATH";
+    let folders = std::env::var_os(NAME)?;
+    let folders = std::env::split_paths(&folders).flat_map(std::path::absolute);
+    Some((NAME, std::env::join_paths(folders).ok()?))
+}
 
 /// Killed when dropped.
 pub struct Child {
     process: Option<process::Child>,
     socket: OwnedFd,
+    pub lease: Option<Lease>,
 }
 
 impl Child {
@@ -33,11 +44,11 @@ impl Child {
             // Each further arena would take 64 MiB of the process's limited address space.
             Family::Cpu => command.env("MALLOC_ARENA_MAX", "2"),
             // The driver's cache of compiled PTX would carry bytes from one run to another.
-            Family::Cuda => command.env("CUDA_CACHE_DISABLE", "1").envs(
+            Family::Cuda => command.env("CUDA_CACHE_DISABLE", "1").envs(library_path()).envs(
                 CUDA_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
             ),
         };
-        Ok(Self { process: Some(children::spawn(command)?), socket })
+        Ok(Self { process: Some(children::spawn(command)?), socket, lease: None })
     }
 
     pub fn send_file(&self, file: BorrowedFd<'_>) -> io::Result<()> {
@@ -67,7 +78,9 @@ impl Child {
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             let _ = process.kill();
-            let _ = std::thread::Builder::new().name("reaper".into()).spawn(move || process.wait());
+            let lease = self.lease.take();
+            let reap = move || (process.wait(), drop(lease));
+            let _ = std::thread::Builder::new().name("reaper".into()).spawn(reap);
         }
     }
 }

@@ -33,6 +33,9 @@ impl<F: Fn() -> bool + Send + Sync> Watch for F {
     }
 }
 
+/// Something that is kept until a process is gone, and so has given its memory back.
+pub type Lease = Arc<dyn Send + Sync>;
+
 /// What a run brings to a device.
 pub struct Settings<'a> {
     /// The run's share of device memory, a positive multiple of 256.
@@ -45,6 +48,8 @@ pub struct Settings<'a> {
     pub output: [BorrowedFd<'a>; 2],
     /// What to consult while waiting.
     pub watch: Arc<dyn Watch>,
+    /// What to keep for as long as the process lasts.
+    pub lease: Option<Lease>,
 }
 
 /// A jailed process with its driver started, which no run has used.
@@ -66,6 +71,11 @@ impl Standby {
     /// The device.
     pub fn description(&self) -> &Description {
         &self.started.description
+    }
+
+    /// Whether the process is still there.
+    pub fn is_alive(&mut self) -> bool {
+        self.link.check_process().is_ok()
     }
 
     /// Gives the process to a run.

@@ -43,6 +43,7 @@ impl Remote {
         let architecture = started.description.architecture.parse().map_err(|e| unavailable(&e))?;
         let is_cpu = started.description.id.family == Family::Cpu;
         link.watch = settings.watch;
+        link.child.lease = settings.lease;
         for stream in settings.output {
             link.send_file(stream)?;
         }
@@ -58,7 +59,11 @@ impl Remote {
         let open = Open { cores: settings.cores, time_kernels: settings.time_kernels };
         let base: Option<u64> = link.request(&Command::Open(open), Status::DeviceUnavailable)?;
 
-        let segment_bytes = if is_cpu { settings.memory_bytes } else { GPU_SEGMENT_BYTES };
+        let segment_bytes = match is_cpu {
+            true => settings.memory_bytes,
+            // A segment counts whole, so one that is nearly empty must not take much of the quota.
+            false => GPU_SEGMENT_BYTES.min(settings.memory_bytes / 32),
+        };
         Ok(Self {
             link,
             arena: memory.zip(base).map(|(memory, base)| Arena::new(memory, base)),

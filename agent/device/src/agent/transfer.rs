@@ -50,9 +50,9 @@ impl Remote {
         bytes: &[u8],
     ) -> Result<()> {
         if let Some(offset) = self.arena_offset(to, bytes.len())
-            && (bytes.len() > MAX_STAGED_INTO_ARENA || self.has_caught_up(Until::Queue(queue)))
+            && (bytes.len() > MAX_STAGED_INTO_ARENA || self.has_caught_up(Until::Idle))
         {
-            self.wait(Until::Queue(queue))?;
+            self.wait(Until::Idle)?;
             for (index, piece) in bytes.chunks(DIRECT_PIECE_BYTES).enumerate() {
                 self.check_between_pieces(index)?;
                 if let Some(arena) = &mut self.arena {
@@ -79,7 +79,7 @@ impl Remote {
         bytes: &mut [u8],
     ) -> Result<()> {
         if let Some(offset) = self.arena_offset(from, bytes.len()) {
-            self.wait(Until::Queue(queue))?;
+            self.wait(Until::Idle)?;
             for (index, piece) in bytes.chunks_mut(DIRECT_PIECE_BYTES).enumerate() {
                 self.check_between_pieces(index)?;
                 if let Some(arena) = &self.arena {

@@ -8,8 +8,10 @@ use offhost_device::Remote;
 
 use super::Call;
 use super::parameters::{Slot, read_record, read_records};
+use crate::Counters;
 
-type ListStep = fn(&mut Context<Remote>, &mut Caller<'_>, Handle, &[MapItem]) -> Result<()>;
+type ListStep =
+    fn(&mut Context<Remote>, &mut Caller<'_, Counters>, Handle, &[MapItem]) -> Result<()>;
 
 fn symbol_kind(raw: u32) -> Result<SymbolKind> {
     SymbolKind::from_raw(raw).ok_or_else(|| error!(InvalidArgument, "{raw} is no kind of symbol"))

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use offhost_abi::{DeviceInfo, Handle, Record, text_field};
 use offhost_core::{Context, Error, Quota, Result, Sites};
-use offhost_device::{Description, Family, JailPolicy, Remote, Settings, Standby, Watch};
+use offhost_device::{
+    Description, DeviceId, Family, JailPolicy, Lease, Remote, Settings, Standby, Watch,
+};
 
 use super::ledger::{Ending, Ledger};
 use crate::output::Output;
@@ -40,6 +42,7 @@ pub struct Devices {
     jail: JailPolicy,
     time_kernels: bool,
     stop: Stop,
+    lease: Option<Lease>,
     output: Arc<Output>,
     ledger: Ledger,
 }
@@ -52,15 +55,22 @@ pub fn starting_watch(stop: Stop) -> Arc<dyn Watch> {
 
 impl Devices {
     /// Starts a process for each device, so that one which is missing stops the run beforehand.
-    pub fn start(spec: &RunSpec, surroundings: &Surroundings, output: Arc<Output>) -> Result<Self> {
-        let Surroundings { stop, jail, settings, .. } = surroundings;
+    pub fn start(
+        spec: &RunSpec,
+        surroundings: &mut Surroundings,
+        output: Arc<Output>,
+    ) -> Result<Self> {
+        let Surroundings { stop, jail, settings, warm, lease, .. } = surroundings;
         require!(
             spec.devices.len() <= MAX_DEVICES,
             LimitExceeded,
             "a run may have {MAX_DEVICES} devices"
         );
-        let grant = |&id| {
-            let standby = Standby::start(id, *jail, starting_watch(stop.clone()))?;
+        let grant = |&id: &DeviceId| {
+            let standby = match warm.iter().position(|standby| standby.description().id == id) {
+                Some(position) => warm.swap_remove(position),
+                None => Standby::start(id, *jail, starting_watch(stop.clone()))?,
+            };
             let mut description = standby.description().clone();
             if let (Family::Cpu, Some(cores)) = (id.family, spec.limits.cores) {
                 description.compute_units = cores.clamp(1, description.compute_units);
@@ -79,6 +89,7 @@ impl Devices {
             jail: *jail,
             time_kernels: spec.time_kernels,
             stop: stop.clone(),
+            lease: lease.take(),
             output,
         })
     }
@@ -121,6 +132,7 @@ impl Devices {
             time_kernels: self.time_kernels,
             output: self.output.for_devices(),
             watch: self.output.clone(),
+            lease: self.lease.clone(),
         })?;
         self.openings += 1;
         let handle = HANDLE_TAG | self.openings << 8 | u64::from(index);
@@ -155,6 +167,13 @@ impl Devices {
         Ok([context(one, first)?, context(other, second)?])
     }
 
+    pub fn wait_for_all(&mut self) -> Result<()> {
+        self.grants.iter_mut().try_for_each(|grant| match &mut grant.life {
+            Life::Open(_, context) => context.wait_for_all(),
+            _ => Ok(()),
+        })
+    }
+
     /// Voids the device whose loss a call has just found, and gives the full story.
     pub fn retire_lost(&mut self, sites: &Sites) -> Option<Error> {
         let is_lost = |grant: &Grant| matches!(&grant.life, Life::Open(_, context) if context.device().loss().is_some());
@@ -165,7 +184,7 @@ impl Devices {
         let ending = match status {
             RunStatus::Exited => Ending::Closed,
             RunStatus::Trapped => Ending::Failed,
-            RunStatus::TimedOut | RunStatus::Cancelled => Ending::Stopped,
+            _ => Ending::Stopped,
         };
         for index in 0..self.grants.len() {
             self.end(index, ending, sites);

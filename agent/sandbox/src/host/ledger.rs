@@ -101,13 +101,7 @@ impl Ledger {
         let mut leaks: Vec<_> = self.leaks.into_iter().collect();
         leaks.sort_by_key(|&(_, (_, bytes))| std::cmp::Reverse(bytes));
         Report {
-            status,
-            exit_code: None,
-            message: None,
-            backtrace: Vec::new(),
             warnings: self.warnings,
-            duration_ns: 0,
-            peak_memory_bytes: 0,
             peak_device_memory_bytes: devices
                 .iter()
                 .map(|d| d.peak_memory_bytes)
@@ -124,6 +118,7 @@ impl Ledger {
                 .take(MAX_FINDINGS)
                 .map(|leak| finding(leak, sites))
                 .collect(),
+            ..Report::new(status)
         }
     }
 }

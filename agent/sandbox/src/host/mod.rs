@@ -4,27 +4,31 @@ mod calls;
 mod devices;
 mod ledger;
 mod parameters;
+mod service;
 
 pub use devices::{Devices, starting_watch};
 use offhost_abi::*;
 use offhost_core::{Caller, Error, GuestMemory, Result, Sites};
 use parameters::Parameter;
+pub use service::Service;
 use wasmtime::{Engine, Extern, Linker, Memory, Trap};
-use wasmtime_wasi::I32Exit;
 use wasmtime_wasi::p1::WasiP1Ctx;
 
 use crate::memory::MemoryBudget;
+use crate::wasi::FileBudget;
 use crate::{Counters, Report, RunStatus, Stop};
 
 /// All that belongs to one run.
 pub struct State {
     pub wasi: WasiP1Ctx,
     pub budget: MemoryBudget,
+    pub files: Option<FileBudget>,
     pub host: Host,
 }
 
 pub struct Host {
     pub stop: Stop,
+    pub service: Service,
     memory: Option<Memory>,
     devices: Devices,
     sites: Sites,
@@ -42,15 +46,16 @@ struct Scratch {
 
 /// One call in progress.
 struct Call<'a> {
-    caller: Caller<'a>,
+    caller: Caller<'a, Counters>,
+    service: &'a mut Service,
     devices: &'a mut Devices,
     scratch: &'a mut Scratch,
 }
 
 impl Host {
-    pub fn new(devices: Devices, stop: Stop) -> Self {
+    pub fn new(devices: Devices, service: Service, stop: Stop) -> Self {
         let (sites, counters, scratch) = Default::default();
-        Self { stop, memory: None, devices, sites, counters, scratch }
+        Self { stop, service, memory: None, devices, sites, counters, scratch }
     }
 
     /// Ends every device, and fills in their part of the report.
@@ -82,9 +87,9 @@ fn dispatch(
         None => find_memory(&mut store)?,
     };
     let (bytes, State { host, .. }) = memory.data_and_store_mut(&mut store);
-    let caller =
-        Caller { memory: GuestMemory(bytes), sites: &mut host.sites, sink: &mut host.counters };
-    match body(&mut Call { caller, devices: &mut host.devices, scratch: &mut host.scratch }) {
+    let Host { service, devices, sites, counters, scratch, .. } = host;
+    let caller = Caller { memory: GuestMemory(bytes), sites, sink: counters };
+    match body(&mut Call { caller, service, devices, scratch }) {
         Ok(()) => Ok(Status::Ok as u32),
         Err(error) => host.fail(error),
     }
@@ -121,9 +126,6 @@ with_calls!(define);
 pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     define_calls(&mut linker)?;
-    wasmtime_wasi::p1::add_to_linker_async(&mut linker, |state: &mut State| &mut state.wasi)?;
-    // wasmtime-wasi makes a trap of any status above 125, and so of C's `exit(-1)`.
-    let exit = |status: i32| wasmtime::Result::<()>::Err(I32Exit(status).into());
-    linker.allow_shadowing(true).func_wrap("wasi_snapshot_preview1", "proc_exit", exit)?;
+    crate::wasi::define(&mut linker)?;
     Ok(linker)
 }

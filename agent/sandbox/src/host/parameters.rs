@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use offhost_abi::{DeviceInfo, In, MappingInfo, Out, OutBytes, Record, SymbolInfo, limits};
+use offhost_abi::{
+    DeviceInfo, In, MappingInfo, Out, OutBytes, Record, RequestInfo, SymbolInfo, limits,
+};
 use offhost_core::{GuestMemory, Result};
 
 /// A type in a call's declaration.
@@ -71,6 +73,7 @@ results! {
     DeviceInfo => record_size::<DeviceInfo>;
     SymbolInfo => record_size::<SymbolInfo>;
     MappingInfo => record_size::<MappingInfo>;
+    RequestInfo => record_size::<RequestInfo>;
 }
 
 #[inline]

@@ -64,10 +64,19 @@ pub fn nested_structs_map_in_one_statement(rig: &Rig) -> Result<()> {
 
 pub fn replacing_an_array_leaves_nothing_behind(rig: &Rig) -> Result<()> {
     let mut mapped = rig.device.map(to_from("table", Box::new(table(0, &[(0.0, &[1.0])]))))?;
-    let old = std::mem::replace(&mut mapped.rows[0].cells, vec![2.0; 50].into());
-    assert!(mapped.update_device().unwrap_err().to_string().contains("`table.rows[].cells`"));
-    assert_eq!(*mapped.unmap()?.rows[0].cells, [2.0; 50]);
+    let mut old = Array::default();
+    mapped
+        .modify(|table| old = std::mem::replace(&mut table.rows[0].cells, vec![2.0; 50].into()))?;
     assert!(!rig.device.is_present(&old[..])?);
+    mapped.modify(|table| table.visits = 6)?;
+    rig.program.kernel("sum_rows")?.launch(Grid::SINGLE, (&mapped,))?;
+    assert_eq!(*mapped.unmap()?, table(7, &[(100.0, &[3.0; 50])]));
+
+    let mut mapped =
+        rig.device.map(to_from("table", Box::new(table(0, &[(0.0, &[1.0]), (0.0, &[2.0; 3])]))))?;
+    mapped.modify(|table| table.rows.swap(0, 1))?;
+    rig.program.kernel("sum_rows")?.launch(Grid::line(1, 2), (&mapped,))?;
+    assert_eq!(*mapped.unmap()?, table(1, &[(6.0, &[3.0; 3]), (1.0, &[2.0])]));
     Ok(())
 }
 

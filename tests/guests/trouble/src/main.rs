@@ -1,16 +1,27 @@
 //! A guest that does as its arguments say, mostly what it should not.
 
+mod files;
+mod service;
+
 use std::io::{Read, Write};
 use std::time::Duration;
 
 use offhost_guest::{Device, Grid, Kernel, Result, include_kernels, to, to_from};
 
-fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
-    let arguments: Vec<_> = std::env::args().collect();
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[1..] {
+type Outcome = std::result::Result<(), Box<dyn std::error::Error>>;
+
+fn main() -> Outcome {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    obey(&arguments.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+fn obey(arguments: &[&str]) -> Outcome {
+    match *arguments {
+        ["serve"] => service::serve()?,
         ["echo", ..] => {
             let mut input = String::new();
             std::io::stdin().read_to_string(&mut input)?;
+            let arguments: Vec<_> = std::env::args().collect();
             println!("{arguments:?} {:?} {input:?}", std::env::vars().collect::<Vec<_>>());
         }
         ["exit", code] => std::process::exit(code.parse()?),
@@ -22,17 +33,26 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         ["hoard", mebibytes] => {
             drop(std::hint::black_box(vec![1_u8; mebibytes.parse::<usize>()? << 20]))
         }
-        ["read", path] => print!("{}", std::fs::read_to_string(path)?),
-        ["write", path] => std::fs::write(path, "written")?,
         ["devices"] => Device::list()?.iter().for_each(|d| println!("{} {}", d.id, d.memory_bytes)),
-        ["allocate", mebibytes] => {
-            drop(Device::open(0)?.allocate::<[u8; 1 << 20]>(mebibytes.parse()?)?)
+        ["allocate", ref sizes @ ..] => {
+            let (device, mut kept) = (Device::open(0)?, Vec::new());
+            for mebibytes in sizes {
+                kept.push(device.allocate::<[u8; 1 << 20]>(mebibytes.parse()?)?);
+            }
         }
         ["leak", name] => {
             let (device, name) = (Device::open(0)?, name.to_owned().leak());
             [[0_u8; 100]; 3].iter().try_for_each(|row| device.enter(to(name, row)))?;
         }
         ["load", path, name] => _ = Device::open(0)?.load(&std::fs::read(path)?)?.kernel(name)?,
+        ["count-after", gate, times] => {
+            let device = Device::open(0)?;
+            let (increment, count) =
+                (kernel(&device, "increment")?, device.map(to_from("count", vec![0_u32]))?);
+            files::obey(&["await", gate])?;
+            (0..times.parse()?).try_for_each(|_: u32| increment.run(Grid::SINGLE, (&count,)))?;
+            println!("{}", count.unmap()?[0]);
+        }
         ["crash-and-recover"] => crash_and_recover()?,
         ["crash-in-scope"] => crash_in_scope()?,
         ["crash-and-poll"] => {
@@ -49,7 +69,7 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
             announce_and_repeat(|| (then == "wait").then(|| device.wait().unwrap()).unwrap_or(()));
         }
         ["native", name, text] => native(name, text)?,
-        _ => return Err(format!("unknown arguments {arguments:?}").into()),
+        _ => files::obey(arguments)?,
     }
     Ok(())
 }

@@ -37,6 +37,7 @@ PROBE(allocate) {
   *result = memory ? 0 : ENOMEM;
 }
 
+PROBE(own_number) { *result = getpid(); }
 PROBE(count_variables) {
   for (char **variable = environ; *variable; variable++) ++*result;
 }

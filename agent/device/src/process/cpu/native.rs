@@ -26,8 +26,10 @@ pub struct Library {
 impl Library {
     pub fn load(image: File) -> anyhow::Result<Self> {
         let path = path_of(&image);
+        // Without deep binding, an image's global `step` or `gamma` would be libc's function.
+        let flags = dl::RTLD_NOW | dl::RTLD_LOCAL | libc::RTLD_DEEPBIND;
         // SAFETY: this runs the image's constructors; see the module's comment.
-        let library = unsafe { dl::Library::open(Some(&path), dl::RTLD_NOW | dl::RTLD_LOCAL) };
+        let library = unsafe { dl::Library::open(Some(&path), flags) };
         let library = library.map_err(|error| explain(error, &path))?;
         Ok(Self { library: Some(library), file: ManuallyDrop::new(image) })
     }

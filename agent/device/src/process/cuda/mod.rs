@@ -36,10 +36,6 @@ fn describe(driver: &Driver, id: DeviceId) -> Outcome<Description> {
     let attribute = |attribute| driver.attribute(device, attribute);
     let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    let mut warnings = Vec::new();
-    if attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED).is_ok_and(|enabled| enabled != 0) {
-        warnings.push("under MPS, one run's fault ends every run on this GPU".to_owned());
-    }
     Ok(Description {
         id,
         name: driver.name(device)?,
@@ -49,7 +45,7 @@ fn describe(driver: &Driver, id: DeviceId) -> Outcome<Description> {
         max_block_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         max_shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
             .max(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
-        warnings,
+        warnings: Vec::new(),
     })
 }
 

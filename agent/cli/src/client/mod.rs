@@ -1,0 +1,60 @@
+//! The commands that are clients of an agent.
+
+mod connection;
+mod deploy;
+mod invoke;
+mod listings;
+mod manifest;
+mod results;
+mod tokens;
+mod upload;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make an agent run what a manifest describes
+    Deploy(deploy::Deploy),
+    /// Return a deployment to the revision before
+    Rollback(deploy::RollBack),
+    /// Remove a deployment, and cancel its unfinished runs
+    Undeploy(deploy::Undeploy),
+    /// List deployments
+    Deployments(listings::Deployments),
+    /// List a deployment's revisions
+    Revisions(listings::Revisions),
+    /// Run a job, or send a request to a service
+    Invoke(invoke::Invoke),
+    /// List runs, the newest first
+    Runs(listings::Runs),
+    /// Print a run's output
+    Logs(results::Logs),
+    /// Wait for a run, and download its files and report
+    Fetch(results::Fetch),
+    /// End a run
+    Cancel(invoke::Cancel),
+    /// Issue, list and revoke tokens
+    #[command(subcommand)]
+    Token(tokens::Command),
+}
+
+impl Command {
+    /// Gives the status to exit with.
+    pub fn execute(self) -> Result<u8> {
+        match self {
+            Self::Invoke(command) => return command.execute(),
+            Self::Deploy(command) => command.execute(),
+            Self::Rollback(command) => command.execute(),
+            Self::Undeploy(command) => command.execute(),
+            Self::Deployments(command) => command.execute(),
+            Self::Revisions(command) => command.execute(),
+            Self::Runs(command) => command.execute(),
+            Self::Logs(command) => command.execute(),
+            Self::Fetch(command) => command.execute(),
+            Self::Cancel(command) => command.execute(),
+            Self::Token(command) => command.execute(),
+        }
+        .map(|()| 0)
+    }
+}

@@ -1,0 +1,164 @@
+//! `offhost serve`.
+
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, value_parser};
+use offhost_server::model::{Size, Time};
+use offhost_server::{Root, Server, Settings};
+
+use crate::places::{self, TokenSource};
+use crate::{Jail, exit, values};
+
+/// For what blocks besides runs.
+const SPARE_THREADS: usize = 256;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address and port to listen on
+    #[arg(long, value_name = "ADDR", default_value = places::DEFAULT_ADDRESS, value_parser = address)]
+    listen: SocketAddr,
+    /// Where to keep deployments, runs and files [default: ~/.local/state/offhost/agent]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    token: TokenSource,
+    /// Speak TLS, with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_certificate: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    tls_key: Option<PathBuf>,
+    /// Let deployments be granted folders under this one. May be repeated
+    #[arg(long = "allow-dir", value_name = "DIR[:ro]", value_parser = values::root)]
+    roots: Vec<Root>,
+    #[command(flatten)]
+    jail: Jail,
+    /// How long runs may go on after SIGTERM
+    #[arg(long, value_name = "TIME", default_value = "30s")]
+    drain: Time,
+
+    /// The memory that runs may reserve, for guests and the CPU device [default: 3/4 of the machine's]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    memory: Option<Size>,
+    /// Runs in progress at once
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(1..), help_heading = "Limits")]
+    max_runs: u16,
+    /// Runs that may wait
+    #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u16).range(1..), help_heading = "Limits")]
+    queue: u16,
+    /// Processes to keep ready for each device
+    #[arg(long, value_name = "N", default_value_t = 2, help_heading = "Limits")]
+    warm: u8,
+    /// The highest `limits.timeout`
+    #[arg(long, value_name = "TIME", default_value = "24h", help_heading = "Limits")]
+    max_timeout: Time,
+    /// The highest `limits.log` and `limits.output`
+    #[arg(long, value_name = "SIZE", default_value = "4GiB", help_heading = "Limits")]
+    max_output: Size,
+    /// The largest upload
+    #[arg(long, value_name = "SIZE", default_value = "32GiB", help_heading = "Limits")]
+    max_upload: Size,
+    /// The uploads that each token may have stored
+    #[arg(long, value_name = "SIZE", default_value = "128GiB", help_heading = "Limits")]
+    max_stored: Size,
+
+    /// The finished runs to keep for each token
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..), help_heading = "Retention")]
+    keep_runs: u32,
+    /// The most that their logs, reports and files may take
+    #[arg(long, value_name = "SIZE", default_value = "16GiB", help_heading = "Retention")]
+    keep_bytes: Size,
+    /// How long to keep a finished run
+    #[arg(long, value_name = "TIME", default_value = "30d", help_heading = "Retention")]
+    keep_for: Time,
+    /// How long to keep an upload that no revision uses
+    #[arg(long, value_name = "TIME", default_value = "24h", help_heading = "Retention")]
+    keep_uploads: Time,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first =
+        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    first.ok_or("expected an address and a port, such as 127.0.0.1:7410")
+}
+
+impl Serve {
+    pub fn execute(self) -> Result<()> {
+        let signals = Arc::new(tokio::sync::Notify::new());
+        let signalled = Arc::clone(&signals);
+        exit::on_signals(move |_| signalled.notify_one())?;
+
+        let threads = usize::from(self.max_runs) + SPARE_THREADS;
+        let settings = self.settings()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .max_blocking_threads(threads)
+            .build()?;
+        let served = runtime.block_on(async {
+            let server = Server::start(settings).await?;
+            tracing::info!(url = %server.url()?, "listening");
+            server.serve(async || signals.notified().await).await;
+            Ok(())
+        });
+        runtime.shutdown_background();
+        served
+    }
+
+    fn settings(self) -> Result<Settings> {
+        Ok(Settings {
+            listen: self.listen,
+            tls: self.tls_certificate.zip(self.tls_key),
+            state: self.state.map_or_else(|| places::in_state("agent", "--state"), Ok)?,
+            token: admin_token(&self.token)?,
+            roots: self.roots,
+            jail: self.jail.policy(),
+            memory: self.memory.unwrap_or(Size(offhost_device::machine_memory() / 4 * 3)),
+            max_runs: self.max_runs.into(),
+            queue: self.queue.into(),
+            warm: self.warm.into(),
+            max_timeout: self.max_timeout,
+            max_output: self.max_output,
+            max_upload: self.max_upload,
+            max_stored: self.max_stored,
+            keep_runs: self.keep_runs.into(),
+            keep_bytes: self.keep_bytes,
+            keep_for: self.keep_for,
+            keep_uploads: self.keep_uploads,
+            drain: self.drain,
+        })
+    }
+}
+
+fn admin_token(source: &TokenSource) -> Result<String> {
+    if let Some(token) = TokenSource::in_environment() {
+        return Ok(token);
+    }
+    let path = std::path::absolute(source.path()?)?;
+    if !path.exists() {
+        make_token(&path).with_context(|| format!("cannot make a token in {path:?}"))?;
+        tracing::info!(?path, "made the admin token");
+    }
+    ensure!(
+        path.metadata()?.mode() & 0o007 == 0,
+        "every user may open the token in {path:?}; use `chmod o=` on it"
+    );
+    source.read_file()
+}
+
+fn make_token(path: &Path) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(file, "{}", offhost_server::new_secret()?)?;
+    file.as_file().sync_all()?;
+    // Another agent may have been quicker.
+    file.persist_noclobber(path)
+        .map(drop)
+        .or_else(|refusal| path.exists().then_some(()).ok_or(refusal.error))
+}

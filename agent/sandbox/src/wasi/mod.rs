@@ -1,0 +1,42 @@
+//! WASI preview 1: wasmtime's own, with a budget on what a guest does to files.
+
+mod budget;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+pub use budget::FileBudget;
+use wasmtime::Linker;
+use wasmtime_wasi::p1::WasiP1Ctx;
+use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
+
+use crate::host::State;
+use crate::output::{GuestStream, Output};
+use crate::{RunSpec, Stdin, Stream};
+
+const MODULE: &str = "wasi_snapshot_preview1";
+
+pub fn define(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    wasmtime_wasi::p1::add_to_linker_async(linker, |state: &mut State| &mut state.wasi)?;
+    // wasmtime-wasi makes a trap of any status above 125, and so of C's `exit(-1)`.
+    let exit = |status: i32| wasmtime::Result::<()>::Err(I32Exit(status).into());
+    linker.allow_shadowing(true).func_wrap(MODULE, "proc_exit", exit)?;
+    budget::define(linker)
+}
+
+pub fn context(spec: &RunSpec, stdin: &Stdin, output: &Arc<Output>) -> Result<WasiP1Ctx> {
+    let mut wasi = WasiCtxBuilder::new();
+    stdin.connect(&mut wasi).context("cannot open stdin")?;
+    wasi.args(&spec.arguments).envs(&spec.environment);
+    wasi.stdout(GuestStream(Arc::clone(output), Stream::Out));
+    wasi.stderr(GuestStream(Arc::clone(output), Stream::Err));
+    for (index, folder) in spec.folders.iter().enumerate() {
+        let is_repeat = spec.folders[..index].iter().any(|earlier| earlier.guest == folder.guest);
+        ensure!(!is_repeat, "two folders are granted as {:?}", folder.guest);
+        let access = if folder.read_only { FsPerms::ReadOnly } else { FsPerms::ReadWrite };
+        wasi.preopened_dir(&folder.host, &folder.guest, access)
+            .map_err(|error| anyhow!("{}", error.root_cause()))
+            .with_context(|| format!("cannot grant the folder {:?}", folder.host))?;
+    }
+    Ok(wasi.build_p1())
+}

@@ -1,0 +1,118 @@
+//! What runs need, what the machine has, and whether the one fits in the other.
+
+use offhost_device::{DeviceId, Family};
+
+use crate::model::DeviceChoice;
+
+/// How a reservation uses its devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// It only keeps memory there, and for as long as it likes: a service between requests.
+    Resident,
+    /// It works there.
+    Shared,
+    /// It works there alone.
+    Exclusive,
+}
+
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub runs: u64,
+    pub memory: u64,
+    /// On each device.
+    pub device_memory: u64,
+    pub devices: Vec<DeviceChoice>,
+    pub presence: Presence,
+}
+
+#[derive(Debug)]
+pub struct Capacity {
+    pub runs: u64,
+    /// For guests and the CPU device together.
+    pub memory: u64,
+    pub devices: Vec<(DeviceId, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DeviceLoad {
+    pub memory: u64,
+    pub working: u64,
+    exclusive: u64,
+}
+
+/// A sum of reservations.
+#[derive(Clone, Debug)]
+pub struct Load {
+    pub runs: u64,
+    pub memory: u64,
+    /// In the order of the capacity's.
+    pub devices: Vec<DeviceLoad>,
+}
+
+impl Load {
+    pub fn none(capacity: &Capacity) -> Self {
+        Self { runs: 0, memory: 0, devices: vec![DeviceLoad::default(); capacity.devices.len()] }
+    }
+
+    /// Picks a device for each choice: of the first preference that has room, the least loaded.
+    /// It gives their positions, and what they add to the load.
+    pub fn place(&self, capacity: &Capacity, need: &Need) -> Option<(Vec<usize>, Self)> {
+        let mut added = Self { runs: need.runs, memory: need.memory, ..Self::none(capacity) };
+        let mut chosen = Vec::new();
+        for choice in &need.devices {
+            let ranked = (0..capacity.devices.len()).filter_map(|device| {
+                let (id, room) = capacity.devices[device];
+                let (before, own) = (self.devices[device], added.devices[device]);
+                let is_open = match need.presence {
+                    Presence::Resident => true,
+                    Presence::Shared => before.exclusive == 0,
+                    Presence::Exclusive => before.working == 0,
+                };
+                let (taken, room) = match id.family {
+                    Family::Cpu => (self.memory + added.memory, capacity.memory),
+                    _ => (before.memory + own.memory, room),
+                };
+                let load = (own.memory + own.working, before.working, before.memory);
+                (is_open && has_room(taken, need.device_memory, room)).then_some((
+                    choice.rank(id)?,
+                    load,
+                    device,
+                ))
+            });
+            let (.., device) = ranked.min()?;
+            added.devices[device].memory += need.device_memory;
+            added.devices[device].working += u64::from(need.presence != Presence::Resident);
+            added.devices[device].exclusive += u64::from(need.presence == Presence::Exclusive);
+            if capacity.devices[device].0.family == Family::Cpu {
+                added.memory += need.device_memory;
+            }
+            chosen.push(device);
+        }
+        let fits = has_room(self.runs, added.runs, capacity.runs)
+            && has_room(self.memory, added.memory, capacity.memory);
+        fits.then_some((chosen, added))
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, |sum, part| *sum += part);
+    }
+
+    pub fn subtract(&mut self, other: &Self) {
+        self.combine(other, |sum, part| *sum -= part);
+    }
+
+    fn combine(&mut self, other: &Self, apply: fn(&mut u64, u64)) {
+        apply(&mut self.runs, other.runs);
+        apply(&mut self.memory, other.memory);
+        for (sum, part) in self.devices.iter_mut().zip(&other.devices) {
+            apply(&mut sum.memory, part.memory);
+            apply(&mut sum.working, part.working);
+            apply(&mut sum.exclusive, part.exclusive);
+        }
+    }
+}
+
+/// What is earmarked may be more than there is, and must not stop one who needs none of it.
+fn has_room(taken: u64, wanted: u64, room: u64) -> bool {
+    wanted == 0 || taken + wanted <= room
+}

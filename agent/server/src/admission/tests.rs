@@ -1,0 +1,124 @@
+use super::*;
+
+/// 100 bytes of main memory, and two GPUs with 10 each.
+fn machine(runs: u64) -> Arc<Admission> {
+    let devices =
+        [("cpu", 0), ("cuda:0", 10), ("cuda:1", 10)].map(|(id, room)| (id.parse().unwrap(), room));
+    Admission::new(Capacity { runs, memory: 100, devices: devices.into() })
+}
+
+fn need(memory: u64, device_memory: u64, devices: &str, presence: Presence) -> Need {
+    let devices = devices.split(", ").map(|choice| choice.to_owned().try_into().unwrap()).collect();
+    Need { runs: 1, memory, device_memory, devices, presence }
+}
+
+fn job(memory: u64, device_memory: u64, devices: &str) -> Need {
+    need(memory, device_memory, devices, Presence::Shared)
+}
+
+fn enter(admission: &Arc<Admission>, lane: &str, need: Need) -> Ticket {
+    let (owner, deployment) = lane.split_once('/').unwrap();
+    admission.enter(
+        Lane { owner: owner.parse().unwrap(), deployment: deployment.parse().unwrap() },
+        need,
+    )
+}
+
+fn granted(ticket: &mut Ticket) -> Option<Reservation> {
+    ticket.granted.try_recv().ok()
+}
+
+#[test]
+fn a_run_goes_to_the_least_loaded_of_its_first_preference_with_room() {
+    let admission = machine(100);
+    let start = |device_memory, devices| {
+        granted(&mut enter(&admission, "a/x", job(1, device_memory, devices))).unwrap()
+    };
+    let runs = [
+        start(6, "cuda or cpu"),
+        start(2, "cuda or cpu"),
+        start(2, "cuda"),
+        start(7, "cuda or cpu"),
+        start(1, "cuda, cuda"),
+    ];
+    let places = runs
+        .each_ref()
+        .map(|run| run.devices.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "));
+    assert_eq!(places, ["cuda:0", "cuda:1", "cuda:1", "cpu", "cuda:0 cuda:1"]);
+    assert_eq!(admission.load().memory, 5 + 7);
+    drop(runs);
+    assert_eq!(admission.load().memory, 0);
+}
+
+#[test]
+fn owners_take_turns_and_so_do_their_deployments() {
+    let admission = machine(1);
+    let mut running = granted(&mut enter(&admission, "a/x", job(1, 1, "cpu")));
+    let lanes = ["a/x", "a/x", "a/x", "a/y", "b/x", "b/x"];
+    let mut tickets = lanes.map(|lane| enter(&admission, lane, job(1, 1, "cpu")));
+    let mut order = Vec::new();
+    while running.take().is_some() {
+        running = (0..)
+            .zip(&mut tickets)
+            .find_map(|(index, ticket)| granted(ticket).inspect(|_| order.push(index)));
+    }
+    assert_eq!(order, [0, 4, 3, 5, 1, 2]);
+}
+
+#[test]
+fn small_runs_pass_a_large_one_only_where_that_cannot_delay_it() {
+    let admission = machine(100);
+    let first = granted(&mut enter(&admission, "a/x", job(1, 4, "cuda:0")));
+    let mut large = enter(&admission, "b/x", job(1, 9, "cuda:0"));
+    let mut rival = enter(&admission, "a/x", job(1, 4, "cuda:0"));
+    assert!(granted(&mut enter(&admission, "c/x", job(1, 4, "cuda:1"))).is_some());
+    assert!(granted(&mut large).is_none() && granted(&mut rival).is_none());
+    drop(first);
+    let large = granted(&mut large).unwrap();
+    assert!(granted(&mut rival).is_none());
+    drop(large);
+    assert!(granted(&mut rival).is_some());
+}
+
+#[test]
+fn an_exclusive_run_works_alone_but_beside_an_idle_service() {
+    let admission = machine(100);
+    let _service =
+        granted(&mut enter(&admission, "admin/s", need(1, 1, "cpu", Presence::Resident))).unwrap();
+    let before = granted(&mut enter(&admission, "a/x", job(1, 1, "cpu")));
+    let mut exclusive = enter(&admission, "b/x", need(1, 1, "cpu", Presence::Exclusive));
+    let mut after = enter(&admission, "a/x", job(0, 0, "cpu"));
+    assert!(granted(&mut exclusive).is_none() && granted(&mut after).is_none());
+    drop(before);
+    let exclusive = granted(&mut exclusive).unwrap();
+    assert!(granted(&mut after).is_none());
+    drop(exclusive);
+    assert!(granted(&mut after).is_some());
+}
+
+#[test]
+fn a_waiter_that_leaves_frees_its_earmark() {
+    let admission = machine(100);
+    let _first = granted(&mut enter(&admission, "a/x", job(50, 0, "cpu")));
+    let large = enter(&admission, "b/x", job(90, 0, "cpu"));
+    let mut small = enter(&admission, "c/x", job(10, 0, "cpu"));
+    assert!(granted(&mut small).is_none());
+    drop(large);
+    assert!(granted(&mut small).is_some());
+}
+
+#[test]
+fn a_tokens_services_leave_room_and_what_cannot_fit_beside_them_blocks_no_one() {
+    let admission = machine(100);
+    let (a, b) = ("a".parse().unwrap(), "b".parse().unwrap());
+    let service = |memory| need(memory, 0, "cpu", Presence::Resident);
+    assert!(
+        !admission.can_admit(&a, &service(51))
+            && admission.can_admit(&Name::admin(), &service(100))
+    );
+    let _held = granted(&mut enter(&admission, "a/s", service(50))).unwrap();
+    assert!(!admission.can_admit(&a, &service(1)) && admission.can_admit(&b, &service(25)));
+
+    let _hopeless = enter(&admission, "b/x", job(60, 0, "cpu"));
+    assert!(granted(&mut enter(&admission, "c/x", job(50, 0, "cpu"))).is_some());
+}

@@ -1,0 +1,96 @@
+//! Deployments. A change is a task of its own, so that it is not cut off with its caller.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+
+use super::Shared;
+use super::requests::{Body, Paging};
+use crate::Result;
+use crate::access::Principal;
+use crate::model::{Definition, Deployed, Deployment, Name, Page, Revision, Role, Rollback};
+
+/// Lists deployments by name.
+#[utoipa::path(get, path = "/v1/deployments", tag = "deployments", params(Paging), responses((status = OK, body = Page<Deployment>)))]
+pub async fn list_deployments(
+    who: Principal,
+    State(agent): Shared,
+    Query(page): Query<Paging>,
+) -> Result<Json<Page<Deployment>>> {
+    let (limit, all) = (page.limit()?, agent.deployments.current.lock());
+    let shown =
+        all.iter().filter(|(name, _)| name.as_str() > page.after() && who.sees_deployment(name));
+    let items = shown.take(limit + 1).map(|(_, current)| current.deployment.clone()).collect();
+    Ok(Json(Page::new(items, limit, |deployment| deployment.name.to_string())))
+}
+
+/// Describes a deployment.
+#[utoipa::path(get, path = "/v1/deployments/{name}", tag = "deployments", params(("name" = Name, Path)), responses((status = OK, body = Deployment)))]
+pub async fn get_deployment(
+    who: Principal,
+    State(agent): Shared,
+    Path(name): Path<Name>,
+) -> Result<Json<Deployment>> {
+    Ok(Json(agent.deployments.get(&who.deployment(name)?)?.deployment))
+}
+
+/// Makes a deployment run this definition. It returns once the module has compiled and a service has started.
+#[utoipa::path(
+    put, path = "/v1/deployments/{name}", tag = "deployments", params(("name" = Name, Path)),
+    request_body = Definition, responses((status = OK, body = Deployed))
+)]
+pub async fn deploy(
+    who: Principal,
+    State(agent): Shared,
+    Path(name): Path<Name>,
+    Body(definition): Body<Definition>,
+) -> Result<Json<Deployed>> {
+    who.must_be(&[Role::Deploy], "deploy")?;
+    let name = who.full_name(name);
+    require!(who.sees_deployment(&name), at "name", Forbidden, "`{name}` is under another's name");
+    agent.tasks.clone().spawn(agent.deploy(who.name().clone(), name, definition)).await?.map(Json)
+}
+
+/// Removes a deployment, and cancels its unfinished runs.
+#[utoipa::path(delete, path = "/v1/deployments/{name}", tag = "deployments", params(("name" = Name, Path)), responses((status = OK, body = Deployment)))]
+pub async fn undeploy(
+    who: Principal,
+    State(agent): Shared,
+    Path(name): Path<Name>,
+) -> Result<Json<Deployment>> {
+    who.must_be(&[Role::Deploy], "undeploy")?;
+    agent.check_open()?;
+    agent.tasks.clone().spawn(agent.undeploy(who.deployment(name)?)).await?.map(Json)
+}
+
+/// Lists a deployment's revisions, the newest first.
+#[utoipa::path(
+    get, path = "/v1/deployments/{name}/revisions", tag = "deployments", params(("name" = Name, Path), Paging),
+    responses((status = OK, body = Page<Revision>))
+)]
+pub async fn list_revisions(
+    who: Principal,
+    State(agent): Shared,
+    Path(name): Path<Name>,
+    Query(page): Query<Paging>,
+) -> Result<Json<Page<Revision>>> {
+    who.must_be(&[Role::View, Role::Deploy], "read definitions")?;
+    let (name, limit) =
+        (agent.deployments.get(&who.deployment(name)?)?.deployment.name, page.limit()?);
+    let items = agent.store.revisions(&name, page.below()?, limit + 1)?;
+    Ok(Json(Page::new(items, limit, |revision| revision.number.to_string())))
+}
+
+/// Returns a deployment to the revision before, or to a given one.
+#[utoipa::path(
+    post, path = "/v1/deployments/{name}/rollback", tag = "deployments", params(("name" = Name, Path)),
+    request_body = Option<Rollback>, responses((status = OK, body = Deployed))
+)]
+pub async fn roll_back(
+    who: Principal,
+    State(agent): Shared,
+    Path(name): Path<Name>,
+    Body(to): Body<Rollback>,
+) -> Result<Json<Deployed>> {
+    who.must_be(&[Role::Deploy], "roll back")?;
+    agent.tasks.clone().spawn(agent.roll_back(who.deployment(name)?, to.revision)).await?.map(Json)
+}

@@ -1,0 +1,124 @@
+//! The parts of a request that many routes read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::HeaderMap;
+use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
+
+use crate::access::Principal;
+use crate::model::{Name, Problem, Run, RunId, Size};
+use crate::{Agent, Result, deployments};
+
+const MAX_BODY: Size = Size(4 << 20);
+const MAX_BODY_TIME: Duration = Duration::from_secs(60);
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+impl FromRequestParts<Arc<Agent>> for Principal {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, agent: &Arc<Agent>) -> Result<Self> {
+        let header =
+            parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        match header {
+            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => {
+                agent.authenticate(secret.trim())
+            }
+            _ => Err(problem!(Unauthorized, "send a token as `Authorization: Bearer TOKEN`")),
+        }
+    }
+}
+
+impl Principal {
+    /// The full name of a deployment that it may know of.
+    pub(super) fn deployment(&self, name: Name) -> Result<Name> {
+        let name = self.full_name(name);
+        if self.sees_deployment(&name) { Ok(name) } else { Err(deployments::unknown(&name)) }
+    }
+
+    pub(super) fn run(&self, agent: &Agent, id: RunId) -> Result<Run> {
+        agent
+            .run(id)?
+            .filter(|run| self.sees_run(run))
+            .ok_or_else(|| problem!(NotFound, "there is no run {id}"))
+    }
+}
+
+pub fn declared_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// A JSON body, whatever type it claims. None at all counts as `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let too_large = || {
+            problem!(
+                TooLarge,
+                "a JSON body may have {MAX_BODY}; upload large content, and name its digest"
+            )
+        };
+        if declared_length(request.headers()).is_some_and(|length| length > MAX_BODY.0) {
+            return Err(too_large());
+        }
+        let bytes = tokio::time::timeout(
+            MAX_BODY_TIME,
+            axum::body::to_bytes(request.into_body(), MAX_BODY.0 as usize),
+        );
+        let bytes = bytes
+            .await
+            .map_err(|_| problem!(Stalled, "the body stalled"))?
+            .map_err(|_| too_large())?;
+
+        let mut json =
+            serde_json::Deserializer::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
+        let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+            let field = Some(format!("{:.300}", error.path().to_string()))
+                .filter(|_| error.inner().is_data());
+            Problem {
+                field: field.filter(|field| field != "."),
+                ..problem!(Invalid, "{}", error.inner())
+            }
+        })?;
+        json.end().map(|()| Self(value)).map_err(|error| problem!(Invalid, "{error}"))
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// The most items, from 1 to 1000; 100 unless given.
+    limit: Option<usize>,
+}
+
+impl Paging {
+    pub fn limit(&self) -> Result<usize> {
+        let limit = self.limit.unwrap_or(DEFAULT_PAGE);
+        require!((1..=MAX_PAGE).contains(&limit), Invalid, "`limit` may be from 1 to {MAX_PAGE}");
+        Ok(limit)
+    }
+
+    /// For a list in order of name.
+    pub fn after(&self) -> &str {
+        self.after.as_deref().unwrap_or("")
+    }
+
+    /// For a list of numbered things, the newest first.
+    pub fn below(&self) -> Result<i64> {
+        self.after
+            .as_ref()
+            .map_or(Ok(i64::MAX), |after| after.parse())
+            .map_err(|_| problem!(Invalid, "`after` is not a number"))
+    }
+}

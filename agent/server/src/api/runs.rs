@@ -1,0 +1,117 @@
+//! Starting, finding and cancelling runs.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::header::LOCATION;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use utoipa::IntoParams;
+
+use super::Shared;
+use super::requests::{Body, Paging};
+use crate::access::Principal;
+use crate::admission::Lane;
+use crate::model::{Finished, Invocation, Name, Page, Role, Run, RunId, Status};
+use crate::store::RunFilter;
+use crate::{Agent, Result, journal};
+
+const MAX_INLINE_LOG_BYTES: u64 = 1 << 20;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct Waiting {
+    /// Whether to answer only when the run has ended, with its output and report.
+    #[serde(default)]
+    wait: bool,
+}
+
+#[derive(Deserialize, IntoParams)]
+pub struct Filter {
+    /// Only those of this deployment.
+    deployment: Option<Name>,
+    /// Only those with this status.
+    status: Option<Status>,
+}
+
+async fn with_results(agent: &Arc<Agent>, run: Run) -> Result<Response> {
+    let run = agent.ended(run).await?;
+    let folder = agent.layout.run(run.id);
+    let ([stdout, stderr], truncated) = journal::read_text(&folder.0, MAX_INLINE_LOG_BYTES)?;
+    let report = std::fs::read_to_string(folder.report())
+        .ok()
+        .and_then(|text| RawValue::from_string(text).ok());
+    Ok(Json(Finished { run, stdout, stderr, truncated, report }).into_response())
+}
+
+/// Starts a job, or sends a request to a service.
+#[utoipa::path(
+    post, path = "/v1/deployments/{name}/runs", tag = "runs",
+    params(
+        ("name" = Name, Path), Waiting,
+        ("Idempotency-Key" = Option<String>, Header, description = "A request that is repeated with it starts one run")
+    ),
+    request_body = Option<Invocation>,
+    responses((status = OK, body = Finished), (status = ACCEPTED, body = Run))
+)]
+pub async fn invoke(
+    who: Principal,
+    State(agent): Shared,
+    Path(name): Path<Name>,
+    Query(Waiting { wait }): Query<Waiting>,
+    headers: HeaderMap,
+    Body(invocation): Body<Invocation>,
+) -> Result<Response> {
+    who.must_be(&[Role::Invoke, Role::Deploy], "invoke")?;
+    let lane = Lane { owner: who.name().clone(), deployment: who.deployment(name)? };
+    let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
+    let run = agent.blocking(move |agent| agent.submit(lane, invocation, key)).await?;
+    let location = [(LOCATION, format!("/v1/runs/{}", run.id))];
+    Ok(match wait {
+        true => (location, with_results(&agent, run).await).into_response(),
+        false => (StatusCode::ACCEPTED, location, Json(run)).into_response(),
+    })
+}
+
+/// Lists runs, the newest first.
+#[utoipa::path(get, path = "/v1/runs", tag = "runs", params(Filter, Paging), responses((status = OK, body = Page<Run>)))]
+pub async fn list_runs(
+    who: Principal,
+    State(agent): Shared,
+    Query(filter): Query<Filter>,
+    Query(page): Query<Paging>,
+) -> Result<Json<Page<Run>>> {
+    let deployment = filter.deployment.map(|name| who.full_name(name));
+    let filter = RunFilter { owner: who.confined_to().cloned(), deployment, status: filter.status };
+    let (below, limit) = (page.below()?, page.limit()?);
+    let items = agent.blocking(move |agent| agent.store.runs(&filter, below, limit + 1)).await?;
+    Ok(Json(Page::new(items, limit, |run| run.id.to_string())))
+}
+
+/// Describes a run. With `wait` the answer also has the fields of `Finished`.
+#[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs", params(("id" = u64, Path), Waiting), responses((status = OK, body = Run)))]
+pub async fn get_run(
+    who: Principal,
+    State(agent): Shared,
+    Path(id): Path<RunId>,
+    Query(Waiting { wait }): Query<Waiting>,
+) -> Result<Response> {
+    let run = who.run(&agent, id)?;
+    if wait { with_results(&agent, run).await } else { Ok(Json(run).into_response()) }
+}
+
+/// Ends a run, and gives it as it has ended. One that had ended already stays as it was.
+#[utoipa::path(post, path = "/v1/runs/{id}/cancel", tag = "runs", params(("id" = u64, Path)), responses((status = OK, body = Run)))]
+pub async fn cancel(
+    who: Principal,
+    State(agent): Shared,
+    Path(id): Path<RunId>,
+) -> Result<Json<Run>> {
+    who.must_be(&[Role::Invoke, Role::Deploy], "cancel")?;
+    let run = who.run(&agent, id)?;
+    agent.runs.get(id).inspect(|live| live.stop.cancel());
+    agent.ended(run).await.map(Json)
+}

@@ -1,0 +1,254 @@
+//! Deploying, rolling back and undeploying. Each leaves the deployment as it was unless it succeeds.
+
+mod plan;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use offhost_sandbox::RunStatus;
+use parking_lot::Mutex;
+pub use plan::{MAX_FILES, Plan, check_texts};
+use tokio::sync::Semaphore;
+
+use crate::locks::Locks;
+use crate::model::{self, Definition, Deployed, Deployment, Kind, Name, Problem, Revision};
+use crate::services::Service;
+use crate::store::Store;
+use crate::{Agent, Result};
+
+const MAX_PER_OWNER: usize = 1000;
+/// Each may take gigabytes.
+const COMPILERS: usize = 2;
+
+#[derive(Clone)]
+pub struct Current {
+    pub deployment: Deployment,
+    pub plan: Arc<Plan>,
+    /// It takes no invocations while its runs are being ended.
+    pub is_paused: bool,
+}
+
+pub struct Deployments {
+    /// Also held while a run is accepted, so that none slips past a pause.
+    pub current: Mutex<BTreeMap<Name, Current>>,
+    /// By deployment.
+    changing: Locks,
+    /// By owner, so that one cannot take all compilers.
+    compiling: Locks,
+    compilers: Semaphore,
+}
+
+pub fn unknown(name: &Name) -> Problem {
+    problem!(NotFound, "there is no deployment `{name}`")
+}
+
+impl Deployments {
+    pub fn load(store: &Store) -> Result<Self> {
+        let mut current = BTreeMap::new();
+        for deployment in store.deployments()? {
+            let name = deployment.name.clone();
+            let revision =
+                store.revision(&name, deployment.revision)?.ok_or_else(|| unknown(&name))?;
+            current.insert(
+                name.clone(),
+                Current { deployment, plan: Plan::new(name, revision), is_paused: false },
+            );
+        }
+        let (changing, compiling) = Default::default();
+        Ok(Self {
+            current: Mutex::new(current),
+            changing,
+            compiling,
+            compilers: Semaphore::new(COMPILERS),
+        })
+    }
+
+    pub fn get(&self, name: &Name) -> Result<Current> {
+        self.current.lock().get(name).cloned().ok_or_else(|| unknown(name))
+    }
+
+    fn set_paused(&self, name: &Name, is_paused: bool) {
+        self.current
+            .lock()
+            .get_mut(name)
+            .into_iter()
+            .for_each(|current| current.is_paused = is_paused);
+    }
+}
+
+impl Agent {
+    /// `uploader` is who asks, which for an admin need not be the deployment's owner.
+    pub async fn deploy(
+        self: Arc<Self>,
+        uploader: Name,
+        name: Name,
+        definition: Definition,
+    ) -> Result<Deployed> {
+        let (_changing, _kept) =
+            (self.deployments.changing.lock(&name).await, self.sweeping.read().await);
+        let definition = self
+            .blocking(move |agent| agent.check_uploads(&uploader, &definition).map(|()| definition))
+            .await?;
+        let current = self.deployments.get(&name).ok();
+        let revision = match current.as_ref().map(|current| &current.plan.revision) {
+            Some(revision) if revision.definition == definition => revision.clone(),
+            before => {
+                let latest = self
+                    .store
+                    .revisions(&name, i64::MAX, 1)?
+                    .pop()
+                    .map_or(0, |latest| latest.number);
+                let previous = before.map(|revision| revision.number);
+                Revision { number: latest + 1, previous, created_at: model::now(), definition }
+            }
+        };
+        let owner = name.owner();
+        let owned = self
+            .deployments
+            .current
+            .lock()
+            .values()
+            .filter(|other| other.deployment.owner == owner)
+            .count();
+        require!(
+            current.is_some() || owned < MAX_PER_OWNER,
+            TooLarge,
+            "an owner may have {MAX_PER_OWNER} deployments"
+        );
+        self.change_to(name, revision).await
+    }
+
+    pub async fn roll_back(self: Arc<Self>, name: Name, number: Option<u64>) -> Result<Deployed> {
+        let (_changing, _kept) =
+            (self.deployments.changing.lock(&name).await, self.sweeping.read().await);
+        let number = number.or(self.deployments.get(&name)?.plan.revision.previous);
+        let number = number
+            .ok_or_else(|| problem!(Conflict, "`{name}` has no revision before its current one"))?;
+        let revision = self.store.revision(&name, number)?;
+        let revision = revision
+            .ok_or_else(|| problem!(NotFound, "no revision {number} of `{name}` is kept"))?;
+        self.change_to(name, revision).await
+    }
+
+    /// Cancels its unfinished runs. The finished ones stay.
+    pub async fn undeploy(self: Arc<Self>, name: Name) -> Result<Deployment> {
+        let _changing = self.deployments.changing.lock(&name).await;
+        let Current { deployment, .. } = self.deployments.get(&name)?;
+        self.deployments.set_paused(&name, true);
+        let services = self.services.of(&name);
+        services.iter().for_each(|service| service.halt());
+        let mut runs = self.runs.all();
+        runs.retain(|run| run.plan.deployment == name);
+        runs.iter().for_each(|run| {
+            run.stop.request(RunStatus::Cancelled, "cancelled, as it was undeployed")
+        });
+        for run in runs {
+            run.settled.cancelled().await;
+        }
+        for service in services {
+            service.gone.cancelled().await;
+        }
+
+        let doomed = name.clone();
+        self.blocking(move |agent| agent.store.remove_deployment(&doomed))
+            .await
+            .inspect_err(|_| self.resume(&name))?;
+        self.deployments.current.lock().remove(&name);
+        self.metrics.forget(&name);
+        self.untidy.notify_one();
+        tracing::info!(deployment = %name, "undeployed");
+        Ok(deployment)
+    }
+
+    /// Lets a deployment take invocations, with its service running if it is one.
+    pub fn resume(self: &Arc<Self>, name: &Name) {
+        self.deployments.set_paused(name, false);
+        if let Ok(Current { plan, .. }) = self.deployments.get(name)
+            && plan.definition().kind == Kind::Service
+        {
+            self.keep_service(&plan);
+        }
+    }
+
+    async fn change_to(self: &Arc<Self>, name: Name, revision: Revision) -> Result<Deployed> {
+        self.check_open()?;
+        self.check_definition(&revision.definition)?;
+        if let Ok(Current { deployment, plan, .. }) = self.deployments.get(&name)
+            && plan.revision.number == revision.number
+        {
+            if plan.definition().kind == Kind::Service {
+                self.keep_service(&plan).started().await?;
+            }
+            return Ok(Deployed { deployment, changed: false });
+        }
+
+        let plan = Plan::new(name.clone(), revision);
+        self.compile(&plan).await?;
+        let service = match plan.definition().kind {
+            Kind::Service => Some(self.start_beside_or_instead(&plan).await),
+            Kind::Job => None,
+        };
+        let committed = self.commit(&plan, service.as_deref()).await;
+        if committed.is_err() {
+            service.inspect(|service| service.halt());
+            self.resume(&name);
+        }
+        self.untidy.notify_one();
+        Ok(Deployed { deployment: committed?, changed: true })
+    }
+
+    async fn compile(self: &Arc<Self>, plan: &Arc<Plan>) -> Result<()> {
+        let _own_turn = self.deployments.compiling.lock(&plan.deployment.owner()).await;
+        let _compiler = self.deployments.compilers.acquire().await;
+        let plan = Arc::clone(plan);
+        self.blocking(move |agent| agent.prepare(&plan)).await
+    }
+
+    /// The old revision goes on answering while the new one starts, unless only one of them fits.
+    async fn start_beside_or_instead(self: &Arc<Self>, plan: &Arc<Plan>) -> Arc<Service> {
+        let name = &plan.deployment;
+        if !self.admission.can_admit(&name.owner(), &plan.definition().need()) {
+            self.deployments.set_paused(name, true);
+            let old = self.services.of(name);
+            old.iter().for_each(|service| service.retire());
+            for service in old {
+                service.gone.cancelled().await;
+            }
+        }
+        self.keep_service(plan)
+    }
+
+    async fn commit(
+        self: &Arc<Self>,
+        plan: &Arc<Plan>,
+        service: Option<&Service>,
+    ) -> Result<Deployment> {
+        if let Some(service) = service {
+            service.started().await?;
+        }
+        let (name, Revision { number, definition, .. }) = (&plan.deployment, &plan.revision);
+        let deployment = Deployment {
+            name: name.clone(),
+            owner: name.owner(),
+            kind: definition.kind,
+            revision: *number,
+            module: definition.module.clone(),
+            updated_at: model::now(),
+        };
+        let current =
+            Current { deployment: deployment.clone(), plan: Arc::clone(plan), is_paused: false };
+        self.blocking(move |agent| {
+            agent.store.set_deployment(&current.deployment, &current.plan.revision)?;
+            agent.deployments.current.lock().insert(current.deployment.name.clone(), current);
+            Ok(())
+        })
+        .await?;
+        self.services
+            .of(name)
+            .iter()
+            .filter(|other| other.plan.revision.number != *number)
+            .for_each(|old| old.retire());
+        tracing::info!(deployment = %name, revision = number, "deployed");
+        Ok(deployment)
+    }
+}

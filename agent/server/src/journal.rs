@@ -1,0 +1,224 @@
+//! A run's log on disk.
+//!
+//! It is a series of frames: a little-endian `u32` of twice the length, plus one for stderr, and then
+//! the bytes. A file `log.N` holds the frames from offset N on. A torn last frame is ignored.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use offhost_sandbox::{Log, RunStatus, Stop, Stream};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::model::{Problem, Size};
+
+const HEADER_BYTES: usize = 4;
+const MAX_FRAME_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 4 * MAX_FRAME_BYTES;
+
+/// What happens at the limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Overflow {
+    /// The log is a result, so the run ends rather than lose some of it.
+    Refuse,
+    /// The older half is dropped.
+    Rotate,
+}
+
+pub struct Journal {
+    folder: PathBuf,
+    limit: Size,
+    overflow: Overflow,
+    writer: Mutex<Writer>,
+    /// The offset after the last frame.
+    end: watch::Sender<u64>,
+}
+
+#[derive(Default)]
+struct Writer {
+    file: Option<File>,
+    /// The guest's bytes in that file.
+    bytes: u64,
+    has_failed: bool,
+}
+
+impl Journal {
+    pub fn new(folder: PathBuf, limit: Size, overflow: Overflow) -> Self {
+        Self { folder, limit, overflow, writer: Mutex::default(), end: watch::Sender::new(0) }
+    }
+
+    pub fn watch(&self) -> watch::Receiver<u64> {
+        self.end.subscribe()
+    }
+
+    /// Adds all of the bytes, or none if they are past the limit.
+    pub fn append(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        let mut writer = self.writer.lock();
+        if self.overflow == Overflow::Refuse && writer.bytes + bytes.len() as u64 > self.limit.0 {
+            return Err(io::Error::other(format!(
+                "the output is over {}; limits.log sets the limit",
+                self.limit
+            )));
+        }
+        let written = bytes
+            .chunks(MAX_FRAME_BYTES)
+            .try_for_each(|piece| self.add_frame(&mut writer, stream, piece));
+        // Nothing can follow a torn frame.
+        writer.has_failed |= written.is_err();
+        written.map_err(|error| {
+            io::Error::other(format!("cannot keep the log: {}", Problem::from(error)))
+        })
+    }
+
+    fn add_frame(&self, writer: &mut Writer, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        if writer.has_failed {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        if self.overflow == Overflow::Rotate && writer.bytes > self.limit.0 / 2 {
+            *writer = Writer::default();
+            for start in segments(&self.folder)?.into_iter().rev().skip(1) {
+                fs::remove_file(segment(&self.folder, start))?;
+            }
+        }
+        let file = match &mut writer.file {
+            Some(file) => file,
+            none => none.insert(File::create(segment(&self.folder, *self.end.borrow()))?),
+        };
+        let header = 2 * bytes.len() as u32 + u32::from(stream == Stream::Err);
+        file.write_all(&[&header.to_le_bytes(), bytes].concat())?;
+        writer.bytes += bytes.len() as u64;
+        self.end.send_modify(|end| *end += (HEADER_BYTES + bytes.len()) as u64);
+        Ok(())
+    }
+}
+
+impl Log for Journal {
+    fn write(&self, stream: Stream, bytes: &[u8], stop: &Stop) -> io::Result<()> {
+        self.append(stream, bytes)
+            .inspect_err(|error| stop.request(RunStatus::Failed, error.to_string()))
+    }
+
+    fn is_terminal(&self, _: Stream) -> bool {
+        false
+    }
+}
+
+/// Neighbouring frames of one stream.
+pub struct Piece {
+    pub stream: Stream,
+    pub bytes: Vec<u8>,
+    /// The offset after it.
+    pub next: u64,
+}
+
+/// Some of the log from an offset on, or from its oldest part if that is later. Empty at the end.
+pub fn read(folder: &Path, from: u64) -> io::Result<Vec<Piece>> {
+    let starts = segments(folder)?;
+    let Some(&start) = starts.iter().rfind(|&&start| start <= from).or(starts.first()) else {
+        return Ok(Vec::new());
+    };
+    let file = match File::open(segment(folder, start)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return read(folder, from),
+        opened => opened?,
+    };
+    let mut next = from.max(start);
+    let mut buffer = vec![
+        0;
+        file.metadata()?.len().saturating_sub(next - start).min(READ_BYTES as u64)
+            as usize
+    ];
+    file.read_exact_at(&mut buffer, next - start)?;
+
+    let (mut pieces, mut rest) = (Vec::<Piece>::new(), &buffer[..]);
+    while let Some((&header, after)) = rest.split_first_chunk()
+        && let header = u32::from_le_bytes(header)
+        && let Some((bytes, after)) = after.split_at_checked(header as usize / 2)
+    {
+        let stream = if header % 2 == 0 { Stream::Out } else { Stream::Err };
+        (rest, next) = (after, next + (HEADER_BYTES + bytes.len()) as u64);
+        match pieces.last_mut().filter(|last| last.stream == stream) {
+            Some(last) => {
+                last.bytes.extend(bytes);
+                last.next = next;
+            }
+            None => pieces.push(Piece { stream, bytes: bytes.to_vec(), next }),
+        }
+    }
+    Ok(pieces)
+}
+
+/// The standard output and error of a log, and whether they were cut at about `most` bytes.
+pub fn read_text(folder: &Path, most: u64) -> io::Result<([String; 2], bool)> {
+    let (mut streams, mut from) = ([Vec::new(), Vec::new()], 0);
+    let is_cut = loop {
+        let pieces = read(folder, from)?;
+        if pieces.is_empty() || streams.iter().map(Vec::len).sum::<usize>() as u64 >= most {
+            break !pieces.is_empty();
+        }
+        for Piece { stream, bytes, next } in pieces {
+            streams[usize::from(stream == Stream::Err)].extend(bytes);
+            from = next;
+        }
+    };
+    Ok((streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()), is_cut))
+}
+
+fn segment(folder: &Path, start: u64) -> PathBuf {
+    folder.join(format!("log.{start}"))
+}
+
+/// The offsets at which the files start, in order.
+fn segments(folder: &Path) -> io::Result<Vec<u64>> {
+    let start =
+        |entry: fs::DirEntry| entry.file_name().to_str()?.strip_prefix("log.")?.parse().ok();
+    let mut starts: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(start).collect();
+    starts.sort_unstable();
+    Ok(starts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_stay_apart_and_a_torn_frame_is_left_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::new(folder.path().into(), Size(1 << 20), Overflow::Refuse);
+        let long = "x".repeat(700_000);
+        for (stream, text) in
+            [(Stream::Out, "a"), (Stream::Err, "b"), (Stream::Out, &long), (Stream::Err, "torn")]
+        {
+            journal.append(stream, text.as_bytes()).unwrap();
+        }
+        assert!(
+            journal
+                .append(Stream::Out, long.as_bytes())
+                .unwrap_err()
+                .to_string()
+                .contains("limits.log")
+        );
+        let file = File::options().write(true).open(segment(folder.path(), 0)).unwrap();
+        file.set_len(*journal.watch().borrow() - 1).unwrap();
+        assert_eq!(
+            read_text(folder.path(), 1 << 20).unwrap(),
+            ([format!("a{long}"), "b".into()], false)
+        );
+        assert!(
+            read_text(folder.path(), 10).unwrap().1
+                && read(folder.path(), 1 << 40).unwrap().is_empty()
+        );
+    }
+
+    #[test]
+    fn a_rotating_log_keeps_its_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::new(folder.path().into(), Size(100), Overflow::Rotate);
+        let all: String = (0..1000).map(|line| format!("{line}\n")).collect();
+        all.split_inclusive('\n')
+            .for_each(|line| journal.append(Stream::Out, line.as_bytes()).unwrap());
+        let ([kept, _], _) = read_text(folder.path(), 1 << 20).unwrap();
+        assert!(all.ends_with(&kept) && (50..120).contains(&kept.len()), "{kept}");
+    }
+}

@@ -1,0 +1,147 @@
+//! Connections, with or without TLS.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, Rlimit};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::{Agent, Settings, api};
+
+const MAX_CONNECTIONS: usize = 4096;
+/// For a handshake, for a request's head, and between requests.
+const MAX_SILENCE: Duration = Duration::from_secs(30);
+/// Once the runs have ended, their callers get this long to collect the results.
+const LAST_RESPONSES: Duration = Duration::from_secs(5);
+const STRAGGLERS: Duration = Duration::from_millis(250);
+
+/// An agent that has opened its state and its port.
+pub struct Server {
+    agent: Arc<Agent>,
+    listener: Listener,
+}
+
+impl Server {
+    /// Starts the agent. Queued runs go on, and services restart.
+    pub async fn start(settings: Settings) -> anyhow::Result<Self> {
+        // Each run needs about a dozen files, and the usual soft limit is 1024.
+        let most = rustix::process::getrlimit(Resource::Nofile).maximum;
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+        let tls = settings
+            .tls
+            .as_ref()
+            .map(|(certificate, key)| acceptor(certificate, key))
+            .transpose()?;
+        let socket = TcpListener::bind(settings.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", settings.listen))?;
+        if tls.is_none() && !settings.listen.ip().is_loopback() {
+            tracing::warn!("tokens cross the network unprotected; --tls-certificate turns TLS on");
+        }
+        Ok(Self { agent: Agent::start(settings)?, listener: Listener { socket, tls } })
+    }
+
+    /// Where it is reached.
+    pub fn url(&self) -> std::io::Result<String> {
+        let scheme = if self.listener.tls.is_some() { "https" } else { "http" };
+        Ok(format!("{scheme}://{}", self.listener.socket.local_addr()?))
+    }
+
+    /// Serves until `stop` returns, and then drains. If it returns again, the runs are interrupted.
+    pub async fn serve(self, mut stop: impl AsyncFnMut()) {
+        let (closing, connections) = (CancellationToken::new(), TaskTracker::new());
+        let life = async {
+            stop().await;
+            tracing::info!("draining");
+            let had_callers = !connections.is_empty();
+            self.agent.drain(stop()).await;
+            // A caller whose log has just ended goes on to ask how its run did.
+            tokio::time::sleep(if had_callers { STRAGGLERS } else { Duration::ZERO }).await;
+        };
+        tokio::select! {
+            () = self.listener.accept(api::router(Arc::clone(&self.agent)), &connections, &closing) => {}
+            () = life => {}
+        }
+        closing.cancel();
+        connections.close();
+        let _ = tokio::time::timeout(LAST_RESPONSES, connections.wait()).await;
+    }
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+fn acceptor(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+    let chain = chain.with_context(|| format!("cannot read the certificate in {certificate:?}"))?;
+    let key = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("cannot read the private key in {key:?}"))?;
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    );
+    let config = config
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key);
+    Ok(Arc::new(config.with_context(|| format!("cannot use the certificate in {certificate:?}"))?)
+        .into())
+}
+
+struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Listener {
+    async fn accept(&self, router: Router, connections: &TaskTracker, closing: &CancellationToken) {
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+            let Ok((stream, _)) = self
+                .socket
+                .accept()
+                .await
+                .inspect_err(|error| tracing::warn!(%error, "cannot accept"))
+            else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let (tls, router, closing) = (self.tls.clone(), router.clone(), closing.clone());
+            connections.spawn(async move {
+                let _place = place;
+                let Some(tls) = tls else { return converse(stream, router, closing).await };
+                if let Ok(Ok(stream)) = tokio::time::timeout(MAX_SILENCE, tls.accept(stream)).await
+                {
+                    converse(stream, router, closing).await;
+                }
+            });
+        }
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    closing: CancellationToken,
+) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(MAX_SILENCE);
+    let mut connection = std::pin::pin!(
+        http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+    );
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

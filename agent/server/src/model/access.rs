@@ -1,0 +1,42 @@
+//! Tokens.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Name;
+
+/// What a token may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Everything. Only the agent's own token has this role.
+    Admin,
+    /// See all deployments, runs and metrics, and change nothing.
+    View,
+    /// Invoke the deployments that it names, and see its own runs.
+    Invoke,
+    /// Deploy and invoke under its own name, and see its own work.
+    Deploy,
+}
+
+/// An issued token. Its name is the owner of all that is done with it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Token {
+    /// Its name.
+    pub name: Name,
+    /// Its role.
+    pub role: Role,
+    /// The full names of the deployments that the role `invoke` may invoke.
+    #[serde(default)]
+    pub deployments: Vec<Name>,
+}
+
+/// A token with its secret, which is shown this once.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct NewToken {
+    /// What it may do.
+    pub token: Token,
+    /// What to send as `Authorization: Bearer`.
+    pub secret: String,
+}

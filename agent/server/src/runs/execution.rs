@@ -1,0 +1,149 @@
+//! Takes a run from the queue into the sandbox.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use offhost_sandbox::{
+    Folder, Limits, Report, Requests, RunSpec, SettingNames, Stdin, Surroundings,
+};
+
+use super::Live;
+use crate::Agent;
+use crate::admission::{Reservation, Ticket};
+use crate::model::{Kind, Problem};
+
+const FILES: &str = "/files";
+const INPUTS: &str = "/in";
+const OUTPUTS: &str = "/out";
+/// A job works in its output folder.
+const WORKING: &str = ".";
+
+/// The guest's paths that offhost itself may grant. Trailing slashes aside, the empty one is `/`.
+pub const OWN_FOLDERS: [&str; 5] = [FILES, INPUTS, OUTPUTS, WORKING, ""];
+
+const FIELDS: SettingNames = SettingNames {
+    timeout: "limits.timeout",
+    memory: "limits.memory",
+    device_memory: "limits.device_memory",
+    written: "limits.output",
+};
+
+impl Agent {
+    /// Sees a job through. One that has its reservation already has been stored as begun.
+    pub(super) fn start_job(self: &Arc<Self>, live: Arc<Live>, place: Result<Reservation, Ticket>) {
+        let agent = Arc::clone(self);
+        self.tasks.spawn(async move {
+            let reservation = match place {
+                Ok(reservation) => reservation,
+                Err(ticket) => tokio::select! {
+                    biased;
+                    () = agent.draining.cancelled() => return live.settled.cancel(),
+                    () = live.stop.requested() => return agent.conclude(Arc::clone(&live), live.cut_short("")).await,
+                    reservation = ticket.wait() => reservation,
+                },
+            };
+            agent.execute(live, reservation, None).await;
+        });
+    }
+
+    /// Runs a job or an instance to its end.
+    pub async fn execute(
+        self: Arc<Self>,
+        live: Arc<Live>,
+        reservation: Reservation,
+        requests: Option<Arc<dyn Requests>>,
+    ) {
+        let run = Arc::clone(&live);
+        let executed = self.blocking(move |agent| {
+            let devices = reservation.devices.clone();
+            let report = agent.run_guest(&run, reservation, requests);
+            agent.finish(&run, report.unwrap_or_else(|error| run.cut_short(format!("{error:#}"))));
+            agent.devices.among(&devices).for_each(|pool| pool.refill());
+            Ok(())
+        });
+        if let Err(panic) = executed.await {
+            self.conclude(Arc::clone(&live), live.cut_short(panic)).await;
+        }
+    }
+
+    fn run_guest(
+        &self,
+        live: &Live,
+        reservation: Reservation,
+        requests: Option<Arc<dyn Requests>>,
+    ) -> anyhow::Result<Report> {
+        let (definition, devices) = (live.plan.definition(), reservation.devices.clone());
+        let is_job = definition.kind == Kind::Job;
+        if live.record().started_at.is_none() {
+            self.begin(live, &devices, None)?;
+        }
+        let guest = live.plan.guest(self, &live.stop)?;
+        let granted = definition.folders.iter().map(|grant| self.roots.grant(grant));
+        let (mut folders, _kept_open): (Vec<_>, Vec<_>) =
+            granted.collect::<Result<_, Problem>>()?;
+        folders.extend(self.own_folders(live)?);
+
+        let pools = || self.devices.among(&devices);
+        let _quiet: Vec<_> =
+            pools().filter(|_| is_job && definition.exclusive).map(|pool| pool.pause()).collect();
+        let warm = pools().filter_map(|pool| pool.take()).collect();
+        let own_name = live.plan.deployment.to_string();
+        let spec = RunSpec {
+            arguments: [own_name]
+                .into_iter()
+                .chain(definition.arguments.clone())
+                .chain(live.record().arguments)
+                .collect(),
+            environment: definition.environment.clone().into_iter().collect(),
+            folders,
+            devices: devices.clone(),
+            limits: Limits {
+                timeout: is_job.then_some(definition.limits.timeout.0),
+                memory_bytes: Some(definition.limits.memory.0),
+                device_memory_bytes: Some(definition.limits.device_memory.0),
+                cores: definition.limits.cores.map(u32::from),
+                written_bytes: Some(definition.limits.output.0),
+            },
+            time_kernels: definition.exclusive,
+        };
+        let surroundings = Surroundings {
+            log: live.journal.clone(),
+            stop: live.stop.clone(),
+            jail: self.settings.jail,
+            settings: FIELDS,
+            stdin: live.stdin(),
+            requests,
+            warm,
+            lease: Some(Arc::new(reservation)),
+        };
+        offhost_sandbox::run(&guest, &spec, surroundings)
+    }
+
+    fn own_folders(&self, live: &Live) -> anyhow::Result<Vec<Folder>> {
+        let folder = |host: PathBuf, guest: &str, read_only| Folder {
+            host,
+            guest: guest.to_owned(),
+            read_only,
+        };
+        let (definition, mut folders) = (live.plan.definition(), Vec::new());
+        if !definition.files.is_empty() {
+            folders.push(folder(self.tree(&definition.files)?, FILES, true));
+        }
+        if live.folder.inputs().exists() {
+            folders.push(folder(live.folder.inputs(), INPUTS, true));
+        }
+        if definition.kind == Kind::Job {
+            std::fs::create_dir(live.folder.outputs()).map_err(Problem::from)?;
+            folders.extend(
+                [OUTPUTS, WORKING].map(|guest| folder(live.folder.outputs(), guest, false)),
+            );
+        }
+        Ok(folders)
+    }
+}
+
+impl Live {
+    pub fn stdin(&self) -> Stdin {
+        Some(self.folder.stdin()).filter(|path| path.exists()).map_or(Stdin::Empty, Stdin::File)
+    }
+}

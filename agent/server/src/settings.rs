@@ -1,0 +1,60 @@
+//! What the operator decides.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use offhost_device::JailPolicy;
+
+use crate::model::{Size, Time};
+
+/// How an agent runs. Messages name each field as the flag of `offhost serve` that sets it.
+#[derive(Debug)]
+pub struct Settings {
+    /// Where it listens.
+    pub listen: SocketAddr,
+    /// Its certificate chain and private key in PEM files, for TLS.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// The folder of all that it stores.
+    pub state: PathBuf,
+    /// The admin token.
+    pub token: String,
+    /// The folders under which deployments may be granted one.
+    pub roots: Vec<Root>,
+    /// Whether devices may start without a whole jail.
+    pub jail: JailPolicy,
+    /// The memory that all runs may reserve, for guests and on the CPU device.
+    pub memory: Size,
+    /// The runs that may be in progress at once.
+    pub max_runs: u64,
+    /// The runs that may wait.
+    pub queue: usize,
+    /// The processes to keep ready for each device.
+    pub warm: usize,
+    /// The highest `limits.timeout`.
+    pub max_timeout: Time,
+    /// The highest `limits.log` and `limits.output`.
+    pub max_output: Size,
+    /// The largest upload.
+    pub max_upload: Size,
+    /// The uploads that each owner may have stored.
+    pub max_stored: Size,
+    /// The finished runs that are kept for each owner.
+    pub keep_runs: u64,
+    /// The bytes of their logs, reports and files.
+    pub keep_bytes: Size,
+    /// How long a finished run is kept.
+    pub keep_for: Time,
+    /// How long an upload is kept that no revision uses.
+    pub keep_uploads: Time,
+    /// How long runs may take to finish once the agent is told to stop.
+    pub drain: Time,
+}
+
+/// A folder under which deployments may be granted one.
+#[derive(Clone, Debug)]
+pub struct Root {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Whether grants there must be read-only.
+    pub read_only: bool,
+}

@@ -1,0 +1,104 @@
+//! The machine's devices, each with processes that are started ahead and used once.
+
+use std::sync::{Arc, mpsc};
+
+use offhost_device::{Description, DeviceId, Family, JailPolicy, Standby};
+use parking_lot::{Mutex, MutexGuard};
+
+pub struct Devices {
+    pools: Vec<Arc<Pool>>,
+    /// Why a back end has no device.
+    pub unavailable: Vec<(Family, String)>,
+}
+
+pub struct Pool {
+    pub description: Description,
+    ready: Mutex<Vec<Standby>>,
+    /// Held while a process starts.
+    starting: Mutex<()>,
+    wanted: mpsc::SyncSender<()>,
+}
+
+impl Devices {
+    pub fn find(jail: JailPolicy, warm: usize) -> anyhow::Result<Self> {
+        let mut devices = Self { pools: Vec::new(), unavailable: Vec::new() };
+        for family in Family::ALL {
+            match offhost_sandbox::list_devices(family, jail) {
+                Ok(found) => {
+                    for description in found {
+                        devices.pools.push(Pool::start(description, jail, warm)?);
+                    }
+                }
+                Err(error) if family == Family::Cpu => return Err(error),
+                Err(error) => devices.unavailable.push((family, format!("{error:#}"))),
+            }
+        }
+        Ok(devices)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Pool> {
+        self.pools.iter().map(|pool| &**pool)
+    }
+
+    /// The pools of some devices, each once and always in the same order.
+    pub fn among(&self, ids: &[DeviceId]) -> impl Iterator<Item = &Pool> {
+        self.iter().filter(|pool| ids.contains(&pool.description.id))
+    }
+}
+
+impl Pool {
+    fn start(
+        description: Description,
+        jail: JailPolicy,
+        size: usize,
+    ) -> std::io::Result<Arc<Self>> {
+        let (wanted, wishes) = mpsc::sync_channel(1);
+        let pool = Arc::new(Self {
+            description,
+            ready: Mutex::default(),
+            starting: Mutex::default(),
+            wanted,
+        });
+        let weak = Arc::downgrade(&pool);
+        let fill = move || {
+            wishes.iter().map_while(|()| weak.upgrade()).for_each(|pool| pool.fill(jail, size))
+        };
+        std::thread::Builder::new().name("warmer".into()).spawn(fill)?;
+        pool.refill();
+        Ok(pool)
+    }
+
+    fn fill(&self, jail: JailPolicy, size: usize) {
+        while self.ready() < size {
+            let _starting = self.starting.lock();
+            match offhost_sandbox::warm_up(self.description.id, jail) {
+                Ok(standby) => self.ready.lock().push(standby),
+                Err(error) => return tracing::warn!(%error, "cannot keep a device warm"),
+            }
+        }
+    }
+
+    pub fn ready(&self) -> usize {
+        self.ready.lock().len()
+    }
+
+    /// Unless the pool is empty now, it is left for [`Self::refill`], so as not to slow the run.
+    pub fn take(&self) -> Option<Standby> {
+        let mut ready = self.ready.lock();
+        let taken =
+            std::iter::from_fn(|| ready.pop()).find_map(|mut one| one.is_alive().then_some(one));
+        if ready.is_empty() {
+            self.refill();
+        }
+        taken
+    }
+
+    pub fn refill(&self) {
+        let _ = self.wanted.try_send(());
+    }
+
+    /// No process starts on the device while the result lives.
+    pub fn pause(&self) -> MutexGuard<'_, ()> {
+        self.starting.lock()
+    }
+}

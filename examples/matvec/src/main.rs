@@ -1,0 +1,43 @@
+//! A service that keeps a matrix of 128 MiB on the device, and multiplies each request by it.
+//!
+//! A request is up to 4,096 numbers, as arguments or on stdin. The reply is the product, one number
+//! to a line. Only the two vectors are copied.
+
+use anyhow::{Context, Result, ensure};
+use offhost_guest::{Device, Grid, Request, from, include_kernels, to};
+
+const N: usize = 4096;
+
+fn main() -> Result<()> {
+    let device = Device::open(0)?;
+    let program = device.load(include_kernels!("kernels"))?;
+    let multiply = program.kernel("multiply")?;
+    let matrix = device.allocate::<f64>((N * N) as u64)?;
+    program.kernel("fill")?.launch(Grid::line(N as u32, 256), (N as u32, &matrix))?;
+
+    let mut y = vec![0.0_f64; N];
+    while let Some(request) = Request::receive()? {
+        match vector(&request) {
+            Ok(x) => {
+                let arguments = (N as u32, &matrix, x.len() as u32, to("x", &x), from("y", &mut y));
+                multiply.launch(Grid::covering(N), arguments)?;
+                request.reply(0, y.iter().map(|value| format!("{value}\n")).collect::<String>())?;
+            }
+            Err(mistake) => request.reply(2, format!("{mistake}\n"))?,
+        }
+    }
+    Ok(())
+}
+
+fn vector(request: &Request) -> Result<Vec<f64>> {
+    let body = String::from_utf8_lossy(&request.body);
+    let words = request
+        .arguments
+        .iter()
+        .map(String::as_str)
+        .chain(body.trim_start_matches('\u{feff}').split_whitespace());
+    let number = |word: &str| word.parse().with_context(|| format!("{word:.40} is not a number"));
+    let x = words.take(N + 1).map(number).collect::<Result<Vec<_>>>()?;
+    ensure!((1..=N).contains(&x.len()), "send from 1 to {N} numbers, as arguments or on stdin");
+    Ok(x)
+}
