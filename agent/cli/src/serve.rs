@@ -100,14 +100,15 @@ impl Serve {
             .enable_all()
             .max_blocking_threads(threads)
             .build()?;
-        let served = runtime.block_on(async {
+        // On a worker, a new connection needs no second thread to be woken.
+        let served = runtime.block_on(runtime.spawn(async move {
             let server = Server::start(settings).await?;
             tracing::info!(url = %server.url()?, "listening");
-            server.serve(async || signals.notified().await).await;
+            server.serve(signals.notified(), async { signals.notified().await }).await;
             Ok(())
-        });
+        }));
         runtime.shutdown_background();
-        served
+        served?
     }
 
     fn settings(self) -> Result<Settings> {

@@ -60,14 +60,14 @@ impl Server {
         Ok(format!("{scheme}://{}", self.listener.socket.local_addr()?))
     }
 
-    /// Serves until `stop` returns, and then drains. If it returns again, the runs are interrupted.
-    pub async fn serve(self, mut stop: impl AsyncFnMut()) {
+    /// Serves until `stop`, and then drains. `hurry` interrupts the runs that are still in progress.
+    pub async fn serve(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()>) {
         let (closing, connections) = (CancellationToken::new(), TaskTracker::new());
         let life = async {
-            stop().await;
+            stop.await;
             tracing::info!("draining");
             let had_callers = !connections.is_empty();
-            self.agent.drain(stop()).await;
+            self.agent.drain(hurry).await;
             // A caller whose log has just ended goes on to ask how its run did.
             tokio::time::sleep(if had_callers { STRAGGLERS } else { Duration::ZERO }).await;
         };

@@ -1,9 +1,13 @@
 //! The machine's devices, each with processes that are started ahead and used once.
 
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use offhost_device::{Description, DeviceId, Family, JailPolicy, Standby};
 use parking_lot::{Mutex, MutexGuard};
+
+/// Unless a pool is empty, the run that has just ended gets this long to answer its caller.
+const COURTESY: Duration = Duration::from_millis(1);
 
 pub struct Devices {
     pools: Vec<Arc<Pool>>,
@@ -69,6 +73,9 @@ impl Pool {
     }
 
     fn fill(&self, jail: JailPolicy, size: usize) {
+        if self.ready() > 0 {
+            std::thread::sleep(COURTESY);
+        }
         while self.ready() < size {
             let _starting = self.starting.lock();
             match offhost_sandbox::warm_up(self.description.id, jail) {

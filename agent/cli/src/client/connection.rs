@@ -188,7 +188,8 @@ pub fn escape(text: &str) -> impl std::fmt::Display {
 
 fn is_local(uri: &Uri) -> bool {
     let host = uri.host().unwrap_or("").trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+    host == "localhost"
+        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
 }
 
 #[cfg(test)]
@@ -197,7 +198,8 @@ mod tests {
 
     #[test]
     fn only_this_machine_is_local() {
-        let hosts = ["localhost:1", "127.0.0.1", "[::1]:1", "localhost.invalid", "localhost@a.invalid"];
+        let hosts =
+            ["localhost:1", "127.0.0.1", "[::1]:1", "localhost.invalid", "localhost@a.invalid"];
         let local = hosts.map(|host| is_local(&format!("http://{host}").parse().unwrap()));
         assert_eq!(local, [true, true, true, false, false]);
     }

@@ -122,7 +122,10 @@ impl Queue {
         let devices =
             devices.into_iter().map(|device| admission.capacity.devices[device].0).collect();
         let released = CancellationToken::new();
-        Some((grant, Reservation { admission: Arc::clone(admission), devices, load, resident, released }))
+        Some((
+            grant,
+            Reservation { admission: Arc::clone(admission), devices, load, resident, released },
+        ))
     }
 
     fn find_next(&self, capacity: &Capacity) -> Option<(usize, usize, (Vec<usize>, Load))> {

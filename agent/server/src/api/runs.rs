@@ -68,7 +68,7 @@ pub async fn invoke(
     who.must_be(&[Role::Invoke, Role::Deploy], "invoke")?;
     let lane = Lane { owner: who.name().clone(), deployment: who.deployment(name)? };
     let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
-    let run = agent.blocking(move |agent| agent.submit(lane, invocation, key)).await?;
+    let run = agent.submit(lane, invocation, key).await?;
     let location = [(LOCATION, format!("/v1/runs/{}", run.id))];
     Ok(match wait {
         true => (location, with_results(&agent, run).await).into_response(),

@@ -1,5 +1,6 @@
 //! Takes a run from the queue into the sandbox.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -29,41 +30,45 @@ const FIELDS: SettingNames = SettingNames {
 };
 
 impl Agent {
-    /// Sees a job through. One that has its reservation already has been stored as begun.
-    pub(super) fn start_job(self: &Arc<Self>, live: Arc<Live>, place: Result<Reservation, Ticket>) {
+    /// Sees a queued job through.
+    pub(super) fn queue_job(self: &Arc<Self>, live: Arc<Live>, ticket: Ticket) {
         let agent = Arc::clone(self);
         self.tasks.spawn(async move {
-            let reservation = match place {
-                Ok(reservation) => reservation,
-                Err(ticket) => tokio::select! {
-                    biased;
-                    () = agent.draining.cancelled() => return live.settled.cancel(),
-                    () = live.stop.requested() => return agent.conclude(Arc::clone(&live), live.cut_short("")).await,
-                    reservation = ticket.wait() => reservation,
-                },
-            };
-            agent.execute(live, reservation, None).await;
+            tokio::select! {
+                biased;
+                () = agent.draining.cancelled() => live.settled.cancel(),
+                () = live.stop.requested() => agent.conclude(Arc::clone(&live), live.cut_short("")).await,
+                reservation = ticket.wait() => agent.start_guest(live, reservation, None),
+            }
         });
     }
 
-    /// Runs a job or an instance to its end.
-    pub async fn execute(
-        self: Arc<Self>,
+    /// Runs a job or an instance on a thread of its own.
+    pub fn start_guest(
+        self: &Arc<Self>,
         live: Arc<Live>,
         reservation: Reservation,
         requests: Option<Arc<dyn Requests>>,
     ) {
-        let run = Arc::clone(&live);
-        let executed = self.blocking(move |agent| {
-            let devices = reservation.devices.clone();
-            let report = agent.run_guest(&run, reservation, requests);
-            agent.finish(&run, report.unwrap_or_else(|error| run.cut_short(format!("{error:#}"))));
-            agent.devices.among(&devices).for_each(|pool| pool.refill());
-            Ok(())
-        });
-        if let Err(panic) = executed.await {
-            self.conclude(Arc::clone(&live), live.cut_short(panic)).await;
-        }
+        let agent = Arc::clone(self);
+        self.tasks.spawn_blocking(move || agent.execute(&live, reservation, requests));
+    }
+
+    /// Runs one on this thread. Even a panic costs only that run.
+    pub(super) fn execute(
+        &self,
+        live: &Live,
+        reservation: Reservation,
+        requests: Option<Arc<dyn Requests>>,
+    ) {
+        let devices = reservation.devices.clone();
+        let report =
+            match catch_unwind(AssertUnwindSafe(|| self.run_guest(live, reservation, requests))) {
+                Ok(report) => report.unwrap_or_else(|error| live.cut_short(format!("{error:#}"))),
+                Err(_) => live.cut_short("offhost itself failed; the agent's log says where"),
+            };
+        self.finish(live, report);
+        self.devices.among(&devices).for_each(|pool| pool.refill());
     }
 
     fn run_guest(

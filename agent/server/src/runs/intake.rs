@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use offhost_abi::limits::REQUEST_BYTES;
+use tokio::sync::oneshot;
 
-use crate::admission::Lane;
+use super::Live;
+use crate::admission::{Lane, Reservation};
 use crate::deployments::{self, Current, MAX_FILES, check_texts};
 use crate::layout::{self, RunFolder};
 use crate::model::{Content, Digest, Invocation, Kind, Name, Run, RunId, RunKind, Size, Status};
@@ -15,20 +17,44 @@ use crate::{Agent, Result, blobs};
 
 const MAX_KEY_BYTES: usize = 255;
 
+/// A run, and what it needs to start at once if it can.
+type Accepted = (Run, Option<(Arc<Live>, Reservation)>);
+
 impl Agent {
     /// Gives the new run, or the one that an earlier request with this key has started.
-    pub fn submit(
+    pub async fn submit(
         self: &Arc<Self>,
         lane: Lane,
         invocation: Invocation,
         key: Option<String>,
     ) -> Result<Run> {
+        let (agent, (answer, answered)) = (Arc::clone(self), oneshot::channel());
+        // The thread that accepts a job goes on to run it, which spares waking another.
+        self.tasks.spawn_blocking(move || {
+            let mut admitted = None;
+            let _ = answer.send(agent.take_in(lane, invocation, key).map(|(run, start)| {
+                admitted = start;
+                run
+            }));
+            admitted.map(|(live, reservation)| agent.execute(&live, reservation, None))
+        });
+        answered
+            .await
+            .map_err(|_| problem!(Internal, "offhost itself failed; the agent's log says where"))?
+    }
+
+    fn take_in(
+        self: &Arc<Self>,
+        lane: Lane,
+        invocation: Invocation,
+        key: Option<String>,
+    ) -> Result<Accepted> {
         check_texts("arguments", &invocation.arguments)?;
         require!(invocation.inputs.len() <= MAX_FILES, at "inputs", TooLarge, "there may be {MAX_FILES}");
         let key = key
             .map(|text| Key { text, request: Digest::of_value(&(&lane.deployment, &invocation)) });
         if let Some(run) = self.earlier_run(&lane.owner, key.as_ref())? {
-            return Ok(run);
+            return Ok((run, None));
         }
         self.deployments.get(&lane.deployment)?;
 
@@ -37,7 +63,7 @@ impl Agent {
         let accepted = self.stage(&folder, &lane.owner, &invocation);
         let accepted =
             accepted.and_then(|stdin_bytes| self.accept(id, lane, invocation, stdin_bytes, key));
-        if !accepted.as_ref().is_ok_and(|run| run.id == id) {
+        if !accepted.as_ref().is_ok_and(|(run, _)| run.id == id) {
             layout::remove(&folder.0);
         }
         accepted
@@ -96,10 +122,10 @@ impl Agent {
         invocation: Invocation,
         stdin_bytes: u64,
         key: Option<Key>,
-    ) -> Result<Run> {
+    ) -> Result<Accepted> {
         let deployments = self.deployments.current.lock();
         if let Some(run) = self.earlier_run(&lane.owner, key.as_ref())? {
-            return Ok(run);
+            return Ok((run, None));
         }
         let name = &lane.deployment;
         let Current { plan, is_paused, .. } =
@@ -116,7 +142,7 @@ impl Agent {
             self.check_room(&lane)?;
             self.store.add_run(&run, key.as_ref())?;
             self.send_request(self.track(run.clone(), Arc::clone(plan)));
-            return Ok(run);
+            return Ok((run, None));
         }
 
         let need = plan.definition().need();
@@ -131,8 +157,9 @@ impl Agent {
             Err(_) => self.check_room(&lane)?,
         }
         self.store.add_run(&run, key.as_ref())?;
-        self.start_job(self.track(run.clone(), Arc::clone(plan)), place);
-        Ok(run)
+        let live = self.track(run.clone(), Arc::clone(plan));
+        let reservation = place.map_err(|ticket| self.queue_job(Arc::clone(&live), ticket));
+        Ok((run, reservation.ok().map(|reservation| (live, reservation))))
     }
 
     /// A lane may fill half of the queue and an owner three quarters, so others always find room.

@@ -52,7 +52,7 @@ impl Agent {
             (Ok(()), RunKind::Request) => self.send_request(live),
             (Ok(()), _) => {
                 let ticket = self.admission.enter(live.lane.clone(), plan.definition().need());
-                self.start_job(live, Err(ticket));
+                self.queue_job(live, ticket);
             }
         }
     }

@@ -94,11 +94,7 @@ pub async fn run(agent: &Arc<Agent>, service: &Service) -> Result<u64> {
     let mailbox =
         Mailbox { requests: Mutex::new(inbox), reply_to: Mutex::default(), signals: outbox };
     let (devices, released) = (reservation.devices.clone(), reservation.released.clone());
-    agent.tasks.spawn(Arc::clone(agent).execute(
-        Arc::clone(&live),
-        reservation,
-        Some(Arc::new(mailbox)),
-    ));
+    agent.start_guest(Arc::clone(&live), reservation, Some(Arc::new(mailbox)));
     let mut instance = Instance {
         agent,
         service,
