@@ -15,6 +15,7 @@ use crate::model::{Name, Run, RunKind};
 type Labels = Vec<(&'static str, String)>;
 /// A name and its help.
 type Metric = (&'static str, &'static str);
+type Totals = BTreeMap<(Metric, Labels), f64>;
 
 const RUNS: Metric = ("runs", "Finished runs, once for each of their devices");
 const RUN_SECONDS: Metric = ("run_seconds", "The time that finished jobs and requests ran");
@@ -24,7 +25,7 @@ const FAULTS: Metric = ("device_faults", "Lost devices");
 
 /// Counters by deployment, so that they can go with it.
 #[derive(Default)]
-pub struct Metrics(Mutex<BTreeMap<Name, BTreeMap<(Metric, Labels), f64>>>);
+pub struct Metrics(Mutex<BTreeMap<Name, Totals>>);
 
 impl Metrics {
     pub fn add(&self, run: &Run, report: &Report) {

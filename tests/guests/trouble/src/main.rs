@@ -66,7 +66,11 @@ fn obey(arguments: &[&str]) -> Outcome {
             let device = Device::open(0)?;
             let (spin, flag) = (kernel(&device, "spin")?, device.map(to("flag", vec![0_u32]))?);
             spin.launch(Grid::line(4, 32), (&flag,))?;
-            announce_and_repeat(|| (then == "wait").then(|| device.wait().unwrap()).unwrap_or(()));
+            announce_and_repeat(|| {
+                if then == "wait" {
+                    device.wait().unwrap()
+                }
+            });
         }
         ["native", name, text] => native(name, text)?,
         _ => files::obey(arguments)?,
