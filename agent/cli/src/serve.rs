@@ -58,6 +58,9 @@ pub struct Serve {
     /// The highest `limits.timeout`
     #[arg(long, value_name = "TIME", default_value = "24h", help_heading = "Limits")]
     max_timeout: Time,
+    /// The same for an exclusive deployment
+    #[arg(long, value_name = "TIME", default_value = "15m", help_heading = "Limits")]
+    max_exclusive: Time,
     /// The highest `limits.log` and `limits.output`
     #[arg(long, value_name = "SIZE", default_value = "4GiB", help_heading = "Limits")]
     max_output: Size,
@@ -124,6 +127,7 @@ impl Serve {
             queue: self.queue.into(),
             warm: self.warm.into(),
             max_timeout: self.max_timeout,
+            max_exclusive: self.max_exclusive,
             max_output: self.max_output,
             max_upload: self.max_upload,
             max_stored: self.max_stored,

@@ -1,10 +1,16 @@
 //! Who is asking, and what they may do.
 
+use std::collections::HashMap;
 use std::io;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use crate::model::{Digest, Name, NewToken, Role, Run, Token};
 use crate::{Agent, Result};
 
+/// So that one token cannot hold all connections.
+const MAX_REQUESTS: usize = 512;
 const MAX_NAMED_DEPLOYMENTS: usize = 1000;
 
 /// A random token.
@@ -19,6 +25,24 @@ pub fn new_secret() -> io::Result<String> {
 pub struct Principal {
     token: Token,
     hash: Digest,
+    /// Counts among its token's requests in progress.
+    _request: Arc<()>,
+}
+
+/// For each token, something that each of its requests in progress holds.
+#[derive(Default)]
+pub struct Requests(Mutex<HashMap<Name, Weak<()>>>);
+
+impl Requests {
+    fn add(&self, token: &Token) -> Result<Arc<()>> {
+        let mut all = self.0.lock();
+        all.retain(|_, requests| requests.strong_count() > 0);
+        let request = all.get(&token.name).and_then(Weak::upgrade).unwrap_or_default();
+        all.insert(token.name.clone(), Arc::downgrade(&request));
+        let has_room = Arc::strong_count(&request) <= MAX_REQUESTS || token.role == Role::Admin;
+        require!(has_room, Busy, "a token may have {MAX_REQUESTS} requests in progress");
+        Ok(request)
+    }
 }
 
 impl Principal {
@@ -63,23 +87,23 @@ impl Principal {
 impl Agent {
     /// Hashes are compared, so the time that this takes tells nothing of a secret.
     pub fn authenticate(&self, secret: &str) -> Result<Principal> {
-        self.bearer_of(Digest::of(secret))
+        let hash = Digest::of(secret);
+        let token = self.token(&hash)?;
+        Ok(Principal { _request: self.requests.add(&token)?, token, hash })
     }
 
     /// For a response that outlasts its request's check.
     pub fn check_still_valid(&self, principal: &Principal) -> Result<()> {
-        self.bearer_of(principal.hash.clone()).map(drop)
+        self.token(&principal.hash).map(drop)
     }
 
-    fn bearer_of(&self, hash: Digest) -> Result<Principal> {
-        let token = match hash == self.admin_hash {
-            true => Token { name: Name::admin(), role: Role::Admin, deployments: Vec::new() },
-            false => self
-                .store
-                .token(&hash)?
-                .ok_or_else(|| problem!(Unauthorized, "the token is unknown or revoked"))?,
-        };
-        Ok(Principal { token, hash })
+    fn token(&self, hash: &Digest) -> Result<Token> {
+        if *hash == self.admin_hash {
+            return Ok(Token { name: Name::admin(), role: Role::Admin, deployments: Vec::new() });
+        }
+        self.store
+            .token(hash)?
+            .ok_or_else(|| problem!(Unauthorized, "the token is unknown or revoked"))
     }
 
     pub fn issue(&self, token: Token) -> Result<NewToken> {

@@ -10,6 +10,7 @@ use tokio::sync::{Notify, RwLock};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::access::Requests;
 use crate::admission::{Admission, Capacity};
 use crate::blobs::Arriving;
 use crate::deployments::Deployments;
@@ -29,6 +30,7 @@ const LAST_CALL: Duration = Duration::from_secs(5);
 pub struct Agent {
     pub settings: Settings,
     pub admin_hash: Digest,
+    pub requests: Requests,
     pub store: Store,
     pub layout: Layout,
     pub roots: Roots,
@@ -70,6 +72,7 @@ impl Agent {
         };
         let agent = Arc::new(Self {
             admin_hash: Digest::of(&settings.token),
+            requests: Requests::default(),
             roots: Roots::open(&settings.roots, &layout.root)?,
             compiler: Compiler::new(Some(layout.compiled()))?,
             admission: Admission::new(capacity),

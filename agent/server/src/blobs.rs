@@ -1,6 +1,6 @@
 //! Uploaded files, stored once under their digest.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,8 @@ use crate::model::{Code, Digest, FilePath, Name, Problem, Size};
 use crate::{Agent, Result};
 
 const MAX_STALL: Duration = Duration::from_secs(60);
+const MAX_FILES: usize = 10_000;
+const MAX_FOLDERS: usize = 1000;
 const WRITE_BYTES: usize = 1 << 20;
 
 /// The bytes that each owner's uploads in progress will have.
@@ -64,7 +66,7 @@ impl Agent {
         let owner = owner.clone();
         self.blocking(move |agent| {
             file.as_file().sync_all()?;
-            let _kept = agent.sweeping.read();
+            let _kept = agent.sweeping.blocking_read();
             match file.persist_noclobber(agent.layout.blob(&digest)) {
                 Err(refusal) if refusal.error.kind() != io::ErrorKind::AlreadyExists => {
                     Err(refusal.error)?
@@ -120,8 +122,24 @@ impl Agent {
 
     /// The link is never in a folder that a guest can write.
     pub fn link(&self, digest: &Digest, place: &Path) -> io::Result<()> {
-        fs::hard_link(self.layout.blob(digest), place)
+        let blob = self.layout.blob(digest);
+        fs::hard_link(&blob, place).or_else(|error| match error.kind() {
+            io::ErrorKind::TooManyLinks => fs::copy(blob, place).map(drop),
+            _ => Err(error),
+        })
     }
+}
+
+/// Bounds what a revision's files or a run's inputs take on disk besides their contents.
+pub fn check_paths<'a>(
+    field: &str,
+    paths: impl ExactSizeIterator<Item = &'a FilePath>,
+) -> Result<()> {
+    require!(paths.len() <= MAX_FILES, at field, TooLarge, "there may be {MAX_FILES} files");
+    let folders: HashSet<_> =
+        paths.flat_map(|path| Path::new(path.as_str()).ancestors().skip(1)).collect();
+    require!(folders.len() <= MAX_FOLDERS + 1, at field, TooLarge, "the files may lie in {MAX_FOLDERS} folders");
+    Ok(())
 }
 
 /// Has `make` put a file into a folder that only the agent has written to.

@@ -118,12 +118,13 @@ fn sigterm_lets_runs_finish_and_keeps_the_queue() {
     agent.deploy("svc", "trouble", SERVICE).clean();
     agent.deploy("job", "trouble", "folders = ['SHARED::/shared']").clean();
     let caller = start(&mut agent.command(ADMIN, "invoke job -- await /shared/go"));
-    let queued = agent.detach("job", "exit 4");
+    let [queued, unwanted] = [(); 2].map(|()| agent.detach("job", "exit 4"));
 
     agent.signal(Signal::TERM);
     eventually(|| agent.get("/healthz").status == 503);
     agent.cli("invoke job").ended(125, &["stopping"]);
     agent.get(&format!("/v1/runs/{queued}?wait=true")).refused(503, "stays queued");
+    assert!(agent.cli(&format!("cancel {unwanted}")).clean().stdout.contains("cancelled"));
     agent.machine.write("shared/go", "");
     agent.machine.collect(caller).clean();
     assert_eq!(agent.restart("--drain 100ms --allow-dir shared"), Some(0));

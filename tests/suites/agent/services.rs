@@ -151,3 +151,44 @@ fn no_two_owners_share_an_instance() {
     assert_eq!(agent.cli_as(&one, "invoke svc -- count").clean().stdout, "3");
     agent.cli_as(&one, "logs 1").ended(125, &["no run 1"]);
 }
+
+#[test]
+fn a_service_that_was_accepted_keeps_its_place() {
+    const FLAGS: &str = "--memory 1GiB";
+    let mut agent = Agent::start(FLAGS);
+    let sized = |mebibytes| {
+        format!("{SERVICE}limits = {{ memory = '{mebibytes}MiB', device_memory = '1MiB' }}")
+    };
+    let [early, late] = ["early", "late"].map(|name| agent.issue(&format!("{name} --deploy")));
+    agent.deploy_as(&early, "svc", "trouble", &sized(500)).clean();
+    agent.deploy_as(&late, "svc", "trouble", &sized(250)).clean();
+    let count = |agent: &Agent| agent.cli_as(&early, "invoke svc -- count").clean().stdout;
+
+    agent.cli_as(&early, "invoke svc -- panic").ended(134, &[]);
+    assert_eq!(count(&agent), "1");
+    agent.deploy_as(&early, "svc", "trouble", &sized(800)).ended(125, &["`limits`", "no room"]);
+    assert_eq!(count(&agent), "2");
+    agent
+        .cli_as(&agent.issue("visitor --invoke late:svc"), "invoke late:svc")
+        .ended(125, &["an instance of its own"]);
+    agent.signal(rustix::process::Signal::KILL);
+    agent.restart(FLAGS);
+    assert_eq!(count(&agent), "1");
+}
+
+#[test]
+fn a_deploy_that_waits_for_room_stops_neither_the_old_revision_nor_an_undeploy() {
+    let agent = Agent::start("--memory 2500MiB");
+    agent.deploy("svc", "trouble", SERVICE).clean();
+    agent.deploy("job", "trouble", "").clean();
+    agent.detach("job", "sleep");
+    let module = agent.get("/v1/deployments/svc").ok()["module"].clone();
+    let next = json!({"module": module, "kind": "service", "arguments": ["serve"], "environment": {"A": "b"}});
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| agent.send("PUT /v1/deployments/svc", next));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        assert_eq!(agent.call("svc", "count")["stdout"], "1");
+        agent.cli("undeploy svc").clean();
+        waiting.join().unwrap().refused(503, "stopping");
+    });
+}

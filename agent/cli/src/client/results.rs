@@ -135,10 +135,15 @@ impl Client {
 
     /// A request's log is only its reply, so a service's is that of the instance behind it.
     pub fn latest_run(&self, deployment: &Name) -> Result<RunId> {
-        let latest = self.list::<Run>("runs", &format!("deployment={deployment}&"), 1)?.pop();
-        latest
-            .map(|run| run.instance.unwrap_or(run.id))
-            .with_context(|| format!("there is no run of `{deployment}`"))
+        let latest = |filter| {
+            self.list::<Run>("runs", &format!("deployment={deployment}&{filter}"), 1)
+                .map(|mut runs| runs.pop())
+        };
+        let run = match latest("")? {
+            Some(run) if run.kind == RunKind::Request => latest("kind=instance&")?,
+            run => run,
+        };
+        run.map(|run| run.id).with_context(|| format!("there is no run of `{deployment}`"))
     }
 
     fn download(&self, route: &str, path: &Path) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use wasmtime::{AsContextMut, Caller, Extern, Linker, Result, Trap};
-use wasmtime_wasi::p1::types::{Errno, Oflags};
+use wasmtime_wasi::p1::types::{Errno, Lookupflags, Oflags};
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as calls, WasiSnapshotPreview1};
 use wiggle::{GuestMemory, GuestPtr};
 
@@ -121,8 +121,13 @@ pub fn define(linker: &mut Linker<State>) -> Result<()> {
         fn path_open(
             folder: i32, lookup: i32, path: i32, length: i32, flags: i32, rights: i64,
             inherited: i64, modes: i32, opened: i32
-        ) after {
-            budget.spend(&state.host, 0, u64::from(flags as u16 & Oflags::CREAT.bits() != 0))?;
+        ) before {
+            if flags as u16 & Oflags::CREAT.bits() != 0 {
+                let (path, follow) = (GuestPtr::new((path as u32, length as u32)), Lookupflags::SYMLINK_FOLLOW);
+                let found = state.wasi.path_filestat_get(&mut memory, folder.into(), follow, path).await;
+                budget.spend(&state.host, 0, found.is_err().into())?;
+            }
+        } after {
             // Free numbers are used first, so a high one means that all below it are open.
             let file = result_at(&memory, opened)?;
             if file >= MAX_OPEN_FILES {

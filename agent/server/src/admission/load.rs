@@ -93,21 +93,19 @@ impl Load {
         fits.then_some((chosen, added))
     }
 
+    /// Whether it has room for a need so many times over.
+    pub fn has_room_for(&self, capacity: &Capacity, need: &Need, times: usize) -> bool {
+        let mut load = self.clone();
+        (0..times).all(|_| load.place(capacity, need).map(|(_, added)| load.add(&added)).is_some())
+    }
+
     pub fn add(&mut self, other: &Self) {
-        self.combine(other, |sum, part| *sum += part);
-    }
-
-    pub fn subtract(&mut self, other: &Self) {
-        self.combine(other, |sum, part| *sum -= part);
-    }
-
-    fn combine(&mut self, other: &Self, apply: fn(&mut u64, u64)) {
-        apply(&mut self.runs, other.runs);
-        apply(&mut self.memory, other.memory);
+        self.runs += other.runs;
+        self.memory += other.memory;
         for (sum, part) in self.devices.iter_mut().zip(&other.devices) {
-            apply(&mut sum.memory, part.memory);
-            apply(&mut sum.working, part.working);
-            apply(&mut sum.exclusive, part.exclusive);
+            sum.memory += part.memory;
+            sum.working += part.working;
+            sum.exclusive += part.exclusive;
         }
     }
 }

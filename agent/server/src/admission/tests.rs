@@ -108,17 +108,53 @@ fn a_waiter_that_leaves_frees_its_earmark() {
 }
 
 #[test]
-fn a_tokens_services_leave_room_and_what_cannot_fit_beside_them_blocks_no_one() {
+fn a_tokens_services_leave_room_and_what_cannot_fit_beside_them_is_told_so() {
     let admission = machine(100);
-    let (a, b) = ("a".parse().unwrap(), "b".parse().unwrap());
+    let [a, b, s] = ["a", "b", "s"].map(|name| name.parse().unwrap());
     let service = |memory| need(memory, 0, "cpu", Presence::Resident);
     assert!(
-        !admission.can_admit(&a, &service(51))
-            && admission.can_admit(&Name::admin(), &service(100))
+        !admission.can_keep(&a, &service(51), None)
+            && admission.can_keep(&Name::admin(), &service(100), None)
     );
-    let _held = granted(&mut enter(&admission, "a/s", service(50))).unwrap();
-    assert!(!admission.can_admit(&a, &service(1)) && admission.can_admit(&b, &service(25)));
 
-    let _hopeless = enter(&admission, "b/x", job(60, 0, "cpu"));
-    assert!(granted(&mut enter(&admission, "c/x", job(50, 0, "cpu"))).is_some());
+    let running = granted(&mut enter(&admission, "c/x", job(60, 0, "cpu")));
+    let (mut resident, mut hopeless) =
+        (enter(&admission, "a/s", service(50)), enter(&admission, "b/x", job(60, 0, "cpu")));
+    drop(running);
+    let resident = granted(&mut resident).unwrap();
+    assert_eq!(hopeless.granted.try_recv().err(), Some(oneshot::error::TryRecvError::Closed));
+    assert!(
+        !admission.can_keep(&a, &service(1), None)
+            && admission.can_keep(&a, &service(50), Some(&s))
+    );
+    assert!(admission.can_keep(&b, &service(25), None) && !admission.can_admit(&job(60, 0, "cpu")));
+    resident.set_lasting(false);
+    assert!(admission.can_admit(&job(60, 0, "cpu")));
+}
+
+#[test]
+fn an_owner_who_waits_for_their_own_runs_holds_up_only_themselves() {
+    let admission = machine(100);
+    let _long = granted(&mut enter(&admission, "a/x", job(1, 0, "cpu")));
+    let _exclusive = enter(&admission, "a/y", need(1, 0, "cpu", Presence::Exclusive));
+    assert!(granted(&mut enter(&admission, "a/x", job(1, 0, "cpu"))).is_none());
+    assert!(granted(&mut enter(&admission, "b/x", job(1, 0, "cpu"))).is_some());
+}
+
+#[test]
+fn a_busy_deployment_and_a_busy_token_each_leave_a_place() {
+    let admission = machine(100);
+    let fill = |lane| {
+        std::iter::from_fn(|| granted(&mut enter(&admission, lane, job(10, 0, "cpu"))))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(["a/x", "a/y", "b/x"].map(fill).each_ref().map(Vec::len), [8, 1, 1]);
+}
+
+#[test]
+fn requests_do_not_wait_behind_their_deployments_next_instance() {
+    let admission = machine(100);
+    let _job = granted(&mut enter(&admission, "b/x", job(90, 0, "cpu")));
+    let _next = enter(&admission, "a/s", need(20, 0, "cpu", Presence::Resident));
+    assert!(granted(&mut enter(&admission, "a/s", Need { runs: 0, ..job(0, 0, "cpu") })).is_some());
 }

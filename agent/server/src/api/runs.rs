@@ -15,7 +15,7 @@ use super::Shared;
 use super::requests::{Body, Paging};
 use crate::access::Principal;
 use crate::admission::Lane;
-use crate::model::{Finished, Invocation, Name, Page, Role, Run, RunId, Status};
+use crate::model::{Finished, Invocation, Name, Page, Role, Run, RunId, RunKind, Status};
 use crate::store::RunFilter;
 use crate::{Agent, Result, journal};
 
@@ -35,6 +35,8 @@ pub struct Filter {
     deployment: Option<Name>,
     /// Only those with this status.
     status: Option<Status>,
+    /// Only those of this kind.
+    kind: Option<RunKind>,
 }
 
 async fn with_results(agent: &Arc<Agent>, run: Run) -> Result<Response> {
@@ -85,7 +87,12 @@ pub async fn list_runs(
     Query(page): Query<Paging>,
 ) -> Result<Json<Page<Run>>> {
     let deployment = filter.deployment.map(|name| who.full_name(name));
-    let filter = RunFilter { owner: who.confined_to().cloned(), deployment, status: filter.status };
+    let filter = RunFilter {
+        owner: who.confined_to().cloned(),
+        deployment,
+        status: filter.status,
+        kind: filter.kind,
+    };
     let (below, limit) = (page.below()?, page.limit()?);
     let items = agent.blocking(move |agent| agent.store.runs(&filter, below, limit + 1)).await?;
     Ok(Json(Page::new(items, limit, |run| run.id.to_string())))
@@ -111,7 +118,5 @@ pub async fn cancel(
     Path(id): Path<RunId>,
 ) -> Result<Json<Run>> {
     who.must_be(&[Role::Invoke, Role::Deploy], "cancel")?;
-    let run = who.run(&agent, id)?;
-    agent.runs.get(id).inspect(|live| live.stop.cancel());
-    agent.ended(run).await.map(Json)
+    agent.cancel(who.run(&agent, id)?).await.map(Json)
 }

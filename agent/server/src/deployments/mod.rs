@@ -7,12 +7,15 @@ use std::sync::Arc;
 
 use offhost_sandbox::RunStatus;
 use parking_lot::Mutex;
-pub use plan::{MAX_FILES, Plan, check_texts};
+pub use plan::{Plan, check_texts};
 use tokio::sync::Semaphore;
 
 use crate::locks::Locks;
-use crate::model::{self, Definition, Deployed, Deployment, Kind, Name, Problem, Revision};
-use crate::services::Service;
+use crate::model::{
+    self, Definition, Deployed, Deployment, Kind, Name, Problem, Revision, RunKind,
+};
+use crate::runs::Live;
+use crate::services::{NO_ROOM, Service};
 use crate::store::Store;
 use crate::{Agent, Result};
 
@@ -132,16 +135,13 @@ impl Agent {
 
     /// Cancels its unfinished runs. The finished ones stay.
     pub async fn undeploy(self: Arc<Self>, name: Name) -> Result<Deployment> {
+        // A deploy that waits for its service to start holds the lock.
+        self.halt_runs_of(&name, |kind| kind == RunKind::Instance);
         let _changing = self.deployments.changing.lock(&name).await;
         let Current { deployment, .. } = self.deployments.get(&name)?;
         self.deployments.set_paused(&name, true);
         let services = self.services.of(&name);
-        services.iter().for_each(|service| service.halt());
-        let mut runs = self.runs.all();
-        runs.retain(|run| run.plan.deployment == name);
-        runs.iter().for_each(|run| {
-            run.stop.request(RunStatus::Cancelled, "cancelled, as it was undeployed")
-        });
+        let runs = self.halt_runs_of(&name, |_| true);
         for run in runs {
             run.settled.cancelled().await;
         }
@@ -158,6 +158,16 @@ impl Agent {
         self.untidy.notify_one();
         tracing::info!(deployment = %name, "undeployed");
         Ok(deployment)
+    }
+
+    fn halt_runs_of(&self, name: &Name, of_kind: impl Fn(RunKind) -> bool) -> Vec<Arc<Live>> {
+        self.services.of(name).iter().for_each(|service| service.halt());
+        let mut runs = self.runs.all();
+        runs.retain(|run| run.plan.deployment == *name && of_kind(run.state().0));
+        runs.iter().for_each(|run| {
+            run.stop.request(RunStatus::Cancelled, "cancelled, as it was undeployed")
+        });
+        runs
     }
 
     /// Lets a deployment take invocations, with its service running if it is one.
@@ -185,7 +195,7 @@ impl Agent {
         let plan = Plan::new(name.clone(), revision);
         self.compile(&plan).await?;
         let service = match plan.definition().kind {
-            Kind::Service => Some(self.start_beside_or_instead(&plan).await),
+            Kind::Service => Some(self.start_beside_or_instead(&plan).await?),
             Kind::Job => None,
         };
         let committed = self.commit(&plan, service.as_deref()).await;
@@ -205,9 +215,11 @@ impl Agent {
     }
 
     /// The old revision goes on answering while the new one starts, unless only one of them fits.
-    async fn start_beside_or_instead(self: &Arc<Self>, plan: &Arc<Plan>) -> Arc<Service> {
+    async fn start_beside_or_instead(self: &Arc<Self>, plan: &Arc<Plan>) -> Result<Arc<Service>> {
         let name = &plan.deployment;
-        if !self.admission.can_admit(&name.owner(), &plan.definition().need()) {
+        let (owner, need) = (name.owner(), plan.definition().need());
+        require!(self.admission.can_keep(&owner, &need, Some(name)), at "limits", Conflict, "a service needs an instance, and {NO_ROOM}");
+        if !self.admission.can_admit(&need) {
             self.deployments.set_paused(name, true);
             let old = self.services.of(name);
             old.iter().for_each(|service| service.retire());
@@ -215,7 +227,7 @@ impl Agent {
                 service.gone.cancelled().await;
             }
         }
-        self.keep_service(plan)
+        Ok(self.keep_service(plan))
     }
 
     async fn commit(
@@ -243,11 +255,7 @@ impl Agent {
             Ok(())
         })
         .await?;
-        self.services
-            .of(name)
-            .iter()
-            .filter(|other| other.plan.revision.number != *number)
-            .for_each(|old| old.retire());
+        self.services.retire_all_but(plan);
         tracing::info!(deployment = %name, revision = number, "deployed");
         Ok(deployment)
     }

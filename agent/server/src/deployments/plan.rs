@@ -16,7 +16,6 @@ use crate::{Agent, Result};
 
 const MAX_DEVICES: usize = 16;
 const MAX_FOLDERS: usize = 32;
-pub const MAX_FILES: usize = 10_000;
 const MAX_TEXT_BYTES: usize = 128 << 10;
 
 pub struct Plan {
@@ -96,6 +95,8 @@ impl Agent {
         check_environment(environment)?;
         let (longest, most) = (self.settings.max_timeout, self.settings.max_output);
         require!(limits.timeout <= longest, at "limits.timeout", Unusable, "the agent's --max-timeout is {longest}");
+        let alone = self.settings.max_exclusive;
+        require!(!definition.exclusive || limits.timeout <= alone, at "limits.timeout", Unusable, "the agent's --max-exclusive is {alone}");
         for (field, size) in [("limits.log", limits.log), ("limits.output", limits.output)] {
             require!(size <= most, at field, Unusable, "the agent's --max-output is {most}");
         }
@@ -147,7 +148,7 @@ impl Agent {
         let length =
             self.uploaded(owner, &definition.module).map_err(|problem| problem.at("module"))?;
         require!(length <= MAX_MODULE_BYTES, at "module", TooLarge, "a module may have {}", Size(MAX_MODULE_BYTES));
-        require!(definition.files.len() <= MAX_FILES, at "files", TooLarge, "there may be {MAX_FILES}");
+        crate::blobs::check_paths("files", definition.files.keys())?;
         let check =
             |digest| self.uploaded(owner, digest).map(drop).map_err(|problem| problem.at("files"));
         definition.files.values().try_for_each(check)

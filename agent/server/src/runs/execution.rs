@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use offhost_device::{DeviceId, Lease};
 use offhost_sandbox::{
     Folder, Limits, Report, Requests, RunSpec, SettingNames, Stdin, Surroundings,
 };
@@ -29,6 +30,18 @@ const FIELDS: SettingNames = SettingNames {
     written: "limits.output",
 };
 
+/// A run's devices, and what stands for its claim on them.
+pub struct Grant {
+    pub devices: Vec<DeviceId>,
+    pub lease: Lease,
+}
+
+impl From<Reservation> for Grant {
+    fn from(reservation: Reservation) -> Self {
+        Self { devices: reservation.devices.clone(), lease: Arc::new(reservation) }
+    }
+}
+
 impl Agent {
     /// Sees a queued job through.
     pub(super) fn queue_job(self: &Arc<Self>, live: Arc<Live>, ticket: Ticket) {
@@ -38,7 +51,10 @@ impl Agent {
                 biased;
                 () = agent.draining.cancelled() => live.settled.cancel(),
                 () = live.stop.requested() => agent.conclude(Arc::clone(&live), live.cut_short("")).await,
-                reservation = ticket.wait() => agent.start_guest(live, reservation, None),
+                granted = ticket.wait() => match granted {
+                    Ok(reservation) => agent.start_guest(live, reservation.into(), None),
+                    Err(problem) => agent.conclude(Arc::clone(&live), live.cut_short(problem)).await,
+                },
             }
         });
     }
@@ -47,26 +63,21 @@ impl Agent {
     pub fn start_guest(
         self: &Arc<Self>,
         live: Arc<Live>,
-        reservation: Reservation,
+        grant: Grant,
         requests: Option<Arc<dyn Requests>>,
     ) {
         let agent = Arc::clone(self);
-        self.tasks.spawn_blocking(move || agent.execute(&live, reservation, requests));
+        self.tasks.spawn_blocking(move || agent.execute(&live, grant, requests));
     }
 
     /// Runs one on this thread. Even a panic costs only that run.
-    pub(super) fn execute(
-        &self,
-        live: &Live,
-        reservation: Reservation,
-        requests: Option<Arc<dyn Requests>>,
-    ) {
-        let devices = reservation.devices.clone();
-        let report =
-            match catch_unwind(AssertUnwindSafe(|| self.run_guest(live, reservation, requests))) {
-                Ok(report) => report.unwrap_or_else(|error| live.cut_short(format!("{error:#}"))),
-                Err(_) => live.cut_short("offhost itself failed; the agent's log says where"),
-            };
+    pub(super) fn execute(&self, live: &Live, grant: Grant, requests: Option<Arc<dyn Requests>>) {
+        let devices = grant.devices.clone();
+        let report = match catch_unwind(AssertUnwindSafe(|| self.run_guest(live, grant, requests)))
+        {
+            Ok(report) => report.unwrap_or_else(|error| live.cut_short(format!("{error:#}"))),
+            Err(_) => live.cut_short("offhost itself failed; the agent's log says where"),
+        };
         self.finish(live, report);
         self.devices.among(&devices).for_each(|pool| pool.refill());
     }
@@ -74,10 +85,10 @@ impl Agent {
     fn run_guest(
         &self,
         live: &Live,
-        reservation: Reservation,
+        grant: Grant,
         requests: Option<Arc<dyn Requests>>,
     ) -> anyhow::Result<Report> {
-        let (definition, devices) = (live.plan.definition(), reservation.devices.clone());
+        let (definition, devices) = (live.plan.definition(), grant.devices.clone());
         let is_job = definition.kind == Kind::Job;
         if live.record().started_at.is_none() {
             self.begin(live, &devices, None)?;
@@ -119,7 +130,7 @@ impl Agent {
             stdin: live.stdin(),
             requests,
             warm,
-            lease: Some(Arc::new(reservation)),
+            lease: Some(grant.lease),
         };
         offhost_sandbox::run(&guest, &spec, surroundings)
     }

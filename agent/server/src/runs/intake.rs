@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::Live;
 use crate::admission::{Lane, Reservation};
-use crate::deployments::{self, Current, MAX_FILES, check_texts};
+use crate::deployments::{self, Current, check_texts};
 use crate::layout::{self, RunFolder};
 use crate::model::{Content, Digest, Invocation, Kind, Name, Run, RunId, RunKind, Size, Status};
 use crate::store::Key;
@@ -36,7 +36,7 @@ impl Agent {
                 admitted = start;
                 run
             }));
-            admitted.map(|(live, reservation)| agent.execute(&live, reservation, None))
+            admitted.map(|(live, reservation)| agent.execute(&live, reservation.into(), None))
         });
         answered
             .await
@@ -50,7 +50,7 @@ impl Agent {
         key: Option<String>,
     ) -> Result<Accepted> {
         check_texts("arguments", &invocation.arguments)?;
-        require!(invocation.inputs.len() <= MAX_FILES, at "inputs", TooLarge, "there may be {MAX_FILES}");
+        blobs::check_paths("inputs", invocation.inputs.keys())?;
         let key = key
             .map(|text| Key { text, request: Digest::of_value(&(&lane.deployment, &invocation)) });
         if let Some(run) = self.earlier_run(&lane.owner, key.as_ref())? {
@@ -139,6 +139,7 @@ impl Agent {
             require!(stdin_bytes <= most.0, at "stdin", TooLarge, "a request may have {most}");
             require!(invocation.inputs.is_empty(), at "inputs", Invalid, "a service takes only arguments and stdin");
             run.kind = RunKind::Request;
+            self.check_visitor(plan, &lane.owner)?;
             self.check_room(&lane)?;
             self.store.add_run(&run, key.as_ref())?;
             self.send_request(self.track(run.clone(), Arc::clone(plan)));
@@ -147,7 +148,7 @@ impl Agent {
 
         let need = plan.definition().need();
         require!(
-            self.admission.can_admit(&lane.owner, &need),
+            self.admission.can_admit(&need),
             Conflict,
             "`{name}` does not fit beside the services that are running"
         );

@@ -10,7 +10,7 @@ use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use execution::OWN_FOLDERS;
+pub use execution::{Grant, OWN_FOLDERS};
 use offhost_device::DeviceId;
 use offhost_sandbox::{Report, RunStatus, Stop};
 use parking_lot::Mutex;
@@ -134,6 +134,18 @@ impl Agent {
             "the agent is stopping; run {id} stays queued until it starts again"
         );
         Ok(run)
+    }
+
+    pub async fn cancel(self: &Arc<Self>, run: Run) -> Result<Run> {
+        if let Some(live) = self.runs.get(run.id) {
+            live.stop.cancel();
+            live.settled.cancelled().await;
+            // It was being left for the next agent.
+            if live.state().1 == Status::Queued {
+                self.conclude(live, Report::ended(RunStatus::Cancelled, "cancelled")).await;
+            }
+        }
+        self.ended(run).await
     }
 
     /// Stores a new instance of a service as queued.

@@ -9,6 +9,9 @@ use walkdir::WalkDir;
 use crate::layout::{self, RunFolder};
 use crate::model::{FilePath, OutputFile, Size};
 
+/// What a file or folder takes on disk, even if it is empty.
+const BLOCK_BYTES: u64 = 4096;
+
 /// Each entry that is not a folder; `None` for one that cannot be fetched.
 fn walk(folder: &RunFolder) -> impl Iterator<Item = Option<OutputFile>> {
     let root = folder.outputs();
@@ -43,7 +46,7 @@ pub fn settle(folder: &RunFolder, limit: Size, report: &mut Report) -> u64 {
             .push(format!("{unfit} output files cannot be fetched, for their kind, depth or name"));
     }
     if bytes <= limit.0 {
-        return bytes;
+        return bytes + BLOCK_BYTES * WalkDir::new(folder.outputs()).into_iter().count() as u64;
     }
     layout::remove(&folder.outputs());
     if report.status == RunStatus::Exited {

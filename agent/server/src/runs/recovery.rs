@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use offhost_sandbox::{Report, RunStatus};
 
-use crate::deployments::Plan;
+use crate::deployments::{Current, Plan};
 use crate::model::{Run, RunKind, Status};
 use crate::{Agent, Result, layout};
 
@@ -18,9 +18,9 @@ impl Agent {
 
         let current = self.deployments.current.lock().clone();
         current.keys().for_each(|name| self.resume(name));
-        let plans = current
-            .into_iter()
-            .map(|(name, current)| ((name, current.plan.revision.number), current.plan));
+        let plans = current.iter().map(|(name, Current { plan, .. })| {
+            ((name.clone(), plan.revision.number), Arc::clone(plan))
+        });
         let mut plans: HashMap<_, _> = plans.collect();
 
         for mut run in
@@ -41,6 +41,7 @@ impl Agent {
                 _ => self.interrupt(&mut run)?,
             }
         }
+        current.values().for_each(|current| self.services.retire_all_but(&current.plan));
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use super::{Service, stopping};
 use crate::admission::{Need, Reservation, Ticket};
 use crate::journal::{self, Journal};
 use crate::model::{Run, Status};
-use crate::runs::Live;
+use crate::runs::{Grant, Live};
 use crate::{Agent, Result};
 
 /// How long a guest may take to exit once it is told that no more requests will come.
@@ -57,6 +57,7 @@ struct Instance<'a> {
     service: &'a Service,
     live: Arc<Live>,
     devices: Vec<DeviceId>,
+    /// Cancelled once its device processes are gone.
     released: CancellationToken,
     requests: mpsc::Sender<(Request, Arc<Journal>)>,
     signals: UnboundedReceiver<Signal>,
@@ -66,35 +67,29 @@ struct Instance<'a> {
 }
 
 /// Gives the number of requests that it answered, or why it did not start.
-pub async fn run(agent: &Arc<Agent>, service: &Service) -> Result<u64> {
-    let definition = service.plan.definition();
-    agent.check_definition(definition)?;
-    require!(
-        agent.admission.can_admit(&service.owner, &definition.need()),
-        Conflict,
-        "the service does not fit beside those that are running; a token's services may take half of what is left"
-    );
+pub async fn run(
+    agent: &Arc<Agent>,
+    service: &Service,
+    reservation: &Arc<Reservation>,
+) -> Result<u64> {
+    agent.check_definition(service.plan.definition())?;
+    let devices = reservation.devices.clone();
+    let turn = tokio::select! {
+        turn = ask_for_turn(agent, service, &devices).wait() => turn?,
+        _ = service.await_demand(false) => return Err(stopping()),
+    };
+    service.admitted.cancel();
     let live = agent.add_instance(&service.plan, &service.owner)?;
-    let admission = async {
-        let reservation = agent.admission.enter(live.lane.clone(), definition.need()).wait().await;
-        let turn = ask_for_turn(agent, &live, &reservation.devices).wait().await;
-        (reservation, turn)
-    };
-    let admitted = tokio::select! {
-        admitted = admission => Some(admitted),
-        _ = service.await_demand(false) => None,
-        () = live.stop.requested() => None,
-    };
-    let Some((reservation, turn)) = admitted else {
-        agent.conclude(live, Report::ended(RunStatus::Cancelled, "cancelled")).await;
-        return Err(stopping());
-    };
-
     let ((requests, inbox), (outbox, signals)) = (mpsc::channel(), unbounded_channel());
     let mailbox =
         Mailbox { requests: Mutex::new(inbox), reply_to: Mutex::default(), signals: outbox };
-    let (devices, released) = (reservation.devices.clone(), reservation.released.clone());
-    agent.start_guest(Arc::clone(&live), reservation, Some(Arc::new(mailbox)));
+    let released = CancellationToken::new();
+    let lease = Arc::new((Arc::clone(reservation), released.clone().drop_guard()));
+    agent.start_guest(
+        Arc::clone(&live),
+        Grant { devices: devices.clone(), lease },
+        Some(Arc::new(mailbox)),
+    );
     let mut instance = Instance {
         agent,
         service,
@@ -130,12 +125,14 @@ pub async fn run(agent: &Arc<Agent>, service: &Service) -> Result<u64> {
     Ok(answered)
 }
 
-fn ask_for_turn(agent: &Agent, live: &Live, devices: &[DeviceId]) -> Ticket {
-    let (devices, presence) =
-        (devices.iter().map(|&id| id.into()).collect(), live.plan.definition().presence_at_work());
+fn ask_for_turn(agent: &Agent, service: &Service, devices: &[DeviceId]) -> Ticket {
+    let (devices, presence) = (
+        devices.iter().map(|&id| id.into()).collect(),
+        service.plan.definition().presence_at_work(),
+    );
     agent
         .admission
-        .enter(live.lane.clone(), Need { runs: 0, memory: 0, device_memory: 0, devices, presence })
+        .enter(service.lane(), Need { runs: 0, memory: 0, device_memory: 0, devices, presence })
 }
 
 /// The report of a request whose instance ended over it.
@@ -191,8 +188,7 @@ impl Instance<'_> {
     }
 
     async fn take_request(&mut self) -> Option<Arc<Live>> {
-        let (agent, service, live, devices) =
-            (self.agent, self.service, Arc::clone(&self.live), self.devices.clone());
+        let (agent, service, devices) = (self.agent, self.service, self.devices.clone());
         let next = async {
             loop {
                 let request = service.await_demand(true).await?;
@@ -200,7 +196,7 @@ impl Instance<'_> {
                     biased;
                     () = service.halted.cancelled() => {}
                     () = request.settled.cancelled() => {}
-                    turn = ask_for_turn(agent, &live, &devices).wait() => if service.withdraw(request.id) {
+                    Ok(turn) = ask_for_turn(agent, service, &devices).wait() => if service.withdraw(request.id) {
                         return Some((request, turn));
                     },
                 }

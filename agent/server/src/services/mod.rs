@@ -13,11 +13,17 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::admission::{Lane, Reservation};
 use crate::deployments::Plan;
 use crate::model::{Name, Problem, RunId};
 use crate::runs::Live;
 use crate::{Agent, Result};
 
+pub const NO_ROOM: &str = "there is no room for one with these `limits.memory` and `limits.device_memory`: \
+    a token's services may take half of what other services leave of a GPU and of the agent's --memory";
+
+/// How long a deployment waits for runs to make room.
+const ADMISSION_PATIENCE: Duration = Duration::from_secs(60);
 const VISITORS_LINGER: Duration = Duration::from_secs(600);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
@@ -26,6 +32,15 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 pub struct Services(Mutex<Vec<Arc<Service>>>);
 
 impl Services {
+    /// Retires the services of a deployment's other revisions.
+    pub fn retire_all_but(&self, plan: &Plan) {
+        let others = self
+            .of(&plan.deployment)
+            .into_iter()
+            .filter(|other| other.plan.revision.number != plan.revision.number);
+        others.for_each(|other| other.retire());
+    }
+
     pub fn of(&self, deployment: &Name) -> Vec<Arc<Service>> {
         self.0
             .lock()
@@ -43,6 +58,10 @@ pub struct Service {
     demand_changed: Notify,
     /// How the latest instance's start went; `None` while it is starting.
     start: watch::Sender<Option<Result<()>>>,
+    /// Kept from one instance to the next.
+    reservation: Mutex<Option<Arc<Reservation>>>,
+    /// Cancelled once its first instance has left the queue.
+    admitted: CancellationToken,
     halted: CancellationToken,
     /// Cancelled once its last instance has ended.
     pub gone: CancellationToken,
@@ -59,18 +78,37 @@ impl Service {
     /// Waits until an instance asks for requests, or fails to.
     pub async fn started(&self) -> Result<()> {
         let mut start = self.start.subscribe();
-        let start = start.wait_for(Option::is_some).await.ok().and_then(|start| start.clone());
-        start.unwrap_or_else(|| Err(stopping()))
+        let stuck = async {
+            tokio::time::timeout(ADMISSION_PATIENCE, self.admitted.cancelled()).await.is_err()
+        };
+        tokio::select! {
+            start = start.wait_for(Option::is_some) => start.ok().and_then(|start| start.clone()).unwrap_or_else(|| Err(stopping())),
+            true = stuck => Err(problem!(Busy, "the memory or the devices that the service needs are taken by runs")),
+        }
     }
 
     /// Ends it once it has answered the requests that it has.
     pub fn retire(&self) {
         self.change_demand(|demand| demand.linger = Duration::ZERO);
+        self.hold(None);
+    }
+
+    /// Keeps a reservation if one is given, and tells admission whether that is there to stay.
+    fn hold(&self, reservation: Option<&Arc<Reservation>>) {
+        let mut held = self.reservation.lock();
+        *held = reservation.cloned().or(held.take());
+        let is_lasting = !self.halted.is_cancelled() && !self.demand.lock().linger.is_zero();
+        held.as_ref().inspect(|held| held.set_lasting(is_lasting));
+    }
+
+    fn lane(&self) -> Lane {
+        Lane { owner: self.owner.clone(), deployment: self.plan.deployment.clone() }
     }
 
     /// Ends it once it has answered the request that it is working on.
     pub fn halt(&self) {
         self.halted.cancel();
+        self.hold(None);
     }
 
     /// Says whether the request was still waiting.
@@ -99,7 +137,7 @@ impl Service {
                     Some(_) => Duration::MAX,
                     // Under the lock, so that no request is added to a service that is ending.
                     None if idle_since.elapsed() >= demand.linger => {
-                        self.halt();
+                        self.halted.cancel();
                         break;
                     }
                     None => demand.linger.saturating_sub(idle_since.elapsed()),
@@ -122,9 +160,28 @@ fn stopping() -> Problem {
 impl Agent {
     /// Has the instance of a deployment's own owner run until it is retired.
     pub fn keep_service(self: &Arc<Self>, plan: &Arc<Plan>) -> Arc<Service> {
-        self.demand(plan, &plan.deployment.owner(), Duration::MAX, |demand| {
+        let service = self.demand(plan, &plan.deployment.owner(), Duration::MAX, |demand| {
             demand.linger = Duration::MAX
-        })
+        });
+        service.hold(None);
+        service
+    }
+
+    /// Refuses a request that would need an instance for which there is no room.
+    pub fn check_visitor(&self, plan: &Plan, caller: &Name) -> Result<()> {
+        let has_one = self
+            .services
+            .of(&plan.deployment)
+            .iter()
+            .any(|service| service.owner == *caller && !service.halted.is_cancelled());
+        require!(
+            has_one
+                || *caller == plan.deployment.owner()
+                || self.admission.can_keep(caller, &plan.definition().need(), None),
+            Conflict,
+            "each token gets an instance of its own, and {NO_ROOM}"
+        );
+        Ok(())
     }
 
     /// Sees a queued request through.
@@ -176,6 +233,8 @@ impl Agent {
             demand: Mutex::new(demand),
             demand_changed: Notify::new(),
             start: watch::Sender::new(None),
+            reservation: Mutex::default(),
+            admitted: CancellationToken::new(),
             halted: self.draining.child_token(),
             gone: CancellationToken::new(),
         });
@@ -190,7 +249,7 @@ impl Agent {
         while !service.halted.is_cancelled() {
             service.start.send_replace(None);
             let born = Instant::now();
-            match instance::run(&self, &service).await {
+            match self.run_instance(&service).await {
                 Ok(answered) if answered > 0 || born.elapsed() > LONGEST_BACK_OFF => {
                     back_off = FIRST_BACK_OFF
                 }
@@ -203,16 +262,30 @@ impl Agent {
             // No instance is kept alive for a visitor who is not waiting.
             service.change_demand(|demand| {
                 if demand.linger != Duration::MAX && demand.requests.is_empty() {
-                    service.halt();
+                    service.halted.cancel();
                 }
             });
             let _ = tokio::time::timeout(back_off, service.await_demand(false)).await;
             back_off = LONGEST_BACK_OFF.min(2 * back_off);
         }
+        service.reservation.lock().take();
         self.turn_away(&service, &stopping()).await;
         service.start.send_modify(|start| _ = start.get_or_insert(Err(stopping())));
         self.services.0.lock().retain(|other| !Arc::ptr_eq(other, &service));
         service.gone.cancel();
+    }
+
+    async fn run_instance(self: &Arc<Self>, service: &Service) -> Result<u64> {
+        let held = service.reservation.lock().clone();
+        let reservation = match held {
+            Some(reservation) => reservation,
+            None => tokio::select! {
+                granted = self.admission.enter(service.lane(), service.plan.definition().need()).wait() => Arc::new(granted?),
+                _ = service.await_demand(false) => return Err(stopping()),
+            },
+        };
+        service.hold(Some(&reservation));
+        instance::run(self, service, &reservation).await
     }
 
     /// Fails the waiting requests, unless they are left for the next agent.

@@ -6,7 +6,7 @@ use rusqlite::ToSql;
 
 use super::{Json, Store};
 use crate::Result;
-use crate::model::{Digest, Name, Run, RunId, Status};
+use crate::model::{Digest, Name, Run, RunId, RunKind, Status};
 
 /// An idempotency key, with the digest of the request that brought it.
 pub struct Key {
@@ -19,6 +19,7 @@ pub struct RunFilter {
     pub owner: Option<Name>,
     pub deployment: Option<Name>,
     pub status: Option<Status>,
+    pub kind: Option<RunKind>,
 }
 
 impl Store {
@@ -62,12 +63,14 @@ impl Store {
     /// The newest first.
     pub fn runs(&self, filter: &RunFilter, below: i64, limit: usize) -> Result<Vec<Run>> {
         let status = filter.status.map(|status| status.to_string());
+        let kind = filter.kind.map(|kind| kind.to_string());
         let mut sql = "SELECT record FROM runs WHERE id < ?".to_owned();
         let mut values: Vec<&dyn ToSql> = vec![&below];
         for (column, value) in [
             ("owner", filter.owner.as_ref().map(|owner| owner as &dyn ToSql)),
             ("deployment", filter.deployment.as_ref().map(|name| name as _)),
             ("status", status.as_ref().map(|status| status as _)),
+            ("record ->> 'kind'", kind.as_ref().map(|kind| kind as _)),
         ] {
             sql.extend(value.map(|_| format!(" AND {column} = ?")));
             values.extend(value);
