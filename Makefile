@@ -6,10 +6,10 @@ export OFFHOST_PTXAS ?= $(CURDIR)/target/tools/ptxas
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-sandbox offhost-server
-SCRIPTS := .ci/run deploy/examples tools/* tests/bench/compare tests/bench/latency tests/gpu-check/check tests/gpu-check/pack
+SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/bench/compare tests/bench/latency tests/bench/watching tests/gpu-check/check tests/gpu-check/pack
 
 .NOTPARALLEL:
-.PHONY: run build test lint bench gpu-check regenerate binary test-guests
+.PHONY: demo run build test lint bench gpu-check regenerate binary test-guests
 
 # Solves a Poisson problem on the CPU device.
 run: binary
@@ -22,6 +22,10 @@ build: binary
 	@tools/setup wasm clang
 	tools/guest target/guests examples/*/
 
+# An agent with the examples deployed and at work, and a link to its dashboard.
+demo: build
+	@deploy/demo
+
 # All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
 test: lint test-guests
 	@tools/setup suites
@@ -29,22 +33,25 @@ test: lint test-guests
 	tests/gpu-check/pack
 	cargo test --locked --release $(HEAVY:%=--package %)
 	cargo test --locked --workspace $(HEAVY:%=--exclude %)
+	npm --prefix web test
 
 lint:
-	@tools/setup rust linters clang ptxas
+	@tools/setup rust linters clang ptxas web
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	shellcheck $(SCRIPTS)
+	npm --prefix web run lint
 
 # offhost beside LLVM's libomptarget.
 bench: binary
 	@tools/setup wasm peer
 	tools/guest target/test-guests tests/bench
-	tools/guest target/guests examples/saxpy
+	tools/guest target/guests examples/saxpy examples/cg
 	$(PEER_CC) tests/bench/overheads.c -o target/overheads-llvm
 	$(PEER_CC) tests/bench/saxpy.c -o target/saxpy-llvm
 	@tests/bench/latency target/saxpy-llvm $(OFFHOST) examples/saxpy
 	@tests/bench/compare target/overheads-llvm $(OFFHOST) target/test-guests/overheads.wasm
+	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm
 
 # The folder target/gpu-check, for a GPU machine that has no Rust.
 gpu-check: test-guests

@@ -43,7 +43,9 @@ fn the_rust_sdk_works() {
     for machine in Machine::each() {
         let ran = machine.run("sdk", "").clean();
         assert!(ran.stdout.ends_with(&format!("passed on {}\n", machine.device())));
-        assert_eq!(ran.report["findings"], json!([]));
+        assert!(
+            ran.report["mappings"].as_array().unwrap().iter().all(|left| left["kind"] != "counted")
+        );
     }
 }
 

@@ -95,6 +95,8 @@ impl Machine {
     pub fn prepare(&self, name: &str, rest: &str) -> Command {
         let mut command =
             self.offhost(&["run", "--report", "report.json", "--device", self.device]);
+        // These test the table's corners, and so make mistakes freely.
+        command.args(["cases", "misuse", "sdk"].contains(&name).then_some("--no-findings"));
         command.arg(guest(name)).args(rest.split_whitespace());
         command
     }

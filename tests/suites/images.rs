@@ -28,6 +28,7 @@ fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
         "overheads",
         "sdk",
         "trouble",
+        "wasteful",
     ];
     let images = guests.into_iter().flat_map(images_of);
     let all_ptx: Vec<_> =

@@ -5,6 +5,7 @@ mod command_line;
 mod cuda;
 mod devices;
 mod examples;
+mod findings;
 mod harness;
 mod images;
 mod jail;

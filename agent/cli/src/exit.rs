@@ -37,6 +37,10 @@ impl Interruption {
         Ok(Self(first))
     }
 
+    pub fn wait(&self) {
+        self.0.wait();
+    }
+
     pub fn exit_status(&self) -> Option<u8> {
         self.0.get().map(|signal| 128 + signal)
     }

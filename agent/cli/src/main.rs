@@ -2,6 +2,7 @@
 
 mod client;
 mod console;
+mod dashboard;
 mod devices;
 mod exit;
 mod inspect;

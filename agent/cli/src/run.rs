@@ -1,19 +1,22 @@
 //! `offhost run`.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, BufWriter, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use offhost_device::DeviceId;
 use offhost_sandbox::{
-    Compiler, Folder, Limits, Report, RunSpec, SettingNames, Stdin, Stop, Surroundings,
+    Compiler, Folder, Limits, Observer, Report, RunSpec, Scrutiny, SettingNames, Stdin, Stop,
+    Surroundings,
 };
 use offhost_server::model::{Size, Time};
 
 use crate::console::{self, Console};
+use crate::dashboard::Dashboard;
 use crate::exit::Interruption;
 use crate::{Jail, places, values};
 
@@ -55,6 +58,18 @@ pub struct Run {
     /// Write the run's report to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Write its maps, copies and launches to this file, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Hash what is copied, to find more mistakes. This is slow
+    #[arg(long)]
+    analyze: bool,
+    /// Look for no mistakes, and keep no account of where the bytes went
+    #[arg(long, conflicts_with = "analyze")]
+    no_findings: bool,
+    /// Show the run in a browser, until this is interrupted
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, require_equals = true, default_missing_value = "127.0.0.1:0", value_parser = values::address)]
+    dashboard: Option<SocketAddr>,
     #[command(flatten)]
     jail: Jail,
 }
@@ -66,39 +81,57 @@ impl Run {
         let stop = Stop::default();
         let cancelled = stop.clone();
         let interruption = Interruption::watch(move || cancelled.cancel())?;
-        match self.run(wasm, &stop) {
-            Ok(report) => {
-                Ok(interruption.exit_status_after(report.status.into(), report.exit_code))
-            }
-            Err(error) => interruption.exit_status().ok_or(error),
-        }
+        let status = self.run(wasm, &stop, &interruption);
+        status.or_else(|error| interruption.exit_status().ok_or(error))
     }
 
-    fn run(&self, wasm: Vec<u8>, stop: &Stop) -> Result<Report> {
+    fn run(&self, wasm: Vec<u8>, stop: &Stop, interruption: &Interruption) -> Result<u8> {
         let guest = Compiler::new(places::module_cache())?.compile(&wasm, stop);
         let guest = guest.with_context(|| self.guest.display().to_string())?;
+        // Made beforehand, so that a wrong path does not cost a long run's results.
+        let (report_file, trace_file) =
+            (Output::create(&self.report)?, Output::create(&self.trace)?);
+        let (spec, jail, observer) =
+            (self.spec(), self.jail.policy(), Observer::new(self.scrutiny(), self.trace.is_some()));
+        let show = |listen| {
+            Dashboard::start(listen, jail, &wasm, &spec, Arc::clone(&observer), stop.clone())
+        };
+        let dashboard = self.dashboard.map(show).transpose()?;
         drop(wasm);
-        // Made beforehand, so that a wrong path does not cost a long run's report.
-        let unwritable = |path: &PathBuf| format!("cannot write the report to {}", path.display());
-        let create = |path| File::create(path).with_context(|| unwritable(path));
-        let file = self.report.as_ref().map(create).transpose()?;
 
         let surroundings = Surroundings {
-            log: Arc::new(Console),
+            log: dashboard.as_ref().map_or(Arc::new(Console), Dashboard::log),
             stop: stop.clone(),
-            jail: self.jail.policy(),
+            jail,
             settings: FLAGS,
             stdin: Stdin::Inherited,
             requests: None,
+            observer: Arc::clone(&observer),
             warm: Vec::new(),
             lease: None,
         };
-        let report = offhost_sandbox::run(&guest, &self.spec(), surroundings)?;
+        let report = offhost_sandbox::run(&guest, &spec, surroundings)?;
         report.summary().iter().for_each(|line| console::say_unless_stalled(line, stop));
-        if let Some((file, path)) = file.zip(self.report.as_ref()) {
-            write_report(file, &report).with_context(|| unwritable(path))?;
+        report_file.write(|file| write_report(file, &report))?;
+        trace_file.write(|file| observer.write_trace(file))?;
+        let status = interruption.exit_status_after(report.status.into(), report.exit_code);
+        if let Some(dashboard) = dashboard {
+            dashboard.finish(report);
+            if interruption.exit_status().is_none() {
+                console::say("the run has ended; the dashboard stays up until you press Ctrl-C");
+                interruption.wait();
+            }
+            dashboard.close();
         }
-        Ok(report)
+        Ok(status)
+    }
+
+    fn scrutiny(&self) -> Scrutiny {
+        match (self.analyze, self.no_findings) {
+            (true, _) => Scrutiny::Contents,
+            (_, true) => Scrutiny::Off,
+            _ => Scrutiny::Usage,
+        }
     }
 
     fn spec(&self) -> RunSpec {
@@ -121,9 +154,29 @@ impl Run {
     }
 }
 
-fn write_report(file: File, report: &Report) -> Result<()> {
+/// A file that the user may have asked for.
+struct Output<'a>(Option<(File, &'a Path)>);
+
+impl<'a> Output<'a> {
+    fn create(path: &'a Option<PathBuf>) -> Result<Self> {
+        let create = |path: &'a Path| {
+            File::create(path)
+                .map(|file| (file, path))
+                .with_context(|| format!("cannot write {}", path.display()))
+        };
+        path.as_deref().map(create).transpose().map(Self)
+    }
+
+    fn write(self, write: impl FnOnce(File) -> io::Result<()>) -> Result<()> {
+        self.0.map_or(Ok(()), |(file, path)| {
+            write(file).with_context(|| format!("cannot write {}", path.display()))
+        })
+    }
+}
+
+fn write_report(file: File, report: &Report) -> io::Result<()> {
     let mut file = BufWriter::new(file);
     serde_json::to_writer_pretty(&mut file, report)?;
     writeln!(file)?;
-    Ok(file.flush()?)
+    file.flush()
 }

@@ -2,7 +2,7 @@
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use offhost_server::model::{Size, Time};
 use offhost_server::{Root, Server, Settings};
 
 use crate::places::{self, TokenSource};
-use crate::{Jail, exit, values};
+use crate::{Jail, console, exit, values};
 
 /// For what blocks besides runs.
 const SPARE_THREADS: usize = 256;
@@ -21,7 +21,7 @@ const SPARE_THREADS: usize = 256;
 #[derive(Args)]
 pub struct Serve {
     /// The address and port to listen on
-    #[arg(long, value_name = "ADDR", default_value = places::DEFAULT_ADDRESS, value_parser = address)]
+    #[arg(long, value_name = "ADDR", default_value = places::DEFAULT_ADDRESS, value_parser = values::address)]
     listen: SocketAddr,
     /// Where to keep deployments, runs and files [default: ~/.local/state/offhost/agent]
     #[arg(long, value_name = "DIR")]
@@ -85,12 +85,6 @@ pub struct Serve {
     keep_uploads: Time,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let first =
-        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    first.ok_or("expected an address and a port, such as 127.0.0.1:7410")
-}
-
 impl Serve {
     pub fn execute(self) -> Result<()> {
         let signals = Arc::new(tokio::sync::Notify::new());
@@ -107,6 +101,8 @@ impl Serve {
         let served = runtime.block_on(runtime.spawn(async move {
             let server = Server::start(settings).await?;
             tracing::info!(url = %server.url()?, "listening");
+            // Not in the log, which more people may read.
+            console::print(&format!("dashboard at {}\n", server.dashboard_link()?))?;
             server.serve(signals.notified(), async { signals.notified().await }).await;
             Ok(())
         }));

@@ -1,5 +1,7 @@
 //! The values of flags, as people type them.
 
+use std::net::{SocketAddr, ToSocketAddrs};
+
 use offhost_server::Root;
 
 pub fn variable(text: &str) -> Result<(String, String), String> {
@@ -12,4 +14,10 @@ pub fn variable(text: &str) -> Result<(String, String), String> {
 pub fn root(text: &str) -> Result<Root, String> {
     let path = text.strip_suffix(":ro");
     Ok(Root { path: path.unwrap_or(text).into(), read_only: path.is_some() })
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first =
+        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    first.ok_or("expected an address and a port, such as 127.0.0.1:7410")
 }

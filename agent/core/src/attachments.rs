@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use offhost_abi::DeviceAddress;
 
-use crate::{Device, QueueId, Range, Result};
+use crate::{Device, Nanoseconds, QueueId, Range, Result, Slab, SlabReader, Tally};
 
 pub const SLOT_BYTES: u64 = 8;
 
@@ -14,7 +14,10 @@ const PATCH_BYTES: u64 = 1 << 20;
 /// What each attached slot holds on the device, by guest address. Slots never overlap.
 #[derive(Default)]
 pub struct Attachments {
-    slots: BTreeMap<u64, DeviceAddress>,
+    slots: BTreeMap<u64, (DeviceAddress, usize)>,
+    /// For other threads, at the position that `slots` gives: the slot, or 0, and its target.
+    arrows: Slab<[Tally; 2]>,
+    vacant: Vec<usize>,
     buffer: Vec<u8>,
 }
 
@@ -23,13 +26,28 @@ impl Attachments {
         self.slots.len()
     }
 
-    /// Notes that `slot` holds `value`, and says whether the device has yet to be told.
-    pub fn set(&mut self, slot: u64, value: DeviceAddress) -> bool {
-        if self.slots.get(&slot) == Some(&value) {
+    pub fn reader(&self) -> SlabReader<[Tally; 2]> {
+        self.arrows.reader()
+    }
+
+    /// The guest addresses that the slots in `range` were attached to.
+    pub fn targets(&self, range: Range) -> impl Iterator<Item = u64> {
+        self.slots.range(touching(range)).map(|(_, &(_, arrow))| self.arrows[arrow][1].get())
+    }
+
+    /// Notes that `slot` holds `value` for the section at `target`, and says whether the device has
+    /// yet to be told.
+    pub fn set(&mut self, slot: u64, value: DeviceAddress, target: u64) -> bool {
+        if let Some(&(_, arrow)) = self.slots.get(&slot).filter(|(held, _)| *held == value) {
+            self.arrows[arrow][1].set(target);
             return false;
         }
         self.forget(Range { begin: slot, end: slot + SLOT_BYTES });
-        self.slots.insert(slot, value);
+        let arrow = self.vacant.pop().unwrap_or(self.slots.len());
+        let [from, to] = self.arrows.reach(arrow);
+        to.set(target);
+        from.set(slot);
+        self.slots.insert(slot, (value, arrow));
         true
     }
 
@@ -37,7 +55,10 @@ impl Attachments {
     #[inline]
     pub fn forget(&mut self, range: Range) {
         if !self.slots.is_empty() {
-            self.slots.extract_if(touching(range), |_, _| true).for_each(drop);
+            for (_, (_, arrow)) in self.slots.extract_if(touching(range), |_, _| true) {
+                self.arrows[arrow][0].set(0);
+                self.vacant.push(arrow);
+            }
         }
     }
 
@@ -49,21 +70,22 @@ impl Attachments {
         range: Range,
         address: DeviceAddress,
         bytes: &[u8],
-    ) -> Result<()> {
+    ) -> Result<Nanoseconds> {
         if self.slots.range(touching(range)).next().is_none() {
             return device.upload(queue, address, bytes);
         }
-        for piece in pieces(range) {
+        let mut time = 0;
+        for piece in range.pieces(PATCH_BYTES) {
             self.buffer.clear();
             self.buffer.extend_from_slice(&bytes[piece.indices(range.begin)]);
-            for (&slot, value) in self.slots.range(touching(piece)) {
+            for (&slot, (value, _)) in self.slots.range(touching(piece)) {
                 let shared = piece.intersection(Range { begin: slot, end: slot + SLOT_BYTES });
                 self.buffer[shared.indices(piece.begin)]
                     .copy_from_slice(&value.to_le_bytes()[shared.indices(slot)]);
             }
-            device.upload(queue, address + (piece.begin - range.begin), &self.buffer)?;
+            time += device.upload(queue, address + (piece.begin - range.begin), &self.buffer)?;
         }
-        Ok(())
+        Ok(time)
     }
 
     /// Copies from `address` to the guest's `bytes` of `range`, with slots keeping their guest values.
@@ -74,13 +96,15 @@ impl Attachments {
         range: Range,
         address: DeviceAddress,
         bytes: &mut [u8],
-    ) -> Result<()> {
+    ) -> Result<Nanoseconds> {
         if self.slots.range(touching(range)).next().is_none() {
             return device.download(queue, address, bytes);
         }
-        for piece in pieces(range) {
+        let mut time = 0;
+        for piece in range.pieces(PATCH_BYTES) {
             self.buffer.resize(piece.length() as usize, 0);
-            device.download(queue, address + (piece.begin - range.begin), &mut self.buffer)?;
+            time +=
+                device.download(queue, address + (piece.begin - range.begin), &mut self.buffer)?;
             for (&slot, _) in self.slots.range(touching(piece)) {
                 let shared = piece.intersection(Range { begin: slot, end: slot + SLOT_BYTES });
                 self.buffer[shared.indices(piece.begin)]
@@ -88,16 +112,11 @@ impl Attachments {
             }
             bytes[piece.indices(range.begin)].copy_from_slice(&self.buffer);
         }
-        Ok(())
+        Ok(time)
     }
 }
 
 /// The addresses at which a slot has a byte in `range`.
 fn touching(range: Range) -> std::ops::Range<u64> {
     range.begin.saturating_sub(SLOT_BYTES - 1)..range.end
-}
-
-fn pieces(range: Range) -> impl Iterator<Item = Range> {
-    let starts = (range.begin..range.end).step_by(PATCH_BYTES as usize);
-    starts.map(move |begin| Range { begin, end: range.end.min(begin + PATCH_BYTES) })
 }

@@ -14,6 +14,9 @@ pub type EventId = u32;
 pub type ProgramId = u32;
 /// A kernel's number, free for reuse once its program is unloaded.
 pub type KernelId = u32;
+/// The time of a copy, apart from waiting for kernels. Small ones may be sampled: then most take
+/// none, and a few take that of all.
+pub type Nanoseconds = u64;
 
 /// A device with its own memory. Every request has been validated, and the core picks all numbers.
 ///
@@ -28,9 +31,19 @@ pub trait Device {
     /// Gives back a segment that no posted work uses.
     fn release(&mut self, segment: DeviceAddress) -> Result<()>;
     /// Copies to the device in the queue's order. `bytes` has been read on return.
-    fn upload(&mut self, queue: QueueId, destination: DeviceAddress, bytes: &[u8]) -> Result<()>;
+    fn upload(
+        &mut self,
+        queue: QueueId,
+        destination: DeviceAddress,
+        bytes: &[u8],
+    ) -> Result<Nanoseconds>;
     /// Waits for the queue, and copies from the device.
-    fn download(&mut self, queue: QueueId, source: DeviceAddress, bytes: &mut [u8]) -> Result<()>;
+    fn download(
+        &mut self,
+        queue: QueueId,
+        source: DeviceAddress,
+        bytes: &mut [u8],
+    ) -> Result<Nanoseconds>;
 
     /// Loads an image.
     fn load(&mut self, program: ProgramId, format: Format, image: &[u8]) -> Result<()>;

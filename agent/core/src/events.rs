@@ -1,6 +1,6 @@
 //! What the core tells its observers.
 
-use crate::{Entry, Range, SiteId};
+use crate::{Entry, Mistake, Nanoseconds, QueueId, Range, SiteId};
 
 /// Which way bytes moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,10 @@ pub enum Event<'a> {
         range: Range,
         /// The item that asked for it.
         site: SiteId,
+        /// Whether a compiler made that item for a variable that has no clause.
+        is_implicit: bool,
+        /// How long it took.
+        time: Nanoseconds,
     },
     /// Bytes were copied by device address.
     Copied {
@@ -33,6 +37,8 @@ pub enum Event<'a> {
         direction: Direction,
         /// How many.
         length: u64,
+        /// How long it took.
+        time: Nanoseconds,
     },
     /// A pointer was attached.
     Attached {
@@ -44,12 +50,34 @@ pub enum Event<'a> {
         /// Whether the cache had the answer.
         cached: bool,
     },
-    /// A kernel was posted.
-    Launched,
+    /// This kernel was posted.
+    Launched(&'a str),
+    /// A traced context has started the device's clock.
+    ClockStarted,
+    /// A kernel of a traced context is known to have run.
+    Ran {
+        /// Which.
+        kernel: &'a str,
+        /// Where.
+        queue: QueueId,
+        /// When, by that clock.
+        start: Nanoseconds,
+        /// For how long.
+        time: Nanoseconds,
+    },
+    /// The guest made a mistake.
+    Found {
+        /// Which.
+        mistake: Mistake,
+        /// The item that made it.
+        site: SiteId,
+        /// The bytes that it concerns.
+        bytes: u64,
+    },
 }
 
 /// Consumes a run's events, on the run's own thread.
 pub trait Sink {
-    /// Takes note of an event.
-    fn record(&mut self, event: Event<'_>);
+    /// Takes note of an event on the device with this number.
+    fn record(&mut self, device: u8, event: Event<'_>);
 }

@@ -44,6 +44,12 @@ impl Range {
         Self { begin, end: self.end.min(other.end).max(begin) }
     }
 
+    /// This range in parts of `size`, of which the last may be shorter.
+    pub(crate) fn pieces(self, size: u64) -> impl Iterator<Item = Self> {
+        let starts = (self.begin..self.end).step_by(size as usize);
+        starts.map(move |begin| Self { begin, end: self.end.min(begin + size) })
+    }
+
     /// This range as indices into a slice that starts at address `origin`.
     pub(crate) fn indices(self, origin: u64) -> std::ops::Range<usize> {
         (self.begin - origin) as usize..(self.end - origin) as usize

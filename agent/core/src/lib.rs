@@ -12,19 +12,25 @@ mod attachments;
 mod context;
 mod device;
 mod events;
+mod findings;
 mod guest;
 mod handles;
 mod sites;
+mod slab;
 mod table;
+mod window;
 
 pub use allocator::Quota;
-pub use context::{Context, LaunchRequest};
+pub use context::{Context, LaunchRequest, Observation};
 pub use device::{
-    Device, Dispatch, EventId, KernelId, KernelLimits, ProgramId, Progress, Properties, QueueId,
-    Until, Work,
+    Device, Dispatch, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress,
+    Properties, QueueId, Until, Work,
 };
 pub use error::{Error, Result};
 pub use events::{Direction, Event, Sink};
+pub use findings::{Mistake, Scrutiny};
 pub use guest::{Caller, GuestMemory, Range};
-pub use sites::{Site, SiteId, Sites};
+pub use sites::{KeptSite, Site, SiteId, Sites};
+pub use slab::{Slab, SlabReader, SlabView, Tally};
 pub use table::Entry;
+pub use window::{ProgramFacts, Shelf, SymbolFacts, Window};

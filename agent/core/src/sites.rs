@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::hash::BuildHasher;
+use std::sync::OnceLock;
 
 use hashbrown::HashTable;
 use offhost_abi::{MapItem, limits};
 
-use crate::{GuestMemory, Result};
+use crate::{GuestMemory, Result, Slab, SlabReader};
 
 /// A variable's name with the place that mapped it. The text is the guest's, and may be anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,7 +53,31 @@ impl fmt::Display for Site<'_> {
 
 /// A site's number in its run's [`Sites`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SiteId(u32);
+pub struct SiteId(pub(crate) u32);
+
+impl SiteId {
+    /// Sites are numbered from 0, in the order in which they first appear.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A site that is kept.
+pub struct KeptSite {
+    /// The name, and then the file.
+    text: Box<[u8]>,
+    name_length: u32,
+    line: u32,
+}
+
+impl KeptSite {
+    /// The site.
+    #[inline]
+    pub fn site(&self) -> Site<'_> {
+        let (name, file) = self.text.split_at(self.name_length as usize);
+        Site { name, file, line: self.line }
+    }
+}
 
 /// The sites of one run.
 #[derive(Default)]
@@ -64,32 +89,31 @@ pub struct Sites {
 
 #[derive(Default)]
 struct Store {
-    text: Vec<u8>,
-    /// Where in `text` each name starts, its file starts and its file ends; and its line.
-    sites: Vec<([u32; 3], u32)>,
+    sites: Slab<OnceLock<KeptSite>>,
+    count: usize,
+    bytes: usize,
 }
 
 impl Store {
+    #[inline]
     fn get(&self, id: SiteId) -> Site<'_> {
-        let (bounds, line) = self.sites[id.0 as usize];
-        let [name, file, end] = bounds.map(|bound| bound as usize);
-        Site { name: &self.text[name..file], file: &self.text[file..end], line }
+        self.sites[id.index()].get().map(KeptSite::site).unwrap_or_default()
     }
 
-    fn push(&mut self, site: Site<'_>) -> Result<SiteId> {
-        let name = self.text.len();
-        let (file, end) = (name + site.name.len(), name + site.name.len() + site.file.len());
+    fn push(&mut self, Site { name, file, line }: Site<'_>) -> Result<SiteId> {
+        let bytes = self.bytes + name.len() + file.len();
         require!(
-            self.sites.len() < limits::SITES && end <= limits::SITE_BYTES,
+            self.count < limits::SITES && bytes <= limits::SITE_BYTES,
             LimitExceeded,
             "a run's mappings may have {} different names and places, in {} bytes",
             limits::SITES,
             limits::SITE_BYTES
         );
-        self.text.extend_from_slice(site.name);
-        self.text.extend_from_slice(site.file);
-        self.sites.push(([name, file, end].map(|bound| bound as u32), site.line));
-        Ok(SiteId(self.sites.len() as u32 - 1))
+        let kept =
+            KeptSite { text: [name, file].concat().into(), name_length: name.len() as u32, line };
+        let _ = self.sites.reach(self.count).set(kept);
+        (self.count, self.bytes) = (self.count + 1, bytes);
+        Ok(SiteId(self.count as u32 - 1))
     }
 }
 
@@ -97,6 +121,11 @@ impl Sites {
     /// The site with this number.
     pub fn get(&self, id: SiteId) -> Site<'_> {
         self.store.get(id)
+    }
+
+    /// The sites by number, for another thread.
+    pub fn reader(&self) -> SlabReader<OnceLock<KeptSite>> {
+        self.store.sites.reader()
     }
 
     pub(crate) fn intern(&mut self, site: Site<'_>) -> Result<SiteId> {

@@ -20,7 +20,8 @@ mod shared;
 mod waiting;
 
 pub use agent::{
-    Closed, KernelTotals, KernelUse, Lease, Remote, STOPPED, Settings, Standby, Watch, list,
+    Closed, CopyTiming, KernelTotals, KernelUse, Lease, Remote, STOPPED, Settings, Standby, Watch,
+    list,
 };
 pub use description::{Description, DeviceId, Family, machine_memory};
 pub use process::{ROLE, serve};

@@ -10,6 +10,7 @@ pub mod compiler;
 mod contents;
 mod host;
 mod memory;
+mod observer;
 mod output;
 mod report;
 mod requests;
@@ -21,10 +22,14 @@ mod wasi;
 
 pub use compiler::{Compiler, Guest};
 pub use contents::Contents;
+pub use observer::{
+    Activity, Attachment, Column, DeviceActivity, Finding, Flow, Observer, Program, Sample,
+    Selection, SiteTraffic, Symbol, Table, TablePage,
+};
+pub use offhost_core::{Mistake, Scrutiny};
 pub use output::{Log, Stream};
 pub use report::{
-    Counters, DeviceFault, DeviceUse, Finding, FindingKind, KernelReport, Mapping, Place, Report,
-    RunStatus,
+    Counters, DeviceFault, DeviceUse, KernelReport, Mapping, Place, Report, RunStatus,
 };
 pub use requests::{Request, Requests};
 pub use run::{Surroundings, list_devices, run, warm_up};

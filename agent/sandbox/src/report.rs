@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use offhost_core::{Direction, Event, Sink, Site};
+use offhost_core::Site;
 use offhost_device::DeviceId;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::{Finding, SiteTraffic};
 
 const FINDINGS_SUMMARISED: usize = 5;
 /// A name or a file in a report is cut to this many characters.
@@ -42,7 +44,9 @@ pub struct Report {
     pub mappings: Vec<Mapping>,
     /// How many more of those there were than a report lists.
     pub mappings_omitted: u64,
-    /// Mistakes in its use of mappings.
+    /// The 200 places that copied most, largest first.
+    pub sites: Vec<SiteTraffic>,
+    /// Its 200 largest mistakes in the use of mappings: wrong results first, and then by bytes.
     pub findings: Vec<Finding>,
 }
 
@@ -106,7 +110,9 @@ pub struct DeviceUse {
 }
 
 /// What a run asked of its devices.
-#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(
+    Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema, bytemuck::Pod, bytemuck::Zeroable,
+)]
 #[repr(C)]
 pub struct Counters {
     /// Kernels posted.
@@ -132,42 +138,14 @@ pub struct Counters {
 }
 
 impl Counters {
+    pub(crate) const COUNT: usize = size_of::<Self>() / size_of::<u64>();
+
     /// What was added after `earlier`.
-    pub(crate) fn since(&self, earlier: &Self) -> Self {
-        let [now, earlier] =
-            [self, earlier].map(bytemuck::cast_ref::<_, [u64; size_of::<Self>() / 8]>);
-        bytemuck::cast(std::array::from_fn::<_, { size_of::<Self>() / 8 }, _>(|i| {
-            now[i] - earlier[i]
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        let [now, earlier] = [self, earlier].map(bytemuck::cast::<_, [u64; Self::COUNT]>);
+        bytemuck::cast::<[u64; Self::COUNT], _>(std::array::from_fn(|index| {
+            now[index] - earlier[index]
         }))
-    }
-
-    fn count_copy(&mut self, direction: Direction, length: u64) {
-        let (copies, bytes) = match direction {
-            Direction::ToDevice => (&mut self.copies_to_device, &mut self.bytes_to_device),
-            Direction::FromDevice => (&mut self.copies_from_device, &mut self.bytes_from_device),
-        };
-        *copies += 1;
-        *bytes += length;
-    }
-}
-
-impl Sink for Counters {
-    fn record(&mut self, event: Event<'_>) {
-        match event {
-            Event::Mapped(_) => self.mappings_created += 1,
-            Event::Unmapped(_) => {}
-            Event::Synchronised { direction, range, .. } => {
-                self.count_copy(direction, range.length())
-            }
-            Event::Copied { direction, length } => self.count_copy(direction, length),
-            Event::Attached { written: true } => self.pointer_updates += 1,
-            Event::Attached { written: false } => self.pointer_updates_skipped += 1,
-            Event::SymbolLookedUp { cached } => {
-                self.symbol_lookups += 1;
-                self.symbol_cache_hits += u64::from(cached);
-            }
-            Event::Launched => self.launches += 1,
-        }
     }
 }
 
@@ -212,7 +190,7 @@ impl fmt::Display for DeviceFault {
 }
 
 /// A variable, and where it was mapped. What the guest did not say is empty or 0.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Place {
     /// The variable.
     pub name: String,
@@ -229,8 +207,14 @@ impl From<Site<'_>> for Place {
     }
 }
 
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Site { name: self.name.as_bytes(), file: self.file.as_bytes(), line: self.line }.fmt(f)
+    }
+}
+
 /// An entry of a mapping table.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Mapping {
     /// The table's device.
     #[schema(value_type = String)]
@@ -239,13 +223,13 @@ pub struct Mapping {
     #[serde(flatten)]
     pub place: Place,
     /// `counted`, `associated` or `global`.
-    pub kind: &'static str,
+    pub kind: String,
     /// Where it starts in the guest.
-    #[serde(serialize_with = "hexadecimal")]
+    #[serde(with = "hexadecimal")]
     #[schema(value_type = String)]
     pub guest_address: u64,
     /// Where it starts on the device.
-    #[serde(serialize_with = "hexadecimal")]
+    #[serde(with = "hexadecimal")]
     #[schema(value_type = String)]
     pub device_address: u64,
     /// Its length.
@@ -254,33 +238,23 @@ pub struct Mapping {
     pub dynamic_count: Option<u32>,
     /// Its hold count.
     pub hold_count: u32,
+    /// The bytes that were copied to it.
+    pub bytes_to_device: u64,
+    /// Those copied from it.
+    pub bytes_from_device: u64,
 }
 
 /// Many JSON readers keep only 53 bits of a number.
-fn hexadecimal<S: Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!("{address:#x}"))
-}
+pub(crate) mod hexadecimal {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
 
-/// One kind of mistake at one place.
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Finding {
-    /// The kind.
-    pub kind: FindingKind,
-    /// The place.
-    #[serde(flatten)]
-    pub place: Place,
-    /// How often it was made.
-    pub count: u64,
-    /// The bytes that it wasted.
-    pub bytes: u64,
-    /// What is wrong and what to change.
-    pub message: String,
-}
+    pub fn serialize<S: Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{address:#x}"))
+    }
 
-/// A kind of mistake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum FindingKind {
-    /// A counted mapping was never exited.
-    LeakedMapping,
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        u64::from_str_radix(String::deserialize(deserializer)?.trim_start_matches("0x"), 16)
+            .map_err(D::Error::custom)
+    }
 }

@@ -14,7 +14,9 @@ use crate::memory::MemoryBudget;
 use crate::output::Output;
 use crate::requests::OnlyRequest;
 use crate::wasi::{self, FileBudget};
-use crate::{Guest, Log, Report, Requests, RunSpec, RunStatus, SettingNames, Stdin, Stop};
+use crate::{
+    Guest, Log, Observer, Report, Requests, RunSpec, RunStatus, SettingNames, Stdin, Stop,
+};
 
 const MAX_BACKTRACE_FRAMES: usize = 16;
 /// The frames between a failed check and its trap, which say nothing of the guest.
@@ -35,6 +37,8 @@ pub struct Surroundings {
     pub stdin: Stdin,
     /// Its requests, if it is a service.
     pub requests: Option<Arc<dyn Requests>>,
+    /// Where it can be watched. Each run needs its own.
+    pub observer: Arc<Observer>,
     /// Processes that were started ahead for some of its devices.
     pub warm: Vec<Standby>,
     /// What to keep until its last device process is gone, which may be after its end.
@@ -56,16 +60,17 @@ pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Res
     let output = Arc::new(Output::new(Arc::clone(&surroundings.log), surroundings.stop.clone())?);
     let wasi = wasi::context(spec, &surroundings.stdin, &output)?;
     let devices = Devices::start(spec, &mut surroundings, Arc::clone(&output))?;
-    let Surroundings { stop, settings, stdin, requests, .. } = surroundings;
+    let Surroundings { stop, settings, stdin, requests, observer, .. } = surroundings;
     let only_request = Arc::new(OnlyRequest::new(stdin, Arc::clone(&output), stop.clone()));
-    let service = Service::new(requests.unwrap_or(only_request.clone()), Arc::clone(&output));
+    let service =
+        Service::new(requests.unwrap_or(only_request.clone()), Arc::clone(&output), stop.clone());
     let limit = spec.limits.memory_bytes.unwrap_or_else(offhost_device::machine_memory);
     let budget = MemoryBudget { limit, used: 0, refused: None };
     let files = spec.limits.written_bytes;
     let files = files.map(|limit| FileBudget::new(limit, settings.written, Arc::clone(&output)));
 
     let engine = guest.0.module().engine();
-    let host = Host::new(devices, service, stop.clone());
+    let host = Host::new(devices, service, stop.clone(), Arc::clone(&observer));
     let mut store = Store::new(engine, State { wasi, budget, files, host });
     store.limiter(|state| &mut state.budget);
     // Runs share the epoch, so each sees whether an interruption was meant for it.
@@ -76,7 +81,7 @@ pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Res
     });
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    let guard = stop.guard(engine, spec.limits.timeout, settings.timeout)?;
+    let guard = stop.guard(engine, spec.limits.timeout, settings.timeout, Arc::clone(&observer))?;
     let start = Instant::now();
     let outcome = runtime.block_on(async {
         tokio::select! {
@@ -106,6 +111,9 @@ pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Res
     let mut report = host.finish(status);
     output.drain();
     drop(guard);
+    observer.sample();
+    (report.counters, (report.sites, report.findings)) =
+        (observer.counters(), observer.sites_and_findings());
     report.exit_code =
         exit_code.map(|code| only_request.status().filter(|_| code == 0).unwrap_or(code));
     report.duration_ns = duration.as_nanos() as u64;

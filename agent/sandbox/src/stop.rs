@@ -1,12 +1,12 @@
 //! Ends a run from outside, whether it computes, sleeps or waits for a device.
 
 use std::sync::{Arc, OnceLock, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use wasmtime::Engine;
 
-use crate::RunStatus;
+use crate::{Observer, RunStatus};
 
 /// A guest that reads the epoch just as it changes would miss a single interruption.
 const INTERRUPT_EVERY: Duration = Duration::from_millis(5);
@@ -24,6 +24,7 @@ struct Switch {
 
 enum Signal {
     Requested,
+    Idle(bool),
     RunEnded,
 }
 
@@ -32,7 +33,7 @@ impl Stop {
     pub fn request(&self, status: RunStatus, message: impl Into<String>) {
         if self.0.reason.set((status, message.into())).is_ok() {
             self.0.sleepers.notify_waiters();
-            self.0.watchdog.get().map(|watchdog| watchdog.send(Signal::Requested));
+            self.signal(Signal::Requested);
         }
     }
 
@@ -69,27 +70,50 @@ impl Stop {
         }
     }
 
-    /// Until the result is dropped, keeps the deadline and interrupts a guest that must stop.
+    /// Spares the watchdog its rounds while the run waits for something to do.
+    pub(crate) fn while_idle<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.signal(Signal::Idle(true));
+        let result = wait();
+        self.signal(Signal::Idle(false));
+        result
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.0.watchdog.get().map(|watchdog| watchdog.send(signal));
+    }
+
+    /// Until the result is dropped, keeps the deadline, interrupts a guest that must stop, and
+    /// samples the run's totals.
     pub(crate) fn guard(
         &self,
         engine: &Engine,
         timeout: Option<Duration>,
         setting: &'static str,
+        observer: Arc<Observer>,
     ) -> std::io::Result<Guard> {
         let (signals, received) = mpsc::channel();
         let _ = self.0.watchdog.set(signals.clone());
-        let (stop, engine) = (self.clone(), engine.clone());
+        let (stop, engine, start) = (self.clone(), engine.clone(), Instant::now());
         std::thread::Builder::new().name("watchdog".into()).spawn(move || {
-            let mut patience = timeout.unwrap_or(Duration::MAX);
+            let (mut sample_at, mut is_idle) = (Duration::ZERO, false);
             loop {
+                let now = start.elapsed();
+                if now >= sample_at {
+                    sample_at = now + observer.sample();
+                }
+                timeout
+                    .filter(|&timeout| now >= timeout)
+                    .inspect(|&timeout| stop.time_out(timeout, setting));
+                let due = timeout.into_iter().chain((!is_idle).then_some(sample_at)).min();
+                let mut patience = due.map_or(Duration::MAX, |due| due.saturating_sub(now));
                 if stop.is_requested() {
                     engine.increment_epoch();
                     patience = INTERRUPT_EVERY;
                 }
                 match received.recv_timeout(patience) {
                     Ok(Signal::RunEnded) => return,
-                    Ok(Signal::Requested) => {}
-                    Err(_) => stop.time_out(patience, setting),
+                    Ok(Signal::Idle(now_idle)) => is_idle = now_idle,
+                    Ok(Signal::Requested) | Err(_) => {}
                 }
             }
         })?;

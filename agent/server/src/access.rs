@@ -5,13 +5,21 @@ use std::io;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use ring::hmac;
 
-use crate::model::{Digest, Name, NewToken, Role, Run, Token};
+use crate::model::{Digest, Name, NewToken, Pass, Role, Run, Token};
 use crate::{Agent, Result};
 
 /// So that one token cannot hold all connections.
 const MAX_REQUESTS: usize = 512;
 const MAX_NAMED_DEPLOYMENTS: usize = 1000;
+
+const PASS_PREFIX: &str = "pass~";
+const PASS_SECONDS: u64 = 7 * 86_400;
+
+fn seconds_now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
 
 /// A random token.
 pub fn new_secret() -> io::Result<String> {
@@ -25,6 +33,8 @@ pub fn new_secret() -> io::Result<String> {
 pub struct Principal {
     token: Token,
     hash: Digest,
+    /// When its pass expires, if it has shown one in place of the token.
+    pass_expiry: Option<u64>,
     /// Counts among its token's requests in progress.
     _request: Arc<()>,
 }
@@ -52,11 +62,27 @@ impl Principal {
 
     /// Refuses the roles that are not listed. An admin may do anything.
     pub fn must_be(&self, roles: &[Role], action: &str) -> Result<()> {
+        require!(self.pass_expiry.is_none(), Forbidden, "a dashboard's link may not {action}");
+        self.must_be_or_stand_for(roles, action)
+    }
+
+    /// The same for what a pass may do too.
+    pub fn must_be_or_stand_for(&self, roles: &[Role], action: &str) -> Result<()> {
         let role = self.token.role;
         require!(
             role == Role::Admin || roles.contains(&role),
             Forbidden,
             "a token with the role `{role}` may not {action}"
+        );
+        Ok(())
+    }
+
+    fn check_expiry(&self) -> Result<()> {
+        let is_valid = self.pass_expiry.is_none_or(|expiry| seconds_now() < expiry);
+        require!(
+            is_valid,
+            Unauthorized,
+            "the link has expired; `offhost dashboard` prints a new one"
         );
         Ok(())
     }
@@ -87,14 +113,50 @@ impl Principal {
 impl Agent {
     /// Hashes are compared, so the time that this takes tells nothing of a secret.
     pub fn authenticate(&self, secret: &str) -> Result<Principal> {
-        let hash = Digest::of(secret);
+        let (hash, pass_expiry) = match secret.strip_prefix(PASS_PREFIX) {
+            Some(pass) => self.check_pass(pass).ok_or_else(|| {
+                problem!(
+                    Unauthorized,
+                    "the link is not valid; `offhost dashboard` prints a new one"
+                )
+            })?,
+            None => (Digest::of(secret), None),
+        };
         let token = self.token(&hash)?;
-        Ok(Principal { _request: self.requests.add(&token)?, token, hash })
+        let principal =
+            Principal { _request: self.requests.add(&token)?, token, hash, pass_expiry };
+        principal.check_expiry().map(|()| principal)
     }
 
     /// For a response that outlasts its request's check.
     pub fn check_still_valid(&self, principal: &Principal) -> Result<()> {
-        self.token(&principal.hash).map(drop)
+        self.token(&principal.hash).and_then(|_| principal.check_expiry())
+    }
+
+    /// A pass is signed and not stored, so it outlasts the agent and ends with its token.
+    pub fn issue_pass(&self, principal: &Principal) -> Pass {
+        let expiry = principal.pass_expiry.unwrap_or(seconds_now() + PASS_SECONDS);
+        let signature =
+            hex::encode(hmac::sign(&self.pass_key(&principal.hash), &expiry.to_le_bytes()));
+        Pass { secret: format!("{PASS_PREFIX}{}~{expiry}~{signature}", principal.name()) }
+    }
+
+    fn check_pass(&self, pass: &str) -> Option<(Digest, Option<u64>)> {
+        let [name, expiry, signature] = pass.splitn(3, '~').collect::<Vec<_>>().try_into().ok()?;
+        let (name, expiry): (Name, u64) = (name.parse().ok()?, expiry.parse().ok()?);
+        let hash = if name == Name::admin() {
+            self.admin_hash.clone()
+        } else {
+            self.store.token_hash(&name).ok()??.parse().ok()?
+        };
+        hmac::verify(&self.pass_key(&hash), &expiry.to_le_bytes(), &hex::decode(signature).ok()?)
+            .ok()?;
+        Some((hash, Some(expiry)))
+    }
+
+    /// The admin's hash is not stored, so a copy of the database cannot sign a pass.
+    fn pass_key(&self, token: &Digest) -> hmac::Key {
+        hmac::Key::new(hmac::HMAC_SHA256, format!("{}{token}", self.admin_hash).as_bytes())
     }
 
     fn token(&self, hash: &Digest) -> Result<Token> {

@@ -21,6 +21,7 @@ use crate::model::{DeviceState, Digest};
 use crate::runs::Runs;
 use crate::services::Services;
 use crate::store::Store;
+use crate::views::Views;
 use crate::warm::Devices;
 use crate::{Result, Settings};
 
@@ -42,6 +43,7 @@ pub struct Agent {
     pub runs: Runs,
     pub services: Services,
     pub metrics: Metrics,
+    pub views: Views,
     /// Read while files exist that the database does not name yet, so that none is swept away.
     pub sweeping: RwLock<()>,
     /// Says that there may be something to sweep.
@@ -81,6 +83,7 @@ impl Agent {
             runs: Runs::after(store.last_run_id()?),
             services: Services::default(),
             metrics: Metrics::default(),
+            views: Views::default(),
             sweeping: RwLock::default(),
             untidy: Notify::new(),
             draining: CancellationToken::new(),

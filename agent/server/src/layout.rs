@@ -5,7 +5,7 @@
 //! | `offhost.db` | tokens, deployments, revisions, runs, and who uploaded what |
 //! | `blobs/DIGEST` | uploads |
 //! | `trees/DIGEST/` | the files of revisions, as links to those |
-//! | `runs/ID/` | a run's inputs, log, outputs and report |
+//! | `runs/ID/` | a run's inputs, log, outputs, report, last view and trace |
 //! | `compiled/` | the cache of compiled modules |
 //! | `scratch/` | what is not yet complete |
 //!
@@ -98,6 +98,14 @@ impl RunFolder {
 
     pub fn report(&self) -> PathBuf {
         self.0.join("report.json")
+    }
+
+    pub fn view(&self) -> PathBuf {
+        self.0.join("view.json")
+    }
+
+    pub fn trace(&self) -> PathBuf {
+        self.0.join("trace.json")
     }
 }
 

@@ -31,6 +31,7 @@ mod api;
 mod blobs;
 mod deployments;
 mod folders;
+mod hosting;
 mod journal;
 mod layout;
 mod listener;
@@ -42,10 +43,12 @@ mod runs;
 mod services;
 mod settings;
 mod store;
+mod views;
 mod warm;
 
 pub use access::new_secret;
 use agent::Agent;
+pub use hosting::Hosted;
 pub use listener::Server;
 pub use settings::{Root, Settings};
 

@@ -30,7 +30,7 @@ const STRAGGLERS: Duration = Duration::from_millis(250);
 
 /// An agent that has opened its state and its port.
 pub struct Server {
-    agent: Arc<Agent>,
+    pub(crate) agent: Arc<Agent>,
     listener: Listener,
 }
 
@@ -58,6 +58,12 @@ impl Server {
     pub fn url(&self) -> std::io::Result<String> {
         let scheme = if self.listener.tls.is_some() { "https" } else { "http" };
         Ok(format!("{scheme}://{}", self.listener.socket.local_addr()?))
+    }
+
+    /// A link that signs a browser in, to watch and cancel all runs.
+    pub fn dashboard_link(&self) -> anyhow::Result<String> {
+        let admin = self.agent.authenticate(&self.agent.settings.token)?;
+        Ok(format!("{}/#pass={}", self.url()?, self.agent.issue_pass(&admin).secret))
     }
 
     /// Serves until `stop`, and then drains. `hurry` interrupts the runs that are still in progress.

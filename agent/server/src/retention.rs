@@ -29,6 +29,7 @@ impl Agent {
 
     fn sweep(&self) -> Result<()> {
         let settings = &self.settings;
+        self.views.forget();
         for id in self.store.expire_runs(
             &ago(settings.keep_for),
             settings.keep_runs,

@@ -52,6 +52,39 @@ pub struct Settings {
     pub drain: Time,
 }
 
+impl Settings {
+    /// For an agent that only shows the runs that it is given to [host](crate::Server::host).
+    pub fn for_hosting(
+        listen: SocketAddr,
+        state: PathBuf,
+        jail: JailPolicy,
+    ) -> std::io::Result<Self> {
+        let (none, ever) = (Size(0), Time(std::time::Duration::from_secs(u32::MAX.into())));
+        Ok(Self {
+            listen,
+            tls: None,
+            state,
+            token: crate::new_secret()?,
+            roots: Vec::new(),
+            jail,
+            memory: Size(offhost_device::machine_memory()),
+            max_runs: 0,
+            queue: 0,
+            warm: 0,
+            max_timeout: ever,
+            max_exclusive: ever,
+            max_output: none,
+            max_upload: none,
+            max_stored: none,
+            keep_runs: 1,
+            keep_bytes: none,
+            keep_for: ever,
+            keep_uploads: ever,
+            drain: Time(std::time::Duration::from_secs(1)),
+        })
+    }
+}
+
 /// A folder under which deployments may be granted one.
 #[derive(Clone, Debug)]
 pub struct Root {

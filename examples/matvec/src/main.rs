@@ -4,7 +4,7 @@
 //! to a line. Only the two vectors are copied.
 
 use anyhow::{Context, Result, ensure};
-use offhost_guest::{Device, Grid, Request, from, include_kernels, to};
+use offhost_guest::{Device, Grid, Request, alloc, include_kernels, to};
 
 const N: usize = 4096;
 
@@ -15,12 +15,16 @@ fn main() -> Result<()> {
     let matrix = device.allocate::<f64>((N * N) as u64)?;
     program.kernel("fill")?.launch(Grid::line(N as u32, 256), (N as u32, &matrix))?;
 
-    let mut y = vec![0.0_f64; N];
+    let mut x = device.map(alloc("x", vec![0.0_f64; N]))?;
+    let mut y = device.map(alloc("y", vec![0.0_f64; N]))?;
     while let Some(request) = Request::receive()? {
         match vector(&request) {
-            Ok(x) => {
-                let arguments = (N as u32, &matrix, x.len() as u32, to("x", &x), from("y", &mut y));
-                multiply.launch(Grid::covering(N), arguments)?;
+            Ok(given) => {
+                x[..given.len()].copy_from_slice(&given);
+                device.update(to("x", &x[..given.len()]))?;
+                multiply
+                    .launch(Grid::covering(N), (N as u32, &matrix, given.len() as u32, &x, &y))?;
+                y.update_guest()?;
                 request.reply(0, y.iter().map(|value| format!("{value}\n")).collect::<String>())?;
             }
             Err(mistake) => request.reply(2, format!("{mistake}\n"))?,

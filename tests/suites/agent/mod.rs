@@ -9,6 +9,7 @@ mod http;
 mod load;
 mod runs;
 mod services;
+mod views;
 
 use std::fs;
 use std::process::{Child, Command};

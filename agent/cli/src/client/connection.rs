@@ -40,7 +40,7 @@ pub struct Remote {
 #[derive(Clone)]
 pub struct Client {
     http: ureq::Agent,
-    url: String,
+    pub url: String,
     token: String,
 }
 

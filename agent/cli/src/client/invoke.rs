@@ -28,7 +28,7 @@ pub struct Invoke {
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<String>,
     /// Print the run's number, and do not wait
-    #[arg(long, short, conflicts_with_all = ["output", "report"])]
+    #[arg(long, short, conflicts_with_all = ["output", "report", "trace"])]
     detach: bool,
     /// Send this file as stdin, or with `-` all of this one's [default: what is piped in]
     #[arg(long, value_name = "FILE")]
@@ -36,6 +36,9 @@ pub struct Invoke {
     /// Let a job read this file or folder under /in. May be repeated
     #[arg(long = "input", value_name = "PATH")]
     inputs: Vec<PathBuf>,
+    /// Hash what a job copies, to find more mistakes. This is slow
+    #[arg(long)]
+    analyze: bool,
     /// Start only one run, however often this is repeated with the same key
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -87,6 +90,8 @@ impl Invoke {
         self.inputs.iter().try_for_each(|path| inputs.add(path))?;
         let invocation = Invocation {
             arguments: self.arguments.clone(),
+            analyze: self.analyze,
+            trace: self.downloads.trace.is_some(),
             inputs: inputs
                 .upload(client)?
                 .into_iter()

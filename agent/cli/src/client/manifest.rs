@@ -33,6 +33,10 @@ struct Fields {
     #[serde(default)]
     exclusive: bool,
     #[serde(default)]
+    analyze: bool,
+    #[serde(default)]
+    trace: bool,
+    #[serde(default)]
     limits: Limits,
     #[serde(default)]
     files: Vec<PathBuf>,
@@ -76,6 +80,8 @@ impl Manifest {
             environment,
             devices,
             exclusive,
+            analyze,
+            trace,
             limits,
             files,
             folders,
@@ -107,6 +113,8 @@ impl Manifest {
                 environment,
                 devices,
                 exclusive,
+                analyze,
+                trace,
                 limits,
                 files,
                 folders,

@@ -8,6 +8,7 @@ mod manifest;
 mod results;
 mod tokens;
 mod upload;
+mod views;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -32,6 +33,10 @@ pub enum Command {
     Logs(results::Logs),
     /// Wait for a run, and download its files and report
     Fetch(results::Fetch),
+    /// List a run's mappings
+    Mappings(views::Mappings),
+    /// Print a link that signs a browser in to the dashboard
+    Dashboard(views::Dashboard),
     /// End a run
     Cancel(invoke::Cancel),
     /// Issue, list and revoke tokens
@@ -52,6 +57,8 @@ impl Command {
             Self::Runs(command) => command.execute(),
             Self::Logs(command) => command.execute(),
             Self::Fetch(command) => command.execute(),
+            Self::Mappings(command) => command.execute(),
+            Self::Dashboard(command) => command.execute(),
             Self::Cancel(command) => command.execute(),
             Self::Token(command) => command.execute(),
         }

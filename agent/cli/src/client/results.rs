@@ -42,12 +42,15 @@ pub struct Downloads {
     /// Write the run's report to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Write its maps, copies and launches to this file, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
 }
 
 impl Logs {
     pub fn execute(self) -> Result<()> {
         let client = self.remote.connect()?;
-        let id = self.run.as_str().parse().or_else(|_| client.latest_run(&self.run))?;
+        let id = client.run_named(&self.run)?;
         if !self.remote.json {
             return client.print_log(id, self.follow).map(drop);
         }
@@ -72,7 +75,7 @@ impl Downloads {
         self.output.iter().try_for_each(|path| {
             fs::create_dir_all(path).with_context(|| format!("cannot make {path:?}"))
         })?;
-        self.report.iter().try_for_each(|path| {
+        self.report.iter().chain(&self.trace).try_for_each(|path| {
             File::create(path).map(drop).with_context(|| format!("cannot write {path:?}"))
         })
     }
@@ -82,6 +85,9 @@ impl Downloads {
         self.report
             .iter()
             .try_for_each(|path| client.download(&format!("runs/{id}/report"), path))?;
+        self.trace
+            .iter()
+            .try_for_each(|path| client.download(&format!("runs/{id}/trace"), path))?;
         let files: Vec<OutputFile> = match run.kind {
             RunKind::Job => client.list(&format!("runs/{id}/files"), "", usize::MAX)?,
             RunKind::Instance | RunKind::Request => Vec::new(),
@@ -133,8 +139,11 @@ impl Client {
         }))
     }
 
-    /// A request's log is only its reply, so a service's is that of the instance behind it.
-    pub fn latest_run(&self, deployment: &Name) -> Result<RunId> {
+    /// A run's number, or a deployment's name for its latest job or instance.
+    pub fn run_named(&self, deployment: &Name) -> Result<RunId> {
+        if let Ok(id) = deployment.as_str().parse() {
+            return Ok(id);
+        }
         let latest = |filter| {
             self.list::<Run>("runs", &format!("deployment={deployment}&{filter}"), 1)
                 .map(|mut runs| runs.pop())

@@ -7,12 +7,13 @@ mod segments;
 
 use std::collections::VecDeque;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use offhost_abi::{DeviceAddress, Status};
 use segments::Segments;
 
-use crate::{Device, Error, Result, Until};
+use crate::{Device, Error, Result, Tally, Until};
 
 /// Every block's address and length are multiples of this.
 pub const GRAIN: u64 = 64;
@@ -46,6 +47,20 @@ impl Block {
         Self { address: NonZeroU64::new(address).expect("no segment starts at 0"), length }
     }
 
+    /// The block whose first grain holds `address`, and which was asked for to hold `length` bytes there.
+    #[inline]
+    pub fn around(address: DeviceAddress, length: u64, is_wide: bool) -> Self {
+        let lead = address % GRAIN;
+        Self::new(
+            address - lead,
+            (lead + length).next_multiple_of(if is_wide { WIDE_GRAIN } else { GRAIN }),
+        )
+    }
+
+    pub fn is_wide(self) -> bool {
+        self.length.is_multiple_of(WIDE_GRAIN)
+    }
+
     pub fn address(self) -> DeviceAddress {
         self.address.get()
     }
@@ -60,7 +75,7 @@ pub struct Allocator {
     /// Freed blocks, oldest first, each with the last work that may use it.
     retired: VecDeque<(u64, Block)>,
     retired_bytes: u64,
-    used_bytes: u64,
+    pub used_bytes: Arc<Tally>,
     peak_bytes: u64,
 }
 
@@ -73,13 +88,9 @@ impl Allocator {
             binned_bytes: 0,
             retired: VecDeque::new(),
             retired_bytes: 0,
-            used_bytes: 0,
+            used_bytes: Arc::default(),
             peak_bytes: 0,
         }
-    }
-
-    pub fn used_bytes(&self) -> u64 {
-        self.used_bytes
     }
 
     pub fn peak_bytes(&self) -> u64 {
@@ -93,7 +104,7 @@ impl Allocator {
         length: u64,
         alignment: u64,
     ) -> Result<Block> {
-        if length > self.quota.bytes - self.used_bytes {
+        if length > self.quota.bytes - self.used_bytes.get() {
             return Err(self.exhausted(length));
         }
         let length = length.next_multiple_of(if alignment > GRAIN { WIDE_GRAIN } else { GRAIN });
@@ -109,13 +120,13 @@ impl Allocator {
             Some(block) => block,
             None => self.make_room(device, length, alignment)?,
         };
-        self.used_bytes += length;
-        self.peak_bytes = self.peak_bytes.max(self.used_bytes);
+        self.used_bytes.add(length);
+        self.peak_bytes = self.peak_bytes.max(self.used_bytes.get());
         Ok(block)
     }
 
     pub fn free(&mut self, device: &mut impl Device, block: Block) {
-        self.used_bytes -= block.length;
+        self.used_bytes.set(self.used_bytes.get() - block.length);
         let progress = device.progress();
         if progress.finished == progress.posted {
             self.recycle(block);
@@ -220,7 +231,7 @@ impl Allocator {
             OutOfMemory,
             "no room for {} on the device, with {} in use and a limit of {}; {} sets it",
             ByteSize(length),
-            ByteSize(self.used_bytes),
+            ByteSize(self.used_bytes.get()),
             ByteSize(self.quota.bytes),
             self.quota.setting
         )

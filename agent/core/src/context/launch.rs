@@ -5,10 +5,11 @@ use offhost_abi::{
 };
 use offhost_image::Parameter;
 
-use super::Context;
 use super::mapping::mapped;
 use super::programs::Kernel;
+use super::{Context, accuser};
 use crate::allocator::{Block, WIDE_GRAIN};
+use crate::findings::Probe;
 use crate::handles::slot;
 use crate::{
     Caller, Device, Direction, Dispatch, Event, GuestMemory, QueueId, Result, Sink, Until, Work,
@@ -148,7 +149,8 @@ impl<D: Device> Context<D> {
         request: LaunchRequest<'_>,
     ) -> Result<()> {
         let queue = self.queue(queue)?;
-        let kernel = self.programs.kernel(request.launch.kernel)?;
+        let (facts, kernel) = self.programs.kernel(request.launch.kernel)?;
+        let kernel = (&*facts.name, kernel);
         check_shape(kernel, request.launch)?;
         self.arguments.pack(&caller.memory, kernel, request)?;
 
@@ -163,7 +165,7 @@ impl<D: Device> Context<D> {
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
-        LaunchRequest { launch, items, .. }: LaunchRequest<'_>,
+        LaunchRequest { launch, items, arguments }: LaunchRequest<'_>,
     ) -> Result<()> {
         for (_, argument) in &self.arguments.privates {
             let block = self.allocator.allocate(&mut self.device, argument.length, WIDE_GRAIN)?;
@@ -174,6 +176,15 @@ impl<D: Device> Context<D> {
             self.translate_bases(items);
         }
         self.copy_privates(caller, queue)?;
+        if self.contents.is_some() {
+            self.check_freshness(caller, !items.is_empty(), arguments)?;
+        }
+        let span_end = match self.spans {
+            Some(_) => {
+                self.open_span(caller.sink, self.programs.kernel(launch.kernel)?.0.clone(), queue)?
+            }
+            None => None,
+        };
 
         let dispatch = Dispatch {
             kernel: slot(launch.kernel),
@@ -183,7 +194,13 @@ impl<D: Device> Context<D> {
             arguments: &self.arguments.bytes,
         };
         self.device.post(queue, Work::Launch(dispatch))?;
-        caller.sink.record(Event::Launched);
+        if let Some(event) = span_end {
+            self.device.post(queue, Work::Record(event))?;
+        }
+        let (facts, _) = self.programs.kernel(launch.kernel)?;
+        facts.launches.add(1);
+        caller.sink.record(self.number, Event::Launched(&facts.name));
+        self.note_work();
 
         // Waiting before the exit lets the blocks that it frees be reused at once.
         if launch.flags.contains(LaunchFlags::WAIT) {
@@ -193,6 +210,29 @@ impl<D: Device> Context<D> {
             self.exit_list(caller, queue, items)?;
         }
         Ok(())
+    }
+
+    /// Looks for bytes that the guest has changed in the mappings that a launch can reach.
+    #[cold]
+    fn check_freshness(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        has_list: bool,
+        arguments: &[Argument],
+    ) -> Result<()> {
+        let addresses =
+            arguments.iter().filter(|argument| argument.kind == ArgumentKind::Address as u32);
+        let by_address = addresses.filter_map(|&Argument { value, .. }| {
+            self.table
+                .device_range_before(value)
+                .filter(|(_, range)| value < range.end)
+                .map(|(id, _)| id)
+        });
+        let reached =
+            self.list.parts.iter().filter(|_| has_list).map(mapped).chain(by_address).collect();
+        let probe = Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
+        let Some(contents) = &mut self.contents else { return Ok(()) };
+        contents.launching(&probe, &self.attachments, reached, accuser(caller.sink, self.number))
     }
 
     /// An item without a mapping passes the guest's value on.
@@ -214,8 +254,11 @@ impl<D: Device> Context<D> {
         while let Some((offset, Argument { value, length, .. })) = packer.privates.pop() {
             let address = packer.private_blocks[packer.privates.len()].address();
             let bytes = caller.memory.read(value, length, "a private argument")?;
-            self.device.upload(queue, address, bytes)?;
-            caller.sink.record(Event::Copied { direction: Direction::ToDevice, length });
+            let time = self.device.upload(queue, address, bytes)?;
+            caller.sink.record(
+                self.number,
+                Event::Copied { direction: Direction::ToDevice, length, time },
+            );
             packer.put(offset, &address.to_le_bytes());
         }
         Ok(())

@@ -174,7 +174,7 @@ impl List {
     fn clip(&mut self, table: &Table) {
         for part in self.parts.iter_mut().filter(|part| part.flags.contains(MapFlags::IMPLICIT)) {
             if let Target::Present(id) = part.target {
-                part.range = part.range.intersection(table[id].range);
+                part.range = part.range.intersection(table[id].range());
             }
         }
     }
@@ -259,7 +259,7 @@ fn not_present(
 }
 
 fn relation(table: &Table, caller: &Caller<'_, impl Sink>, found: Found) -> String {
-    let name = |id| name_entry(caller, &table[id]);
+    let name = |id| name_entry(caller, &table[id].entry());
     match found {
         Found::Absent => "is not mapped".to_owned(),
         Found::Contained(id) => format!("lies in the mapping of {}", name(id)),

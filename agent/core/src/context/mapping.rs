@@ -4,11 +4,12 @@ use offhost_abi::{
     Handle, INFINITE_COUNT, MapFlags, MapItem, MappingInfo, MappingKind, Record, Relation, limits,
 };
 
-use super::Context;
 use super::list::{Part, Target, name_entry, name_item};
+use super::{Context, accuser};
 use crate::allocator::GRAIN;
 use crate::attachments::SLOT_BYTES;
-use crate::table::{EntryId, Found};
+use crate::findings::Probe;
+use crate::table::{EntryId, Found, Row};
 use crate::{Caller, Device, Direction, Entry, Error, Event, QueueId, Range, Result, Sink, Site};
 
 impl<D: Device> Context<D> {
@@ -55,19 +56,20 @@ impl<D: Device> Context<D> {
         let (Found::Contained(id) | Found::Partial(id, _)) = self.table.find(range) else {
             return Ok(MappingInfo::new());
         };
-        let entry = &self.table[id];
+        let row = &self.table[id];
+        let (whole, [dynamic_count, hold_count]) = (row.range(), row.counts());
         let mut relation = Relation::empty();
-        relation.set(Relation::EXTENDS_BEFORE, range.begin < entry.range.begin);
-        relation.set(Relation::EXTENDS_AFTER, range.end > entry.range.end);
+        relation.set(Relation::EXTENDS_BEFORE, range.begin < whole.begin);
+        relation.set(Relation::EXTENDS_AFTER, range.end > whole.end);
         relation.set(Relation::CONTAINED, relation.is_empty());
         Ok(MappingInfo {
             relation,
-            begin: entry.range.begin,
-            length: entry.range.length(),
-            address: entry.translate(begin),
-            dynamic_count: entry.dynamic_count,
-            hold_count: entry.hold_count,
-            kind: entry.kind as u32,
+            begin: whole.begin,
+            length: whole.length(),
+            address: row.translate(begin),
+            dynamic_count,
+            hold_count,
+            kind: row.kind() as u32,
             ..MappingInfo::new()
         })
     }
@@ -94,13 +96,16 @@ impl<D: Device> Context<D> {
 
         // From here on, only the loss of the device can fail the step.
         self.list.keep_mapped();
-        for parts in self.list.parts.chunk_by(|a, b| a.target == b.target) {
-            let entry = &mut self.table[mapped(&parts[0])];
-            let (dynamic, hold) = counts_moved(entry, parts);
-            entry.dynamic_count += u32::from(dynamic);
-            entry.hold_count += u32::from(hold);
-            if matches!(parts[0].target, Target::Created(_)) {
-                caller.sink.record(Event::Mapped(entry));
+        let mut position = 0;
+        while let Some(parts) =
+            self.list.parts[position..].chunk_by(|a, b| a.target == b.target).next()
+        {
+            let row = &self.table[mapped(&parts[0])];
+            let ([dynamic, hold], moved) = (row.counts(), counts_moved(row, parts));
+            row.set_counts([dynamic + u32::from(moved.0), hold + u32::from(moved.1)]);
+            position += parts.len();
+            if let Target::Created(id) = parts[0].target {
+                self.announce(caller, id)?;
             }
         }
         self.synchronise(caller, queue, items, Direction::ToDevice, |part, _| {
@@ -119,14 +124,13 @@ impl<D: Device> Context<D> {
         queue: QueueId,
         items: &[MapItem],
     ) -> Result<()> {
-        let has_ended = |entry: &Entry| entry.dynamic_count == 0 && entry.hold_count == 0;
+        let has_ended = |row: &Row| row.counts() == [0, 0];
         for parts in self.list.parts.chunk_by(|a, b| a.target == b.target) {
-            let entry = &mut self.table[mapped(&parts[0])];
-            let (dynamic, hold) = counts_moved(entry, parts);
-            let deleted = dynamic && parts.iter().any(|p| p.flags.contains(MapFlags::DELETE));
-            let drop = if deleted { entry.dynamic_count } else { u32::from(dynamic) };
-            entry.dynamic_count = entry.dynamic_count.saturating_sub(drop);
-            entry.hold_count = entry.hold_count.saturating_sub(u32::from(hold));
+            let row = &self.table[mapped(&parts[0])];
+            let ([dynamic, hold], moved) = (row.counts(), counts_moved(row, parts));
+            let deleted = moved.0 && parts.iter().any(|p| p.flags.contains(MapFlags::DELETE));
+            let drop = if deleted { dynamic } else { u32::from(moved.0) };
+            row.set_counts([dynamic.saturating_sub(drop), hold.saturating_sub(u32::from(moved.1))]);
         }
         self.synchronise(caller, queue, items, Direction::FromDevice, |part, entry| {
             has_ended(entry) || part.flags.contains(MapFlags::ALWAYS)
@@ -134,10 +138,41 @@ impl<D: Device> Context<D> {
         self.list.parts.dedup_by_key(|part| part.target);
         while let Some(part) = self.list.parts.pop() {
             if has_ended(&self.table[mapped(&part)]) {
+                if let Some(contents) = &mut self.contents {
+                    let mut probe = Probe {
+                        device: &mut self.device,
+                        memory: &caller.memory,
+                        table: &self.table,
+                    };
+                    contents.ending(
+                        &mut probe,
+                        mapped(&part),
+                        accuser(caller.sink, self.number),
+                    )?;
+                }
                 self.unmap(caller, mapped(&part));
             }
         }
         Ok(())
+    }
+
+    /// Tells the observers of a new mapping.
+    #[inline]
+    pub(super) fn announce(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        id: EntryId,
+    ) -> Result<()> {
+        let row = &self.table[id];
+        caller.sink.record(self.number, Event::Mapped(&row.entry()));
+        if let Some(usage) = self.usage.as_mut().filter(|_| row.kind() == MappingKind::Counted) {
+            usage.created(row, accuser(caller.sink, self.number));
+        }
+        let Some(contents) = &mut self.contents else { return Ok(()) };
+        contents.created(
+            &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table },
+            id,
+        )
     }
 
     /// Allocates the planned mappings, with counts of 0, and sees that no count can overflow.
@@ -162,13 +197,13 @@ impl<D: Device> Context<D> {
                     Target::Created(self.create(caller, item, range, alignment.unwrap_or(0))?)
                 }
                 Target::Present(id) => {
-                    let entry = &self.table[id];
+                    let row = &self.table[id];
                     let full = INFINITE_COUNT - 1;
                     require!(
-                        entry.dynamic_count != full && entry.hold_count != full,
+                        !row.counts().contains(&full),
                         LimitExceeded,
                         "{} has been entered {full} times",
-                        name_entry(caller, entry)
+                        name_entry(caller, &row.entry())
                     );
                     continue;
                 }
@@ -195,13 +230,14 @@ impl<D: Device> Context<D> {
                 let item = name_item(caller, item);
                 Error::new(error.status(), format_args!("cannot map {item}: {error}"))
             })?;
-        Ok(self.table.insert(Entry {
+        Ok(self.table.insert(&Entry {
             range,
             address: block.address() + lead,
             dynamic_count: 0,
             hold_count: 0,
             kind: MappingKind::Counted,
             site,
+            moved: [0; 2],
             block: Some(block),
         }))
     }
@@ -228,36 +264,86 @@ impl<D: Device> Context<D> {
         queue: QueueId,
         items: &[MapItem],
         direction: Direction,
-        due: impl Fn(&Part, &Entry) -> bool,
+        due: impl Fn(&Part, &Row) -> bool,
     ) -> Result<()> {
         let flag = match direction {
             Direction::ToDevice => MapFlags::TO,
             Direction::FromDevice => MapFlags::FROM,
         };
         let mut copied_until = 0;
-        for part in self.list.parts.iter().filter(|part| part.flags.contains(flag)) {
-            let entry = &self.table[mapped(part)];
+        for position in 0..self.list.parts.len() {
+            let part = self.list.parts[position];
             let range = part.range.intersection(Range { begin: copied_until, end: u64::MAX });
-            if range.is_empty() || !due(part, entry) {
-                continue;
+            if part.flags.contains(flag)
+                && !range.is_empty()
+                && due(&part, &self.table[mapped(&part)])
+            {
+                copied_until = range.end;
+                self.copy(
+                    caller,
+                    queue,
+                    &items[part.item as usize],
+                    Part { range, ..part },
+                    direction,
+                )?;
             }
-            copied_until = range.end;
-            let (device, address) = (&mut self.device, entry.translate(range.begin));
-            let bytes = caller.memory.write(range.begin, range.length(), "a mapped range")?;
-            match direction {
-                Direction::ToDevice => {
-                    self.attachments.upload(device, queue, range, address, bytes)
-                }
-                Direction::FromDevice => {
-                    self.attachments.download(device, queue, range, address, bytes)
-                }
-            }?;
-            // The copy is made, so too many sites can no longer be a reason to refuse it.
-            let site = Site::of(&items[part.item as usize], &caller.memory)?;
-            let site = caller.sites.intern(site).unwrap_or(entry.site);
-            caller.sink.record(Event::Synchronised { direction, range, site });
         }
         Ok(())
+    }
+
+    fn copy(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        queue: QueueId,
+        item: &MapItem,
+        part: Part,
+        direction: Direction,
+    ) -> Result<()> {
+        let (id, range) = (mapped(&part), part.range);
+        let (row, device, table) = (&self.table[id], &mut self.device, &self.table);
+        // The step is under way, so too many sites can no longer be a reason to refuse it.
+        let site = caller.sites.intern(Site::of(item, &caller.memory)?).unwrap_or(row.site());
+        let is_fresh =
+            direction == Direction::ToDevice && matches!(part.target, Target::Created(_));
+        let before = self.contents.as_mut().filter(|_| !is_fresh).map(|contents| {
+            contents.destination(
+                &mut Probe { device, memory: &caller.memory, table },
+                id,
+                range,
+                direction,
+            )
+        });
+        let before = before.transpose()?;
+
+        let (address, bytes) = (
+            row.translate(range.begin),
+            caller.memory.write(range.begin, range.length(), "a mapped range")?,
+        );
+        let time = match direction {
+            Direction::ToDevice => self.attachments.upload(device, queue, range, address, bytes),
+            Direction::FromDevice => {
+                self.attachments.download(device, queue, range, address, bytes)
+            }
+        }?;
+        row.count_copy(direction, range.length());
+        let is_implicit = part.flags.contains(MapFlags::IMPLICIT);
+        caller
+            .sink
+            .record(self.number, Event::Synchronised { direction, range, site, is_implicit, time });
+
+        let mut accuse = accuser(caller.sink, self.number);
+        match (&mut self.usage, direction) {
+            (Some(usage), Direction::ToDevice) => usage.uploaded(row, range, site, &mut accuse),
+            (Some(usage), Direction::FromDevice) => usage.downloaded(row, range, site, &mut accuse),
+            (None, _) => {}
+        }
+        let Some(contents) = &mut self.contents else { return Ok(()) };
+        contents.copied(
+            &mut Probe { device, memory: &caller.memory, table },
+            (id, range, direction, site),
+            before,
+            accuse,
+        )
     }
 
     fn attach(
@@ -273,12 +359,20 @@ impl<D: Device> Context<D> {
                 continue;
             };
             let value = self.table[mapped(part)].translate(base);
-            let written = self.attachments.set(slot, value);
+            let written = self.attachments.set(slot, value, part.range.begin);
             if written {
                 let address = self.table[holder].translate(slot);
                 self.device.upload(queue, address, &value.to_le_bytes())?;
+                if let Some(contents) = &mut self.contents {
+                    let mut probe = Probe {
+                        device: &mut self.device,
+                        memory: &caller.memory,
+                        table: &self.table,
+                    };
+                    contents.agree(&mut probe, holder, Range::new(slot, SLOT_BYTES)?, false)?;
+                }
             }
-            caller.sink.record(Event::Attached { written });
+            caller.sink.record(self.number, Event::Attached { written });
         }
         Ok(())
     }
@@ -291,7 +385,7 @@ pub(super) fn mapped(part: &Part) -> EntryId {
 
 /// Whether the parts of one entry move its dynamic count, and whether its hold count.
 #[inline]
-fn counts_moved(entry: &Entry, parts: &[Part]) -> (bool, bool) {
+fn counts_moved(row: &Row, parts: &[Part]) -> (bool, bool) {
     let holding = parts.iter().filter(|part| part.flags.contains(MapFlags::HOLD)).count();
-    (holding < parts.len() && entry.kind == MappingKind::Counted, holding > 0)
+    (holding < parts.len() && row.kind() == MappingKind::Counted, holding > 0)
 }

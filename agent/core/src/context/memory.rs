@@ -60,8 +60,11 @@ impl<D: Device> Context<D> {
         if self.device_range(destination, length, "the destination")?.is_empty() {
             return Ok(());
         }
-        self.device.upload(queue, destination, bytes)?;
-        caller.sink.record(Event::Copied { direction: Direction::ToDevice, length });
+        self.note_work();
+        let time = self.device.upload(queue, destination, bytes)?;
+        caller
+            .sink
+            .record(self.number, Event::Copied { direction: Direction::ToDevice, length, time });
         Ok(())
     }
 
@@ -79,8 +82,11 @@ impl<D: Device> Context<D> {
         if self.device_range(source, length, "the source")?.is_empty() {
             return Ok(());
         }
-        self.device.download(queue, source, bytes)?;
-        caller.sink.record(Event::Copied { direction: Direction::FromDevice, length });
+        self.note_work();
+        let time = self.device.download(queue, source, bytes)?;
+        caller
+            .sink
+            .record(self.number, Event::Copied { direction: Direction::FromDevice, length, time });
         Ok(())
     }
 
@@ -103,6 +109,7 @@ impl<D: Device> Context<D> {
         if length == 0 {
             return Ok(());
         }
+        self.note_work();
         self.device.post(queue, Work::Copy { destination, source, length })
     }
 
@@ -119,13 +126,17 @@ impl<D: Device> Context<D> {
         self.device_range(destination, length, "the destination")?;
         peer.device_range(source, length, "the source")?;
         let mut relay = vec![0; length.min(RELAY_BYTES) as usize];
+        let (mut out, mut into) = (0, 0);
         for offset in (0..length).step_by(RELAY_BYTES as usize) {
             relay.truncate((length - offset) as usize);
-            peer.device.download(peer_queue, source + offset, &mut relay)?;
-            self.device.upload(queue, destination + offset, &relay)?;
+            out += peer.device.download(peer_queue, source + offset, &mut relay)?;
+            into += self.device.upload(queue, destination + offset, &relay)?;
         }
-        for direction in [Direction::FromDevice, Direction::ToDevice] {
-            caller.sink.record(Event::Copied { direction, length });
+        for (context, direction, time) in
+            [(peer, Direction::FromDevice, out), (self, Direction::ToDevice, into)]
+        {
+            context.note_work();
+            caller.sink.record(context.number, Event::Copied { direction, length, time });
         }
         Ok(())
     }
@@ -142,6 +153,7 @@ impl<D: Device> Context<D> {
         if self.device_range(destination, length, "the destination")?.is_empty() {
             return Ok(());
         }
+        self.note_work();
         self.device.post(queue, Work::Fill { destination, byte, length })
     }
 
@@ -169,7 +181,9 @@ impl<D: Device> Context<D> {
             .map(|(&begin, allocation)| Range { begin, end: begin + allocation.length })
             .filter(holds_start)
             .or_else(|| self.programs.global_before(address).filter(holds_start))
-            .or_else(|| self.table.device_range_before(address).filter(holds_start));
+            .or_else(|| {
+                self.table.device_range_before(address).map(|(_, range)| range).filter(holds_start)
+            });
         match owner {
             Some(owner) if owner.contains(range) => Ok(range),
             Some(owner) => Err(error!(OutOfBounds, "{what} {range} runs past the end of {owner}")),

@@ -7,18 +7,22 @@ mod memory;
 mod pinning;
 mod programs;
 mod queues;
+mod spans;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use offhost_abi::DeviceAddress;
+use offhost_abi::{DeviceAddress, MappingKind};
 
 pub use launch::LaunchRequest;
 
 use crate::allocator::Allocator;
 use crate::attachments::Attachments;
+use crate::findings::{Accuse, Contents, Usage};
 use crate::handles::{Handles, Kind};
 use crate::table::{EntryId, Table};
-use crate::{Caller, Device, Entry, Event, Quota, Sink};
+use crate::window::Shelf;
+use crate::{Caller, Device, Entry, Event, Mistake, Quota, Scrutiny, Sink, Window};
 
 /// A device with its table, programs, memory, queues and events.
 ///
@@ -36,22 +40,58 @@ pub struct Context<D> {
     /// Kept from call to call, so that mapping and launching need no heap.
     list: list::List,
     arguments: launch::Packer,
+    number: u8,
+    window: Arc<Window>,
+    usage: Option<Usage>,
+    contents: Option<Box<Contents>>,
+    spans: Option<spans::Spans>,
+}
+
+/// How a context is observed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Observation {
+    /// The number that its events carry.
+    pub number: u8,
+    /// How closely it looks for mistakes.
+    pub scrutiny: Scrutiny,
+    /// Whether it finds out when each kernel ran.
+    pub is_traced: bool,
+}
+
+/// Passes mistakes to a sink.
+#[inline]
+fn accuser(sink: &mut impl Sink, device: u8) -> impl Accuse {
+    move |mistake, site, bytes| sink.record(device, Event::Found { mistake, site, bytes })
 }
 
 impl<D: Device> Context<D> {
     /// Starts with an empty table. Contexts with different `owner`s refuse each other's handles.
-    pub fn new(device: D, quota: Quota, owner: u64) -> Self {
+    pub fn new(device: D, quota: Quota, owner: u64, observation: Observation) -> Self {
+        let Observation { number, scrutiny, is_traced } = observation;
+        let (allocator, table, attachments) =
+            (Allocator::new(quota), Table::default(), Attachments::default());
+        let window = Window {
+            rows: table.reader(),
+            arrows: attachments.reader(),
+            used_bytes: Arc::clone(&allocator.used_bytes),
+            programs: Shelf::new(),
+        };
         Self {
             device,
-            allocator: Allocator::new(quota),
+            allocator,
             allocations: BTreeMap::new(),
-            table: Table::default(),
-            attachments: Attachments::default(),
+            table,
+            attachments,
             programs: programs::Programs::new(owner),
             queues: Handles::new(Kind::Queue, owner),
             events: Handles::new(Kind::Event, owner),
             list: list::List::default(),
             arguments: launch::Packer::default(),
+            number,
+            window: Arc::new(window),
+            usage: (scrutiny != Scrutiny::Off).then(Usage::new),
+            contents: (scrutiny == Scrutiny::Contents).then(Box::default),
+            spans: is_traced.then(spans::Spans::default),
         }
     }
 
@@ -65,14 +105,28 @@ impl<D: Device> Context<D> {
         self.device
     }
 
+    /// What other threads can see of it.
+    pub fn window(&self) -> Arc<Window> {
+        Arc::clone(&self.window)
+    }
+
+    /// Call it when the guest is done with the device, so that what it left is a leak.
+    pub fn accuse_of_leaks(&self, sink: &mut impl Sink) {
+        let mut accuse = accuser(sink, self.number);
+        let left = self
+            .mappings()
+            .filter(|entry| self.usage.is_some() && entry.kind == MappingKind::Counted);
+        left.for_each(|entry| accuse(Mistake::LeakedMapping, entry.site, entry.range.length()));
+    }
+
     /// The mappings, in order of guest address.
-    pub fn mappings(&self) -> impl Iterator<Item = &Entry> {
+    pub fn mappings(&self) -> impl Iterator<Item = Entry> {
         self.table.iter()
     }
 
     /// The device memory that mappings and allocations take now.
     pub fn used_bytes(&self) -> u64 {
-        self.allocator.used_bytes()
+        self.allocator.used_bytes.get()
     }
 
     /// The most that they ever took.
@@ -82,9 +136,23 @@ impl<D: Device> Context<D> {
 
     /// Ends a mapping of any kind, with the attachments inside it.
     fn unmap(&mut self, caller: &mut Caller<'_, impl Sink>, id: EntryId) {
+        if let Some(usage) = &mut self.usage {
+            usage.ending(&self.table[id], accuser(caller.sink, self.number));
+        }
+        if let Some(contents) = &mut self.contents {
+            contents.forget(id);
+        }
         let entry = self.discard(id);
         self.attachments.forget(entry.range);
-        caller.sink.record(Event::Unmapped(&entry));
+        caller.sink.record(self.number, Event::Unmapped(&entry));
+    }
+
+    /// Notes that the device was given work, which may use any mapping.
+    #[inline]
+    fn note_work(&mut self) {
+        if let Some(usage) = &mut self.usage {
+            usage.worked();
+        }
     }
 
     fn discard(&mut self, id: EntryId) -> Entry {

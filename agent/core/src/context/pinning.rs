@@ -4,7 +4,7 @@ use offhost_abi::{DeviceAddress, Handle, MapItem, MappingKind};
 
 use super::{Context, list};
 use crate::table::Found;
-use crate::{Caller, Device, Entry, Event, Range, Result, Sink, Site};
+use crate::{Caller, Device, Entry, Range, Result, Sink, Site};
 
 impl<D: Device> Context<D> {
     /// Maps an item's range onto the memory at `address`, which lies in one allocation.
@@ -28,7 +28,7 @@ impl<D: Device> Context<D> {
         let Found::Contained(id) = self.table.find(Range::new(begin, 0)?) else {
             return Err(error!(NotPresent, "nothing is mapped at {begin:#x}"));
         };
-        let entry = self.table[id];
+        let entry = self.table[id].entry();
         require!(
             entry.kind == MappingKind::Associated && entry.range.begin == begin,
             InvalidArgument,
@@ -77,15 +77,14 @@ impl<D: Device> Context<D> {
         let is_repeat = |entry: &Entry| entry.range == range && entry.kind == kind && same(entry);
         match self.table.find(range) {
             Found::Absent => {}
-            Found::Contained(id) if is_repeat(&self.table[id]) => return Ok(false),
+            Found::Contained(id) if is_repeat(&self.table[id].entry()) => return Ok(false),
             found => return Err(list::overlap(&self.table, caller, item, found)),
         }
         self.check_table_room()?;
         let site = caller.sites.intern(Site::of(item, &caller.memory)?)?;
         let entry = Entry::infinite(range, address, kind, site);
-        self.table.insert(entry);
-        caller.sink.record(Event::Mapped(&entry));
-        Ok(true)
+        let id = self.table.insert(&entry);
+        self.announce(caller, id).map(|()| true)
     }
 }
 

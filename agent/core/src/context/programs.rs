@@ -1,6 +1,8 @@
 //! Programs, and the cache of their symbols.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytesize::ByteSize;
 use offhost_abi::{
@@ -11,6 +13,7 @@ use offhost_image::{Image, Signature, Symbols};
 use super::Context;
 use crate::handles::{Handles, Kind, slot};
 use crate::table::Found;
+use crate::window::{ProgramFacts, Shelf, SymbolFacts};
 use crate::{Caller, Device, Error, Event, KernelLimits, Range, Result, Sink, Until};
 
 /// A kernel that the device has found.
@@ -26,7 +29,7 @@ enum Resolved {
 }
 
 struct Symbol {
-    name: Box<str>,
+    facts: Arc<SymbolFacts>,
     program: Handle,
     resolved: Resolved,
 }
@@ -35,7 +38,7 @@ type Cache = foldhash::HashMap<Box<[u8]>, Handle>;
 
 struct Program {
     exported: Symbols,
-    image_bytes: usize,
+    facts: Arc<ProgramFacts>,
     kernels: Cache,
     globals: Cache,
     /// The guest ranges that are bound to its globals.
@@ -77,20 +80,20 @@ impl Programs {
     }
 
     #[inline]
-    pub fn kernel(&self, symbol: Handle) -> Result<(&str, &Kernel)> {
+    pub fn kernel(&self, symbol: Handle) -> Result<(&Arc<SymbolFacts>, &Kernel)> {
         match self.symbols.get(symbol)? {
-            Symbol { name, resolved: Resolved::Kernel(kernel), .. } => Ok((name, kernel)),
-            Symbol { name, .. } => {
-                Err(error!(InvalidArgument, "`{name}` is a global, not a kernel"))
+            Symbol { facts, resolved: Resolved::Kernel(kernel), .. } => Ok((facts, kernel)),
+            Symbol { facts, .. } => {
+                Err(error!(InvalidArgument, "`{}` is a global, not a kernel", facts.name))
             }
         }
     }
 
     pub fn global(&self, symbol: Handle) -> Result<(&str, Range)> {
         match self.symbols.get(symbol)? {
-            Symbol { name, resolved: Resolved::Global(range), .. } => Ok((name, *range)),
-            Symbol { name, .. } => {
-                Err(error!(InvalidArgument, "`{name}` is a kernel, not a global"))
+            Symbol { facts, resolved: Resolved::Global(range), .. } => Ok((&facts.name, *range)),
+            Symbol { facts, .. } => {
+                Err(error!(InvalidArgument, "`{}` is a kernel, not a global", facts.name))
             }
         }
     }
@@ -131,9 +134,18 @@ impl<D: Device> Context<D> {
 
         let handle = self.programs.programs.insert(|id| {
             self.device.load(id, image.format, member.bytes)?;
+            let facts = Arc::new(ProgramFacts {
+                format: image.format,
+                architecture: image.architecture,
+                image_bytes,
+                exported: image.symbols.kernels.len() + image.symbols.globals.len(),
+                symbols: Shelf::new(),
+                is_loaded: true.into(),
+            });
+            self.window.add_program(&facts);
             Ok(Program {
                 exported: image.symbols,
-                image_bytes,
+                facts,
                 kernels: Cache::default(),
                 globals: Cache::default(),
                 bindings: Vec::new(),
@@ -147,10 +159,12 @@ impl<D: Device> Context<D> {
     pub fn unload(&mut self, caller: &mut Caller<'_, impl Sink>, handle: Handle) -> Result<()> {
         self.programs.programs.get(handle)?;
         self.device.wait(Until::Idle)?;
+        self.collect_spans(caller.sink)?;
         self.device.unload(slot(handle))?;
 
         let program = self.programs.programs.remove(handle)?;
-        self.programs.loaded_bytes -= program.image_bytes;
+        self.programs.loaded_bytes -= program.facts.image_bytes;
+        program.facts.is_loaded.store(false, Ordering::Relaxed);
         for &symbol in program.kernels.values().chain(program.globals.values()) {
             if let Resolved::Global(range) = self.programs.symbols.remove(symbol)?.resolved {
                 self.programs.global_ranges.remove(&(range.begin, range.end, symbol));
@@ -181,8 +195,10 @@ impl<D: Device> Context<D> {
     ) -> Result<Handle> {
         let name = caller.memory.read(name, length, "the symbol's name")?;
         let cached = self.programs.programs.get_mut(program)?.cache(kind).get(name).copied();
-        caller.sink.record(Event::SymbolLookedUp { cached: cached.is_some() });
-        cached.map_or_else(|| self.resolve(program, kind, name), Ok)
+        caller.sink.record(self.number, Event::SymbolLookedUp { cached: cached.is_some() });
+        let Some(symbol) = cached else { return self.resolve(program, kind, name) };
+        self.programs.symbols.get(symbol)?.facts.cache_hits.add(1);
+        Ok(symbol)
     }
 
     /// Describes a symbol.
@@ -232,7 +248,13 @@ impl<D: Device> Context<D> {
             let resolved = resolved.inspect_err(|error| {
                 tracing::debug!(symbol = text, %error, "the image lists a symbol that fails to resolve");
             })?;
-            Ok(Symbol { name: text.into(), program: handle, resolved })
+            let (cache_hits, launches) = Default::default();
+            let facts = Arc::new(SymbolFacts { name: text.into(), kind, cache_hits, launches });
+            let mut shown = program.facts.symbols.lock();
+            if shown.len() < ProgramFacts::SYMBOLS {
+                shown.push(Arc::clone(&facts));
+            }
+            Ok(Symbol { facts, program: handle, resolved })
         })?;
         program.cache(kind).insert(name.into(), symbol);
         if let Resolved::Global(range) = self.programs.symbols.get(symbol)?.resolved {

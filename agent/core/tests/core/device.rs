@@ -202,22 +202,22 @@ impl Device for LazyDevice {
         Ok(())
     }
 
-    fn upload(&mut self, queue: QueueId, destination: DeviceAddress, bytes: &[u8]) -> Result<()> {
+    fn upload(&mut self, queue: QueueId, destination: DeviceAddress, bytes: &[u8]) -> Result<u64> {
         let mut state = self.state();
         state.requests.uploads += 1;
         state.requests.uploaded_bytes += bytes.len() as u64;
         let staged = bytes.to_vec();
         state.push(queue, None, move |memory| memory.write(destination, &staged));
-        Ok(())
+        Ok(0)
     }
 
-    fn download(&mut self, queue: QueueId, source: DeviceAddress, bytes: &mut [u8]) -> Result<()> {
+    fn download(&mut self, queue: QueueId, source: DeviceAddress, bytes: &mut [u8]) -> Result<u64> {
         let mut state = self.state();
         state.requests.downloads += 1;
         state.requests.downloaded_bytes += bytes.len() as u64;
         state.finish_queue(queue, u64::MAX);
         bytes.copy_from_slice(state.memory.read(source, bytes.len() as u64));
-        Ok(())
+        Ok(0)
     }
 
     fn load(&mut self, program: ProgramId, _: Format, image: &[u8]) -> Result<()> {

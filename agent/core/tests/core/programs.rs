@@ -162,7 +162,8 @@ fn what_was_unloaded_stays_gone_when_another_program_takes_its_place() -> Result
 #[test]
 fn a_handle_of_another_kind_or_device_is_no_program() -> Result<()> {
     let (mut rig, program) = loaded();
-    let mut other = Context::new(LazyDevice::new(256), Quota { bytes: 0, setting: "" }, 1);
+    let mut other =
+        Context::new(LazyDevice::new(256), Quota { bytes: 0, setting: "" }, 1, Default::default());
     let (foreign, symbol) = (other.load(&ptx(PROGRAM))?, rig.symbol(program, KERNEL, "k")?);
     for handle in [foreign, symbol, rig.context.create_queue()?, 0, u64::MAX] {
         assert_refused(rig.unload(handle), Status::InvalidHandle);

@@ -7,7 +7,8 @@ use offhost_abi::{
     MappingKind, Record, Relation, Status, SymbolKind,
 };
 use offhost_core::{
-    Caller, Context, Entry, Event, GuestMemory, LaunchRequest, Quota, Result, Sink, Sites,
+    Caller, Context, Entry, Event, GuestMemory, LaunchRequest, Mistake, Observation, Quota, Result,
+    Sink, Sites,
 };
 
 use crate::device::{LazyDevice, Memory};
@@ -151,10 +152,11 @@ pub struct Log {
     pub cache_hits: u32,
     pub cache_misses: u32,
     pub launches: u32,
+    pub found: Vec<(Mistake, u64)>,
 }
 
 impl Sink for Log {
-    fn record(&mut self, event: Event<'_>) {
+    fn record(&mut self, _: u8, event: Event<'_>) {
         match event {
             Event::Mapped(entry) => self.mapped.push(entry.into()),
             Event::Unmapped(_) => self.unmapped += 1,
@@ -164,7 +166,9 @@ impl Sink for Log {
             Event::Attached { written: false } => self.pointer_updates_skipped += 1,
             Event::SymbolLookedUp { cached: true } => self.cache_hits += 1,
             Event::SymbolLookedUp { cached: false } => self.cache_misses += 1,
-            Event::Launched => self.launches += 1,
+            Event::Launched(_) => self.launches += 1,
+            Event::Found { mistake, bytes, .. } => self.found.push((mistake, bytes)),
+            Event::ClockStarted | Event::Ran { .. } => {}
         }
     }
 }
@@ -186,9 +190,18 @@ impl Rig {
     }
 
     pub fn with_quota(bytes: u64, segment_bytes: u64) -> Self {
+        Self::observed(bytes, segment_bytes, Observation::default())
+    }
+
+    pub fn observed(bytes: u64, segment_bytes: u64, observation: Observation) -> Self {
         let device = LazyDevice::new(segment_bytes);
         Self {
-            context: Context::new(device.clone(), Quota { bytes, setting: QUOTA_SETTING }, 0),
+            context: Context::new(
+                device.clone(),
+                Quota { bytes, setting: QUOTA_SETTING },
+                0,
+                observation,
+            ),
             device,
             // No variable may lie at 0, which as a slot means "none".
             memory: vec![0; 8],
@@ -362,7 +375,7 @@ impl Rig {
 /// Looking on, without moving the device's work along.
 impl Rig {
     pub fn table(&self) -> Vec<Row> {
-        self.context.mappings().map(Row::from).collect()
+        self.context.mappings().map(|entry| Row::from(&entry)).collect()
     }
 
     /// The dynamic and hold counts of the mapping that contains `var`.

@@ -6,6 +6,7 @@ mod kernels;
 mod link;
 mod remote;
 mod timeline;
+mod timer;
 mod transfer;
 
 use std::os::fd::BorrowedFd;
@@ -17,6 +18,7 @@ pub use link::STOPPED;
 use offhost_abi::Status;
 use offhost_core::{Error, Result};
 pub use remote::{Closed, Remote};
+pub use timer::CopyTiming;
 
 use crate::protocol::{JailPolicy, Start, Started};
 use crate::{Description, DeviceId, Family};
@@ -44,6 +46,8 @@ pub struct Settings<'a> {
     pub cores: u32,
     /// Whether to time kernels even where that slows launches down.
     pub time_kernels: bool,
+    /// Which copies to time.
+    pub time_copies: CopyTiming,
     /// Where kernels' standard output and standard error go.
     pub output: [BorrowedFd<'a>; 2],
     /// What to consult while waiting.

@@ -6,8 +6,8 @@ use std::os::fd::AsFd;
 
 use offhost_abi::{DeviceAddress, Status};
 use offhost_core::{
-    Device, Error, EventId, KernelId, KernelLimits, ProgramId, Progress, Properties, QueueId,
-    Result, Until, Work,
+    Device, Error, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress, Properties,
+    QueueId, Result, Until, Work,
 };
 use offhost_image::{Format, Signature};
 use rustix::fs::{MemfdFlags, SealFlags};
@@ -17,6 +17,7 @@ use super::arena::Arena;
 use super::kernels::{KernelTotals, Kernels};
 use super::link::Link;
 use super::timeline::Timeline;
+use super::timer::CopyTimer;
 use super::transfer::Staging;
 use crate::Family;
 use crate::protocol::{Command, Open, Started};
@@ -30,6 +31,7 @@ pub struct Remote {
     pub(super) link: Link,
     pub(super) arena: Option<Arena>,
     pub(super) staging: Staging,
+    pub(super) timer: CopyTimer,
     properties: Properties,
     /// Whether work has finished once its command has been carried out. A GPU has only queued it.
     works_in_order: bool,
@@ -68,6 +70,7 @@ impl Remote {
             link,
             arena: memory.zip(base).map(|(memory, base)| Arena::new(memory, base)),
             staging: Staging::new(started.staging),
+            timer: CopyTimer::new(settings.time_copies),
             properties: Properties { architecture, segment_bytes },
             works_in_order: is_cpu,
             timeline: Timeline::default(),
@@ -135,12 +138,22 @@ impl Device for Remote {
     }
 
     #[inline]
-    fn upload(&mut self, queue: QueueId, destination: DeviceAddress, bytes: &[u8]) -> Result<()> {
+    fn upload(
+        &mut self,
+        queue: QueueId,
+        destination: DeviceAddress,
+        bytes: &[u8],
+    ) -> Result<Nanoseconds> {
         self.copy_in(queue, destination, bytes)
     }
 
     #[inline]
-    fn download(&mut self, queue: QueueId, source: DeviceAddress, bytes: &mut [u8]) -> Result<()> {
+    fn download(
+        &mut self,
+        queue: QueueId,
+        source: DeviceAddress,
+        bytes: &mut [u8],
+    ) -> Result<Nanoseconds> {
         self.copy_out(queue, source, bytes)
     }
 

@@ -1,7 +1,7 @@
 //! Copies between the agent and a device: straight into the arena, or else through staging.
 
 use offhost_abi::{DeviceAddress, limits};
-use offhost_core::{Device, EventId, QueueId, Result, Until, Work};
+use offhost_core::{Device, EventId, Nanoseconds, QueueId, Result, Until, Work};
 
 use super::Remote;
 use crate::channel::STAGING_BYTES;
@@ -48,19 +48,22 @@ impl Remote {
         queue: QueueId,
         to: DeviceAddress,
         bytes: &[u8],
-    ) -> Result<()> {
+    ) -> Result<Nanoseconds> {
+        let weight = self.timer.weigh(bytes.len());
         if let Some(offset) = self.arena_offset(to, bytes.len())
             && (bytes.len() > MAX_STAGED_INTO_ARENA || self.has_caught_up(Until::Idle))
         {
             self.wait(Until::Idle)?;
+            let stop = weight.start();
             for (index, piece) in bytes.chunks(DIRECT_PIECE_BYTES).enumerate() {
                 self.check_between_pieces(index)?;
                 if let Some(arena) = &mut self.arena {
                     arena.write(offset + index * DIRECT_PIECE_BYTES, piece);
                 }
             }
-            return Ok(());
+            return Ok(stop());
         }
+        let stop = weight.start();
         for (index, piece) in bytes.chunks(CHUNK_BYTES).enumerate() {
             let destination = to + (index * CHUNK_BYTES) as u64;
             let offset = self.take_staging(queue, piece.len())?;
@@ -68,7 +71,7 @@ impl Remote {
             let source = self.staging.address(offset);
             self.post(queue, Work::Copy { destination, source, length: piece.len() as u64 })?;
         }
-        Ok(())
+        Ok(stop())
     }
 
     #[inline]
@@ -77,17 +80,23 @@ impl Remote {
         queue: QueueId,
         from: DeviceAddress,
         bytes: &mut [u8],
-    ) -> Result<()> {
+    ) -> Result<Nanoseconds> {
+        let weight = self.timer.weigh(bytes.len());
         if let Some(offset) = self.arena_offset(from, bytes.len()) {
             self.wait(Until::Idle)?;
+            let stop = weight.start();
             for (index, piece) in bytes.chunks_mut(DIRECT_PIECE_BYTES).enumerate() {
                 self.check_between_pieces(index)?;
                 if let Some(arena) = &self.arena {
                     arena.read(offset + index * DIRECT_PIECE_BYTES, piece);
                 }
             }
-            return Ok(());
+            return Ok(stop());
         }
+        if weight.0 > 0 {
+            self.wait(Until::Queue(queue))?;
+        }
+        let stop = weight.start();
         let mut arriving: Option<(usize, &mut [u8])> = None;
         for (index, piece) in bytes.chunks_mut(CHUNK_BYTES).enumerate() {
             let source = from + (index * CHUNK_BYTES) as u64;
@@ -104,7 +113,7 @@ impl Remote {
         if let Some((offset, piece)) = arriving {
             self.link.channel.read_staging(offset, piece);
         }
-        Ok(())
+        Ok(stop())
     }
 
     #[inline]

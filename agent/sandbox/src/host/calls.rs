@@ -8,10 +8,10 @@ use offhost_device::Remote;
 
 use super::Call;
 use super::parameters::{Slot, read_record, read_records};
-use crate::Counters;
+use crate::observer::Recorder;
 
 type ListStep =
-    fn(&mut Context<Remote>, &mut Caller<'_, Counters>, Handle, &[MapItem]) -> Result<()>;
+    fn(&mut Context<Remote>, &mut Caller<'_, Recorder>, Handle, &[MapItem]) -> Result<()>;
 
 fn symbol_kind(raw: u32) -> Result<SymbolKind> {
     SymbolKind::from_raw(raw).ok_or_else(|| error!(InvalidArgument, "{raw} is no kind of symbol"))
@@ -38,7 +38,7 @@ impl Call<'_> {
     }
 
     pub fn device_close(&mut self, device: Handle) -> Result<()> {
-        self.devices.close(device, self.caller.sites)
+        self.devices.close(device, self.caller.sites, self.caller.sink)
     }
 
     pub fn program_load(

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use offhost_abi::{DeviceInfo, Handle, Record, text_field};
-use offhost_core::{Context, Error, Quota, Result, Sites};
+use offhost_core::{Context, Error, Observation, Quota, Result, Scrutiny, Sites};
 use offhost_device::{
-    Description, DeviceId, Family, JailPolicy, Lease, Remote, Settings, Standby, Watch,
+    CopyTiming, Description, DeviceId, Family, JailPolicy, Lease, Remote, Settings, Standby, Watch,
 };
 
 use super::ledger::{Ending, Ledger};
+use crate::observer::Recorder;
 use crate::output::Output;
-use crate::{Counters, Report, RunSpec, RunStatus, Stop, Surroundings};
+use crate::{Observer, Report, RunSpec, RunStatus, Stop, Surroundings};
 
 /// A driver that has to wake a large machine's GPUs can take many seconds.
 const MAX_START_TIME: Duration = Duration::from_secs(60);
@@ -45,6 +46,7 @@ pub struct Devices {
     lease: Option<Lease>,
     output: Arc<Output>,
     ledger: Ledger,
+    observer: Arc<Observer>,
 }
 
 /// Gives a device process its time to start, unless the run is stopped.
@@ -60,12 +62,13 @@ impl Devices {
         surroundings: &mut Surroundings,
         output: Arc<Output>,
     ) -> Result<Self> {
-        let Surroundings { stop, jail, settings, warm, lease, .. } = surroundings;
+        let Surroundings { stop, jail, settings, warm, lease, observer, .. } = surroundings;
         require!(
             spec.devices.len() <= MAX_DEVICES,
             LimitExceeded,
             "a run may have {MAX_DEVICES} devices"
         );
+        observer.grant(&spec.devices);
         let grant = |&id: &DeviceId| {
             let standby = match warm.iter().position(|standby| standby.description().id == id) {
                 Some(position) => warm.swap_remove(position),
@@ -90,6 +93,7 @@ impl Devices {
             time_kernels: spec.time_kernels,
             stop: stop.clone(),
             lease: lease.take(),
+            observer: Arc::clone(observer),
             output,
         })
     }
@@ -126,25 +130,34 @@ impl Devices {
             Life::Standby(standby) => *standby,
             _ => Standby::start(description.id, self.jail, starting_watch(self.stop.clone()))?,
         };
+        let (scrutiny, is_traced) = (self.observer.scrutiny(), self.observer.is_traced());
         let remote = standby.open(Settings {
             memory_bytes: quota.bytes.max(QUOTA_GRAIN),
             cores: description.compute_units,
             time_kernels: self.time_kernels,
+            time_copies: match scrutiny {
+                _ if is_traced => CopyTiming::Exact,
+                Scrutiny::Off => CopyTiming::Off,
+                _ => CopyTiming::Sampled,
+            },
             output: self.output.for_devices(),
             watch: self.output.clone(),
             lease: self.lease.clone(),
         })?;
         self.openings += 1;
         let handle = HANDLE_TAG | self.openings << 8 | u64::from(index);
-        *life = Life::Open(handle, Box::new(Context::new(remote, *quota, self.openings)));
+        let observation = Observation { number: index as u8, scrutiny, is_traced };
+        let context = Box::new(Context::new(remote, *quota, self.openings, observation));
+        self.observer.opened(position, context.window());
+        *life = Life::Open(handle, context);
         Ok(handle)
     }
 
     /// Closing a lost device succeeds, so that a guest's clean-up needs no special case.
-    pub fn close(&mut self, device: Handle, sites: &Sites) -> Result<()> {
+    pub fn close(&mut self, device: Handle, sites: &Sites, recorder: &mut Recorder) -> Result<()> {
         match self.grants.get(index_of(device)).map(|grant| &grant.life) {
             Some(Life::Open(live, _) | Life::Lost(live, _)) if *live == device => {
-                self.end(index_of(device), Ending::Closed, sites);
+                self.end(index_of(device), Ending::Closed, sites, recorder);
                 self.grants[index_of(device)].life = Life::Closed;
                 Ok(())
             }
@@ -175,29 +188,40 @@ impl Devices {
     }
 
     /// Voids the device whose loss a call has just found, and gives the full story.
-    pub fn retire_lost(&mut self, sites: &Sites) -> Option<Error> {
+    pub fn retire_lost(&mut self, sites: &Sites, recorder: &mut Recorder) -> Option<Error> {
         let is_lost = |grant: &Grant| matches!(&grant.life, Life::Open(_, context) if context.device().loss().is_some());
-        self.end(self.grants.iter().position(is_lost)?, Ending::Failed, sites)
+        self.end(self.grants.iter().position(is_lost)?, Ending::Failed, sites, recorder)
     }
 
-    pub fn finish(mut self, status: RunStatus, sites: &Sites, counters: Counters) -> Report {
+    pub fn finish(mut self, status: RunStatus, sites: &Sites, recorder: &mut Recorder) -> Report {
         let ending = match status {
             RunStatus::Exited => Ending::Closed,
             RunStatus::Trapped => Ending::Failed,
             _ => Ending::Stopped,
         };
         for index in 0..self.grants.len() {
-            self.end(index, ending, sites);
+            self.end(index, ending, sites, recorder);
         }
-        self.ledger.into_report(status, sites, counters)
+        self.ledger.into_report(status)
     }
 
     /// Ends a device if it is open, and gives its fault if it had one.
-    fn end(&mut self, index: usize, ending: Ending, sites: &Sites) -> Option<Error> {
+    fn end(
+        &mut self,
+        index: usize,
+        ending: Ending,
+        sites: &Sites,
+        recorder: &mut Recorder,
+    ) -> Option<Error> {
         let life = &mut self.grants[index].life;
-        let Life::Open(handle, context) = std::mem::replace(life, Life::Closed) else {
+        let Life::Open(handle, mut context) = std::mem::replace(life, Life::Closed) else {
             return None;
         };
+        // The launches of a device that is lost are left out of a trace.
+        let _ = context.collect_spans(recorder);
+        if ending == Ending::Closed {
+            context.accuse_of_leaks(recorder);
+        }
         let error = error!(DeviceLost, "{}", self.ledger.close(index, *context, ending, sites)?);
         *life = Life::Lost(handle, error.clone());
         Some(error)

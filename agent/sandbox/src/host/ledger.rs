@@ -1,19 +1,11 @@
 //! Keeps what the report needs from each device that ends. A guest can make none of it unbounded.
 
-use std::collections::BTreeMap;
+use offhost_core::{Context, Sites};
+use offhost_device::{Closed, Description, KernelTotals, Remote, STOPPED};
 
-use bytesize::ByteSize;
-use offhost_abi::MappingKind;
-use offhost_core::{Context, Entry, SiteId, Sites};
-use offhost_device::{Closed, Description, DeviceId, KernelTotals, Remote, STOPPED};
-
-use crate::{
-    Counters, DeviceFault, DeviceUse, Finding, FindingKind, KernelReport, Mapping, Report,
-    RunStatus,
-};
+use crate::{DeviceFault, DeviceUse, KernelReport, Mapping, Report, RunStatus};
 
 const MAX_MAPPINGS: usize = 10_000;
-const MAX_FINDINGS: usize = 1000;
 const MAX_FAULTS: usize = 100;
 const MAX_CANDIDATES: usize = 16;
 
@@ -35,8 +27,6 @@ pub struct Ledger {
     faults: Vec<DeviceFault>,
     mappings: Vec<Mapping>,
     mappings_omitted: u64,
-    /// The count and the bytes of leaked mappings.
-    leaks: BTreeMap<SiteId, (u64, u64)>,
 }
 
 impl Ledger {
@@ -64,12 +54,7 @@ impl Ledger {
         for entry in context.mappings() {
             match self.mappings.len() {
                 MAX_MAPPINGS => self.mappings_omitted += 1,
-                _ => self.mappings.push(describe(device, entry, sites)),
-            }
-            if ending == Ending::Closed && entry.kind == MappingKind::Counted {
-                let (count, bytes) = self.leaks.entry(entry.site).or_default();
-                *count += 1;
-                *bytes += entry.range.length();
+                _ => self.mappings.push(Mapping::new(device, &entry, sites.get(entry.site).into())),
             }
         }
 
@@ -87,7 +72,7 @@ impl Ledger {
     }
 
     /// A report whose facts of the guest itself are yet to be filled in.
-    pub fn into_report(self, status: RunStatus, sites: &Sites, counters: Counters) -> Report {
+    pub fn into_report(self, status: RunStatus) -> Report {
         let kernels = self.devices.iter().flat_map(|(device, totals)| {
             totals.iter().map(|(name, used)| KernelReport {
                 name: name.to_owned(),
@@ -98,8 +83,6 @@ impl Ledger {
         });
         let kernels = kernels.collect();
         let devices: Vec<_> = self.devices.into_iter().map(|(device, _)| device).collect();
-        let mut leaks: Vec<_> = self.leaks.into_iter().collect();
-        leaks.sort_by_key(|&(_, (_, bytes))| std::cmp::Reverse(bytes));
         Report {
             warnings: self.warnings,
             peak_device_memory_bytes: devices
@@ -108,40 +91,11 @@ impl Ledger {
                 .max()
                 .unwrap_or(0),
             devices,
-            counters,
             kernels,
             device_faults: self.faults,
             mappings: self.mappings,
             mappings_omitted: self.mappings_omitted,
-            findings: leaks
-                .into_iter()
-                .take(MAX_FINDINGS)
-                .map(|leak| finding(leak, sites))
-                .collect(),
             ..Report::new(status)
         }
     }
-}
-
-fn describe(device: DeviceId, entry: &Entry, sites: &Sites) -> Mapping {
-    Mapping {
-        device,
-        place: sites.get(entry.site).into(),
-        kind: match entry.kind {
-            MappingKind::Counted => "counted",
-            MappingKind::Associated => "associated",
-            MappingKind::Global => "global",
-        },
-        guest_address: entry.range.begin,
-        device_address: entry.address,
-        bytes: entry.range.length(),
-        dynamic_count: (entry.kind == MappingKind::Counted).then_some(entry.dynamic_count),
-        hold_count: entry.hold_count,
-    }
-}
-
-fn finding((site, (count, bytes)): (SiteId, (u64, u64)), sites: &Sites) -> Finding {
-    let site = sites.get(site);
-    let message = format!("{site} left {} mapped; give each enter an exit", ByteSize(bytes));
-    Finding { kind: FindingKind::LeakedMapping, place: site.into(), count, bytes, message }
 }

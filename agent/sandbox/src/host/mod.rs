@@ -11,12 +11,14 @@ use offhost_abi::*;
 use offhost_core::{Caller, Error, GuestMemory, Result, Sites};
 use parameters::Parameter;
 pub use service::Service;
+use std::sync::Arc;
 use wasmtime::{Engine, Extern, Linker, Memory, Trap};
 use wasmtime_wasi::p1::WasiP1Ctx;
 
 use crate::memory::MemoryBudget;
+use crate::observer::Recorder;
 use crate::wasi::FileBudget;
-use crate::{Counters, Report, RunStatus, Stop};
+use crate::{Observer, Report, RunStatus, Stop};
 
 /// All that belongs to one run.
 pub struct State {
@@ -32,7 +34,7 @@ pub struct Host {
     memory: Option<Memory>,
     devices: Devices,
     sites: Sites,
-    counters: Counters,
+    recorder: Recorder,
     scratch: Scratch,
 }
 
@@ -46,21 +48,22 @@ struct Scratch {
 
 /// One call in progress.
 struct Call<'a> {
-    caller: Caller<'a, Counters>,
+    caller: Caller<'a, Recorder>,
     service: &'a mut Service,
     devices: &'a mut Devices,
     scratch: &'a mut Scratch,
 }
 
 impl Host {
-    pub fn new(devices: Devices, service: Service, stop: Stop) -> Self {
-        let (sites, counters, scratch) = Default::default();
-        Self { stop, service, memory: None, devices, sites, counters, scratch }
+    pub fn new(devices: Devices, service: Service, stop: Stop, observer: Arc<Observer>) -> Self {
+        let (sites, scratch) = Default::default();
+        let recorder = Recorder::start(observer, &sites);
+        Self { stop, service, memory: None, devices, sites, recorder, scratch }
     }
 
     /// Ends every device, and fills in their part of the report.
-    pub fn finish(self, status: RunStatus) -> Report {
-        self.devices.finish(status, &self.sites, self.counters)
+    pub fn finish(mut self, status: RunStatus) -> Report {
+        self.devices.finish(status, &self.sites, &mut self.recorder)
     }
 
     /// Keeps the message for the guest, and gives the code. A run that must stop traps instead.
@@ -70,7 +73,7 @@ impl Host {
             return Err(Trap::Interrupt.into());
         }
         if error.status() == Status::DeviceLost {
-            error = self.devices.retire_lost(&self.sites).unwrap_or(error);
+            error = self.devices.retire_lost(&self.sites, &mut self.recorder).unwrap_or(error);
         }
         error.message().clone_into(&mut self.scratch.last_error);
         Ok(error.status() as u32)
@@ -87,8 +90,8 @@ fn dispatch(
         None => find_memory(&mut store)?,
     };
     let (bytes, State { host, .. }) = memory.data_and_store_mut(&mut store);
-    let Host { service, devices, sites, counters, scratch, .. } = host;
-    let caller = Caller { memory: GuestMemory(bytes), sites, sink: counters };
+    let Host { service, devices, sites, recorder, scratch, .. } = host;
+    let caller = Caller { memory: GuestMemory(bytes), sites, sink: recorder };
     match body(&mut Call { caller, service, devices, scratch }) {
         Ok(()) => Ok(Status::Ok as u32),
         Err(error) => host.fail(error),

@@ -8,11 +8,12 @@ use offhost_core::Result;
 use super::Call;
 use super::parameters::Slot;
 use crate::output::Output;
-use crate::{Counters, Request, Requests};
+use crate::{Counters, Request, Requests, Stop};
 
 pub struct Service {
     source: Arc<dyn Requests>,
     output: Arc<Output>,
+    stop: Stop,
     unanswered: Option<Unanswered>,
     /// How many requests have arrived.
     pub received: u64,
@@ -25,8 +26,8 @@ struct Unanswered {
 }
 
 impl Service {
-    pub fn new(source: Arc<dyn Requests>, output: Arc<Output>) -> Self {
-        Self { source, output, unanswered: None, received: 0 }
+    pub fn new(source: Arc<dyn Requests>, output: Arc<Output>, stop: Stop) -> Self {
+        Self { source, output, stop, unanswered: None, received: 0 }
     }
 
     fn unanswered(&self) -> Result<&Unanswered> {
@@ -46,14 +47,16 @@ impl Call<'_> {
         // A service that waits leaves its devices idle, so that an exclusive run can have them.
         self.devices.wait_for_all()?;
         self.service.output.drain();
-        let Some(Request { arguments, body }) = self.service.source.next() else {
+        let Some(Request { arguments, body }) =
+            self.service.stop.while_idle(|| self.service.source.next())
+        else {
             return info.set(&mut self.caller.memory, RequestInfo::new());
         };
         let arguments: Vec<_> = arguments.iter().flat_map(|text| text.bytes().chain([0])).collect();
         let (arguments_length, body_length) = (arguments.len() as u64, body.len() as u64);
         self.service.received += 1;
         self.service.unanswered =
-            Some(Unanswered { arguments, body, counters_before: *self.caller.sink });
+            Some(Unanswered { arguments, body, counters_before: self.caller.sink.counters() });
         let arrived =
             RequestInfo { arrived: 1, arguments_length, body_length, ..RequestInfo::new() };
         info.set(&mut self.caller.memory, arrived)
@@ -80,7 +83,7 @@ impl Call<'_> {
     }
 
     pub fn service_reply(&mut self, status: u32, reply: u64, length: u64) -> Result<()> {
-        let used = self.caller.sink.since(&self.service.unanswered()?.counters_before);
+        let used = self.caller.sink.counters().since(self.service.unanswered()?.counters_before);
         let status = status
             .try_into()
             .map_err(|_| error!(InvalidArgument, "the status {status} is over 255"))?;

@@ -73,10 +73,16 @@ pub async fn list_revisions(
     Path(name): Path<Name>,
     Query(page): Query<Paging>,
 ) -> Result<Json<Page<Revision>>> {
-    who.must_be(&[Role::View, Role::Deploy], "read definitions")?;
+    who.must_be_or_stand_for(&[Role::View, Role::Deploy], "read definitions")?;
     let (name, limit) =
         (agent.deployments.get(&who.deployment(name)?)?.deployment.name, page.limit()?);
-    let items = agent.store.revisions(&name, page.below()?, limit + 1)?;
+    let mut items = agent.store.revisions(&name, page.below()?, limit + 1)?;
+    // A link is printed where others may see it, and a variable may hold a secret.
+    if who.must_be(&[Role::View, Role::Deploy], "").is_err() {
+        items.iter_mut().for_each(|revision| {
+            revision.definition.environment.values_mut().for_each(String::clear)
+        });
+    }
     Ok(Json(Page::new(items, limit, |revision| revision.number.to_string())))
 }
 

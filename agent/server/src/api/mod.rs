@@ -1,13 +1,16 @@
 //! The HTTP API. Its OpenAPI document is generated from the handlers' attributes.
 
 mod blobs;
+mod dashboard;
 mod deployments;
+mod events;
 mod requests;
 mod responses;
 mod results;
 mod runs;
 mod status;
 mod tokens;
+mod views;
 
 use std::sync::Arc;
 
@@ -27,7 +30,7 @@ type Shared = State<Arc<Agent>>;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "offhost", description = "Deploys and runs untrusted accelerator programs."),
-    components(schemas(Refusal, LogEntry))
+    components(schemas(Refusal, LogEntry, offhost_sandbox::Column))
 )]
 struct Document;
 
@@ -51,10 +54,18 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .routes(routes!(results::get_file))
         .routes(routes!(tokens::list_tokens, tokens::issue))
         .routes(routes!(tokens::revoke))
+        .routes(routes!(tokens::issue_pass))
+        .routes(routes!(views::get_overview))
+        .routes(routes!(views::get_mappings))
+        .routes(routes!(views::get_activity))
+        .routes(routes!(views::get_trace))
+        .routes(routes!(events::watch_overview))
+        .routes(routes!(events::watch_run))
         .split_for_parts();
     let document = with_common_parts(json!(document));
     router
         .route("/v1/openapi.json", get(async || Json(document)))
+        .merge(dashboard::routes())
         .layer(middleware::from_fn(responses::polish))
         .with_state(agent)
 }

@@ -4,14 +4,25 @@ use std::time::Instant;
 
 use axum::Json;
 use axum::extract::Request;
-use axum::http::header::{
-    CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
-};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use crate::model::{Code, Problem, Refusal};
+
+/// No cookie is set and no other origin is allowed, so another site can neither read nor act.
+const SAFEGUARDS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "no-referrer"),
+    ("x-content-type-options", "nosniff"),
+];
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
@@ -52,7 +63,9 @@ pub async fn polish(request: Request, next: Next) -> Response {
         parts.headers.remove(CONTENT_LENGTH);
         response = (parts.headers, problem).into_response();
     }
-    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    for (name, value) in SAFEGUARDS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
     tracing::debug!(%method, ?path, status = response.status().as_u16(), elapsed = ?start.elapsed(), "request");
     response
 }

@@ -109,7 +109,7 @@ fn folder_of_finished(who: &Principal, agent: &Agent, id: RunId) -> Result<RunFo
     Ok(agent.layout.run(id))
 }
 
-fn send(file: File, kind: &'static str) -> Result<Response> {
+pub fn send(file: File, kind: &'static str) -> Result<Response> {
     let length = file.metadata()?.len().to_string();
     let body =
         Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 256 << 10));

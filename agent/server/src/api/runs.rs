@@ -92,6 +92,7 @@ pub async fn list_runs(
         deployment,
         status: filter.status,
         kind: filter.kind,
+        has_ended: false,
     };
     let (below, limit) = (page.below()?, page.limit()?);
     let items = agent.blocking(move |agent| agent.store.runs(&filter, below, limit + 1)).await?;
@@ -117,6 +118,6 @@ pub async fn cancel(
     State(agent): Shared,
     Path(id): Path<RunId>,
 ) -> Result<Json<Run>> {
-    who.must_be(&[Role::Invoke, Role::Deploy], "cancel")?;
+    who.must_be_or_stand_for(&[Role::Invoke, Role::Deploy], "cancel")?;
     agent.cancel(who.run(&agent, id)?).await.map(Json)
 }

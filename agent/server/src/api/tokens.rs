@@ -1,4 +1,4 @@
-//! Tokens, which only an admin manages.
+//! Tokens, which only an admin manages, and passes.
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -8,7 +8,7 @@ use super::Shared;
 use super::requests::{Body, Paging};
 use crate::Result;
 use crate::access::Principal;
-use crate::model::{Name, NewToken, Page, Token};
+use crate::model::{Name, NewToken, Page, Pass, Token};
 
 /// Lists the issued tokens by name.
 #[utoipa::path(get, path = "/v1/tokens", tag = "tokens", params(Paging), responses((status = OK, body = Page<Token>)))]
@@ -44,4 +44,10 @@ pub async fn revoke(
 ) -> Result<StatusCode> {
     who.must_be(&[], "revoke tokens")?;
     agent.blocking(move |agent| agent.revoke(&name)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Makes a pass for the caller's token, which lasts a week.
+#[utoipa::path(post, path = "/v1/passes", tag = "tokens", responses((status = OK, body = Pass)))]
+pub async fn issue_pass(who: Principal, State(agent): Shared) -> Json<Pass> {
+    Json(agent.issue_pass(&who))
 }

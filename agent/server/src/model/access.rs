@@ -40,3 +40,10 @@ pub struct NewToken {
     /// What to send as `Authorization: Bearer`.
     pub secret: String,
 }
+
+/// A stand-in for a token, with which a browser can watch and cancel runs and do no more.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Pass {
+    /// What to send as `Authorization: Bearer`, or to open as `/#pass=SECRET`.
+    pub secret: String,
+}

@@ -31,6 +31,12 @@ pub struct Definition {
     /// Whether nothing else may work on its devices meanwhile.
     #[serde(default)]
     pub exclusive: bool,
+    /// Whether to hash what each job or instance copies, for more findings.
+    #[serde(default)]
+    pub analyze: bool,
+    /// Whether to keep a trace of each.
+    #[serde(default)]
+    pub trace: bool,
     /// What it may consume.
     #[serde(default)]
     pub limits: Limits,

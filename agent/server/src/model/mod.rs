@@ -2,17 +2,17 @@
 
 mod access;
 mod deployment;
-mod device;
+mod overview;
 mod problem;
 mod quantity;
 mod run;
 mod text;
 
-pub use access::{NewToken, Role, Token};
+pub use access::{NewToken, Pass, Role, Token};
 pub use deployment::{
     Definition, Deployed, Deployment, DeviceChoice, Kind, Limits, Revision, Rollback,
 };
-pub use device::DeviceState;
+pub use overview::{DeviceState, Overview, RunningRun};
 pub use problem::{Code, Problem, Refusal};
 pub use quantity::{Size, Time};
 pub use run::{

@@ -25,6 +25,10 @@ pub struct Invocation {
     pub stdin: Option<Content>,
     /// Files that a job can read under `/in`.
     pub inputs: BTreeMap<FilePath, Content>,
+    /// Whether to hash what a job copies, for more findings.
+    pub analyze: bool,
+    /// Whether to keep a job's trace.
+    pub trace: bool,
 }
 
 /// Some bytes.
@@ -138,6 +142,12 @@ pub struct Run {
     pub owner: Name,
     /// The arguments of its invocation.
     pub arguments: Vec<String>,
+    /// Whether what it copies is hashed, for more findings.
+    #[serde(default)]
+    pub analyze: bool,
+    /// Whether it has a trace.
+    #[serde(default)]
+    pub trace: bool,
     /// Where it stands.
     pub status: Status,
     /// The guest's exit status, if it exited.

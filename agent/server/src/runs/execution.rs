@@ -129,6 +129,7 @@ impl Agent {
             settings: FIELDS,
             stdin: live.stdin(),
             requests,
+            observer: Arc::clone(&live.observer),
             warm,
             lease: Some(grant.lease),
         };

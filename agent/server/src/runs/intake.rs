@@ -138,7 +138,12 @@ impl Agent {
             let most = Size(REQUEST_BYTES as u64);
             require!(stdin_bytes <= most.0, at "stdin", TooLarge, "a request may have {most}");
             require!(invocation.inputs.is_empty(), at "inputs", Invalid, "a service takes only arguments and stdin");
-            run.kind = RunKind::Request;
+            require!(
+                !invocation.analyze && !invocation.trace,
+                Invalid,
+                "a service is analysed or traced by its manifest's `analyze` and `trace`"
+            );
+            (run.kind, run.analyze, run.trace) = (RunKind::Request, false, false);
             self.check_visitor(plan, &lane.owner)?;
             self.check_room(&lane)?;
             self.store.add_run(&run, key.as_ref())?;
@@ -146,6 +151,8 @@ impl Agent {
             return Ok((run, None));
         }
 
+        run.analyze |= invocation.analyze;
+        run.trace |= invocation.trace;
         let need = plan.definition().need();
         require!(
             self.admission.can_admit(&need),

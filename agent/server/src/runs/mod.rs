@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use execution::{Grant, OWN_FOLDERS};
 use offhost_device::DeviceId;
-use offhost_sandbox::{Report, RunStatus, Stop};
+use offhost_sandbox::{Observer, Report, RunStatus, Scrutiny, Stop};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,8 @@ use crate::layout::{self, RunFolder};
 use crate::model::{self, Name, Run, RunId, RunKind, Status};
 use crate::{Agent, Result};
 
+/// A view up to this size is not worth a second write to the database.
+const UNCOUNTED_BYTES: u64 = 16 << 10;
 const MAX_NOTES: usize = 40;
 const MAX_NOTE_CHARACTERS: usize = 1000;
 
@@ -35,6 +37,7 @@ pub struct Live {
     pub folder: RunFolder,
     pub journal: Arc<Journal>,
     pub stop: Stop,
+    pub observer: Arc<Observer>,
     record: watch::Sender<Run>,
     /// Cancelled once this agent will do no more for it.
     pub settled: CancellationToken,
@@ -61,11 +64,13 @@ impl Live {
 pub struct Runs {
     last_id: AtomicU64,
     live: Mutex<BTreeMap<RunId, Arc<Live>>>,
+    /// Those of them whose end could not be stored.
+    unstored: Mutex<Vec<RunId>>,
 }
 
 impl Runs {
     pub fn after(last_id: RunId) -> Self {
-        Self { last_id: last_id.into(), live: Mutex::default() }
+        Self { last_id: last_id.into(), live: Mutex::default(), unstored: Mutex::default() }
     }
 
     pub fn get(&self, id: RunId) -> Option<Arc<Live>> {
@@ -76,13 +81,19 @@ impl Runs {
         self.live.lock().values().cloned().collect()
     }
 
-    fn next_id(&self) -> RunId {
+    pub fn next_id(&self) -> RunId {
         self.last_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 }
 
 impl Run {
-    fn queued(id: RunId, kind: RunKind, plan: &Plan, owner: Name, arguments: Vec<String>) -> Self {
+    pub(crate) fn queued(
+        id: RunId,
+        kind: RunKind,
+        plan: &Plan,
+        owner: Name,
+        arguments: Vec<String>,
+    ) -> Self {
         Self {
             id,
             kind,
@@ -90,6 +101,8 @@ impl Run {
             revision: plan.revision.number,
             owner,
             arguments,
+            analyze: kind != RunKind::Request && plan.definition().analyze,
+            trace: kind != RunKind::Request && plan.definition().trace,
             status: Status::Queued,
             exit_code: None,
             notes: Vec::new(),
@@ -101,7 +114,7 @@ impl Run {
         }
     }
 
-    fn begin(&mut self, devices: &[DeviceId]) {
+    pub(crate) fn begin(&mut self, devices: &[DeviceId]) {
         (self.status, self.devices, self.started_at) =
             (Status::Running, devices.to_vec(), Some(model::now()));
     }
@@ -159,9 +172,24 @@ impl Agent {
     }
 
     fn track(&self, run: Run, plan: Arc<Plan>) -> Arc<Live> {
-        let folder = self.layout.run(run.id);
+        let observer = Observer::new(
+            if run.analyze { Scrutiny::Contents } else { Scrutiny::Usage },
+            run.trace,
+        );
         let overflow =
             if run.kind == RunKind::Instance { Overflow::Rotate } else { Overflow::Refuse };
+        self.track_with(run, plan, observer, Stop::default(), overflow)
+    }
+
+    pub fn track_with(
+        &self,
+        run: Run,
+        plan: Arc<Plan>,
+        observer: Arc<Observer>,
+        stop: Stop,
+        overflow: Overflow,
+    ) -> Arc<Live> {
+        let folder = self.layout.run(run.id);
         let live = Arc::new(Live {
             id: run.id,
             lane: Lane { owner: run.owner.clone(), deployment: run.deployment.clone() },
@@ -172,7 +200,8 @@ impl Agent {
             )),
             plan,
             folder,
-            stop: Stop::default(),
+            stop,
+            observer,
             record: watch::Sender::new(run),
             settled: CancellationToken::new(),
         });
@@ -194,8 +223,8 @@ impl Agent {
         let mut run = live.record();
         let output_bytes =
             outputs::settle(&live.folder, live.plan.definition().limits.output, &mut report);
-        let stored =
-            self.store_end(&mut run, &report, output_bytes + *live.journal.watch().borrow());
+        let bytes = output_bytes + *live.journal.watch().borrow();
+        let stored = self.store_end(&mut run, &report, bytes);
         if let Err(problem) = &stored {
             tracing::error!(run = live.id, %problem, "cannot store its end");
             run.end(&Report::ended(
@@ -205,11 +234,21 @@ impl Agent {
         }
         tracing::info!(run = live.id, deployment = %run.deployment, owner = %run.owner, status = %run.status, "finished");
         self.metrics.add(&run, &report);
-        live.record.send_replace(run);
-        if stored.is_ok() {
-            self.runs.live.lock().remove(&live.id);
-        }
+        live.record.send_replace(run.clone());
         live.settled.cancel();
+        // Its caller need not wait for this, as viewers find the run live meanwhile.
+        if let Ok(bytes) = stored {
+            let kept = self.keep_view(live).and_then(|more| match more > UNCOUNTED_BYTES {
+                true => self.store.update_run(&run, bytes + more),
+                false => Ok(()),
+            });
+            kept.unwrap_or_else(
+                |problem| tracing::warn!(run = live.id, %problem, "cannot keep its last view"),
+            );
+            self.runs.live.lock().remove(&live.id);
+        } else {
+            self.runs.unstored.lock().push(live.id);
+        }
         self.untidy.notify_one();
     }
 
@@ -221,20 +260,24 @@ impl Agent {
 
     /// Tries again to store the ends that [`Self::finish`] could not.
     pub fn store_late_ends(&self) -> Result<()> {
-        for live in self.runs.all().iter().filter(|live| live.state().1.is_final()) {
+        let mut unstored = self.runs.unstored.lock();
+        while let Some(live) = unstored.last().and_then(|&id| self.runs.get(id)) {
             self.store.update_run(&live.record(), *live.journal.watch().borrow())?;
             self.runs.live.lock().remove(&live.id);
+            unstored.pop();
         }
         Ok(())
     }
 
-    fn store_end(&self, run: &mut Run, report: &Report, other_bytes: u64) -> Result<()> {
+    /// Gives the bytes that the run keeps.
+    fn store_end(&self, run: &mut Run, report: &Report, other_bytes: u64) -> Result<u64> {
         let folder = self.layout.run(run.id);
         run.end(report);
         let text = serde_json::to_vec(report).expect("a report has only text keys");
         fs::write(folder.report(), &text).inspect_err(|_| layout::remove(&folder.report()))?;
-        self.store.update_run(run, other_bytes + text.len() as u64)?;
+        let bytes = other_bytes + text.len() as u64;
+        self.store.update_run(run, bytes)?;
         [folder.stdin(), folder.inputs()].iter().for_each(|input| layout::remove(input));
-        Ok(())
+        Ok(bytes)
     }
 }

@@ -66,6 +66,6 @@ impl Agent {
             .map(|facts| facts.len().min(1 << 40))
             .sum();
         let report = Report::ended(RunStatus::Interrupted, "interrupted, as the agent ended");
-        self.store_end(run, &report, bytes).or_else(|_| self.store.update_run(run, bytes))
+        self.store_end(run, &report, bytes).map(drop).or_else(|_| self.store.update_run(run, bytes))
     }
 }

@@ -20,6 +20,7 @@ pub struct RunFilter {
     pub deployment: Option<Name>,
     pub status: Option<Status>,
     pub kind: Option<RunKind>,
+    pub has_ended: bool,
 }
 
 impl Store {
@@ -75,6 +76,7 @@ impl Store {
             sql.extend(value.map(|_| format!(" AND {column} = ?")));
             values.extend(value);
         }
+        sql.extend(filter.has_ended.then_some(" AND finished_at IS NOT NULL"));
         values.push(&limit);
         self.records(&(sql + " ORDER BY id DESC LIMIT ?"), &values[..])
     }

@@ -20,6 +20,10 @@ impl Store {
         Ok(self.records("SELECT record FROM tokens WHERE hash = ?", [hash])?.pop())
     }
 
+    pub fn token_hash(&self, name: &Name) -> Result<Option<String>> {
+        Ok(self.column("SELECT hash FROM tokens WHERE name = ?", [name])?.pop())
+    }
+
     pub fn tokens(&self, after: &str, limit: usize) -> Result<Vec<Token>> {
         self.records(
             "SELECT record FROM tokens WHERE name > ? ORDER BY name LIMIT ?",

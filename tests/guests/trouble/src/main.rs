@@ -1,6 +1,7 @@
 //! A guest that does as its arguments say, mostly what it should not.
 
 mod files;
+mod puppet;
 mod service;
 
 use std::io::{Read, Write};
@@ -17,6 +18,7 @@ fn main() -> Outcome {
 
 fn obey(arguments: &[&str]) -> Outcome {
     match *arguments {
+        ["puppet"] => puppet::obey()?,
         ["serve"] => service::serve()?,
         ["echo", ..] => {
             let mut input = String::new();

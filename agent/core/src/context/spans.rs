@@ -1,0 +1,63 @@
+//! When each kernel ran, for a trace. A pair of the device's events stands around each launch.
+
+use std::sync::Arc;
+
+use offhost_abi::limits;
+
+use super::Context;
+use crate::window::SymbolFacts;
+use crate::{Device, Event, EventId, QueueId, Result, Sink, Until, Work};
+
+/// Beyond the guest's events, and those that a device keeps for its copies.
+const ORIGIN: EventId = 2 * limits::EVENTS as EventId;
+/// With this many launches to ask about, the next waits for them.
+const MAX_PENDING: usize = 512;
+
+#[derive(Default)]
+pub struct Spans {
+    has_origin: bool,
+    pending: Vec<(Arc<SymbolFacts>, QueueId)>,
+}
+
+fn events_around(launch: usize) -> [EventId; 2] {
+    [1, 2].map(|which| ORIGIN + 2 * launch as EventId + which)
+}
+
+impl<D: Device> Context<D> {
+    /// Posts the event before a launch, and gives the one to post after it.
+    #[cold]
+    pub(super) fn open_span(
+        &mut self,
+        sink: &mut impl Sink,
+        kernel: Arc<SymbolFacts>,
+        queue: QueueId,
+    ) -> Result<Option<EventId>> {
+        if self.spans.as_ref().is_some_and(|spans| spans.pending.len() == MAX_PENDING) {
+            self.device.wait(Until::Idle)?;
+            self.collect_spans(sink)?;
+        }
+        let Some(spans) = &mut self.spans else { return Ok(None) };
+        if !std::mem::replace(&mut spans.has_origin, true) {
+            self.device.post(queue, Work::Record(ORIGIN))?;
+            self.device.wait(Until::Event(ORIGIN))?;
+            sink.record(self.number, Event::ClockStarted);
+        }
+        let [before, after] = events_around(spans.pending.len());
+        spans.pending.push((kernel, queue));
+        self.device.post(queue, Work::Record(before)).map(|()| Some(after))
+    }
+
+    /// Tells of the traced launches so far. If the device is still busy, they are left out.
+    pub fn collect_spans(&mut self, sink: &mut impl Sink) -> Result<()> {
+        let pending = self.spans.as_mut().map(|spans| std::mem::take(&mut spans.pending));
+        let progress = self.device.progress();
+        let finished = pending.filter(|_| progress.finished == progress.posted).unwrap_or_default();
+        for (launch, (kernel, queue)) in finished.into_iter().enumerate() {
+            let [before, after] = events_around(launch);
+            let (start, time) =
+                (self.device.elapsed(ORIGIN, before)?, self.device.elapsed(before, after)?);
+            sink.record(self.number, Event::Ran { kernel: &kernel.name, queue, start, time });
+        }
+        Ok(())
+    }
+}

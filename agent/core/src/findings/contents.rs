@@ -1,0 +1,237 @@
+//! The mistakes that show only in the bytes.
+//!
+//! A mapping is divided into blocks. Each has the hashes of the guest's and the device's bytes from
+//! when they were last copied, so a difference shows which side has changed since.
+
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
+
+use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashSet};
+
+use super::{Accuse, Mistake};
+use crate::attachments::Attachments;
+use crate::table::{EntryId, Found, Row, Table};
+use crate::{Device, Direction, GuestMemory, Range, Result, SiteId, Until};
+
+const BLOCKS_PER_MAPPING: u64 = 1024;
+const SMALLEST_BLOCK_BYTES: u64 = 8;
+/// The device is read in pieces of at most this size, so no block is larger.
+const PIECE_BYTES: u64 = 1 << 20;
+/// Past these, new mappings are passed over, and old transfers forgotten.
+const MAX_BLOCKS: usize = 1 << 23;
+const MAX_TRANSFERS: usize = 1 << 20;
+
+/// Both sides' memory.
+pub struct Probe<'a, 'm, D> {
+    pub device: &'a mut D,
+    pub memory: &'a GuestMemory<'m>,
+    pub table: &'a Table,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Block {
+    /// `None` until the block is copied to the device, as only then can the device rely on it.
+    guest: Option<NonZeroU64>,
+    device: u64,
+}
+
+struct Shadow {
+    block_bytes: u64,
+    blocks: Vec<Block>,
+}
+
+#[derive(Default)]
+pub struct Contents {
+    hasher: Hasher,
+    shadows: HashMap<EntryId, Shadow>,
+    blocks: usize,
+    /// The latest copy of each guest range, which is remembered beyond its mapping.
+    transfers: HashMap<(u64, u64), (Direction, u64)>,
+}
+
+#[derive(Default)]
+struct Hasher {
+    seed: RandomState,
+    buffer: Vec<u8>,
+}
+
+impl Hasher {
+    fn of_guest<D>(&self, probe: &Probe<'_, '_, D>, range: Range) -> Result<NonZeroU64> {
+        Ok(NonZeroU64::MIN
+            | self.seed.hash_one(probe.memory.read(
+                range.begin,
+                range.length(),
+                "a mapped range",
+            )?))
+    }
+
+    /// Those of the device's copy of a guest range, in parts of `part_bytes`.
+    fn of_device(
+        &mut self,
+        probe: &mut Probe<'_, '_, impl Device>,
+        row: &Row,
+        range: Range,
+        part_bytes: u64,
+    ) -> Result<Vec<u64>> {
+        probe.device.wait(Until::Idle)?;
+        let mut hashes = Vec::new();
+        for piece in range.pieces(PIECE_BYTES) {
+            self.buffer.resize(piece.length() as usize, 0);
+            probe.device.download(0, row.translate(piece.begin), &mut self.buffer)?;
+            hashes.extend(
+                self.buffer.chunks(part_bytes as usize).map(|part| self.seed.hash_one(part)),
+            );
+        }
+        Ok(hashes)
+    }
+}
+
+impl Contents {
+    pub fn created(&mut self, probe: &mut Probe<'_, '_, impl Device>, id: EntryId) -> Result<()> {
+        let range = probe.table[id].range();
+        let block_bytes = (range.length() / BLOCKS_PER_MAPPING)
+            .next_power_of_two()
+            .clamp(SMALLEST_BLOCK_BYTES, PIECE_BYTES);
+        let count = range.length().div_ceil(block_bytes) as usize;
+        if self.blocks + count <= MAX_BLOCKS {
+            self.blocks += count;
+            self.shadows.insert(id, Shadow { block_bytes, blocks: vec![Block::default(); count] });
+        }
+        self.agree(probe, id, range, false)
+    }
+
+    /// The hashes of what a copy is about to overwrite, or has just written.
+    pub fn destination(
+        &mut self,
+        probe: &mut Probe<'_, '_, impl Device>,
+        id: EntryId,
+        range: Range,
+        direction: Direction,
+    ) -> Result<Vec<u64>> {
+        match direction {
+            Direction::ToDevice => {
+                self.hasher.of_device(probe, &probe.table[id], range, PIECE_BYTES)
+            }
+            Direction::FromDevice => Ok(vec![self.hasher.of_guest(probe, range)?.get()]),
+        }
+    }
+
+    /// Judges a copy. `before` is its [`Self::destination`], unless that was fresh memory. A copy
+    /// that restores what has been overwritten is needed, however often it is made.
+    pub fn copied(
+        &mut self,
+        probe: &mut Probe<'_, '_, impl Device>,
+        (id, range, direction, site): (EntryId, Range, Direction, SiteId),
+        before: Option<Vec<u64>>,
+        mut accuse: impl Accuse,
+    ) -> Result<()> {
+        if self.transfers.len() == MAX_TRANSFERS {
+            self.transfers.clear();
+        }
+        let hash = self.hasher.of_guest(probe, range)?.get();
+        if let Some((earlier, earlier_hash)) =
+            self.transfers.insert((range.begin, range.end), (direction, hash))
+            && earlier_hash == hash
+            && (before.is_none() || before == Some(self.destination(probe, id, range, direction)?))
+        {
+            accuse(
+                if earlier == direction { Mistake::DuplicateTransfer } else { Mistake::RoundTrip },
+                site,
+                range.length(),
+            );
+        }
+        self.agree(probe, id, range, direction == Direction::ToDevice)
+    }
+
+    /// Takes both sides of the blocks that touch `range` as they are now.
+    pub fn agree(
+        &mut self,
+        probe: &mut Probe<'_, '_, impl Device>,
+        id: EntryId,
+        range: Range,
+        is_upload: bool,
+    ) -> Result<()> {
+        let (Some(Shadow { block_bytes, blocks }), row) =
+            (self.shadows.get_mut(&id), &probe.table[id])
+        else {
+            return Ok(());
+        };
+        let (whole, size) = (row.range(), *block_bytes);
+        let first = (range.begin - whole.begin) / size;
+        let end = whole.end.min(whole.begin + (range.end - whole.begin).next_multiple_of(size));
+        let span = Range { begin: whole.begin + first * size, end };
+        let on_device = self.hasher.of_device(probe, row, span, size)?;
+        for ((block, part), device) in
+            blocks[first as usize..].iter_mut().zip(span.pieces(size)).zip(on_device)
+        {
+            let guest =
+                (is_upload || block.guest.is_some()).then(|| self.hasher.of_guest(probe, part));
+            *block = Block { guest: guest.transpose()?, device };
+        }
+        Ok(())
+    }
+
+    /// Judges the mappings that a launch is given, and those that they point to.
+    pub fn launching<D>(
+        &mut self,
+        probe: &Probe<'_, '_, D>,
+        attachments: &Attachments,
+        mut reached: Vec<EntryId>,
+        mut accuse: impl Accuse,
+    ) -> Result<()> {
+        let mut seen = HashSet::default();
+        while let Some(id) = reached.pop() {
+            if !seen.insert(id) {
+                continue;
+            }
+            let row = &probe.table[id];
+            for target in attachments.targets(row.range()) {
+                if let Found::Contained(id) = probe.table.find(Range { begin: target, end: target })
+                {
+                    reached.push(id);
+                }
+            }
+            let Some(Shadow { block_bytes, blocks }) = self.shadows.get_mut(&id) else { continue };
+            let mut stale = 0;
+            for (block, part) in blocks.iter_mut().zip(row.range().pieces(*block_bytes)) {
+                if let Some(known) = &mut block.guest {
+                    let now = self.hasher.of_guest(probe, part)?;
+                    stale += if std::mem::replace(known, now) == now { 0 } else { part.length() };
+                }
+            }
+            if stale > 0 {
+                accuse(Mistake::StaleOnDevice, row.site(), stale);
+            }
+        }
+        Ok(())
+    }
+
+    /// Judges a mapping whose device memory is about to be freed.
+    pub fn ending(
+        &mut self,
+        probe: &mut Probe<'_, '_, impl Device>,
+        id: EntryId,
+        mut accuse: impl Accuse,
+    ) -> Result<()> {
+        let (Some(Shadow { block_bytes, blocks }), row) = (self.shadows.get(&id), &probe.table[id])
+        else {
+            return Ok(());
+        };
+        let now = self.hasher.of_device(probe, row, row.range(), *block_bytes)?;
+        let parts = blocks.iter().zip(now).zip(row.range().pieces(*block_bytes));
+        let lost = parts
+            .filter(|((block, now), _)| block.device != *now)
+            .map(|(_, part)| part.length())
+            .sum();
+        if lost > 0 {
+            accuse(Mistake::LostResult, row.site(), lost);
+            self.transfers.remove(&(row.range().begin, row.range().end));
+        }
+        Ok(())
+    }
+
+    pub fn forget(&mut self, id: EntryId) {
+        self.blocks -= self.shadows.remove(&id).map_or(0, |shadow| shadow.blocks.len());
+    }
+}

@@ -1,0 +1,133 @@
+//! The mistakes that show in the order of events alone.
+//!
+//! A kernel can follow any pointer, so all work on the device counts as using every mapping. Each
+//! piece of work starts a new epoch, and what a row remembers from an earlier one is void. So a
+//! launch costs one addition, however large the table.
+
+use std::collections::BTreeMap;
+
+use offhost_abi::MappingKind;
+
+use super::{Accuse, Mistake};
+use crate::table::Row;
+use crate::{Range, SiteId};
+
+// A row's `usage` is its epoch, then the site of its unused upload, then these flags.
+const UNUSED: u64 = 1;
+const WRITTEN: u64 = 2;
+const UNUSED_UPLOAD: u64 = 4;
+const SITE_SHIFT: u32 = 3;
+const EPOCH: u64 = 1 << 24;
+
+const _: () = assert!((offhost_abi::limits::SITES as u64) << SITE_SHIFT <= EPOCH);
+
+/// About this many of the latest freed ranges are remembered.
+const FREED_SLOTS: usize = 1024;
+const MAX_PARTIAL_UPLOADS: usize = 1 << 16;
+
+pub struct Usage {
+    epoch: u64,
+    /// This epoch's uploads of less than a whole mapping: the end and the site, by begin.
+    partial_uploads: BTreeMap<u64, (u64, SiteId)>,
+    /// The fingerprints of freed mappings, each in the slot that it picks.
+    freed: Box<[u64; FREED_SLOTS]>,
+}
+
+/// Gives a slot of `freed` too.
+#[inline]
+fn fingerprint(row: &Row) -> (usize, u64) {
+    const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
+    let Range { begin, end } = row.range();
+    let mixed = (begin.wrapping_mul(ODD) ^ end.rotate_left(21) ^ u64::from(row.site().0) << 43)
+        .wrapping_mul(ODD);
+    ((mixed >> (64 - FREED_SLOTS.ilog2())) as usize, mixed | 1)
+}
+
+impl Usage {
+    pub fn new() -> Self {
+        Self { epoch: EPOCH, partial_uploads: BTreeMap::new(), freed: Box::new([0; _]) }
+    }
+
+    /// A launch, or a copy by device address.
+    #[inline]
+    pub fn worked(&mut self) {
+        self.epoch = self.epoch.wrapping_add(EPOCH);
+        if !self.partial_uploads.is_empty() {
+            self.partial_uploads.clear();
+        }
+    }
+
+    #[inline]
+    pub fn created(&mut self, row: &Row, mut accuse: impl Accuse) {
+        row.usage.set(self.epoch | UNUSED);
+        let (slot, fingerprint) = fingerprint(row);
+        if self.freed[slot] == fingerprint {
+            accuse(Mistake::RepeatedAllocation, row.site(), row.range().length());
+        }
+    }
+
+    #[inline]
+    pub fn uploaded(&mut self, row: &Row, range: Range, site: SiteId, mut accuse: impl Accuse) {
+        let mut known = self.known(row);
+        self.void_partial_uploads(range, &mut accuse);
+        if range == row.range() {
+            void_upload(row, known, accuse);
+            known = known & UNUSED | UNUSED_UPLOAD | u64::from(site.0) << SITE_SHIFT;
+        } else if self.partial_uploads.len() < MAX_PARTIAL_UPLOADS {
+            self.partial_uploads.entry(range.begin).or_insert((range.end, site));
+        }
+        row.usage.set(self.epoch | known | WRITTEN);
+    }
+
+    #[inline]
+    pub fn downloaded(&mut self, row: &Row, range: Range, site: SiteId, mut accuse: impl Accuse) {
+        if self.known(row) & (UNUSED | WRITTEN) == UNUSED {
+            accuse(Mistake::UninitialisedCopyBack, site, range.length());
+        }
+    }
+
+    #[inline]
+    pub fn ending(&mut self, row: &Row, mut accuse: impl Accuse) {
+        // Other device memory outlives its mapping, and may yet be used.
+        if row.kind() != MappingKind::Counted {
+            return self.void_partial_uploads(row.range(), |_, _, _| ());
+        }
+        let known = self.known(row);
+        if known & UNUSED != 0 {
+            accuse(Mistake::UnusedAllocation, row.site(), row.range().length());
+        }
+        self.void_partial_uploads(row.range(), &mut accuse);
+        void_upload(row, known, accuse);
+        let (slot, fingerprint) = fingerprint(row);
+        self.freed[slot] = fingerprint;
+    }
+
+    /// What has happened to a row in this epoch.
+    #[inline]
+    fn known(&self, row: &Row) -> u64 {
+        Some(row.usage.get() ^ self.epoch).filter(|&known| known < EPOCH).unwrap_or(0)
+    }
+
+    /// Accuses those that lie wholly in `range`.
+    #[inline]
+    fn void_partial_uploads(&mut self, range: Range, mut accuse: impl Accuse) {
+        if self.partial_uploads.is_empty() {
+            return;
+        }
+        // One that only starts there is forgotten, so that none is looked at twice.
+        for (begin, (end, site)) in
+            self.partial_uploads.extract_if(range.begin..range.end, |_, _| true)
+        {
+            if end <= range.end {
+                accuse(Mistake::UnusedTransfer, site, end - begin);
+            }
+        }
+    }
+}
+
+#[inline]
+fn void_upload(row: &Row, known: u64, mut accuse: impl Accuse) {
+    if known & UNUSED_UPLOAD != 0 {
+        accuse(Mistake::UnusedTransfer, SiteId((known >> SITE_SHIFT) as u32), row.range().length());
+    }
+}

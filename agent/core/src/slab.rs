@@ -1,0 +1,108 @@
+//! A growing array whose elements never move, so that other threads can read them meanwhile.
+
+use std::ops::Index;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+
+const CHUNK: usize = 256;
+
+type Chunks<T> = Vec<Arc<[T; CHUNK]>>;
+
+/// The owner's end, which takes no lock except to grow. Elements change through their own atomics.
+pub struct Slab<T> {
+    chunks: Chunks<T>,
+    reader: SlabReader<T>,
+}
+
+/// Another thread's end. It keeps the elements after the owner has gone.
+pub struct SlabReader<T>(Arc<Mutex<Chunks<T>>>);
+
+/// The elements that a slab had room for at one moment. They go on changing.
+pub struct SlabView<T>(Chunks<T>);
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Self { chunks: Vec::new(), reader: SlabReader(Arc::default()) }
+    }
+}
+
+impl<T: Default> Slab<T> {
+    /// The element at `index`, for which the slab grows if need be.
+    #[inline]
+    pub fn reach(&mut self, index: usize) -> &T {
+        if index / CHUNK >= self.chunks.len() {
+            self.grow(index);
+        }
+        &self[index]
+    }
+
+    /// An end for another thread.
+    pub fn reader(&self) -> SlabReader<T> {
+        SlabReader(Arc::clone(&self.reader.0))
+    }
+
+    #[cold]
+    fn grow(&mut self, index: usize) {
+        let known = self.chunks.len();
+        self.chunks
+            .resize_with(index / CHUNK + 1, || Arc::new(std::array::from_fn(|_| T::default())));
+        self.reader
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend_from_slice(&self.chunks[known..]);
+    }
+}
+
+impl<T> Index<usize> for Slab<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, index: usize) -> &T {
+        &self.chunks[index / CHUNK][index % CHUNK]
+    }
+}
+
+impl<T> SlabReader<T> {
+    /// The elements so far, those never used among them.
+    pub fn view(&self) -> SlabView<T> {
+        SlabView(self.0.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+}
+
+impl<T> SlabView<T> {
+    /// The element at `index`.
+    pub fn get(&self, index: usize) -> Option<&T> {
+        self.0.get(index / CHUNK).map(|chunk| &chunk[index % CHUNK])
+    }
+
+    /// All of them, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().flat_map(|chunk| chunk.iter())
+    }
+}
+
+/// A number that one thread changes and any may read. It costs no more than a plain one.
+#[derive(Debug, Default)]
+pub struct Tally(AtomicU64);
+
+impl Tally {
+    /// Its value.
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Only its owner may call this.
+    #[inline]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    /// Only its owner may call this.
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+}

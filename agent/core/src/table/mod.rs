@@ -1,0 +1,108 @@
+//! The mapping table: guest ranges that never overlap, each with its place on the device.
+
+mod row;
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::ops::Index;
+
+use offhost_abi::{DeviceAddress, MappingKind};
+pub use row::{Entry, Row};
+
+use crate::{Range, Slab, SlabReader};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EntryId(u32);
+
+/// How a range lies to the table.
+#[derive(Clone, Copy, Debug)]
+pub enum Found {
+    Absent,
+    Contained(EntryId),
+    /// The first entry that the range overlaps, and the second if there is one.
+    Partial(EntryId, Option<EntryId>),
+}
+
+#[derive(Default)]
+pub struct Table {
+    rows: Slab<Row>,
+    vacant: Vec<EntryId>,
+    by_guest: BTreeMap<u64, EntryId>,
+    /// Few guests copy by a mapping's device address, so only they pay for this index.
+    by_device: OnceCell<BTreeMap<DeviceAddress, EntryId>>,
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.by_guest.len()
+    }
+
+    pub fn reader(&self) -> SlabReader<Row> {
+        self.rows.reader()
+    }
+
+    /// The entries in order of guest address.
+    pub fn iter(&self) -> impl Iterator<Item = Entry> {
+        self.by_guest.values().map(|&id| self[id].entry())
+    }
+
+    #[inline]
+    pub fn find(&self, range: Range) -> Found {
+        let before = self.by_guest.range(..=range.begin).next_back().map(|(_, &id)| id);
+        let at_begin = before.filter(|&id| self[id].range().end > range.begin);
+        if let Some(id) = at_begin.filter(|&id| self[id].range().end >= range.end) {
+            return Found::Contained(id);
+        }
+        let from = at_begin.map_or(range.begin, |id| self[id].range().end);
+        let later = self.by_guest.range(from..range.end).map(|(_, &id)| id);
+        let mut overlapped = at_begin.into_iter().chain(later);
+        match overlapped.next() {
+            Some(first) => Found::Partial(first, overlapped.next()),
+            None => Found::Absent,
+        }
+    }
+
+    /// The last counted entry that starts at or before a device address, with its device memory.
+    pub fn device_range_before(&self, address: DeviceAddress) -> Option<(EntryId, Range)> {
+        let index = self.by_device.get_or_init(|| {
+            let counted =
+                self.by_guest.values().filter(|&&id| self[id].kind() == MappingKind::Counted);
+            counted.map(|&id| (self[id].entry().address, id)).collect()
+        });
+        let (&begin, &id) = index.range(..=address).next_back()?;
+        Some((id, Range { begin, end: begin + self[id].range().length() }))
+    }
+
+    /// Adds an entry whose range is absent.
+    #[inline]
+    pub fn insert(&mut self, entry: &Entry) -> EntryId {
+        let id = self.vacant.pop().unwrap_or(EntryId(self.len() as u32));
+        self.rows.reach(id.0 as usize).fill(entry);
+        self.by_guest.insert(entry.range.begin, id);
+        if let (Some(index), Some(_)) = (self.by_device.get_mut(), entry.block) {
+            index.insert(entry.address, id);
+        }
+        id
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: EntryId) -> Entry {
+        let entry = self[id].entry();
+        self[id].vacate();
+        self.by_guest.remove(&entry.range.begin);
+        if let (Some(index), Some(_)) = (self.by_device.get_mut(), entry.block) {
+            index.remove(&entry.address);
+        }
+        self.vacant.push(id);
+        entry
+    }
+}
+
+impl Index<EntryId> for Table {
+    type Output = Row;
+
+    #[inline]
+    fn index(&self, id: EntryId) -> &Row {
+        &self.rows[id.0 as usize]
+    }
+}

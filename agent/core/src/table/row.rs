@@ -1,0 +1,152 @@
+//! One mapping as it is stored: in one cache line, which other threads may read at any time.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, fence};
+
+use offhost_abi::{DeviceAddress, INFINITE_COUNT, MappingKind};
+
+use crate::allocator::Block;
+use crate::{Direction, Range, SiteId, Tally};
+
+/// One mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The guest's bytes.
+    pub range: Range,
+    /// Where the first of them lives on the device.
+    pub address: DeviceAddress,
+    /// The dynamic count; [`INFINITE_COUNT`] unless the kind is `Counted`.
+    pub dynamic_count: u32,
+    /// The hold count.
+    pub hold_count: u32,
+    /// Where its device memory comes from.
+    pub kind: MappingKind,
+    /// The item that created it.
+    pub site: SiteId,
+    /// The bytes that were copied to it and from it.
+    pub moved: [u64; 2],
+    /// The memory to free with it.
+    pub(crate) block: Option<Block>,
+}
+
+impl Entry {
+    pub(crate) fn infinite(
+        range: Range,
+        address: DeviceAddress,
+        kind: MappingKind,
+        site: SiteId,
+    ) -> Self {
+        let (dynamic_count, hold_count) = (INFINITE_COUNT, 0);
+        Self { range, address, dynamic_count, hold_count, kind, site, moved: [0; 2], block: None }
+    }
+}
+
+// A row's state is its kind, or 0 while it is vacant; then this flag; then a count of its lives.
+const KIND: u32 = 3;
+const WIDE_BLOCK: u32 = 4;
+const LIFE: u32 = 8;
+
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Row {
+    begin: Tally,
+    end: Tally,
+    address: Tally,
+    moved: [Tally; 2],
+    counts: [AtomicU32; 2],
+    site: AtomicU32,
+    state: AtomicU32,
+    /// What [`crate::findings::Usage`] remembers of it.
+    pub usage: Tally,
+}
+
+const _: () = assert!(size_of::<Row>() == 64);
+
+impl Row {
+    #[inline]
+    pub fn range(&self) -> Range {
+        Range { begin: self.begin.get(), end: self.end.get() }
+    }
+
+    /// The device address at the same offset as `guest`, which may lie outside the mapping.
+    #[inline]
+    pub fn translate(&self, guest: u64) -> DeviceAddress {
+        self.address.get().wrapping_add(guest.wrapping_sub(self.begin.get()))
+    }
+
+    /// The dynamic count and the hold count.
+    #[inline]
+    pub fn counts(&self) -> [u32; 2] {
+        [self.counts[0].load(Relaxed), self.counts[1].load(Relaxed)]
+    }
+
+    #[inline]
+    pub fn set_counts(&self, [dynamic, hold]: [u32; 2]) {
+        self.counts[0].store(dynamic, Relaxed);
+        self.counts[1].store(hold, Relaxed);
+    }
+
+    #[inline]
+    pub fn kind(&self) -> MappingKind {
+        MappingKind::from_raw(self.state.load(Relaxed) & KIND).unwrap_or(MappingKind::Counted)
+    }
+
+    #[inline]
+    pub fn site(&self) -> SiteId {
+        SiteId(self.site.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn count_copy(&self, direction: Direction, length: u64) {
+        self.moved[direction as usize].add(length);
+    }
+
+    #[inline]
+    pub fn entry(&self) -> Entry {
+        let mut entry = self.fields();
+        let is_wide = self.state.load(Relaxed) & WIDE_BLOCK != 0;
+        entry.block = (entry.kind == MappingKind::Counted)
+            .then(|| Block::around(entry.address, entry.range.length(), is_wide));
+        entry
+    }
+
+    /// From another thread. A row that is vacant, or changes hands meanwhile, gives nothing.
+    pub fn observe(&self) -> Option<Entry> {
+        let state = Some(self.state.load(Acquire)).filter(|state| state & KIND != 0)?;
+        let entry = self.fields();
+        fence(Acquire);
+        (self.state.load(Relaxed) == state).then_some(entry)
+    }
+
+    #[inline]
+    pub(super) fn fill(&self, entry: &Entry) {
+        // A reader who sees any of the new fields then also sees that the state has changed.
+        fence(Release);
+        self.begin.set(entry.range.begin);
+        self.end.set(entry.range.end);
+        self.address.set(entry.address);
+        self.moved.iter().for_each(|moved| moved.set(0));
+        self.set_counts([entry.dynamic_count, entry.hold_count]);
+        self.site.store(entry.site.0, Relaxed);
+        self.usage.set(0);
+        let width = if entry.block.is_some_and(Block::is_wide) { WIDE_BLOCK } else { 0 };
+        self.state.store(self.state.load(Relaxed) | width | entry.kind as u32, Release);
+    }
+
+    #[inline]
+    pub(super) fn vacate(&self) {
+        self.state
+            .store((self.state.load(Relaxed) & !(KIND | WIDE_BLOCK)).wrapping_add(LIFE), Relaxed);
+    }
+
+    #[inline]
+    fn fields(&self) -> Entry {
+        let [dynamic_count, hold_count] = self.counts();
+        Entry {
+            dynamic_count,
+            hold_count,
+            moved: [self.moved[0].get(), self.moved[1].get()],
+            ..Entry::infinite(self.range(), self.address.get(), self.kind(), self.site())
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What other threads can see of a context, at any time and without stalling it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use offhost_abi::SymbolKind;
+use offhost_image::{Architecture, Format};
+
+use crate::table::Row;
+use crate::{Entry, SlabReader, Tally};
+
+/// Unloaded programs stay in view until there are more than this.
+const KEPT_PROGRAMS: usize = 32;
+
+/// It outlives its context, and then shows how that ended.
+pub struct Window {
+    pub(crate) rows: SlabReader<Row>,
+    pub(crate) arrows: SlabReader<[Tally; 2]>,
+    pub(crate) used_bytes: Arc<Tally>,
+    pub(crate) programs: Shelf<ProgramFacts>,
+}
+
+impl Window {
+    /// Visits the mappings, in no order. Each is whole, but they are not all of one moment.
+    pub fn for_each_mapping(&self, visit: impl FnMut(Entry)) {
+        self.rows.view().iter().filter_map(Row::observe).for_each(visit);
+    }
+
+    /// The guest address of each attached slot, with that of its target.
+    pub fn attachments(&self) -> Vec<[u64; 2]> {
+        self.arrows
+            .view()
+            .iter()
+            .map(|ends| ends.each_ref().map(Tally::get))
+            .filter(|[slot, _]| *slot != 0)
+            .collect()
+    }
+
+    /// The device memory that mappings and allocations take.
+    pub fn used_bytes(&self) -> u64 {
+        self.used_bytes.get()
+    }
+
+    /// The loaded programs, and the latest that were unloaded.
+    pub fn programs(&self) -> Vec<Arc<ProgramFacts>> {
+        self.programs.first(usize::MAX)
+    }
+
+    pub(crate) fn add_program(&self, program: &Arc<ProgramFacts>) {
+        let mut programs = self.programs.lock();
+        let unloaded = programs.iter().position(|program| !program.is_loaded());
+        unloaded.filter(|_| programs.len() >= KEPT_PROGRAMS).map(|oldest| programs.remove(oldest));
+        programs.push(Arc::clone(program));
+    }
+}
+
+/// A short list, whose lock is held only to add to it or to copy from it.
+pub struct Shelf<T>(Mutex<Vec<Arc<T>>>);
+
+impl<T> Shelf<T> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<Arc<T>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Its first items.
+    pub fn first(&self, count: usize) -> Vec<Arc<T>> {
+        self.lock().iter().take(count).cloned().collect()
+    }
+}
+
+/// A program.
+pub struct ProgramFacts {
+    /// The format of the image that was chosen.
+    pub format: Format,
+    /// What that was built for.
+    pub architecture: Architecture,
+    /// Its length.
+    pub image_bytes: usize,
+    /// How many kernels and globals it has.
+    pub exported: usize,
+    /// The first of those that were looked up.
+    pub symbols: Shelf<SymbolFacts>,
+    pub(crate) is_loaded: AtomicBool,
+}
+
+impl ProgramFacts {
+    /// No more of its symbols than this are shown.
+    pub(crate) const SYMBOLS: usize = 256;
+
+    /// Whether it is still loaded.
+    pub fn is_loaded(&self) -> bool {
+        self.is_loaded.load(Ordering::Relaxed)
+    }
+}
+
+/// A symbol in a program's cache.
+pub struct SymbolFacts {
+    /// Its name.
+    pub name: Box<str>,
+    /// What it is.
+    pub kind: SymbolKind,
+    /// The look-ups after the first.
+    pub cache_hits: Tally,
+    /// How often it was launched.
+    pub launches: Tally,
+}
