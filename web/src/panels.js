@@ -80,7 +80,7 @@ export function findingsPanel({ analyze }, { findings }) {
       "li",
       null,
       h("div.row", null, kind, h("strong", null, variable(finding)), source(finding), cost),
-      h("p.faint", null, plain(finding.message)),
+      h("p.faint", null, finding.advice),
     );
   });
   const hint =

@@ -100,7 +100,7 @@ function description(run, { findings }) {
     run.instance !== null && ["served by ", h("a", { href: `#/runs/${run.instance}` }, `instance #${run.instance}`)],
     run.started_at ? ["started ", moment(run.started_at)] : ["queued ", moment(run.created_at)],
     took(run) !== "" && `took ${took(run)}`,
-    run.arguments.length > 0 && h("code", null, plain(run.arguments.join(" ").slice(0, 300))),
+    run.arguments.length > 0 && ["arguments ", h("code", null, plain(run.arguments.join(" ").slice(0, 300)))],
   ];
   // The findings have a tab of their own.
   const firstFinding = run.notes.findIndex((note) => findings[0]?.message.startsWith(note));

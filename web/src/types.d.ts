@@ -102,6 +102,7 @@ interface Finding extends Place {
   count: number;
   bytes: number;
   message: string;
+  advice: string;
 }
 interface Sample {
   microseconds: number;

@@ -21,6 +21,8 @@ pub struct Finding {
     /// The bytes that it wasted.
     pub bytes: u64,
     /// What is wrong and what to change.
+    pub advice: String,
+    /// All of the above in one line.
     pub message: String,
 }
 
@@ -61,6 +63,6 @@ impl Finding {
         };
         let times = if count > 1 { format!(" over {count} times") } else { String::new() };
         let message = format!("{place} {what} ({}{times}); {advice}", ByteSize(bytes));
-        Self { kind, place, count, bytes, message }
+        Self { kind, place, count, bytes, advice: format!("It {what}; {advice}."), message }
     }
 }
