@@ -164,7 +164,23 @@ typedef struct {
   uint32_t parameter_count;
   /* The most threads in one block of a kernel. */
   uint32_t max_block_threads;
+  /* The most dynamic block-shared bytes of a kernel. */
+  uint32_t max_shared_bytes;
+  /* The only block that a kernel was compiled for; or zeros, if it takes any. */
+  uint32_t required_block[3];
 } oh_symbol_info_t;
+
+/* One parameter of a kernel. */
+typedef struct {
+  /* The size of this record in bytes. */
+  uint32_t size;
+  /* Where it lies in the packed arguments. That differs between devices. */
+  uint32_t offset;
+  /* The bytes that its argument must have. */
+  uint32_t length;
+  /* Zero. */
+  uint32_t reserved;
+} oh_parameter_info_t;
 
 /* One range of a map list. */
 typedef struct {
@@ -299,13 +315,15 @@ static inline oh_status_t oh_device_close(oh_handle_t device) {
 }
 
 OH_IMPORT_(program_load) oh_status_t oh_raw_program_load(oh_handle_t, uint64_t, uint64_t, uint64_t);
-/* Loads an image, or the best match from a container. The bytes are copied. */
+/* Loads an image, or the best match from a container, and runs its constructors. The bytes are
+ * copied. */
 static inline oh_status_t oh_program_load(oh_handle_t device, const void *image, uint64_t length, oh_handle_t *program) {
   return oh_raw_program_load(device, (uintptr_t)image, length, (uintptr_t)program);
 }
 
 OH_IMPORT_(program_unload) oh_status_t oh_raw_program_unload(oh_handle_t, oh_handle_t);
-/* Waits for all work, then unloads a program with its symbols and bound globals. */
+/* Waits for all work, runs a program's destructors, and unloads it with its symbols and bound
+ * globals. */
 static inline oh_status_t oh_program_unload(oh_handle_t device, oh_handle_t program) {
   return oh_raw_program_unload(device, program);
 }
@@ -317,7 +335,9 @@ static inline oh_status_t oh_symbol_has(oh_handle_t device, oh_handle_t program,
 }
 
 OH_IMPORT_(symbol_get) oh_status_t oh_raw_symbol_get(oh_handle_t, oh_handle_t, uint32_t, uint64_t, uint64_t, uint64_t);
-/* Finds a symbol. The same `SymbolKind` and name always give the same handle. */
+/* Finds a symbol. The same `SymbolKind` and name always give the same handle. A C++ symbol also
+ * goes by its demangled name, with or without its parameters and template arguments, where that
+ * is unambiguous. */
 static inline oh_status_t oh_symbol_get(oh_handle_t device, oh_handle_t program, uint32_t kind, const void *name, uint64_t length, oh_handle_t *symbol) {
   return oh_raw_symbol_get(device, program, kind, (uintptr_t)name, length, (uintptr_t)symbol);
 }
@@ -326,6 +346,12 @@ OH_IMPORT_(symbol_info) oh_status_t oh_raw_symbol_info(oh_handle_t, oh_handle_t,
 /* Describes a symbol. */
 static inline oh_status_t oh_symbol_info(oh_handle_t device, oh_handle_t symbol, oh_symbol_info_t *info) {
   return oh_raw_symbol_info(device, symbol, (uintptr_t)info);
+}
+
+OH_IMPORT_(kernel_parameter) oh_status_t oh_raw_kernel_parameter(oh_handle_t, oh_handle_t, uint32_t, uint64_t);
+/* Describes a kernel's parameter. They are numbered from 0. */
+static inline oh_status_t oh_kernel_parameter(oh_handle_t device, oh_handle_t symbol, uint32_t index, oh_parameter_info_t *info) {
+  return oh_raw_kernel_parameter(device, symbol, index, (uintptr_t)info);
 }
 
 OH_IMPORT_(memory_allocate) oh_status_t oh_raw_memory_allocate(oh_handle_t, uint64_t, uint64_t);

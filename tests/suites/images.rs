@@ -10,8 +10,10 @@ use crate::harness::{Machine, built, guest};
 fn images_of(name: &str) -> Vec<(Format, String, Vec<u8>)> {
     let guest = std::fs::read(guest(name)).unwrap();
     let all = find_containers(&guest).into_iter().flat_map(|container| members(container).unwrap());
-    all.map(|member| (member.identify().unwrap().0, member.label.to_owned(), member.bytes.to_vec()))
-        .collect()
+    all.map(|member| {
+        (member.identify().unwrap().0, member.label.to_string(), member.bytes.to_vec())
+    })
+    .collect()
 }
 
 #[test]
@@ -46,8 +48,11 @@ fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
             .clean();
         let cubin = std::fs::read(machine.path("k.cubin")).unwrap();
         let [ptx, cubin] =
-            [&ptx, &cubin].map(|bytes| Image::parse(&Member { label: "", bytes }).unwrap().symbols);
-        assert_eq!((ptx.kernels, ptx.globals), (cubin.kernels, cubin.globals));
+            [&ptx, &cubin].map(|bytes| Image::parse(&Member::bare(bytes)).unwrap().symbols);
+        assert_eq!((ptx.kernels.len(), ptx.globals), (cubin.kernels.len(), cubin.globals));
+        for (name, kernel) in ptx.kernels {
+            assert_eq!(kernel.signature, cubin.kernels[&name].signature, "{name}");
+        }
     }
 }
 
@@ -91,7 +96,7 @@ fn a_damaged_image_is_an_error_or_still_makes_sense() {
         rng_seed: RngSeed::Fixed(1),
         ..Config::default()
     };
-    for (_, label, whole) in images_of("sdk") {
+    for (_, _, whole) in images_of("sdk") {
         // Tables lie at the two ends of an image.
         let place = prop_oneof![0..700_usize, whole.len() - 2000..whole.len(), 0..whole.len()];
         let byte = prop_oneof![Just(0), Just(0xFF), any::<u8>()];
@@ -103,7 +108,7 @@ fn a_damaged_image_is_an_error_or_still_makes_sense() {
             let mut bytes = whole.clone();
             changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
             bytes.truncate(cut.map_or(whole.len(), |cut| cut.index(whole.len())));
-            let Ok(image) = Image::parse(&Member { label: &label, bytes: &bytes }) else {
+            let Ok(image) = Image::parse(&Member::bare(&bytes)) else {
                 return Ok(());
             };
             for signature in image.symbols.kernels.values().flat_map(|kernel| &kernel.signature) {

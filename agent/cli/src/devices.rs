@@ -20,8 +20,8 @@ pub struct Devices {
 }
 
 #[derive(Default, Serialize)]
-struct Listing {
-    devices: Vec<Description>,
+pub struct Listing {
+    pub devices: Vec<Description>,
     unavailable: Vec<Unavailable>,
 }
 
@@ -33,9 +33,15 @@ struct Unavailable {
 
 impl Devices {
     pub fn execute(self) -> anyhow::Result<()> {
-        let mut listing = Listing::default();
+        console::list(&Listing::find(&self.jail), self.json)
+    }
+}
+
+impl Listing {
+    pub fn find(jail: &Jail) -> Self {
+        let mut listing = Self::default();
         for back_end in Family::ALL {
-            let reason = match offhost_sandbox::list_devices(back_end, self.jail.policy()) {
+            let reason = match offhost_sandbox::list_devices(back_end, jail.policy()) {
                 Ok(devices) if devices.is_empty() => "its driver finds no device".to_owned(),
                 Ok(devices) => {
                     listing.devices.extend(devices);
@@ -45,7 +51,7 @@ impl Devices {
             };
             listing.unavailable.push(Unavailable { back_end, reason });
         }
-        console::list(&listing, self.json)
+        listing
     }
 }
 

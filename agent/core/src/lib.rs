@@ -21,7 +21,7 @@ mod table;
 mod window;
 
 pub use allocator::Quota;
-pub use context::{Context, LaunchRequest, Observation};
+pub use context::{Context, LaunchRequest, Observation, PoolUse};
 pub use device::{
     Device, Dispatch, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress,
     Properties, QueueId, Until, Work,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Format;
+use crate::{Format, Gfx};
 
 /// An instruction set, of an image or of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +12,8 @@ pub enum Architecture {
     X86(u8),
     /// An NVIDIA GPU generation.
     Nvidia(Sm),
+    /// An AMD GPU.
+    Amd(Gfx),
 }
 
 /// An NVIDIA compute capability, such as `sm_90`.
@@ -24,6 +26,11 @@ pub struct Sm {
 }
 
 impl Architecture {
+    /// Whether a device of this architecture can run an image.
+    pub fn runs(self, format: Format, image: Self) -> bool {
+        self.preference(format, image).is_some()
+    }
+
     /// How much a device of this architecture likes an image; `None` if it cannot run it.
     pub(crate) fn preference(self, format: Format, image: Self) -> Option<(bool, u32, bool)> {
         match (self, image) {
@@ -40,6 +47,9 @@ impl Architecture {
                 };
                 runs.then_some((compiled, sm.number, sm.suffix.is_some()))
             }
+            (Self::Amd(device), Self::Amd(gfx)) => {
+                device.runs(gfx).then(|| (!gfx.is_generic(), gfx.fixed_features(), false))
+            }
             _ => None,
         }
     }
@@ -52,6 +62,7 @@ impl fmt::Display for Architecture {
             Self::X86(level) => write!(f, "x86-64-v{level}"),
             Self::Nvidia(Sm { number, suffix: None }) => write!(f, "sm_{number}"),
             Self::Nvidia(Sm { number, suffix: Some(suffix) }) => write!(f, "sm_{number}{suffix}"),
+            Self::Amd(gfx) => gfx.fmt(f),
         }
     }
 }
@@ -70,7 +81,7 @@ impl FromStr for Architecture {
             "x86-64-v2" => Some(Self::X86(2)),
             "x86-64-v3" => Some(Self::X86(3)),
             "x86-64-v4" => Some(Self::X86(4)),
-            _ => text.strip_prefix("sm_").and_then(sm),
+            _ => text.strip_prefix("sm_").and_then(sm).or_else(|| Gfx::parse(text).map(Self::Amd)),
         }
         .ok_or_else(|| format!("unknown architecture `{text:.40}`"))
     }
@@ -79,7 +90,7 @@ impl FromStr for Architecture {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Format::{Cubin, Elf, Ptx};
+    use crate::Format::{CodeObject, Cubin, Elf, Ptx};
 
     fn preference(device: &str, format: Format, image: &str) -> Option<(bool, u32, bool)> {
         device.parse::<Architecture>().unwrap().preference(format, image.parse().unwrap())
@@ -103,6 +114,30 @@ mod tests {
         assert!(preference("sm_120", Ptx, "sm_75").is_some());
         assert_eq!(preference("sm_75", Ptx, "sm_80"), None);
         assert!(preference("sm_86", Cubin, "sm_80") > preference("sm_86", Ptx, "sm_86"));
+    }
+
+    #[test]
+    fn an_amd_image_needs_its_processor_and_the_features_that_it_fixes() {
+        let rank = |image| preference("gfx942:sramecc+:xnack-", CodeObject, image);
+        let best_first = ["gfx942:xnack-:sramecc+", "gfx942:xnack-", "gfx942", "gfx9-4-generic"];
+        assert!(best_first.map(rank).is_sorted_by(|better, worse| better > worse));
+        assert!(rank("gfx9-4-generic").is_some());
+        for other in ["gfx942:xnack+", "gfx942:sramecc-", "gfx950", "gfx9-generic"] {
+            assert_eq!(rank(other), None, "{other}");
+        }
+        assert!(preference("gfx1151", CodeObject, "gfx11-generic").is_some());
+        assert_eq!(preference("gfx90a", CodeObject, "gfx9-generic"), None);
+        assert_eq!(preference("gfx1100", CodeObject, "gfx1100:xnack-"), None);
+    }
+
+    #[test]
+    fn names_are_written_as_they_are_read() {
+        for name in ["sm_90a", "gfx90a:sramecc+:xnack-", "gfx10-3-generic", "gfx1300"] {
+            assert_eq!(name.parse::<Architecture>().unwrap().to_string(), name);
+        }
+        for wrong in ["gfx", "gfx+90", "gfx90a:", "gfx90a:xnack", "gfx90a:fast+", "gfx8-generic"] {
+            assert!(wrong.parse::<Architecture>().is_err(), "{wrong}");
+        }
     }
 
     #[test]

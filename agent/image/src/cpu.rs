@@ -1,11 +1,11 @@
 //! CPU images: x86-64 shared objects, with the kernel header's descriptors.
 
-use object::read::elf::{FileHeader, Sym};
+use object::read::elf::{FileHeader, Sym as _};
 use object::{LittleEndian as Le, elf};
 
-use crate::elf::Elf;
+use crate::elf::{Definition, Elf};
 use crate::reader::Reader;
-use crate::{Architecture, Cause, Parameter, Signature, Symbols};
+use crate::{Architecture, Cause, Kernel, Parameter, Signature, Symbols};
 
 /// `offhost_kernel.h` describes kernel `k` in a variable named this followed by `k`.
 const DESCRIPTOR_PREFIX: &str = "__offhost_kernel_";
@@ -25,22 +25,23 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
         return Err("it is not a shared object; link it with -shared".into());
     }
     let mut exported = file.definitions(elf::SHT_DYNSYM)?;
-    exported.retain(|(_, symbol)| !symbol.is_local());
+    exported.retain(|definition| !definition.symbol.is_local());
 
     let mut symbols = Symbols::default();
     let mut descriptors = foldhash::HashMap::default();
-    for (name, symbol) in exported.iter().filter(|(_, s)| s.st_type() == elf::STT_OBJECT) {
-        match name.strip_prefix(DESCRIPTOR_PREFIX) {
-            Some(kernel) => _ = descriptors.insert(kernel, file.contents(symbol)?),
-            None => symbols.add_global(name, symbol.st_size(Le))?,
+    for variable in exported.iter().filter(|definition| definition.is(elf::STT_OBJECT)) {
+        match variable.name.strip_prefix(DESCRIPTOR_PREFIX) {
+            Some(kernel) => _ = descriptors.insert(kernel, file.contents(variable)?),
+            None => symbols.add_global(variable.name, variable.size()?)?,
         }
     }
     if descriptors.values().map(|descriptor| descriptor.len()).sum::<usize>() > bytes.len() {
         return Err("its kernel descriptors overlap".into());
     }
-    for (name, _) in exported.iter().filter(|(_, s)| s.st_type() == elf::STT_FUNC) {
+    for Definition { name, .. } in exported.iter().filter(|symbol| symbol.is(elf::STT_FUNC)) {
         let signature = descriptors.get(name).map(|descriptor| signature(name, descriptor));
-        symbols.add_kernel(name, signature.transpose()?)?;
+        symbols
+            .add_kernel(name, Kernel { signature: signature.transpose()?, ..Kernel::default() })?;
     }
     Ok(symbols)
 }

@@ -1,18 +1,20 @@
 //! Cubins: NVIDIA machine code in an ELF file.
 
-use object::read::elf::{FileHeader, Sym};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, elf};
 
-use crate::elf::Elf;
+use crate::elf::{Elf, Section};
 use crate::reader::Reader;
-use crate::{Cause, Parameter, Signature, Sm, Symbols};
+use crate::{Cause, Kernel, Parameter, Resources, Signature, Sm, Symbols};
 
 /// The bit of `st_other` that tells a kernel from a device function.
 const ENTRY_POINT: u8 = 0x10;
 
 /// The attribute format whose value is the length of a payload that follows.
 const SIZED: u8 = 4;
+const REQUIRED_BLOCK: u8 = 0x10;
 const PARAMETER: u8 = 0x17;
+const REGISTERS: u8 = 0x2F;
 const LARGE_LIST_PARAMETER: u8 = 0x45;
 const COMPAT_EXACT_MATCH: u8 = 9;
 
@@ -31,14 +33,8 @@ pub fn sm(bytes: &[u8]) -> Result<Sm, Cause> {
 fn marked_exact(file: &Elf<'_>) -> Result<bool, Cause> {
     let sections = file.sections()?;
     let compat = sections.iter().find(|(name, _)| *name == ".nv.compat");
-    let mut records = Reader::new(compat.map_or(&[], |(_, data)| data), ".nv.compat");
-    while !records.is_empty() {
-        let record = Attribute::read(&mut records)?;
-        if record.id == COMPAT_EXACT_MATCH {
-            return Ok(record.value & 0xFF == 1);
-        }
-    }
-    Ok(false)
+    let records = Attribute::list(file, compat.map(|&(_, section)| section))?;
+    Ok(records.iter().any(|record| record.id == COMPAT_EXACT_MATCH && record.value & 0xFF == 1))
 }
 
 pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
@@ -46,51 +42,74 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
     if file.header.e_type(Le) != elf::ET_EXEC {
         return Err("it is relocatable; link it with nvlink".into());
     }
+    file.check_relocations(|_| false)?;
     let sections = file.sections()?;
-    let attributes: foldhash::HashMap<&str, &[u8]> = sections
-        .iter()
-        .filter_map(|&(name, data)| Some((name.strip_prefix(".nv.info.")?, data)))
-        .collect();
-    if attributes.values().map(|data| data.len()).sum::<usize>() > bytes.len() {
+    let by_name: foldhash::HashMap<&str, &Section> = sections.iter().copied().collect();
+    let attributes = sections.iter().filter(|(name, _)| name.starts_with(".nv.info"));
+    if attributes.map(|(_, section)| u128::from(section.sh_size(Le))).sum::<u128>()
+        > bytes.len() as u128
+    {
         return Err("its .nv.info sections overlap".into());
     }
+    let registers = registers(&Attribute::list(&file, by_name.get(".nv.info").copied())?)?;
 
     let mut symbols = Symbols::default();
-    for (name, symbol) in file.definitions(elf::SHT_SYMTAB)? {
-        if symbol.st_type() == elf::STT_FUNC && symbol.st_other().0 & ENTRY_POINT != 0 {
-            let attributes =
-                attributes.get(name).ok_or_else(|| format!("kernel `{name}` has no .nv.info"))?;
-            symbols.add_kernel(name, Some(signature(name, attributes)?))?;
-        } else if symbol.st_type() == elf::STT_OBJECT {
-            let (section, _) = sections[usize::from(symbol.st_shndx(Le).0)];
+    for definition in file.definitions(elf::SHT_SYMTAB)? {
+        let name = definition.name;
+        let own = |prefix: &str| by_name.get(&*format!("{prefix}.{name}")).copied();
+        if definition.is(elf::STT_FUNC) && definition.symbol.st_other().0 & ENTRY_POINT != 0 {
+            let info = own(".nv.info").ok_or_else(|| format!("kernel `{name}` has no .nv.info"))?;
+            let resources = Resources {
+                registers: registers.get(&(definition.index as u32)).copied(),
+                scalar_registers: None,
+                shared_bytes: Some(own(".nv.shared").map_or(0, |section| section.sh_size(Le))),
+            };
+            symbols.add_kernel(name, kernel(name, &file, info, resources)?)?;
+        } else if definition.is(elf::STT_OBJECT) {
+            let (section, _) = sections[definition.section_index];
             if matches!(section, ".nv.global" | ".nv.global.init" | ".nv.constant3") {
-                symbols.add_global(name, symbol.st_size(Le))?;
+                symbols.add_global(name, definition.size()?)?;
             }
         }
     }
     Ok(symbols)
 }
 
-fn signature(kernel: &str, attributes: &[u8]) -> Result<Signature, Cause> {
-    let mut records = Reader::new(attributes, "a .nv.info section");
-    let mut numbered = Vec::new();
-    while !records.is_empty() {
-        let record = Attribute::read(&mut records)?;
-        if matches!(record.id, PARAMETER | LARGE_LIST_PARAMETER) {
-            let mut fields = Reader::new(record.payload, "a parameter record");
-            let (_index, ordinal, offset) = (fields.u32()?, fields.u16()?, fields.u16()?);
-            let size = match record.id {
-                PARAMETER => fields.u32()? >> 18,
-                _ => fields.u16()?.into(),
-            };
-            numbered.push((usize::from(ordinal), Parameter { offset: offset.into(), size }));
+/// The registers of each function, by its place in the symbol table.
+fn registers(records: &[Attribute<'_>]) -> Result<foldhash::HashMap<u32, u32>, Cause> {
+    let counts = records.iter().filter(|record| record.id == REGISTERS);
+    counts.map(Attribute::fields).map(|mut fields| Ok((fields.u32()?, fields.u32()?))).collect()
+}
+
+fn kernel(
+    name: &str,
+    file: &Elf<'_>,
+    info: &Section,
+    resources: Resources,
+) -> Result<Kernel, Cause> {
+    let (mut numbered, mut required_block) = (Vec::new(), None);
+    for record in Attribute::list(file, Some(info))? {
+        let mut fields = record.fields();
+        match record.id {
+            REQUIRED_BLOCK => required_block = Some([fields.u32()?, fields.u32()?, fields.u32()?]),
+            PARAMETER | LARGE_LIST_PARAMETER => {
+                let (_index, ordinal, offset) = (fields.u32()?, fields.u16()?, fields.u16()?);
+                let size = match record.id {
+                    PARAMETER => fields.u32()? >> 18,
+                    _ => fields.u16()?.into(),
+                };
+                numbered.push((usize::from(ordinal), Parameter { offset: offset.into(), size }));
+            }
+            _ => {}
         }
     }
     numbered.sort_by_key(|(ordinal, _)| *ordinal);
     if numbered.iter().enumerate().any(|(index, (ordinal, _))| index != *ordinal) {
-        return Err(format!("kernel `{kernel}` skips or repeats a parameter").into());
+        return Err(format!("kernel `{name}` skips or repeats a parameter").into());
     }
-    Signature::new(kernel, numbered.into_iter().map(|(_, parameter)| parameter).collect())
+    let parameters = numbered.into_iter().map(|(_, parameter)| parameter).collect();
+    let signature = Some(Signature::new(name, parameters)?);
+    Ok(Kernel { signature, required_block, resources, dispatch: None })
 }
 
 struct Attribute<'a> {
@@ -100,9 +119,23 @@ struct Attribute<'a> {
 }
 
 impl<'a> Attribute<'a> {
-    fn read(records: &mut Reader<'a>) -> Result<Self, Cause> {
-        let (format, id, value) = (records.u8()?, records.u8()?, records.u16()?);
-        let payload = records.bytes(if format == SIZED { value.into() } else { 0 })?;
-        Ok(Self { id, value, payload })
+    fn list(file: &Elf<'a>, section: Option<&Section>) -> Result<Vec<Self>, Cause> {
+        let bytes = section.map_or(Ok(&[][..]), |section| file.data(section))?;
+        let mut records = Reader::new(bytes, "a section of attributes");
+        let mut all = Vec::new();
+        while !records.is_empty() {
+            let (format, id, value) = (records.u8()?, records.u8()?, records.u16()?);
+            let payload = records.bytes(if format == SIZED { value.into() } else { 0 })?;
+            if [REQUIRED_BLOCK, PARAMETER, REGISTERS, LARGE_LIST_PARAMETER, COMPAT_EXACT_MATCH]
+                .contains(&id)
+            {
+                all.push(Self { id, value, payload });
+            }
+        }
+        Ok(all)
+    }
+
+    fn fields(&self) -> Reader<'a> {
+        Reader::new(self.payload, "an attribute")
     }
 }

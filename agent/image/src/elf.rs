@@ -1,15 +1,15 @@
-//! What CPU images and cubins share: an ELF file whose every table is in bounds.
+//! What all machine code shares: an ELF file whose every table is in bounds.
 //!
 //! Loaders take no length and trust these tables, so they are checked before any loader runs.
 
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
-use object::{LittleEndian as Le, elf};
+use object::read::elf::{FileHeader, ProgramHeader, Rel, Rela, SectionHeader, SectionTable, Sym};
+use object::{LittleEndian as Le, SectionIndex, elf};
 
 use crate::Cause;
 use crate::reader::slice;
 
 pub type Header = elf::FileHeader64<Le>;
-pub type Symbol = elf::Sym64<Le>;
+pub type Section = elf::SectionHeader64<Le>;
 
 /// Names may share bytes, so that a small file could otherwise spell out a vast amount of text.
 const MAX_NAME_EXPANSION: usize = 4;
@@ -23,6 +23,35 @@ pub fn header(bytes: &[u8]) -> Result<&Header, Cause> {
 
 pub fn machine(header: &Header) -> elf::Machine {
     header.e_machine(Le)
+}
+
+/// A named symbol that lies in a section.
+pub struct Definition<'a> {
+    pub name: &'a str,
+    /// Its place in its table.
+    pub index: usize,
+    pub symbol: &'a elf::Sym64<Le>,
+    pub section_index: usize,
+    section: &'a Section,
+}
+
+impl Definition<'_> {
+    pub fn is(&self, kind: elf::SymbolType) -> bool {
+        self.symbol.st_type() == kind
+    }
+
+    /// Its size, which must keep it within its section.
+    pub fn size(&self) -> Result<u64, Cause> {
+        let size = self.symbol.st_size(Le);
+        match self.offset().checked_add(size).is_some_and(|end| end <= self.section.sh_size(Le)) {
+            true => Ok(size),
+            false => Err(format!("`{}` runs past the end of its section", self.name).into()),
+        }
+    }
+
+    fn offset(&self) -> u64 {
+        self.symbol.st_value(Le).wrapping_sub(self.section.sh_addr(Le))
+    }
 }
 
 /// A checked ELF file.
@@ -59,43 +88,79 @@ impl<'a> Elf<'a> {
         Ok(Self { header, bytes, sections })
     }
 
-    /// The name and contents of every section.
-    pub fn sections(&self) -> Result<Vec<(&'a str, &'a [u8])>, Cause> {
+    pub fn segments(&self) -> Result<&'a [elf::ProgramHeader64<Le>], Cause> {
+        Ok(self.header.program_headers(Le, self.bytes)?)
+    }
+
+    /// Every section, with its name.
+    pub fn sections(&self) -> Result<Vec<(&'a str, &'a Section)>, Cause> {
         let mut names = self.names();
-        let section = |section: &elf::SectionHeader64<Le>| {
-            let name = names(self.sections.section_name(Le, section)?)?;
-            Ok((name, section.data(Le, self.bytes)?))
-        };
-        self.sections.iter().map(section).collect()
+        let named = |section| Ok((names(self.sections.section_name(Le, section)?)?, section));
+        self.sections.iter().map(named).collect()
+    }
+
+    pub fn data(&self, section: &Section) -> Result<&'a [u8], Cause> {
+        Ok(section.data(Le, self.bytes)?)
     }
 
     /// The named symbols that the table of this type defines.
-    pub fn definitions(
-        &self,
-        table: elf::SectionType,
-    ) -> Result<Vec<(&'a str, &'a Symbol)>, Cause> {
+    pub fn definitions(&self, table: elf::SectionType) -> Result<Vec<Definition<'a>>, Cause> {
         let table = self.sections.symbols(Le, self.bytes, table)?;
         let mut names = self.names();
         let mut defined = Vec::new();
-        for symbol in table.iter() {
+        for (index, symbol) in table.enumerate() {
             let name = names(table.symbol_name(Le, symbol)?)?;
             if !name.is_empty() && !symbol.is_undefined(Le) && !symbol.is_absolute(Le) {
-                self.section_of(symbol).map_err(|_| format!("`{name}` lies in no section"))?;
-                defined.push((name, symbol));
+                let home = table.symbol_section(Le, symbol, index)?;
+                let (SectionIndex(section_index), section) = home
+                    .and_then(|home| Some((home, self.sections.section(home).ok()?)))
+                    .ok_or_else(|| format!("`{name}` lies in no section"))?;
+                defined.push(Definition { name, index: index.0, symbol, section_index, section });
             }
         }
         Ok(defined)
     }
 
     /// The initial bytes of a variable.
-    pub fn contents(&self, symbol: &Symbol) -> Result<&'a [u8], Cause> {
-        let section = self.section_of(symbol)?;
-        let offset = symbol.st_value(Le).wrapping_sub(section.sh_addr(Le));
-        slice(section.data(Le, self.bytes)?, offset, symbol.st_size(Le), "a variable")
+    pub fn contents(&self, variable: &Definition<'_>) -> Result<&'a [u8], Cause> {
+        slice(self.data(variable.section)?, variable.offset(), variable.size()?, "a variable")
     }
 
-    fn section_of(&self, symbol: &Symbol) -> object::Result<&'a elf::SectionHeader64<Le>> {
-        self.sections.section(object::SectionIndex(symbol.st_shndx(Le).0.into()))
+    /// Checks that each relocation names a symbol that exists, and a place that the loader may
+    /// write: in its section if it has one, and else one for which `is_loaded` holds.
+    pub fn check_relocations(&self, is_loaded: impl Fn(u64) -> bool) -> Result<(), Cause> {
+        let mut budget = self.bytes.len();
+        for section in self.sections.iter() {
+            let (with_addends, without) =
+                (section.rela(Le, self.bytes)?, section.rel(Le, self.bytes)?);
+            let Some(table) =
+                with_addends.map(|(_, table)| table).or(without.map(|(_, table)| table))
+            else {
+                continue;
+            };
+            let size = section.sh_size(Le) as usize;
+            budget = budget.checked_sub(size).ok_or("its relocations overlap")?;
+            let symbols = self.sections.section(table).map_or(0, |table| table.sh_size(Le))
+                / size_of::<elf::Sym64<Le>>() as u64;
+            let target = match section.info_link(Le) {
+                SectionIndex(0) => None,
+                index => Some(self.sections.section(index)?),
+            };
+            let with_addends = with_addends.into_iter().flat_map(|(all, _)| all);
+            let without = without.into_iter().flat_map(|(all, _)| all);
+            let relocations = with_addends
+                .map(|one| (Rela::r_offset(one, Le), Rela::r_sym(one, Le, false)))
+                .chain(without.map(|one| (Rel::r_offset(one, Le), Rel::r_sym(one, Le))));
+            for (place, symbol) in relocations {
+                let within = |to: &Section| place.wrapping_sub(to.sh_addr(Le)) < to.sh_size(Le);
+                if u64::from(symbol) >= symbols.max(1) {
+                    return Err("a relocation names a symbol that does not exist".into());
+                } else if !target.map_or_else(|| is_loaded(place), within) {
+                    return Err(format!("a relocation at {place:#x} lies outside the image").into());
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Decodes names, until they add up to more text than the file can honestly hold.

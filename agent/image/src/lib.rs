@@ -3,24 +3,33 @@
 //! This crate does no I/O and trusts no byte. [`select`] picks the image that suits a device, and
 //! [`Image::parse`] checks it and lists its kernels and globals.
 
+mod amd;
 mod architecture;
 mod container;
 mod cpu;
 mod cubin;
 mod elf;
+mod features;
+mod names;
 mod ptx;
 mod reader;
+mod symbols;
 
 use std::fmt;
 
+pub use amd::{AmdDispatch, Gfx, Hidden};
 pub use architecture::{Architecture, Sm};
-pub use container::{Member, find_containers, members, pack};
+pub use container::{
+    MAX_MEMBERS, MAX_UNPACKED_BYTES, Member, container_name, find_containers, members, pack,
+};
+pub use features::{Feature, Hook, POOL, POOL_TRACKER};
+pub use names::{ReadableNames, Spelling, demangle};
+pub use symbols::{
+    Global, Kernel, MAX_ARGUMENT_BYTES, MAX_SYMBOLS, Parameter, Resources, Signature, Symbols,
+};
 
-/// The most bytes that a kernel's packed arguments may take. This is CUDA's own limit.
-pub const MAX_ARGUMENT_BYTES: u32 = 32_764;
-
-/// The most kernels and globals in one image.
-pub const MAX_SYMBOLS: usize = 1 << 20;
+/// The most that an image's variables may take. They lie outside a run's share of device memory.
+pub const MAX_STATIC_BYTES: u64 = 1 << 30;
 
 /// Why bytes cannot be used as an image.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,6 +45,9 @@ pub enum Error {
         /// What is wrong with them.
         cause: String,
     },
+    /// The bytes are past a limit.
+    #[error("{0}")]
+    TooLarge(String),
     /// No image suits the device.
     #[error("no image runs on {device}; on offer: {}", offered.join(", "))]
     NoMatch {
@@ -62,6 +74,8 @@ pub enum Format {
     Ptx,
     /// NVIDIA machine code.
     Cubin,
+    /// AMD machine code.
+    CodeObject,
 }
 
 impl Format {
@@ -70,6 +84,7 @@ impl Format {
             Self::Elf => "ELF",
             Self::Ptx => "PTX",
             Self::Cubin => "cubin",
+            Self::CodeObject => "AMD code object",
         }
     }
 }
@@ -78,70 +93,6 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
-}
-
-/// Where one parameter lies in a kernel's packed arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Parameter {
-    /// Its first byte.
-    pub offset: u32,
-    /// Its size in bytes.
-    pub size: u32,
-}
-
-/// A kernel's parameters: in order, apart from each other, and within [`MAX_ARGUMENT_BYTES`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Signature(Box<[Parameter]>);
-
-impl Signature {
-    fn new(kernel: &str, parameters: Vec<Parameter>) -> Result<Self, Cause> {
-        let mut end = 0;
-        for (index, parameter) in parameters.iter().enumerate() {
-            if parameter.size == 0 || parameter.offset < end {
-                let problem = "is empty or overlaps the one before";
-                return Err(format!("parameter {index} of kernel `{kernel}` {problem}").into());
-            }
-            end = parameter.offset.saturating_add(parameter.size);
-        }
-        if end > MAX_ARGUMENT_BYTES {
-            let problem = format!("take more than {MAX_ARGUMENT_BYTES} bytes");
-            return Err(format!("the parameters of kernel `{kernel}` {problem}").into());
-        }
-        Ok(Self(parameters.into()))
-    }
-
-    /// The parameters, in order.
-    pub fn parameters(&self) -> &[Parameter] {
-        &self.0
-    }
-
-    /// The bytes that the packed arguments take.
-    pub fn packed_size(&self) -> u32 {
-        self.0.last().map_or(0, |last| last.offset + last.size)
-    }
-}
-
-/// A function that can be launched.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Kernel {
-    /// `None` for a CPU function that was not written with the kernel header.
-    pub signature: Option<Signature>,
-}
-
-/// A variable in device memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Global {
-    /// Its size in bytes.
-    pub size: u64,
-}
-
-/// What an image exports.
-#[derive(Debug, Default)]
-pub struct Symbols {
-    /// Kernels by name.
-    pub kernels: foldhash::HashMap<Box<str>, Kernel>,
-    /// Globals by name.
-    pub globals: foldhash::HashMap<Box<str>, Global>,
 }
 
 /// The facts of one checked image.
@@ -159,12 +110,20 @@ impl Image {
     /// Checks a member of a container, or a bare image, and lists its symbols.
     pub fn parse(member: &Member<'_>) -> Result<Self, Error> {
         let (format, architecture) = member.identify()?;
+        let bytes = &*member.bytes;
         let symbols = match format {
-            Format::Elf => cpu::symbols(member.bytes),
-            Format::Ptx => ptx::symbols(member.bytes),
-            Format::Cubin => cubin::symbols(member.bytes),
+            Format::Elf => cpu::symbols(bytes),
+            Format::Ptx => ptx::symbols(bytes),
+            Format::Cubin => cubin::symbols(bytes),
+            Format::CodeObject => amd::symbols(bytes),
         };
-        Ok(Self { format, architecture, symbols: symbols.map_err(damaged(format.name()))? })
+        let symbols = symbols.map_err(damaged(format.name()))?;
+        let sizes = symbols.globals.values().map(|global| global.size);
+        if sizes.fold(0, u64::saturating_add) > MAX_STATIC_BYTES {
+            let limit = MAX_STATIC_BYTES >> 20;
+            return Err(Error::TooLarge(format!("an image's variables may take {limit} MiB")));
+        }
+        Ok(Self { format, architecture, symbols })
     }
 }
 
@@ -181,7 +140,7 @@ pub fn select(bytes: &[u8], device: Architecture) -> Result<Member<'_>, Error> {
             }
             // A container may also serve devices that this build does not know.
             Err(Error::Unrecognised(_)) if !member.label.is_empty() => {
-                offered.push(member.label.to_owned());
+                offered.push(member.label.into_owned());
             }
             Err(error) => return Err(error),
         }
@@ -193,50 +152,37 @@ pub fn select(bytes: &[u8], device: Architecture) -> Result<Member<'_>, Error> {
 impl Member<'_> {
     /// Reads the format and architecture from the image's header.
     pub fn identify(&self) -> Result<(Format, Architecture), Error> {
-        if self.bytes.starts_with(&object::elf::ELFMAG) {
-            let header = elf::header(self.bytes).map_err(damaged("ELF"))?;
+        let bytes = &*self.bytes;
+        if bytes.starts_with(&object::elf::ELFMAG) {
+            let header = elf::header(bytes).map_err(damaged("ELF"))?;
             return match elf::machine(header) {
-                object::elf::EM_X86_64 => Ok((Format::Elf, cpu::architecture(self.label))),
+                object::elf::EM_X86_64 => Ok((Format::Elf, cpu::architecture(&self.label))),
                 object::elf::EM_CUDA => {
-                    let sm = cubin::sm(self.bytes).map_err(damaged("cubin"))?;
+                    let sm = cubin::sm(bytes).map_err(damaged("cubin"))?;
                     Ok((Format::Cubin, Architecture::Nvidia(sm)))
                 }
+                object::elf::EM_AMDGPU => {
+                    let gfx = amd::target(header).map_err(Error::Unrecognised)?;
+                    Ok((Format::CodeObject, Architecture::Amd(gfx)))
+                }
                 other => Err(Error::Unrecognised(format!(
-                    "an ELF file for machine {}, not for x86-64 or CUDA",
+                    "an ELF file for machine {}, not for x86-64, NVIDIA or AMD",
                     other.0
                 ))),
             };
         }
-        if ptx::is_ptx(self.bytes) {
-            let sm = ptx::sm(self.bytes).map_err(damaged("PTX"))?;
+        if ptx::is_ptx(bytes) {
+            let sm = ptx::sm(bytes).map_err(damaged("PTX"))?;
             return Ok((Format::Ptx, Architecture::Nvidia(sm)));
         }
-        Err(Error::Unrecognised(match self.bytes.len() {
-            0 => "it is empty".to_owned(),
-            _ => "expected an ELF shared object, PTX, a cubin or an OffloadBinary".to_owned(),
+        Err(Error::Unrecognised(match bytes {
+            [] => "it is empty".to_owned(),
+            [b'B', b'C', 0xC0, 0xDE, ..] => "it is LLVM bitcode, yet to be compiled".to_owned(),
+            _ => {
+                "expected an x86-64 shared object, PTX, a cubin, an AMD code object, or a fatbin, \
+                offload bundle or OffloadBinary of those"
+                    .to_owned()
+            }
         }))
-    }
-}
-
-impl Symbols {
-    fn add_kernel(&mut self, name: &str, signature: Option<Signature>) -> Result<(), Cause> {
-        self.check_room()?;
-        match self.kernels.insert(name.into(), Kernel { signature }) {
-            Some(_) => Err(format!("kernel `{name}` is defined twice").into()),
-            None => Ok(()),
-        }
-    }
-
-    fn add_global(&mut self, name: &str, size: u64) -> Result<(), Cause> {
-        self.check_room()?;
-        self.globals.entry(name.into()).or_insert(Global { size });
-        Ok(())
-    }
-
-    fn check_room(&self) -> Result<(), Cause> {
-        if self.kernels.len() + self.globals.len() == MAX_SYMBOLS {
-            return Err(format!("it has more than {MAX_SYMBOLS} symbols").into());
-        }
-        Ok(())
     }
 }

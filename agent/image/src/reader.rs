@@ -27,6 +27,14 @@ impl<'a> Reader<'a> {
         self.rest.is_empty()
     }
 
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    pub fn skip(&mut self, length: usize) -> Result<&mut Self, Cause> {
+        self.bytes(length).map(|_| self)
+    }
+
     pub fn bytes(&mut self, length: usize) -> Result<&'a [u8], Cause> {
         self.rest.split_off(..length).ok_or_else(|| format!("{} is cut short", self.what).into())
     }

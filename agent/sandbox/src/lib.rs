@@ -29,7 +29,7 @@ pub use observer::{
 pub use offhost_core::{Mistake, Scrutiny};
 pub use output::{Log, Stream};
 pub use report::{
-    Counters, DeviceFault, DeviceUse, KernelReport, Mapping, Place, Report, RunStatus,
+    Counters, DeviceFault, DeviceUse, KernelReport, Mapping, MemoryPool, Place, Report, RunStatus,
 };
 pub use requests::{Request, Requests};
 pub use run::{Surroundings, list_devices, run, warm_up};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use offhost_core::Site;
+use offhost_core::{PoolUse, Site};
 use offhost_device::DeviceId;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -107,6 +107,28 @@ pub struct DeviceUse {
     pub name: String,
     /// The most that mappings and allocations took on it.
     pub peak_memory_bytes: u64,
+    /// What kernels allocated themselves, over all images that have a pool tracker.
+    pub memory_pool: Option<MemoryPool>,
+}
+
+/// The use of a device's memory pools, as the device reports it.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct MemoryPool {
+    /// How often kernels allocated.
+    pub allocations: u64,
+    /// The bytes of all those allocations.
+    pub total_bytes: u64,
+    /// Those of the smallest, if there was one.
+    pub least_bytes: Option<u64>,
+    /// Those of the largest.
+    pub most_bytes: u64,
+}
+
+impl From<PoolUse> for MemoryPool {
+    fn from(PoolUse { allocations, total_bytes, least_bytes, most_bytes }: PoolUse) -> Self {
+        let least_bytes = (allocations > 0).then_some(least_bytes);
+        Self { allocations, total_bytes, least_bytes, most_bytes }
+    }
 }
 
 /// What a run asked of its devices.

@@ -21,22 +21,28 @@ macro_rules! with_calls {
             /// Ends a device at once, with all its work, memory and handles.
             fn device_close(device: Handle);
 
-            /// Loads an image, or the best match from a container. The bytes are copied.
+            /// Loads an image, or the best match from a container, and runs its constructors. The
+            /// bytes are copied.
             fn program_load(device: Handle, image: In<u8>, length: u64, program: Out<Handle>);
-            /// Waits for all work, then unloads a program with its symbols and bound globals.
+            /// Waits for all work, runs a program's destructors, and unloads it with its symbols
+            /// and bound globals.
             fn program_unload(device: Handle, program: Handle);
             /// Gives 1 if the program's image has a symbol of this `SymbolKind` and name, else 0.
             fn symbol_has(
                 device: Handle, program: Handle, kind: u32, name: In<u8>, length: u64,
                 found: Out<u32>
             );
-            /// Finds a symbol. The same `SymbolKind` and name always give the same handle.
+            /// Finds a symbol. The same `SymbolKind` and name always give the same handle. A C++
+            /// symbol also goes by its demangled name, with or without its parameters and template
+            /// arguments, where that is unambiguous.
             fn symbol_get(
                 device: Handle, program: Handle, kind: u32, name: In<u8>, length: u64,
                 symbol: Out<Handle>
             );
             /// Describes a symbol.
             fn symbol_info(device: Handle, symbol: Handle, info: Out<SymbolInfo>);
+            /// Describes a kernel's parameter. They are numbered from 0.
+            fn kernel_parameter(device: Handle, symbol: Handle, index: u32, info: Out<ParameterInfo>);
 
             /// Allocates device memory, aligned to 256 bytes and not cleared.
             fn memory_allocate(device: Handle, length: u64, address: Out<DeviceAddress>);

@@ -37,6 +37,20 @@ records! {
         parameter_count: u32,
         /// The most threads in one block of a kernel.
         max_block_threads: u32,
+        /// The most dynamic block-shared bytes of a kernel.
+        max_shared_bytes: u32,
+        /// The only block that a kernel was compiled for; or zeros, if it takes any.
+        required_block: [u32; 3],
+    }
+
+    /// One parameter of a kernel.
+    record ParameterInfo {
+        /// Where it lies in the packed arguments. That differs between devices.
+        offset: u32,
+        /// The bytes that its argument must have.
+        length: u32,
+        /// Zero.
+        reserved: u32,
     }
 
     /// One range of a map list.

@@ -182,7 +182,7 @@ impl Compiled {
             self.warnings.push(messages);
         }
         let bytes = &fs::read(output).map_err(about(output))?;
-        let image = Image::parse(&Member { label: "", bytes }).map_err(about(&compiler))?;
+        let image = Image::parse(&Member::bare(bytes)).map_err(about(&compiler))?;
         offhost_image::pack(
             &mut self.container,
             format,
@@ -233,7 +233,7 @@ mod tests {
         assert_eq!(compiled.warnings, [""; 0]);
 
         let members = offhost_image::members(&compiled.container).unwrap();
-        let labels: Vec<_> = members.iter().map(|member| member.label).collect();
+        let labels: Vec<_> = members.iter().map(|member| &*member.label).collect();
         assert_eq!(labels, ["x86-64", "x86-64-v3", "x86-64-v4", "sm_75", "sm_90"]);
         for member in members {
             let symbols = Image::parse(&member).unwrap().symbols;

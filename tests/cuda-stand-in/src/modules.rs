@@ -49,7 +49,7 @@ impl Module {
             if let Some(given) = members.iter().find(is_given) {
                 let [gpu, cpu] =
                     [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
-                return Ok(Self { library: open(members[0].bytes), gpu, cpu });
+                return Ok(Self { library: open(&members[0].bytes), gpu, cpu });
             }
         }
         Err(INVALID_PTX)

@@ -6,7 +6,7 @@ use offhost_abi::{
 use offhost_image::Parameter;
 
 use super::mapping::mapped;
-use super::programs::Kernel;
+use super::symbols::Kernel;
 use super::{Context, accuser};
 use crate::allocator::{Block, WIDE_GRAIN};
 use crate::findings::Probe;
@@ -270,6 +270,12 @@ fn check_shape((name, kernel): (&str, &Kernel), launch: &Launch) -> Result<()> {
     let unknown = flags.bits() & !LaunchFlags::all().bits();
     require!(unknown == 0, InvalidArgument, "a launch has the unknown flags {unknown:#x}");
     require!(reserved == 0, InvalidArgument, "a launch's reserved field is not 0");
+    let required = kernel.required_block.unwrap_or(block);
+    require!(
+        block == required,
+        InvalidArgument,
+        "kernel `{name}` was compiled for blocks of {required:?}, but got {block:?}"
+    );
     for (what, given, most) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
         require!(
             given.iter().zip(most).all(|(size, most)| (1..=most).contains(size)),

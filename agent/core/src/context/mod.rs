@@ -1,5 +1,6 @@
 //! One run's use of one device. Each submodule adds one group of calls.
 
+mod features;
 mod launch;
 mod list;
 mod mapping;
@@ -8,12 +9,14 @@ mod pinning;
 mod programs;
 mod queues;
 mod spans;
+mod symbols;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use offhost_abi::{DeviceAddress, MappingKind};
 
+pub use features::PoolUse;
 pub use launch::LaunchRequest;
 
 use crate::allocator::Allocator;
@@ -35,6 +38,7 @@ pub struct Context<D> {
     table: Table,
     attachments: Attachments,
     programs: programs::Programs,
+    pool_use: Option<PoolUse>,
     queues: Handles<()>,
     events: Handles<queues::EventState>,
     /// Kept from call to call, so that mapping and launching need no heap.
@@ -83,6 +87,7 @@ impl<D: Device> Context<D> {
             table,
             attachments,
             programs: programs::Programs::new(owner),
+            pool_use: None,
             queues: Handles::new(Kind::Queue, owner),
             events: Handles::new(Kind::Event, owner),
             list: list::List::default(),

@@ -223,7 +223,7 @@ impl Device for LazyDevice {
     fn load(&mut self, program: ProgramId, _: Format, image: &[u8]) -> Result<()> {
         let mut state = self.state();
         state.requests.loads += 1;
-        let globals = Image::parse(&Member { label: "", bytes: image }).unwrap().symbols.globals;
+        let globals = Image::parse(&Member::bare(image)).unwrap().symbols.globals;
         let globals = globals.into_iter();
         let placed = globals.map(|(name, global)| (name, state.memory.add_region(global.size)));
         let placed = placed.collect();

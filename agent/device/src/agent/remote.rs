@@ -180,7 +180,7 @@ impl Device for Remote {
         let offsets = signature.map(|s| s.parameters().iter().map(|p| p.offset).collect());
         let command = Command::Kernel { program, kernel, name, offsets };
         let limits = self.link.request(&command, Status::NotFound)?;
-        self.kernels.add(program, kernel, name);
+        self.kernels.add(program, kernel, offhost_image::demangle(name).as_deref().unwrap_or(name));
         Ok(limits)
     }
 

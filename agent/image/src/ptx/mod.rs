@@ -4,7 +4,7 @@ mod tokens;
 
 use tokens::Tokens;
 
-use crate::{Architecture, Cause, MAX_ARGUMENT_BYTES, Parameter, Signature, Sm, Symbols};
+use crate::{Architecture, Cause, Kernel, MAX_ARGUMENT_BYTES, Parameter, Signature, Sm, Symbols};
 
 pub fn is_ptx(bytes: &[u8]) -> bool {
     Tokens::new(bytes).accept(b".version")
@@ -64,18 +64,32 @@ fn entry(tokens: &mut Tokens<'_>, symbols: &mut Symbols) -> Result<(), Cause> {
             tokens.accept(b",");
         }
     }
-    let signature = Signature::new(name, parameters)?;
+    let mut kernel =
+        Kernel { signature: Some(Signature::new(name, parameters)?), ..Kernel::default() };
     // Without a body this only declares a kernel that is defined elsewhere.
     loop {
         match tokens.next().ok_or_else(|| format!("kernel `{name}` is cut short"))? {
             b".pragma" => _ = tokens.find(|&token| token == b";"),
+            b".reqntid" => kernel.required_block = Some(block(tokens)?),
             b";" => return Ok(()),
             b"{" => break,
             _ => {}
         }
     }
     skip_to(tokens, b"{", b"}")?;
-    symbols.add_kernel(name, Some(signature))
+    symbols.add_kernel(name, kernel)
+}
+
+/// From one to three extents.
+fn block(tokens: &mut Tokens<'_>) -> Result<[u32; 3], Cause> {
+    let mut extents = [1; 3];
+    for extent in &mut extents {
+        *extent = number(tokens)?.try_into()?;
+        if !tokens.accept(b",") {
+            break;
+        }
+    }
+    Ok(extents)
 }
 
 fn variables(tokens: &mut Tokens<'_>, symbols: &mut Symbols) -> Result<(), Cause> {
@@ -219,7 +233,7 @@ mod tests {
             .param .u64 .ptr .global .align 1 p, /* 8-aligned */
             .param .align 32 .b8 wide[32]
         ) .maxntid 256, 1, 1 { { ld.global.u32 %r1, [counter]; } ret; }
-        .visible .entry bare { ret; }
+        .visible .entry bare .reqntid 32, 4 { ret; }
     "#;
 
     fn layout(symbols: &Symbols, kernel: &str) -> Vec<(u32, u32)> {
@@ -234,6 +248,7 @@ mod tests {
             assert_eq!(symbols.kernels.len(), 2);
             assert_eq!(layout(&symbols, "mixed"), [(0, 3), (4, 4), (8, 1), (16, 8), (32, 32)]);
             assert_eq!(layout(&symbols, "bare"), []);
+            assert_eq!(symbols.kernels["bare"].required_block, Some([32, 4, 1]));
             assert_eq!(sm(text.as_bytes()).unwrap().number, 80);
         }
     }

@@ -1,7 +1,8 @@
 //! Each call, from checked parameters to the core. The interface's declaration documents them.
 
 use offhost_abi::{
-    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, SymbolInfo, SymbolKind, limits,
+    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, ParameterInfo, SymbolInfo,
+    SymbolKind, limits,
 };
 use offhost_core::{Caller, Context, LaunchRequest, Result};
 use offhost_device::Remote;
@@ -96,6 +97,16 @@ impl Call<'_> {
         info: Slot<SymbolInfo>,
     ) -> Result<()> {
         info.set(&mut self.caller.memory, self.devices.get(device)?.symbol_info(symbol)?)
+    }
+
+    pub fn kernel_parameter(
+        &mut self,
+        device: Handle,
+        symbol: Handle,
+        index: u32,
+        info: Slot<ParameterInfo>,
+    ) -> Result<()> {
+        info.set(&mut self.caller.memory, self.devices.get(device)?.parameter(symbol, index)?)
     }
 
     pub fn memory_allocate(

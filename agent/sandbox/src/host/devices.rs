@@ -221,6 +221,8 @@ impl Devices {
         let _ = context.collect_spans(recorder);
         if ending == Ending::Closed {
             context.accuse_of_leaks(recorder);
+            // This can fail only by losing the device, which the ledger notes.
+            let _ = context.end_programs();
         }
         let error = error!(DeviceLost, "{}", self.ledger.close(index, *context, ending, sites)?);
         *life = Life::Lost(handle, error.clone());

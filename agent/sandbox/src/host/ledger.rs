@@ -1,6 +1,6 @@
 //! Keeps what the report needs from each device that ends. A guest can make none of it unbounded.
 
-use offhost_core::{Context, Sites};
+use offhost_core::{Context, PoolUse, Sites};
 use offhost_device::{Closed, Description, KernelTotals, Remote, STOPPED};
 
 use crate::{DeviceFault, DeviceUse, KernelReport, Mapping, Report, RunStatus};
@@ -22,7 +22,7 @@ pub enum Ending {
 
 #[derive(Default)]
 pub struct Ledger {
-    devices: Vec<(DeviceUse, KernelTotals)>,
+    devices: Vec<(DeviceUse, KernelTotals, Option<PoolUse>)>,
     warnings: Vec<String>,
     faults: Vec<DeviceFault>,
     mappings: Vec<Mapping>,
@@ -33,8 +33,9 @@ impl Ledger {
     pub fn new<'a>(devices: impl Iterator<Item = &'a Description>) -> Self {
         let mut ledger = Self::default();
         for Description { id, name, warnings, .. } in devices {
-            let used = DeviceUse { id: *id, name: name.clone(), peak_memory_bytes: 0 };
-            ledger.devices.push((used, KernelTotals::default()));
+            let used =
+                DeviceUse { id: *id, name: name.clone(), peak_memory_bytes: 0, memory_pool: None };
+            ledger.devices.push((used, KernelTotals::default(), None));
             ledger.warnings.extend(warnings.iter().map(|warning| format!("{id}: {warning}")));
         }
         ledger
@@ -48,7 +49,9 @@ impl Ledger {
         ending: Ending,
         sites: &Sites,
     ) -> Option<DeviceFault> {
-        let (used, totals) = &mut self.devices[index];
+        let (used, totals, pool) = &mut self.devices[index];
+        *pool = PoolUse::combine(*pool, context.pool_use());
+        used.memory_pool = pool.map(Into::into);
         let device = used.id;
         used.peak_memory_bytes = used.peak_memory_bytes.max(context.peak_bytes());
         for entry in context.mappings() {
@@ -73,7 +76,7 @@ impl Ledger {
 
     /// A report whose facts of the guest itself are yet to be filled in.
     pub fn into_report(self, status: RunStatus) -> Report {
-        let kernels = self.devices.iter().flat_map(|(device, totals)| {
+        let kernels = self.devices.iter().flat_map(|(device, totals, _)| {
             totals.iter().map(|(name, used)| KernelReport {
                 name: name.to_owned(),
                 device: device.id,
@@ -82,7 +85,7 @@ impl Ledger {
             })
         });
         let kernels = kernels.collect();
-        let devices: Vec<_> = self.devices.into_iter().map(|(device, _)| device).collect();
+        let devices: Vec<_> = self.devices.into_iter().map(|(device, ..)| device).collect();
         Report {
             warnings: self.warnings,
             peak_device_memory_bytes: devices

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use offhost_abi::{
-    DeviceInfo, In, MappingInfo, Out, OutBytes, Record, RequestInfo, SymbolInfo, limits,
+    DeviceInfo, In, MappingInfo, Out, OutBytes, ParameterInfo, Record, RequestInfo, SymbolInfo,
+    limits,
 };
 use offhost_core::{GuestMemory, Result};
 
@@ -72,6 +73,7 @@ results! {
     u64 => number_size::<u64>;
     DeviceInfo => record_size::<DeviceInfo>;
     SymbolInfo => record_size::<SymbolInfo>;
+    ParameterInfo => record_size::<ParameterInfo>;
     MappingInfo => record_size::<MappingInfo>;
     RequestInfo => record_size::<RequestInfo>;
 }

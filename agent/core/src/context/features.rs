@@ -1,0 +1,171 @@
+//! What an image's optional features ask of a runtime as its program starts and ends.
+
+use offhost_abi::{DeviceAddress, Handle, SymbolKind};
+use offhost_image::{Feature, POOL, POOL_TRACKER, Signature};
+
+use super::Context;
+use crate::allocator::{Block, WIDE_GRAIN};
+use crate::handles::slot;
+use crate::{Device, Dispatch, Result, Until, Work};
+
+/// What CUDA gives a kernel's `malloc`.
+const POOL_BYTES: u64 = 8 << 20;
+
+/// What kernels took from their memory pools, by the device's own count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolUse {
+    /// How often they allocated.
+    pub allocations: u64,
+    /// The bytes of all those.
+    pub total_bytes: u64,
+    /// Those of the smallest; `u64::MAX` if there was none.
+    pub least_bytes: u64,
+    /// Those of the largest.
+    pub most_bytes: u64,
+}
+
+impl PoolUse {
+    /// The use of both.
+    pub fn combine(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).reduce(|one, other| Self {
+            allocations: one.allocations.saturating_add(other.allocations),
+            total_bytes: one.total_bytes.saturating_add(other.total_bytes),
+            least_bytes: one.least_bytes.min(other.least_bytes),
+            most_bytes: one.most_bytes.max(other.most_bytes),
+        })
+    }
+}
+
+/// What a program's end calls for. All is prepared at load, so that an unload cannot be refused.
+#[derive(Default)]
+pub struct Duties {
+    destructors: Option<Handle>,
+    tracker: Option<DeviceAddress>,
+    /// Its pool, and its arrays of functions.
+    pub blocks: Vec<Block>,
+}
+
+impl<D: Device> Context<D> {
+    /// The use of memory pools by the programs that have ended, if any had a tracker.
+    pub fn pool_use(&self) -> Option<PoolUse> {
+        self.pool_use
+    }
+
+    /// Runs the destructors and reads the trackers of the programs that are still loaded, newest
+    /// first. A device that is busy is left alone, since closing it does not wait.
+    pub fn end_programs(&mut self) -> Result<()> {
+        let progress = self.device.progress();
+        while progress.finished == progress.posted
+            && let Some(&program) = self.programs.with_duties.last()
+        {
+            self.end_program(program)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_program(&mut self, program: Handle) -> Result<()> {
+        let exported = &self.programs.programs.get(program)?.exported;
+        let (has_tracker, has_pool) =
+            (exported.has(Feature::PoolTracker), exported.globals.contains_key(POOL));
+        if has_pool {
+            let pool = self.keep(program, POOL_BYTES)?;
+            self.write_words(program, POOL, &[pool, POOL_BYTES])?;
+        }
+        let tracker =
+            has_tracker.then(|| self.write_words(program, POOL_TRACKER, &[0, 0, u64::MAX, 0]));
+        let tracker = tracker.transpose()?;
+        let destructors = self.prepare_hook(program, Feature::Destructors)?;
+        if let Some(constructors) = self.prepare_hook(program, Feature::Constructors)? {
+            self.run_hook(constructors)?;
+        }
+        // The guest may launch on any queue next.
+        if has_pool || has_tracker {
+            self.device.wait(Until::Queue(0))?;
+        }
+        if tracker.is_some() || destructors.is_some() {
+            let duties = &mut self.programs.programs.get_mut(program)?.duties;
+            (duties.tracker, duties.destructors) = (tracker, destructors);
+            self.programs.with_duties.push(program);
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_program(&mut self, program: Handle) -> Result<()> {
+        self.programs.with_duties.retain(|&other| other != program);
+        let duties = &mut self.programs.programs.get_mut(program)?.duties;
+        let (destructors, tracker) = (duties.destructors.take(), duties.tracker.take());
+        if let Some(destructors) = destructors {
+            self.run_hook(destructors)?;
+        }
+        if let Some(tracker) = tracker {
+            let [allocations, total_bytes, least_bytes, most_bytes] = self.read_words(tracker)?;
+            let read = PoolUse { allocations, total_bytes, least_bytes, most_bytes };
+            self.pool_use = PoolUse::combine(self.pool_use, Some(read));
+        }
+        Ok(())
+    }
+
+    /// Gives the kernel, with the array of functions that it walks in place.
+    fn prepare_hook(&mut self, program: Handle, feature: Feature) -> Result<Option<Handle>> {
+        let Some(hook) = self.programs.programs.get(program)?.exported.hook(feature) else {
+            return Ok(None);
+        };
+        if let Some([start, end]) = hook.bounds.filter(|_| !hook.functions.is_empty()) {
+            let mut functions = Vec::new();
+            for name in &hook.functions {
+                let address = self.words(program, name, 1)?;
+                functions.extend(self.read_words::<1>(address)?[0].to_le_bytes());
+            }
+            let array = self.keep(program, functions.len() as u64)?;
+            self.device.upload(0, array, &functions)?;
+            self.write_words(program, &start, &[array])?;
+            self.write_words(program, &end, &[array + functions.len() as u64])?;
+        }
+        self.find(program, SymbolKind::Kernel, hook.kernel.as_bytes()).map(Some)
+    }
+
+    fn run_hook(&mut self, symbol: Handle) -> Result<()> {
+        let (facts, kernel) = self.programs.kernel(symbol)?;
+        facts.launches.add(1);
+        let arguments =
+            &vec![0; kernel.signature.as_ref().map_or(0, Signature::packed_size) as usize];
+        let dispatch = Dispatch {
+            kernel: slot(symbol),
+            grid: [1; 3],
+            block: [1; 3],
+            shared_bytes: 0,
+            arguments,
+        };
+        self.device.post(0, Work::Launch(dispatch))?;
+        self.device.wait(Until::Queue(0))
+    }
+
+    /// Memory for as long as the program is loaded.
+    fn keep(&mut self, program: Handle, length: u64) -> Result<DeviceAddress> {
+        let duties = &mut self.programs.programs.get_mut(program)?.duties;
+        let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;
+        duties.blocks.push(block);
+        Ok(block.address())
+    }
+
+    /// The address of a global, which must be `count` 64-bit words.
+    fn words(&mut self, program: Handle, name: &str, count: usize) -> Result<DeviceAddress> {
+        let symbol = self.find(program, SymbolKind::Global, name.as_bytes())?;
+        let (_, range) = self.programs.global(symbol)?;
+        let (has, wanted) = (range.length(), 8 * count as u64);
+        require!(has == wanted, InvalidImage, "the image's `{name}` has {has} bytes, not {wanted}");
+        Ok(range.begin)
+    }
+
+    fn write_words(&mut self, program: Handle, name: &str, words: &[u64]) -> Result<DeviceAddress> {
+        let address = self.words(program, name, words.len())?;
+        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        self.device.upload(0, address, &bytes).map(|_| address)
+    }
+
+    fn read_words<const COUNT: usize>(&mut self, address: DeviceAddress) -> Result<[u64; COUNT]> {
+        let mut words = [[0; 8]; COUNT];
+        self.device.download(0, address, words.as_flattened_mut())?;
+        Ok(words.map(u64::from_le_bytes))
+    }
+}

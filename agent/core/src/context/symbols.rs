@@ -1,0 +1,243 @@
+//! The cache of a program's symbols.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use offhost_abi::{
+    Handle, ParameterInfo, Record, SymbolInfo, SymbolKind, UNKNOWN_PARAMETERS, limits,
+};
+use offhost_image::{ReadableNames, Signature, Spelling, demangle};
+
+use super::Context;
+use super::programs::{Program, Programs};
+use crate::handles::slot;
+use crate::window::{ProgramFacts, SymbolFacts};
+use crate::{Caller, Device, Error, Event, KernelLimits, Range, Result, Sink};
+
+/// A C++ name can be spaced in any number of ways, and only so many are cached.
+const MAX_SPELLINGS: u8 = 4;
+
+/// A kernel that the device has found.
+pub struct Kernel {
+    pub signature: Option<Signature>,
+    pub limits: KernelLimits,
+    pub required_block: Option<[u32; 3]>,
+}
+
+pub enum Resolved {
+    Kernel(Kernel),
+    /// Its bytes on the device.
+    Global(Range),
+}
+
+pub struct Symbol {
+    facts: Arc<SymbolFacts>,
+    pub program: Handle,
+    pub resolved: Resolved,
+    spellings: u8,
+}
+
+/// A program's symbols of one kind.
+#[derive(Default)]
+pub struct Cache {
+    handles: foldhash::HashMap<Box<[u8]>, Handle>,
+    /// Made when a name is first missed.
+    readable: OnceCell<ReadableNames>,
+}
+
+impl Program {
+    #[inline]
+    fn cache(&mut self, kind: SymbolKind) -> &mut Cache {
+        match kind {
+            SymbolKind::Kernel => &mut self.kernels,
+            SymbolKind::Global => &mut self.globals,
+        }
+    }
+
+    /// The name under which the image exports what the guest calls `name`.
+    fn spelling<'a>(&'a self, kind: SymbolKind, name: &'a str) -> Spelling<'a> {
+        let (kernels, globals) = (&self.exported.kernels, &self.exported.globals);
+        match kind {
+            SymbolKind::Kernel if kernels.contains_key(name) => Spelling::Of(name),
+            SymbolKind::Global if globals.contains_key(name) => Spelling::Of(name),
+            SymbolKind::Kernel => {
+                self.kernels.readable.get_or_init(|| ReadableNames::new(kernels.keys())).find(name)
+            }
+            SymbolKind::Global => {
+                self.globals.readable.get_or_init(|| ReadableNames::new(globals.keys())).find(name)
+            }
+        }
+    }
+
+    fn missing(&self, kind: SymbolKind, name: &str) -> Error {
+        let (wanted, other, other_kind) = match kind {
+            SymbolKind::Kernel => ("kernel", "global", SymbolKind::Global),
+            SymbolKind::Global => ("global", "kernel", SymbolKind::Kernel),
+        };
+        match (self.spelling(kind, name), self.spelling(other_kind, name)) {
+            (Spelling::Ambiguous(both), _) => {
+                let [one, other] = both.map(|name| format!("{:.500}", readable(name)));
+                error!(NotFound, "`{name}` may mean the {wanted} `{one}` or `{other}`; say which")
+            }
+            (_, Spelling::Of(_)) => error!(NotFound, "`{name}` is a {other}, not a {wanted}"),
+            _ => error!(
+                NotFound,
+                "the program has no {wanted} `{name}`; it may be static, hidden or optimised away"
+            ),
+        }
+    }
+}
+
+fn readable(name: &str) -> Cow<'_, str> {
+    demangle(name).map_or(name.into(), Cow::Owned)
+}
+
+impl Programs {
+    #[inline]
+    pub fn kernel(&self, symbol: Handle) -> Result<(&Arc<SymbolFacts>, &Kernel)> {
+        match self.symbols.get(symbol)? {
+            Symbol { facts, resolved: Resolved::Kernel(kernel), .. } => Ok((facts, kernel)),
+            Symbol { facts, .. } => {
+                Err(error!(InvalidArgument, "`{}` is a global, not a kernel", facts.name))
+            }
+        }
+    }
+
+    pub fn global(&self, symbol: Handle) -> Result<(&str, Range)> {
+        match self.symbols.get(symbol)? {
+            Symbol { facts, resolved: Resolved::Global(range), .. } => Ok((&facts.name, *range)),
+            Symbol { facts, .. } => {
+                Err(error!(InvalidArgument, "`{}` is a kernel, not a global", facts.name))
+            }
+        }
+    }
+}
+
+impl<D: Device> Context<D> {
+    /// Whether a program's image has a symbol. The device is not asked.
+    #[inline]
+    pub fn has_symbol(&self, program: Handle, kind: SymbolKind, name: &[u8]) -> Result<bool> {
+        let program = self.programs.programs.get(program)?;
+        let name = (name.len() <= limits::NAME_BYTES).then(|| str::from_utf8(name).ok()).flatten();
+        Ok(name.is_some_and(|name| matches!(program.spelling(kind, name), Spelling::Of(_))))
+    }
+
+    /// Finds a symbol. The device is asked once for each.
+    #[inline]
+    pub fn symbol(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        program: Handle,
+        kind: SymbolKind,
+        (name, length): (u64, u64),
+    ) -> Result<Handle> {
+        let name = caller.memory.read(name, length, "the symbol's name")?;
+        let cached =
+            self.programs.programs.get_mut(program)?.cache(kind).handles.get(name).copied();
+        caller.sink.record(self.number, Event::SymbolLookedUp { cached: cached.is_some() });
+        let Some(symbol) = cached else { return self.find(program, kind, name) };
+        self.programs.symbols.get(symbol)?.facts.cache_hits.add(1);
+        Ok(symbol)
+    }
+
+    /// Describes a symbol.
+    pub fn symbol_info(&self, symbol: Handle) -> Result<SymbolInfo> {
+        Ok(match &self.programs.symbols.get(symbol)?.resolved {
+            Resolved::Global(range) => SymbolInfo {
+                kind: SymbolKind::Global as u32,
+                address: range.begin,
+                length: range.length(),
+                ..SymbolInfo::new()
+            },
+            Resolved::Kernel(Kernel { signature, limits, required_block }) => SymbolInfo {
+                kind: SymbolKind::Kernel as u32,
+                length: signature.as_ref().map_or(0, Signature::packed_size).into(),
+                parameter_count: signature
+                    .as_ref()
+                    .map_or(UNKNOWN_PARAMETERS, |signature| signature.parameters().len() as u32),
+                max_block_threads: limits.block_threads,
+                max_shared_bytes: limits.shared_bytes,
+                required_block: required_block.unwrap_or_default(),
+                ..SymbolInfo::new()
+            },
+        })
+    }
+
+    /// Describes one of a kernel's parameters.
+    pub fn parameter(&self, symbol: Handle, index: u32) -> Result<ParameterInfo> {
+        let (facts, kernel) = self.programs.kernel(symbol)?;
+        let listed = kernel.signature.as_ref().map_or(&[][..], Signature::parameters);
+        let Some(parameter) = listed.get(index as usize) else {
+            let (name, count) = (&facts.name, listed.len());
+            return Err(error!(
+                NotFound,
+                "kernel `{name}` lists {count} parameters, numbered from 0"
+            ));
+        };
+        Ok(ParameterInfo {
+            offset: parameter.offset,
+            length: parameter.size,
+            ..ParameterInfo::new()
+        })
+    }
+
+    /// Finds a symbol by any of its names, and caches it under that name.
+    #[cold]
+    pub(super) fn find(&mut self, handle: Handle, kind: SymbolKind, name: &[u8]) -> Result<Handle> {
+        let limit = limits::NAME_BYTES;
+        require!(name.len() <= limit, LimitExceeded, "a symbol's name may have {limit} bytes");
+        let text = &*String::from_utf8_lossy(name);
+        let program = self.programs.programs.get_mut(handle)?;
+        let exported = match program.spelling(kind, text) {
+            Spelling::Of(exported) if text.as_bytes() == name => exported.to_owned(),
+            _ => return Err(program.missing(kind, text)),
+        };
+        let symbol = match program.cache(kind).handles.get(exported.as_bytes()) {
+            Some(&symbol) => symbol,
+            None => self.resolve(handle, kind, &exported)?,
+        };
+        let spellings = &mut self.programs.symbols.get_mut(symbol)?.spellings;
+        if exported != text && *spellings < MAX_SPELLINGS {
+            *spellings += 1;
+            self.programs.programs.get_mut(handle)?.cache(kind).handles.insert(name.into(), symbol);
+        }
+        Ok(symbol)
+    }
+
+    /// Asks the device for a symbol that the image exports.
+    fn resolve(&mut self, handle: Handle, kind: SymbolKind, name: &str) -> Result<Handle> {
+        let program = self.programs.programs.get_mut(handle)?;
+        let symbol = self.programs.symbols.insert(|id| {
+            let resolved = match kind {
+                SymbolKind::Kernel => {
+                    let kernel = &program.exported.kernels[name];
+                    let (signature, required_block) = (kernel.signature.clone(), kernel.required_block);
+                    let limits = self.device.kernel(slot(handle), id, name, signature.as_ref());
+                    limits.map(|limits| Resolved::Kernel(Kernel { signature, limits, required_block }))
+                }
+                SymbolKind::Global => {
+                    let size = program.exported.globals[name].size;
+                    let address = self.device.global(slot(handle), name);
+                    address.and_then(|address| Range::new(address, size)).map(Resolved::Global)
+                }
+            };
+            let resolved = resolved.inspect_err(|error| {
+                tracing::debug!(symbol = name, %error, "the image lists a symbol that fails to resolve");
+            })?;
+            let (cache_hits, launches) = Default::default();
+            let facts = Arc::new(SymbolFacts { name: readable(name).into(), kind, cache_hits, launches });
+            let mut shown = program.facts.symbols.lock();
+            if shown.len() < ProgramFacts::SYMBOLS {
+                shown.push(Arc::clone(&facts));
+            }
+            Ok(Symbol { facts, program: handle, resolved, spellings: 0 })
+        })?;
+        program.resolved.push(symbol);
+        program.cache(kind).handles.insert(name.as_bytes().into(), symbol);
+        if let Resolved::Global(range) = self.programs.symbols.get(symbol)?.resolved {
+            self.programs.global_ranges.insert((range.begin, range.end, symbol));
+        }
+        Ok(symbol)
+    }
+}

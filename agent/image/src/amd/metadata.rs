@@ -1,0 +1,163 @@
+//! The MessagePack note in which a code object describes its kernels.
+
+use serde::Deserialize;
+
+use crate::{Cause, Kernel, MAX_ARGUMENT_BYTES, Parameter, Resources, Signature};
+
+/// Compilers nest it five deep.
+const MAX_DEPTH: usize = 16;
+/// Explicit arguments, and the block of hidden ones after them.
+const MAX_SEGMENT_BYTES: u32 = MAX_ARGUMENT_BYTES + 1024;
+const MAX_SEGMENT_ALIGNMENT: u32 = 4096;
+
+/// What a packet and its argument segment need, beyond the explicit arguments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AmdDispatch {
+    /// The size of the segment.
+    pub segment_bytes: u32,
+    /// Its alignment, a power of two.
+    pub segment_alignment: u32,
+    /// Where the runtime must write what, within the segment. All else stays zero.
+    pub hidden: Vec<(Hidden, Parameter)>,
+    /// The most threads in a block.
+    pub max_block_threads: u32,
+    /// Whether the runtime must choose the size of the stack.
+    pub uses_dynamic_stack: bool,
+}
+
+/// An argument that the runtime supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hidden {
+    /// The blocks along this axis, in 4 bytes.
+    BlockCount(usize),
+    /// A block's threads along this axis, in 2 bytes.
+    GroupSize(usize),
+    /// How many axes the grid has, in 2 bytes.
+    GridDimensions,
+    /// The dynamic block-shared memory, in 4 bytes.
+    DynamicSharedBytes,
+    /// The high half of the private aperture's address, in 4 bytes.
+    PrivateBase,
+    /// The high half of the shared aperture's address, in 4 bytes.
+    SharedBase,
+    /// The address of the queue, in 8 bytes.
+    Queue,
+}
+
+impl Hidden {
+    /// With its size.
+    fn named(kind: &str) -> Option<(Self, u32)> {
+        let axis =
+            |prefix| ["x", "y", "z"].iter().position(|a| kind.strip_prefix(prefix) == Some(a));
+        match kind {
+            "grid_dims" => Some((Self::GridDimensions, 2)),
+            "dynamic_lds_size" => Some((Self::DynamicSharedBytes, 4)),
+            "private_base" => Some((Self::PrivateBase, 4)),
+            "shared_base" => Some((Self::SharedBase, 4)),
+            "queue_ptr" => Some((Self::Queue, 8)),
+            _ => (axis("block_count_").map(|axis| (Self::BlockCount(axis), 4)))
+                .or(axis("group_size_").map(|axis| (Self::GroupSize(axis), 2))),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Note<'a> {
+    #[serde(rename = "amdhsa.kernels", borrow, default)]
+    kernels: Vec<Described<'a>>,
+}
+
+/// One kernel, as the note has it.
+#[derive(Deserialize)]
+pub struct Described<'a> {
+    #[serde(rename = ".name")]
+    pub name: &'a str,
+    #[serde(rename = ".symbol")]
+    pub symbol: &'a str,
+    #[serde(rename = ".args", borrow, default)]
+    arguments: Vec<Argument<'a>>,
+    #[serde(rename = ".kernarg_segment_size")]
+    segment_bytes: u32,
+    #[serde(rename = ".kernarg_segment_align")]
+    segment_alignment: u32,
+    #[serde(rename = ".group_segment_fixed_size")]
+    shared_bytes: u32,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_block_threads: u32,
+    #[serde(rename = ".reqd_workgroup_size")]
+    required_block: Option<[u32; 3]>,
+    #[serde(rename = ".vgpr_count")]
+    registers: Option<u32>,
+    #[serde(rename = ".sgpr_count")]
+    scalar_registers: Option<u32>,
+    #[serde(rename = ".uses_dynamic_stack", default)]
+    uses_dynamic_stack: bool,
+}
+
+#[derive(Deserialize)]
+struct Argument<'a> {
+    #[serde(rename = ".offset")]
+    offset: u32,
+    #[serde(rename = ".size")]
+    size: u32,
+    #[serde(rename = ".value_kind")]
+    kind: &'a str,
+}
+
+pub fn read(note: &[u8]) -> Result<Vec<Described<'_>>, Cause> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(note);
+    reader.set_max_depth(MAX_DEPTH);
+    let note = Note::deserialize(&mut reader);
+    Ok(note.map_err(|cause| format!("its metadata: {:.200}", cause.to_string()))?.kernels)
+}
+
+impl Described<'_> {
+    pub fn check(&self) -> Result<Kernel, Cause> {
+        let &Self { name, segment_bytes, segment_alignment, .. } = self;
+        if segment_bytes > MAX_SEGMENT_BYTES
+            || !segment_alignment.is_power_of_two()
+            || segment_alignment > MAX_SEGMENT_ALIGNMENT
+        {
+            let segment = format!("{segment_bytes} bytes, aligned to {segment_alignment}");
+            return Err(format!("kernel `{name}` asks for arguments of {segment}").into());
+        }
+        let (mut explicit, mut hidden, mut end) = (Vec::new(), Vec::new(), 0);
+        for (index, &Argument { offset, size, kind }) in self.arguments.iter().enumerate() {
+            let wrong = |problem| format!("argument {index} of kernel `{name}` {problem}").into();
+            if offset < end {
+                return Err(wrong("overlaps the one before"));
+            }
+            end = offset.saturating_add(size);
+            if end > segment_bytes {
+                return Err(wrong("lies outside its segment"));
+            }
+            match kind.strip_prefix("hidden_").map(Hidden::named) {
+                None => explicit.push(Parameter { offset, size }),
+                Some(Some((_, wanted))) if wanted != size => {
+                    return Err(wrong("has the wrong size"));
+                }
+                Some(known) => {
+                    hidden.extend(known.map(|(kind, _)| (kind, Parameter { offset, size })))
+                }
+            }
+        }
+        let &Self { max_block_threads, uses_dynamic_stack, registers, scalar_registers, .. } = self;
+        let dispatch = AmdDispatch {
+            segment_bytes,
+            segment_alignment,
+            hidden,
+            max_block_threads,
+            uses_dynamic_stack,
+        };
+        Ok(Kernel {
+            signature: Some(Signature::new(name, explicit)?),
+            required_block: self.required_block,
+            resources: Resources {
+                registers,
+                scalar_registers,
+                shared_bytes: Some(self.shared_bytes.into()),
+            },
+            dispatch: Some(Box::new(dispatch)),
+        })
+    }
+}

@@ -1,0 +1,239 @@
+//! Containers: images for several architectures in one file, perhaps compressed.
+
+mod bundle;
+mod compression;
+mod fatbin;
+mod offload_binary;
+
+use std::borrow::Cow;
+
+use compression::Packing;
+pub use offload_binary::pack;
+
+use crate::{Cause, Error, damaged};
+
+/// The most that a container's images may take together once they are decompressed.
+pub const MAX_UNPACKED_BYTES: u64 = 1 << 28;
+/// The most images in a container, with those of the containers inside it.
+pub const MAX_MEMBERS: usize = 256;
+/// An OffloadBinary may hold a compressed bundle, which holds a plain one.
+const MAX_DEPTH: usize = 4;
+
+/// One image, not yet checked.
+#[derive(Clone, Debug)]
+pub struct Member<'a> {
+    /// What its container says that it is for; empty for a bare image.
+    pub label: Cow<'a, str>,
+    /// The image.
+    pub bytes: Cow<'a, [u8]>,
+}
+
+impl<'a> Member<'a> {
+    /// An image that is in no container.
+    pub fn bare(bytes: &'a [u8]) -> Self {
+        Self { label: "".into(), bytes: bytes.into() }
+    }
+}
+
+/// A member as its container holds it.
+struct Entry<'a> {
+    label: Cow<'a, str>,
+    bytes: &'a [u8],
+    packing: Option<Packing>,
+}
+
+/// Adds the entries of the container at the start of the bytes, and gives its length.
+type Read = for<'a> fn(&'a [u8], &mut Vec<Entry<'a>>) -> Result<usize, Cause>;
+
+struct Kind {
+    name: &'static str,
+    magic: &'static [u8],
+    read: Read,
+}
+
+const KINDS: [Kind; 4] = [
+    Kind { name: "OffloadBinary", magic: offload_binary::MAGIC, read: offload_binary::read },
+    Kind { name: "fatbin", magic: fatbin::MAGIC, read: fatbin::read },
+    Kind { name: "offload bundle", magic: bundle::MAGIC, read: bundle::read },
+    Kind { name: "compressed bundle", magic: bundle::COMPRESSED, read: bundle::read_compressed },
+];
+
+impl Kind {
+    fn of(bytes: &[u8]) -> Option<&'static Self> {
+        KINDS.iter().find(|kind| bytes.starts_with(kind.magic))
+    }
+
+    /// Reads containers for as long as one follows another, and gives the bytes that they take.
+    fn read_run<'a>(&self, bytes: &'a [u8]) -> Result<(Vec<Entry<'a>>, usize), Cause> {
+        let (mut entries, mut length) = (Vec::new(), 0);
+        for _ in 0..=MAX_MEMBERS {
+            let end = length + (self.read)(&bytes[length..], &mut entries)?;
+            length = end.next_multiple_of(8).min(bytes.len());
+            if !bytes[length..].starts_with(self.magic) {
+                return Ok((entries, end));
+            }
+        }
+        Err(too_many())
+    }
+
+    fn read_whole<'a>(&self, bytes: &'a [u8]) -> Result<Vec<Entry<'a>>, Cause> {
+        let (entries, length) = self.read_run(bytes)?;
+        match bytes[length..].iter().all(|&byte| byte == 0) {
+            true => Ok(entries),
+            false => Err(format!("stray bytes follow its last image at {length}").into()),
+        }
+    }
+}
+
+fn add<'a>(entries: &mut Vec<Entry<'a>>, entry: Entry<'a>) -> Result<(), Cause> {
+    entries.push(entry);
+    if entries.len() > MAX_MEMBERS { Err(too_many()) } else { Ok(()) }
+}
+
+fn too_many() -> Cause {
+    format!("it has more than {MAX_MEMBERS} images").into()
+}
+
+/// The images of a container, decompressed. Anything else counts as one bare image.
+pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>, Error> {
+    Budget { entries: MAX_MEMBERS, bytes: MAX_UNPACKED_BYTES }.open(Member::bare(bytes), 0)
+}
+
+/// Which kind of container the bytes claim to be.
+pub fn container_name(bytes: &[u8]) -> Option<&'static str> {
+    Kind::of(bytes).map(|kind| kind.name)
+}
+
+/// What is left of the limits while one container is opened.
+struct Budget {
+    entries: usize,
+    bytes: u64,
+}
+
+impl Budget {
+    fn open<'a>(&mut self, member: Member<'a>, depth: usize) -> Result<Vec<Member<'a>>, Error> {
+        let Some(kind) = Kind::of(&member.bytes) else { return Ok(vec![member]) };
+        if depth == MAX_DEPTH {
+            return Err(Error::TooLarge(format!("containers may nest {MAX_DEPTH} deep")));
+        }
+        match member.bytes {
+            Cow::Borrowed(bytes) => self.open_entries(kind, bytes, depth),
+            Cow::Owned(bytes) => {
+                let members = self.open_entries(kind, &bytes, depth)?;
+                // The container is about to be freed, and its members take its place.
+                self.bytes += bytes.len() as u64;
+                let own = |Member { label, bytes }| {
+                    if let Cow::Borrowed(bytes) = bytes {
+                        self.spend(kind, bytes.len() as u64)?;
+                    }
+                    let (label, bytes) = (label.into_owned().into(), bytes.into_owned().into());
+                    Ok(Member { label, bytes })
+                };
+                members.into_iter().map(own).collect()
+            }
+        }
+    }
+
+    fn open_entries<'a>(
+        &mut self,
+        kind: &Kind,
+        bytes: &'a [u8],
+        depth: usize,
+    ) -> Result<Vec<Member<'a>>, Error> {
+        let entries = kind.read_whole(bytes).map_err(damaged(kind.name))?;
+        let left = self.entries.checked_sub(entries.len());
+        self.entries = left.ok_or_else(|| damaged(kind.name)(too_many()))?;
+        let mut members = Vec::new();
+        for Entry { label, bytes, packing } in entries {
+            let bytes = match packing {
+                None => bytes.into(),
+                Some(packing) => {
+                    self.spend(kind, packing.unpacked_bytes)?;
+                    packing.unpack(bytes).map_err(damaged(kind.name))?.into()
+                }
+            };
+            members.extend(self.open(Member { label, bytes }, depth + 1)?);
+        }
+        Ok(members)
+    }
+
+    fn spend(&mut self, kind: &Kind, bytes: u64) -> Result<(), Error> {
+        self.bytes = self.bytes.checked_sub(bytes).ok_or_else(|| {
+            let (name, limit) = (kind.name, MAX_UNPACKED_BYTES >> 20);
+            Error::TooLarge(format!("the {name} unpacks to more than the limit of {limit} MiB"))
+        })?;
+        Ok(())
+    }
+}
+
+/// The containers that lie anywhere in `bytes`, such as in a guest's data.
+pub fn find_containers(bytes: &[u8]) -> Vec<&[u8]> {
+    let find = |kind: &Kind, from: usize| {
+        memchr::memmem::find(&bytes[from..], kind.magic).map_or(bytes.len(), |at| from + at)
+    };
+    let mut next = KINDS.each_ref().map(|kind| find(kind, 0));
+    let mut found = Vec::new();
+    while let Some(&start) = next.iter().min()
+        && let Some(kind) = Kind::of(&bytes[start..])
+    {
+        let length = kind.read_run(&bytes[start..]).map(|(_, length)| length).ok();
+        found.extend(length.map(|length| &bytes[start..][..length]));
+        let end = start + length.unwrap_or(kind.magic.len());
+        for (kind, next) in KINDS.iter().zip(&mut next).filter(|(_, next)| **next < end) {
+            *next = find(kind, end);
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Architecture, Format};
+
+    fn two_images() -> Vec<u8> {
+        let mut container = Vec::new();
+        pack(&mut container, Format::Elf, Architecture::X86(3), b"first");
+        pack(&mut container, Format::Ptx, "sm_75".parse().unwrap(), b"the second");
+        container
+    }
+
+    fn wrapped(inner: &[u8]) -> Vec<u8> {
+        let mut container = Vec::new();
+        pack(&mut container, Format::Elf, Architecture::X86(1), inner);
+        container
+    }
+
+    #[test]
+    fn what_is_packed_is_read_back() {
+        for container in [two_images(), wrapped(&two_images())] {
+            let members = members(&container).unwrap();
+            let read: Vec<_> = members.iter().map(|m| (&*m.label, &*m.bytes)).collect();
+            assert_eq!(read, [("x86-64-v3", &b"first"[..]), ("sm_75", b"the second")]);
+        }
+    }
+
+    #[test]
+    fn a_container_is_found_among_other_data() {
+        let container = two_images();
+        let magics = KINDS.map(|kind| kind.magic).concat();
+        let data = [b"text", &magics[..], b"not one", &container, b"more text"].concat();
+        assert_eq!(find_containers(&data), [&container[..]]);
+    }
+
+    #[test]
+    fn a_cut_container_is_damaged() {
+        let container = two_images();
+        let error = members(&container[..container.len() - 9]).unwrap_err().to_string();
+        assert!(error.starts_with("damaged OffloadBinary: a binary"), "{error}");
+    }
+
+    #[test]
+    fn nesting_and_numbers_have_limits() {
+        let deep = (0..MAX_DEPTH).fold(two_images(), |inner, _| wrapped(&inner));
+        assert_eq!(members(&deep).unwrap_err().to_string(), "containers may nest 4 deep");
+        for many in [two_images().repeat(129), wrapped(&two_images().repeat(100)).repeat(2)] {
+            assert!(members(&many).unwrap_err().to_string().contains("more than 256 images"));
+        }
+    }
+}

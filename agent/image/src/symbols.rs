@@ -1,0 +1,113 @@
+//! What an image exports.
+
+use crate::{AmdDispatch, Cause};
+
+/// The most bytes that a kernel's packed arguments may take. This is CUDA's own limit.
+pub const MAX_ARGUMENT_BYTES: u32 = 32_764;
+
+/// The most kernels and globals in one image.
+pub const MAX_SYMBOLS: usize = 1 << 20;
+
+/// Where one parameter lies in a kernel's packed arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// Its first byte.
+    pub offset: u32,
+    /// Its size in bytes.
+    pub size: u32,
+}
+
+/// A kernel's parameters: in order, apart from each other, and within [`MAX_ARGUMENT_BYTES`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature(Box<[Parameter]>);
+
+impl Signature {
+    pub(crate) fn new(kernel: &str, parameters: Vec<Parameter>) -> Result<Self, Cause> {
+        let mut end = 0;
+        for (index, parameter) in parameters.iter().enumerate() {
+            if parameter.size == 0 || parameter.offset < end {
+                let problem = "is empty or overlaps the one before";
+                return Err(format!("parameter {index} of kernel `{kernel}` {problem}").into());
+            }
+            end = parameter.offset.saturating_add(parameter.size);
+        }
+        if end > MAX_ARGUMENT_BYTES {
+            let problem = format!("take more than {MAX_ARGUMENT_BYTES} bytes");
+            return Err(format!("the parameters of kernel `{kernel}` {problem}").into());
+        }
+        Ok(Self(parameters.into()))
+    }
+
+    /// The parameters, in order.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.0
+    }
+
+    /// The bytes that the packed arguments take.
+    pub fn packed_size(&self) -> u32 {
+        self.0.last().map_or(0, |last| last.offset + last.size)
+    }
+}
+
+/// A function that can be launched.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Kernel {
+    /// `None` for a CPU function that was not written with the kernel header.
+    pub signature: Option<Signature>,
+    /// The only shape of block that it was compiled for, if there is one.
+    pub required_block: Option<[u32; 3]>,
+    /// What it takes of a GPU.
+    pub resources: Resources,
+    /// How an AMD kernel is launched.
+    pub dispatch: Option<Box<AmdDispatch>>,
+}
+
+/// What a kernel takes of a GPU. Only a GPU's machine code says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Resources {
+    /// Registers for each thread.
+    pub registers: Option<u32>,
+    /// Registers for each wavefront, on AMD.
+    pub scalar_registers: Option<u32>,
+    /// Static block-shared memory, with what the hardware keeps for itself.
+    pub shared_bytes: Option<u64>,
+}
+
+/// A variable in device memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Global {
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+/// What an image exports.
+#[derive(Debug, Default)]
+pub struct Symbols {
+    /// Kernels by name.
+    pub kernels: foldhash::HashMap<Box<str>, Kernel>,
+    /// Globals by name.
+    pub globals: foldhash::HashMap<Box<str>, Global>,
+}
+
+impl Symbols {
+    pub(crate) fn add_kernel(&mut self, name: &str, kernel: Kernel) -> Result<(), Cause> {
+        self.check_room()?;
+        match self.kernels.insert(name.into(), kernel) {
+            Some(_) => Err(format!("kernel `{name}` is defined twice").into()),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn add_global(&mut self, name: &str, size: u64) -> Result<(), Cause> {
+        self.check_room()?;
+        self.globals.entry(name.into()).or_insert(Global { size });
+        Ok(())
+    }
+
+    fn check_room(&self) -> Result<(), Cause> {
+        if self.kernels.len() + self.globals.len() == MAX_SYMBOLS {
+            return Err(format!("it has more than {MAX_SYMBOLS} symbols").into());
+        }
+        Ok(())
+    }
+}
