@@ -1,9 +1,12 @@
 //! Images from real compilers, whole and damaged.
 
+mod agreement;
+mod containers;
+mod damage;
+mod features;
+mod tools;
+
 use offhost_image::{Format, Image, Member, find_containers, members};
-use proptest::prelude::*;
-use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::harness::{Machine, built, guest};
 
@@ -86,41 +89,4 @@ fn a_bare_image_loads_or_the_loader_says_why() {
         .ended(1, &["undefined symbol: missing"]);
     load("__attribute__((constructor)) void k(void) { __builtin_trap(); }")
         .ended(1, &["was lost: illegal instruction"]);
-}
-
-#[test]
-fn a_damaged_image_is_an_error_or_still_makes_sense() {
-    let config = Config {
-        cases: 1000,
-        failure_persistence: None,
-        rng_seed: RngSeed::Fixed(1),
-        ..Config::default()
-    };
-    for (_, _, whole) in images_of("sdk") {
-        // Tables lie at the two ends of an image.
-        let place = prop_oneof![0..700_usize, whole.len() - 2000..whole.len(), 0..whole.len()];
-        let byte = prop_oneof![Just(0), Just(0xFF), any::<u8>()];
-        let damage = (
-            prop::collection::vec((place, byte), 1..8),
-            prop::option::weighted(0.1, any::<Index>()),
-        );
-        let outcome = TestRunner::new(config.clone()).run(&damage, |(changes, cut)| {
-            let mut bytes = whole.clone();
-            changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
-            bytes.truncate(cut.map_or(whole.len(), |cut| cut.index(whole.len())));
-            let Ok(image) = Image::parse(&Member::bare(&bytes)) else {
-                return Ok(());
-            };
-            for signature in image.symbols.kernels.values().flat_map(|kernel| &kernel.signature) {
-                prop_assert!(
-                    signature
-                        .parameters()
-                        .iter()
-                        .all(|p| p.offset + p.size <= signature.packed_size())
-                );
-            }
-            Ok(())
-        });
-        outcome.unwrap();
-    }
 }

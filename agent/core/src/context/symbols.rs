@@ -8,6 +8,7 @@ use offhost_abi::{
     Handle, ParameterInfo, Record, SymbolInfo, SymbolKind, UNKNOWN_PARAMETERS, limits,
 };
 use offhost_image::{ReadableNames, Signature, Spelling, demangle};
+use smallvec::SmallVec;
 
 use super::Context;
 use super::programs::{Program, Programs};
@@ -38,10 +39,18 @@ pub struct Symbol {
     spellings: u8,
 }
 
+#[derive(Clone)]
+struct Cached {
+    handle: Handle,
+    /// Only the symbols that viewers are shown count their hits.
+    shown: Option<Arc<SymbolFacts>>,
+}
+
 /// A program's symbols of one kind.
 #[derive(Default)]
 pub struct Cache {
-    handles: foldhash::HashMap<Box<[u8]>, Handle>,
+    /// A short name lies in the table itself, so that a look-up touches one place in memory.
+    handles: foldhash::HashMap<SmallVec<[u8; 32]>, Cached>,
     /// Made when a name is first missed.
     readable: OnceCell<ReadableNames>,
 }
@@ -133,12 +142,11 @@ impl<D: Device> Context<D> {
         (name, length): (u64, u64),
     ) -> Result<Handle> {
         let name = caller.memory.read(name, length, "the symbol's name")?;
-        let cached =
-            self.programs.programs.get_mut(program)?.cache(kind).handles.get(name).copied();
+        let cached = self.programs.programs.get_mut(program)?.cache(kind).handles.get(name);
         caller.sink.record(self.number, Event::SymbolLookedUp { cached: cached.is_some() });
-        let Some(symbol) = cached else { return self.find(program, kind, name) };
-        self.programs.symbols.get(symbol)?.facts.cache_hits.add(1);
-        Ok(symbol)
+        let Some(Cached { handle, shown }) = cached else { return self.find(program, kind, name) };
+        shown.iter().for_each(|facts| facts.cache_hits.add(1));
+        Ok(*handle)
     }
 
     /// Describes a symbol.
@@ -193,20 +201,21 @@ impl<D: Device> Context<D> {
             Spelling::Of(exported) if text.as_bytes() == name => exported.to_owned(),
             _ => return Err(program.missing(kind, text)),
         };
-        let symbol = match program.cache(kind).handles.get(exported.as_bytes()) {
-            Some(&symbol) => symbol,
+        let cached = match program.cache(kind).handles.get(exported.as_bytes()) {
+            Some(cached) => cached.clone(),
             None => self.resolve(handle, kind, &exported)?,
         };
+        let symbol = cached.handle;
         let spellings = &mut self.programs.symbols.get_mut(symbol)?.spellings;
         if exported != text && *spellings < MAX_SPELLINGS {
             *spellings += 1;
-            self.programs.programs.get_mut(handle)?.cache(kind).handles.insert(name.into(), symbol);
+            self.programs.programs.get_mut(handle)?.cache(kind).handles.insert(name.into(), cached);
         }
         Ok(symbol)
     }
 
     /// Asks the device for a symbol that the image exports.
-    fn resolve(&mut self, handle: Handle, kind: SymbolKind, name: &str) -> Result<Handle> {
+    fn resolve(&mut self, handle: Handle, kind: SymbolKind, name: &str) -> Result<Cached> {
         let program = self.programs.programs.get_mut(handle)?;
         let symbol = self.programs.symbols.insert(|id| {
             let resolved = match kind {
@@ -227,17 +236,17 @@ impl<D: Device> Context<D> {
             })?;
             let (cache_hits, launches) = Default::default();
             let facts = Arc::new(SymbolFacts { name: readable(name).into(), kind, cache_hits, launches });
-            let mut shown = program.facts.symbols.lock();
-            if shown.len() < ProgramFacts::SYMBOLS {
-                shown.push(Arc::clone(&facts));
-            }
             Ok(Symbol { facts, program: handle, resolved, spellings: 0 })
         })?;
-        program.resolved.push(symbol);
-        program.cache(kind).handles.insert(name.as_bytes().into(), symbol);
-        if let Resolved::Global(range) = self.programs.symbols.get(symbol)?.resolved {
+        let Symbol { facts, resolved, .. } = self.programs.symbols.get(symbol)?;
+        if let Resolved::Global(range) = resolved {
             self.programs.global_ranges.insert((range.begin, range.end, symbol));
         }
-        Ok(symbol)
+        let shown = (program.resolved.len() < ProgramFacts::SYMBOLS).then(|| Arc::clone(facts));
+        program.facts.symbols.lock().extend(shown.clone());
+        program.resolved.push(symbol);
+        let cached = Cached { handle: symbol, shown };
+        program.cache(kind).handles.insert(name.as_bytes().into(), cached.clone());
+        Ok(cached)
     }
 }

@@ -170,3 +170,49 @@ fn a_handle_of_another_kind_or_device_is_no_program() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_cpp_kernel_has_one_handle_under_all_its_names() -> Result<()> {
+    let (float, double) = ("_ZN2ns5scaleIfEEvPT_", "_ZN2ns5scaleIdEEvPT_");
+    let mut rig = Rig::new();
+    rig.device.define(float, |_, _| {});
+    let program =
+        rig.load(&format!(".entry {float}(.param .u64 p) {{}} .entry {double}() {{}}"))?;
+    let handle = rig.symbol(program, KERNEL, "ns::scale<float>")?;
+    for name in [float, "ns::scale<float>", "void ns::scale<float>(float *)"] {
+        assert!(rig.context.has_symbol(program, KERNEL, name.as_bytes())?);
+        assert_eq!(rig.symbol(program, KERNEL, name)?, handle);
+    }
+    assert_eq!((rig.device.requests().look_ups, rig.log.cache_hits), (1, 2));
+
+    assert!(!rig.context.has_symbol(program, KERNEL, b"ns::scale")?);
+    let message = assert_refused(rig.symbol(program, KERNEL, "ns::scale"), Status::NotFound);
+    assert_mentions(&message, &["ns::scale<float>(float*)", "ns::scale<double>(double*)"]);
+    rig.unload(program)
+}
+
+#[test]
+fn a_kernel_tells_its_parameters_and_keeps_to_its_block() -> Result<()> {
+    let mut rig = Rig::new();
+    rig.device.define("k", |_, _| {});
+    let program = rig.load(".entry k(.param .u8 a, .param .u64 b) .reqntid 128 {}")?;
+    let kernel = rig.symbol(program, KERNEL, "k")?;
+    let second = rig.context.parameter(kernel, 1)?;
+    assert_eq!((second.offset, second.length), (8, 8));
+    assert_refused(rig.context.parameter(kernel, 2), Status::NotFound);
+    assert_eq!(rig.context.symbol_info(kernel)?.required_block, [128, 1, 1]);
+    let message =
+        assert_refused(rig.submit(&one_thread(kernel), &[], &[]), Status::InvalidArgument);
+    assert_mentions(&message, &["compiled for blocks of [128, 1, 1]"]);
+    Ok(())
+}
+
+#[test]
+fn a_program_that_cannot_start_leaves_nothing_behind() {
+    let mut rig = Rig::new();
+    let image = ".global .u64 __omp_rtl_device_memory_pool[2];
+        .global .u64 __omp_rtl_device_memory_pool_tracker[3];";
+    let message = assert_refused(rig.load(image), Status::InvalidImage);
+    assert_mentions(&message, &["tracker` has 24 bytes, not 32"]);
+    assert_eq!((rig.device.requests().unloads, rig.context.used_bytes()), (1, 0));
+}

@@ -47,6 +47,7 @@ fn obey(arguments: &[&str]) -> Outcome {
             [[0_u8; 100]; 3].iter().try_for_each(|row| device.enter(to(name, row)))?;
         }
         ["load", path, name] => _ = Device::open(0)?.load(&std::fs::read(path)?)?.kernel(name)?,
+        ["trail", ending, ref paths @ ..] => trail(paths, ending == "keep")?,
         ["count-after", gate, times] => {
             let device = Device::open(0)?;
             let (increment, count) =
@@ -96,6 +97,20 @@ fn announce_and_repeat(step: impl Fn()) {
 #[expect(unconditional_recursion, reason = "it is meant to overflow the stack")]
 fn recurse(depth: u64) -> u64 {
     recurse(depth + 1).rotate_left(1) ^ depth
+}
+
+/// Prints each image's `trail` once it is loaded, and runs its `work` if it has any.
+fn trail(paths: &[&str], keeps_loaded: bool) -> Outcome {
+    let device = Device::open(0)?;
+    for path in paths {
+        let program = device.load(&std::fs::read(path)?)?;
+        println!("{}", program.global::<u64>("trail")?.to_vec()?[0]);
+        if program.has_kernel("work")? {
+            program.kernel("work")?.launch(Grid::SINGLE, ())?;
+        }
+        std::mem::forget(keeps_loaded.then_some(program));
+    }
+    Ok(())
 }
 
 fn crash_and_recover() -> Result<()> {
