@@ -1,7 +1,7 @@
 # Each target first installs what it lacks, through tools/setup.
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
-export OFFHOST_PTXAS ?= $(CURDIR)/target/tools/ptxas
+export OFFHOST_PTXAS ?= $(CURDIR)/target/tools/cuda/bin/ptxas
 
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
@@ -36,7 +36,7 @@ test: lint test-guests
 	npm --prefix web test
 
 lint:
-	@tools/setup rust linters clang ptxas web
+	@tools/setup rust linters clang cuda web
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	shellcheck $(SCRIPTS)
@@ -66,5 +66,5 @@ binary:
 	cargo build --locked --release
 
 test-guests: build
-	@tools/setup ptxas
+	@tools/setup cuda
 	tools/guest target/test-guests tests/guests/*/ tests/bench

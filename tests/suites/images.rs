@@ -42,7 +42,7 @@ fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
     for ptx in all_ptx {
         machine.write("k.ptx", &ptx);
         machine
-            .finish(machine.command(built("tools/ptxas")).args([
+            .finish(machine.command(built("tools/cuda/bin/ptxas")).args([
                 "-arch=sm_90",
                 "k.ptx",
                 "-o",
