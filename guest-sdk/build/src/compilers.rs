@@ -7,10 +7,13 @@ use std::process::Command;
 const CC: &str = "OFFHOST_CC";
 const PTX_COMPILER: &str = "OFFHOST_PTX_COMPILER";
 const PTXAS: &str = "OFFHOST_PTXAS";
-pub const VARIABLES: [&str; 3] = [CC, PTX_COMPILER, PTXAS];
+const AMD_COMPILER: &str = "OFFHOST_AMD_COMPILER";
+pub const VARIABLES: [&str; 4] = [CC, PTX_COMPILER, PTXAS, AMD_COMPILER];
 
 /// The first clang that compiles plain C to PTX kernels.
-const OLDEST_CLANG: u32 = 17;
+const OLDEST_CLANG_FOR_PTX: u32 = 17;
+/// The first that knows AMD's generic processors.
+const OLDEST_CLANG_FOR_AMD: u32 = 19;
 /// Debian and Ubuntu put the version in the name. Those up to this one are tried.
 const NEWEST_CLANG: u32 = 30;
 
@@ -23,8 +26,14 @@ const AVX512: &str =
 
 /// Every driver since CUDA 12.0 compiles this PTX for Turing and all later GPUs.
 const CLANG_PTX: &str = "--target=nvptx64-nvidia-cuda -march=sm_75 --cuda-feature=+ptx80 -O3 -S \
-    -ffreestanding -nogpulib -nostdlibinc -Wall";
+    -ffreestanding -fconvergent-functions -nogpulib -nostdlibinc -Wall";
 const NVCC_PTX: &str = "-x cu -arch=compute_75 -O3 -ptx";
+
+const CLANG_AMD: &str = "--target=amdgcn-amd-amdhsa -O3 -ffreestanding -fconvergent-functions \
+    -nogpulib -nostdlibinc -nostdlib -fvisibility=hidden -Wall -Wl,--no-undefined";
+/// Instinct MI200 and MI300, and every Radeon from RDNA 2 to RDNA 4.
+pub const AMD_PROCESSORS: [&str; 5] =
+    ["gfx90a", "gfx942", "gfx10-3-generic", "gfx11-generic", "gfx12-generic"];
 
 fn chosen(variable: &str) -> Option<OsString> {
     std::env::var_os(variable).filter(|program| !program.is_empty())
@@ -50,18 +59,39 @@ pub fn for_cpu() -> [(u8, Command); 3] {
 }
 
 pub fn for_ptx() -> Option<Command> {
-    let versioned = (OLDEST_CLANG..=NEWEST_CLANG).rev().map(|version| format!("clang-{version}"));
-    let clang = || versioned.chain(["clang".to_owned()]).find(|clang| makes_ptx(clang));
+    let clang = || clangs(OLDEST_CLANG_FOR_PTX, "nvptx64").next();
     let nvcc = || ask("nvcc", "--version").map(|_| "nvcc".to_owned());
     let compiler = chosen(PTX_COMPILER).or_else(|| clang().or_else(nvcc).map(Into::into))?;
     let is_nvcc = ask(&compiler, "--version").is_some_and(|version| version.contains("NVIDIA"));
     Some(command(compiler, &[if is_nvcc { NVCC_PTX } else { CLANG_PTX }]))
 }
 
-fn makes_ptx(clang: &str) -> bool {
+/// The installed clangs that have this target, newest first.
+fn clangs(oldest: u32, target: &str) -> impl Iterator<Item = String> {
+    let versioned = (oldest..=NEWEST_CLANG).rev().map(|version| format!("clang-{version}"));
     let major = |version: String| version.split('.').next()?.parse::<u32>().ok();
-    ask(clang, "-dumpversion").and_then(major).is_some_and(|major| major >= OLDEST_CLANG)
-        && ask(clang, "--print-targets").is_some_and(|targets| targets.contains("nvptx64"))
+    versioned.chain(["clang".to_owned()]).filter(move |clang| {
+        ask(clang, "-dumpversion").and_then(major).is_some_and(|major| major >= oldest)
+            && ask(clang, "--print-targets").is_some_and(|targets| targets.contains(target))
+    })
+}
+
+/// A command for each processor.
+pub fn for_amd(processors: &[impl AsRef<str>]) -> Option<Vec<Command>> {
+    let has_linker = |clang: &String| {
+        let linker = ask(clang, "-print-prog-name=ld.lld");
+        linker.and_then(|linker| ask(linker.trim_end(), "--version")).is_some()
+    };
+    let installed = || clangs(OLDEST_CLANG_FOR_AMD, "amdgcn").find(has_linker).map(Into::into);
+    let clang = chosen(AMD_COMPILER).or_else(installed)?;
+    let for_processor = |processor: &str| {
+        // ROCm 6.1 reads no later version than 5, and a generic processor needs 6.
+        let version = if processor.contains("generic") { 6 } else { 5 };
+        let mut command = command(&clang, &[CLANG_AMD]);
+        command.args([format!("-mcpu={processor}"), format!("-mcode-object-version={version}")]);
+        command
+    };
+    Some(processors.iter().map(|processor| for_processor(processor.as_ref())).collect())
 }
 
 pub fn for_cubin(architecture: &str, ptx: &Path) -> Command {

@@ -15,17 +15,20 @@
 //! | x86-64, with AVX2, and with AVX-512 | `cc` | `OFFHOST_CC` |
 //! | PTX for sm_75 and later | clang 17 or later, or else `nvcc` | `OFFHOST_PTX_COMPILER` |
 //! | cubins, where asked for | `ptxas` | `OFFHOST_PTXAS` |
+//! | AMD code objects | clang 19 or later, with lld | `OFFHOST_AMD_COMPILER` |
 
 mod compilers;
+mod headers;
+mod job;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, fs};
 
-use offhost_image::{Architecture, Format, Image, Member};
+use offhost_image::{Architecture, Format};
 
-const KERNEL_HEADER: &str = include_str!("offhost_kernel.h");
+use crate::job::Job;
 
 /// Why the kernels were not built. It prints as plain text, also when `main` returns it.
 pub struct Error(String);
@@ -53,6 +56,7 @@ pub struct Kernels {
     source: PathBuf,
     preprocessor_flags: Vec<OsString>,
     cubins: Vec<String>,
+    amd_processors: Vec<String>,
     cpu_only: bool,
 }
 
@@ -71,8 +75,8 @@ pub struct Compiled {
 impl Kernels {
     /// The kernels in this file, which can include `<offhost_kernel.h>`.
     pub fn new(source: impl Into<PathBuf>) -> Self {
-        let source = source.into();
-        Self { source, preprocessor_flags: Vec::new(), cubins: Vec::new(), cpu_only: false }
+        let (preprocessor_flags, cubins, amd_processors) = Default::default();
+        Self { source: source.into(), preprocessor_flags, cubins, amd_processors, cpu_only: false }
     }
 
     /// Defines a macro.
@@ -90,6 +94,13 @@ impl Kernels {
     /// Adds machine code for a GPU such as `sm_90`, which spares its driver compiling the PTX.
     pub fn cubin(mut self, architecture: &str) -> Self {
         self.cubins.push(architecture.to_owned());
+        self
+    }
+
+    /// Names an AMD processor to build for, such as `gfx908` or `gfx9-generic`. With none named they
+    /// are gfx90a, gfx942, gfx10-3-generic, gfx11-generic and gfx12-generic.
+    pub fn amd(mut self, processor: &str) -> Self {
+        self.amd_processors.push(processor.to_owned());
         self
     }
 
@@ -123,72 +134,71 @@ impl Kernels {
     pub fn compile(&self) -> Result<Compiled, Error> {
         fs::metadata(&self.source).map_err(about(&self.source))?;
         let scratch = tempfile::tempdir().map_err(about(&std::env::temp_dir()))?;
-        let [header, image, inputs] =
-            ["offhost_kernel.h", "image", "inputs"].map(|name| scratch.path().join(name));
-        fs::write(&header, KERNEL_HEADER).map_err(about(&header))?;
-        // As a system header it is left out of the inputs.
+        let scratch = scratch.path();
+        headers::write(scratch)?;
+        // As system headers they are left out of the inputs.
         let with_source = |mut command: Command| {
-            command.arg("-isystem").arg(scratch.path()).args(&self.preprocessor_flags);
+            command.arg("-isystem").arg(scratch).args(&self.preprocessor_flags);
             command.arg(Path::new(".").join(&self.source));
             command
         };
 
         let mut compiled = Compiled::default();
-        for (level, command) in compilers::for_cpu() {
+        let inputs = |level: u8| scratch.join(format!("inputs-{level}"));
+        let for_cpu = compilers::for_cpu().map(|(level, command)| {
             let mut command = with_source(command);
-            command.args(["-lm", "-MMD", "-MT", "image", "-MF"]).arg(&inputs);
-            compiled.add(command, &image, Format::Elf, Some(Architecture::X86(level)))?;
-        }
-        compiled.inputs = prerequisites(&fs::read_to_string(&inputs).map_err(about(&inputs))?);
-        if self.cpu_only {
-            return Ok(compiled);
-        }
-
-        let Some(command) = compilers::for_ptx() else {
-            let missing = "no PTX is built, as neither clang 17 or later nor nvcc was found";
-            compiled.warnings.push(missing.to_owned());
-            return if self.cubins.is_empty() { Ok(compiled) } else { Err(Error(missing.into())) };
-        };
-        let ptx = scratch.path().join("image.ptx");
-        compiled.add(with_source(command), &ptx, Format::Ptx, None).map_err(|error| {
-            Error(format!("{error}\nIf these kernels are not meant for GPUs, build them CPU-only."))
-        })?;
-        for architecture in &self.cubins {
-            compiled.add(compilers::for_cubin(architecture, &ptx), &image, Format::Cubin, None)?;
+            command.args(["-lm", "-MMD", "-MT", "image", "-MF"]).arg(inputs(level));
+            Job::new(command, Format::Elf).labelled(Architecture::X86(level))
+        });
+        job::run_all(for_cpu, scratch, &mut compiled)?;
+        let rule = fs::read_to_string(inputs(1)).map_err(about(&inputs(1)))?;
+        compiled.inputs = prerequisites(&rule);
+        if !self.cpu_only {
+            self.compile_for_gpus(with_source, scratch, &mut compiled)?;
         }
         Ok(compiled)
+    }
+
+    fn compile_for_gpus(
+        &self,
+        with_source: impl Fn(Command) -> Command,
+        scratch: &Path,
+        compiled: &mut Compiled,
+    ) -> Result<(), Error> {
+        let for_ptx = compilers::for_ptx();
+        if for_ptx.is_none() {
+            let missing = "no PTX is built, as neither clang 17 or later nor nvcc was found";
+            compiled.note_missing(missing, &self.cubins)?;
+        }
+        let for_amd = match self.amd_processors.is_empty() {
+            true => compilers::for_amd(&compilers::AMD_PROCESSORS),
+            false => compilers::for_amd(&self.amd_processors),
+        };
+        if for_amd.is_none() {
+            let missing = "no AMD code is built, as no clang 19 or later was found with lld";
+            compiled.note_missing(missing, &self.amd_processors)?;
+        }
+
+        let ptx = for_ptx.into_iter().map(|command| (command, Format::Ptx));
+        let amd = for_amd.into_iter().flatten().map(|command| (command, Format::CodeObject));
+        let jobs = ptx.chain(amd).map(|(command, format)| Job::new(with_source(command), format));
+        let images = job::run_all(jobs, scratch, compiled).map_err(|error| {
+            Error(format!("{error}\nIf these kernels are not meant for GPUs, build them CPU-only."))
+        })?;
+        // Where there are cubins to make, the first image is the PTX.
+        let cubins = self.cubins.iter().map(|sm| compilers::for_cubin(sm, &images[0]));
+        job::run_all(cubins.map(|command| Job::new(command, Format::Cubin)), scratch, compiled)?;
+        Ok(())
     }
 }
 
 impl Compiled {
-    /// Runs a compiler and packs its image, which is checked as the agent will check it.
-    fn add(
-        &mut self,
-        mut command: Command,
-        output: &Path,
-        format: Format,
-        architecture: Option<Architecture>,
-    ) -> Result<(), Error> {
-        let compiler = PathBuf::from(command.get_program());
-        let ran = command.arg("-o").arg(output).output().map_err(about(&compiler))?;
-        let messages = String::from_utf8_lossy(&ran.stderr).trim_end().to_owned();
-        if !ran.status.success() {
-            return Err(Error(format!(
-                "{} failed to make {format}:\n{messages}",
-                compiler.display()
-            )));
+    /// A missing compiler is an error only where one of its targets was asked for by name.
+    fn note_missing(&mut self, missing: &str, asked_for: &[String]) -> Result<(), Error> {
+        if !asked_for.is_empty() {
+            return Err(Error(format!("cannot build for {}: {missing}", asked_for.join(", "))));
         }
-        if !messages.is_empty() && !self.warnings.contains(&messages) {
-            self.warnings.push(messages);
-        }
-        let bytes = &fs::read(output).map_err(about(output))?;
-        let image = Image::parse(&Member::bare(bytes)).map_err(about(&compiler))?;
-        offhost_image::pack(
-            &mut self.container,
-            format,
-            architecture.unwrap_or(image.architecture),
-            bytes,
-        );
+        self.warnings.push(missing.to_owned());
         Ok(())
     }
 }
@@ -202,74 +212,4 @@ fn prerequisites(rule: &str) -> Vec<PathBuf> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn compile(source: &str, configure: fn(Kernels) -> Kernels) -> Result<Compiled, Error> {
-        let folder = tempfile::Builder::new().prefix("my kérnels #").tempdir().unwrap();
-        fs::write(folder.path().join("factor.h"), "#define FACTOR 2\r\n").unwrap();
-        let path = folder.path().join("k.c");
-        fs::write(&path, format!("#include <offhost_kernel.h>\n#include \"factor.h\"\n{source}"))
-            .unwrap();
-        let compiled = configure(Kernels::new(path)).compile()?;
-        assert_eq!(compiled.inputs, ["k.c", "factor.h"].map(|name| folder.path().join(name)));
-        Ok(compiled)
-    }
-
-    #[test]
-    fn every_target_lists_the_same_parameters() {
-        let source = "typedef struct { char bytes[3]; } Three;
-            OH_GLOBAL int counter[5];
-            OH_KERNEL(nothing) {}
-            OH_KERNEL(mixed, (Three, a), (int32_t, b), (double *, c)) {
-              OH_SHARED(double, tile, [4][8]);
-              OH_DYNAMIC_SHARED(double, more);
-              OH_FOR_THREADS_2D(x, y) tile[y][x] = more[x] = a.bytes[0] * b * FACTOR * SCALE;
-              OH_BARRIER();
-              OH_ONCE *c = tile[1][2] + more[3] + counter[0];
-            }";
-        let compiled =
-            compile(source, |kernels| kernels.define("SCALE", 3).cubin("sm_90")).unwrap();
-        assert_eq!(compiled.warnings, [""; 0]);
-
-        let members = offhost_image::members(&compiled.container).unwrap();
-        let labels: Vec<_> = members.iter().map(|member| &*member.label).collect();
-        assert_eq!(labels, ["x86-64", "x86-64-v3", "x86-64-v4", "sm_75", "sm_90"]);
-        for member in members {
-            let symbols = Image::parse(&member).unwrap().symbols;
-            let places = |name: &str| -> Vec<_> {
-                let signature = symbols.kernels[name].signature.as_ref().unwrap();
-                signature.parameters().iter().map(|p| (p.offset, p.size)).collect()
-            };
-            assert_eq!(places("mixed"), [(0, 3), (4, 4), (8, 8)], "{}", member.label);
-            assert_eq!(places("nothing"), []);
-            assert_eq!((symbols.kernels.len(), symbols.globals.len()), (2, 1), "{}", member.label);
-            assert_eq!(symbols.globals["counter"].size, 20);
-        }
-    }
-
-    #[test]
-    fn a_kernel_may_have_64_parameters() {
-        let parameters: String = (0..64).map(|index| format!(", (int, p{index})")).collect();
-        let source = format!("OH_KERNEL(wide{parameters}) {{}}");
-        let compiled = compile(&source, |kernels| kernels).unwrap();
-        for member in offhost_image::members(&compiled.container).unwrap() {
-            let kernel = &Image::parse(&member).unwrap().symbols.kernels["wide"];
-            assert_eq!(kernel.signature.as_ref().unwrap().packed_size(), 256);
-        }
-    }
-
-    #[test]
-    fn a_mistake_in_the_source_is_shown_with_its_line() {
-        let error = compile("OH_KERNEL(k) { oops; }", |kernels| kernels).err().unwrap().to_string();
-        assert!(error.contains("k.c:3") && error.contains("oops"), "{error}");
-    }
-
-    #[test]
-    fn the_c_library_is_for_the_cpu_only() {
-        let source = "#include <stdio.h>\nOH_KERNEL(hello) { OH_ONCE puts(\"hello\"); }";
-        assert!(compile(source, |kernels| kernels).err().unwrap().to_string().contains("CPU-only"));
-        let compiled = compile(source, Kernels::cpu_only).unwrap();
-        assert_eq!(offhost_image::members(&compiled.container).unwrap().len(), 3);
-    }
-}
+mod tests;

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use offhost_build::Kernels;
 
-const USAGE: &str =
-    "usage: offhost-kernels SOURCE.c OUTPUT [--cpu-only] [--cubin=sm_NN] [-DNAME=VALUE] [-IFOLDER]";
+const USAGE: &str = "usage: offhost-kernels SOURCE.c OUTPUT [--cpu-only] [--cubin=sm_NN]... \
+    [--amd=gfxNNN]... [-DNAME=VALUE]... [-IFOLDER]...";
 
 fn compile(arguments: &[String]) -> Result<(), Box<dyn std::error::Error>> {
     let [source, output, flags @ ..] = arguments else { return Err(USAGE.into()) };
@@ -18,6 +18,8 @@ fn compile(arguments: &[String]) -> Result<(), Box<dyn std::error::Error>> {
             kernels.cpu_only()
         } else if let Some(architecture) = flag.strip_prefix("--cubin=") {
             kernels.cubin(architecture)
+        } else if let Some(processor) = flag.strip_prefix("--amd=") {
+            kernels.amd(processor)
         } else if let Some(definition) = flag.strip_prefix("-D") {
             let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
             kernels.define(name, value)
