@@ -11,7 +11,7 @@
  * So that both readings agree:
  *   - Write to memory inside these loops only. What stands outside them may run once or once per
  *     thread.
- *   - No turn of a loop may depend on another, and none may `break` or `return`.
+ *   - No turn of a loop may depend on another but through atomics, and none may `break` or `return`.
  *   - Put OH_BARRIER() between a loop that writes and a later one that reads another turn's result.
  *
  * Names that end in an underscore are private.
@@ -47,6 +47,8 @@
  * OH_SHARED(type, name, [n]...)  an array that the block's threads share, not cleared
  * OH_DYNAMIC_SHARED(type, name)  the same, of the size that the launch gives
  * OH_BARRIER()                   waits for all of the block's threads
+ *
+ * offhost_kernel/atomics.h and offhost_kernel/maths.h list the functions that come with this.
  */
 
 #define OH_THREAD_COUNT_ ((int)(OH_BLOCK_SIZE(x) * OH_BLOCK_SIZE(y) * OH_BLOCK_SIZE(z)))
@@ -66,5 +68,8 @@
 #else
 #include "offhost_kernel/cpu.h"
 #endif
+
+#include "offhost_kernel/atomics.h"
+#include "offhost_kernel/maths.h"
 
 #endif

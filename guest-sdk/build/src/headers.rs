@@ -12,8 +12,14 @@ macro_rules! with_contents {
 const HEADERS: &[(&str, &str)] = with_contents![
     "offhost_kernel.h",
     "offhost_kernel/amd.h",
+    "offhost_kernel/atomics.h",
     "offhost_kernel/cpu.h",
     "offhost_kernel/gpu.h",
+    "offhost_kernel/maths.h",
+    "offhost_kernel/maths_basic.h",
+    "offhost_kernel/maths_exponential.h",
+    "offhost_kernel/maths_reduction.h",
+    "offhost_kernel/maths_trigonometric.h",
     "offhost_kernel/nvidia.h",
     "offhost_kernel/parameters.h",
 ];
