@@ -2,11 +2,12 @@
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 export OFFHOST_PTXAS ?= $(CURDIR)/target/tools/cuda/bin/ptxas
+export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-sandbox offhost-server
-SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/bench/compare tests/bench/latency tests/bench/watching tests/gpu-check/check tests/gpu-check/pack
+SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/bench/compare tests/bench/latency tests/bench/watching tests/gpu-check/*
 
 .NOTPARALLEL:
 .PHONY: demo run build test lint bench gpu-check regenerate binary test-guests
@@ -19,7 +20,7 @@ run: binary
 
 # The binary, and every example as target/guests/NAME.wasm.
 build: binary
-	@tools/setup wasm clang
+	@tools/setup wasm clang cuda
 	tools/guest target/guests examples/*/
 
 # An agent with the examples deployed and at work, and a link to its dashboard.
@@ -66,5 +67,4 @@ binary:
 	cargo build --locked --release
 
 test-guests: build
-	@tools/setup cuda
 	tools/guest target/test-guests tests/guests/*/ tests/bench

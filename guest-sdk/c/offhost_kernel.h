@@ -43,6 +43,7 @@
  * OH_ONCE                  once for the block
  * OH_BLOCK_LOOP(i, n)      i from 0 to n, shared among the block's threads
  * OH_GRID_LOOP(i, n)       i from 0 to n, shared among all threads of a grid of any size
+ * OH_UNROLLED              before a `for` of up to 32 turns, has it written out
  *
  * OH_SHARED(type, name, [n]...)  an array that the block's threads share, not cleared
  * OH_DYNAMIC_SHARED(type, name)  the same, of the size that the launch gives
@@ -60,6 +61,14 @@
 #define OH_C_NAME_ extern "C"
 #else
 #define OH_C_NAME_
+#endif
+
+#ifdef __CUDACC__
+#define OH_UNROLLED _Pragma("unroll")
+#elif defined(__clang__)
+#define OH_UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define OH_UNROLLED _Pragma("GCC unroll 32")
 #endif
 
 #include "offhost_kernel/parameters.h"

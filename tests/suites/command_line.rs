@@ -62,7 +62,8 @@ fn a_guest_is_inspected_with_its_images() {
     for image in images {
         assert_eq!(image["kernels"][0]["parameters"][2], json!({"offset": 8, "bytes": 8}));
     }
-    let text = machine.finish(machine.offhost(&["inspect"]).arg(guest("sdk"))).clean().stdout;
+    let text =
+        machine.finish(machine.offhost(&["inspect"]).arg(guest("conformance"))).clean().stdout;
     assert!(
         ["cubin for sm_90", "kernel add(8 B, 8 B, 4 B)", "global settings, 16 B"]
             .iter()

@@ -37,7 +37,7 @@ fn only_granted_devices_are_seen() {
 
 #[test]
 fn data_moves_between_back_ends() {
-    let ran = Machine::cuda("").run("sdk", "--device cpu").clean();
+    let ran = Machine::cuda("").run("conformance", "--device cpu").clean();
     assert_eq!(ran.report["devices"][1]["peak_memory_bytes"], 12 << 20);
 }
 

@@ -39,9 +39,9 @@ fn the_cases_count_as_they_should() {
 }
 
 #[test]
-fn the_rust_sdk_works() {
+fn every_device_conforms() {
     for machine in Machine::each() {
-        let ran = machine.run("sdk", "").clean();
+        let ran = machine.run("conformance", "").clean();
         assert!(ran.stdout.ends_with(&format!("passed on {}\n", machine.device())));
         assert!(
             ran.report["mappings"].as_array().unwrap().iter().all(|left| left["kind"] != "counted")
@@ -114,14 +114,13 @@ fn the_check_folder_is_small_and_passes() {
     };
     assert!(size("gpu-check").chain(size("gpu-check/guests")).sum::<u64>() < 50 << 20);
     for machine in Machine::each() {
+        crate::examples::teach_histogram(&machine);
         let mut check = machine.command(built("gpu-check/check"));
-        assert!(
-            machine
-                .finish(check.args(["--quick", machine.device()]))
-                .clean()
-                .stdout
-                .ends_with("== 0 failed\n")
-        );
+        // A stand-in cannot run what Triton makes, so it is hidden even where it is installed.
+        check.env("PYTHON", "false").args(["--quick", machine.device()]);
+        let printed = machine.finish(&mut check).clean().stdout;
+        assert!(printed.ends_with("== 0 failed\n") && printed.contains("not run a Triton kernel"));
+        assert_eq!(printed.contains("ok      CUDA C++"), machine.device() == "cuda:0");
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
+use offhost_image::{Image, find_containers, members};
 use serde_json::json;
 
-use crate::harness::Machine;
+use crate::harness::{Machine, built, guest};
 
 const N: usize = 300;
 
@@ -106,5 +107,86 @@ fn particles_fall_as_newton_says() {
         let ran = machine.run("particles", "").clean();
         assert!(ran.stdout.starts_with("after 1 s the mean height is 10.09 m\n"), "{}", ran.stdout);
         assert_eq!(ran.counter("pointer_updates"), 2);
+    }
+}
+
+#[test]
+fn matmul_multiplies_whatever_the_side() {
+    for machine in Machine::each() {
+        for n in [1, 32, 77] {
+            let cell = |row: usize, column: usize| -> usize {
+                (0..n).map(|k| (row * n + k) % 7 * ((k * n + column) % 11)).sum()
+            };
+            let trace: usize = (0..n).map(|i| cell(i, i)).sum();
+            let sum: usize = (0..n * n).map(|i| cell(i / n, i % n)).sum();
+            let ran = machine.run("matmul", &format!("-- {n}")).clean();
+            assert_eq!([ran.value("trace"), ran.value("sum")], [trace as f64, sum as f64]);
+        }
+    }
+    Machine::cpu().run("matmul", "-- 0").ended(1, &["from 1 to"]);
+}
+
+#[test]
+fn split_gives_each_device_its_share() {
+    // sqrt(pi)/2 times erf(1/2), erf(1) - erf(1/2), and erf(1).
+    let areas = "0.461281006\ncpu 0.285543126\narea 0.746824133\n";
+    for machine in Machine::each() {
+        let ran = machine.run("split", "--device cpu -- 1000000").clean();
+        assert_eq!(ran.stdout, format!("{} {areas}", machine.device()));
+        assert_eq!(ran.counter("launches"), 2);
+    }
+    Machine::cpu().run("split", "-- many").ended(1, &["points is not valid"]);
+}
+
+/// The container that `offhost-kernels` makes of a source.
+fn compile(machine: &Machine, source: &str, flags: &[&str]) -> Vec<u8> {
+    machine.write("k.c", format!("#include <offhost_kernel.h>\n{source}"));
+    let mut compiler = machine.command(built("release/offhost-kernels"));
+    machine.finish(compiler.args(["k.c", "k.offload"]).args(flags)).clean();
+    std::fs::read(machine.path("k.offload")).unwrap()
+}
+
+/// A stand-in runs only CPU code, so this gives it a twin of the `histogram` example's kernel.
+pub fn teach_histogram(machine: &Machine) {
+    let twin = "OH_KERNEL(_ZN5stats9histogramIfLi8EEEvPKT_jS1_S1_Pj, (const float *, samples),
+            (unsigned, count), (float, low), (float, high), (unsigned *, totals)) {
+          OH_GRID_LOOP(i, count) oh_atomic_add(&totals[(int)((samples[i] - low) / (high - low) * 8)], 1);
+        }";
+    let mut container = compile(machine, twin, &["--cpu-only"]);
+    let guest = std::fs::read(guest("histogram")).unwrap();
+    for member in members(find_containers(&guest)[0]).unwrap() {
+        let image = Image::parse(&member).unwrap();
+        offhost_image::pack(&mut container, image.format, image.architecture, &member.bytes);
+    }
+    machine.teach(&container);
+}
+
+#[test]
+fn histogram_launches_a_template_from_nvccs_fatbin() {
+    let machine = Machine::cuda("");
+    teach_histogram(&machine);
+    let mut totals = [0; 8];
+    (0..256).for_each(|a| (0..256).for_each(|b| totals[a * b / 8192] += 1));
+    assert_eq!(machine.run("histogram", "").clean().stdout, format!("{totals:?}\n"));
+    Machine::cpu().run("histogram", "").ended(1, &["no image runs on", "sm_90"]);
+}
+
+/// The kernel has the parameters that Triton gives it. Only the check folder runs Triton's own.
+#[test]
+fn appended_scratch_pointers_are_null() {
+    let source = "OH_KERNEL(row_sums, (const int *, cells), (int *, sums), (int, columns),
+            (void *, scratch), (void *, profile)) {
+          OH_ONCE {
+            int sum = scratch || profile;
+            for (int i = 0; i < columns; i++) sum += cells[OH_BLOCK_INDEX(x) * columns + i];
+            sums[OH_BLOCK_INDEX(x)] = sum;
+          }
+        }";
+    let container = compile(&Machine::cpu(), source, &[]);
+    for machine in Machine::each() {
+        machine.write("k.offload", &container);
+        machine.teach(&container);
+        let ran = machine.run("triton", "--dir . -- k.offload 128 16").clean();
+        assert_eq!(ran.stdout, "50 rows summed, with 5 parameters\n");
     }
 }

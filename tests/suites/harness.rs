@@ -96,7 +96,7 @@ impl Machine {
         let mut command =
             self.offhost(&["run", "--report", "report.json", "--device", self.device]);
         // These test the table's corners, and so make mistakes freely.
-        command.args(["cases", "misuse", "sdk"].contains(&name).then_some("--no-findings"));
+        command.args(["cases", "misuse", "conformance"].contains(&name).then_some("--no-findings"));
         command.arg(guest(name)).args(rest.split_whitespace());
         command
     }

@@ -31,7 +31,7 @@ fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
         "cases",
         "misuse",
         "overheads",
-        "sdk",
+        "conformance",
         "trouble",
         "wasteful",
     ];
@@ -43,7 +43,7 @@ fn nvidias_assembler_takes_all_our_ptx_and_agrees_on_its_parameters() {
         machine.write("k.ptx", &ptx);
         machine
             .finish(machine.command(built("tools/cuda/bin/ptxas")).args([
-                "-arch=sm_90",
+                "-arch=sm_75",
                 "k.ptx",
                 "-o",
                 "k.cubin",

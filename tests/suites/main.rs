@@ -9,5 +9,6 @@ mod findings;
 mod harness;
 mod images;
 mod jail;
+mod kernel_header;
 mod limits;
 mod modules;

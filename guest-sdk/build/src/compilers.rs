@@ -17,7 +17,7 @@ const OLDEST_CLANG_FOR_AMD: u32 = 19;
 /// Debian and Ubuntu put the version in the name. Those up to this one are tried.
 const NEWEST_CLANG: u32 = 30;
 
-const CPU: &str = "-O3 -shared -fPIC -s -fvisibility=hidden -fno-math-errno -Wall \
+const CPU: &str = "-O3 -shared -fPIC -s -fvisibility=hidden -fno-math-errno -Wall -Wno-psabi \
     -Wl,-Bsymbolic,--as-needed,--no-undefined";
 /// Spelt out, since `-march=x86-64-v3` needs GCC 11.
 const AVX2: &str = "-mavx2 -mfma -mbmi -mbmi2 -mf16c -mlzcnt -mmovbe";

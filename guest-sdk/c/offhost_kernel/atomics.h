@@ -2,7 +2,7 @@
  *
  * Each is indivisible among all threads of the device, gives the old value, and orders no other
  * memory. The CPU's compilers do not vectorise a loop that holds one, so it may touch what another
- * turn touches.
+ * turn touches. A GPU may count subnormal floats as zero in an addition.
  *
  * oh_atomic_add(pointer, value)       integers of 32 and 64 bits, float and double
  * oh_atomic_min(pointer, value)       integers; likewise max, and, or, xor and exchange

@@ -1,10 +1,10 @@
 /* Maths that needs no vendor's library, and is the same source on every device.
  *
  * `oh_sin` takes a double and `oh_sinf` a float, and so on. Zeros, infinities, NaNs and subnormal
- * numbers are treated as in C. The error is within this many units in the last place, for any
- * argument:
+ * numbers are treated as in C. Over the whole range of arguments, tests hold the error within this
+ * many units in the last place:
  *
- *   0   sqrt fabs copysign fmin fmax fma floor ceil trunc round rint
+ *   0.5 sqrt fabs copysign fmin fmax fma floor ceil trunc round rint
  *   2   exp exp2 log log1p pow sin cos rsqrt
  *   3   expm1 log2 log10 sinh cosh atan atan2
  *   4   tan tanh asin acos
@@ -15,10 +15,8 @@
 
 #ifdef __CUDACC__
 #define OH_INSTRUCTION_(name) name
-#define OH_UNROLLED_ _Pragma("unroll")
 #else
 #define OH_INSTRUCTION_(name) __builtin_##name
-#define OH_UNROLLED_ _Pragma("GCC unroll 32")
 #endif
 
 /* Constants as sums of doubles. */

@@ -54,12 +54,14 @@ OH_FUNCTION OH_REAL_ OH_F_(scale_)(OH_REAL_ x, int exponent) {
 
 /* The compiler unrolls the two series, and so works out their coefficients. */
 
-/* 1/first! + x/(first + step)! + x^2/(first + 2 step)! and so on to last!, for a step of 1 or 2. */
+/* 1/first! + x/(first + step)! + x^2/(first + 2 step)! and so on to last!, for a step of 1 or 2 and
+ * a last of at most 17. */
 OH_FUNCTION OH_REAL_ OH_F_(factorial_series_)(OH_REAL_ x, int first, int step, int last) {
   double factorial = 1;
-  OH_UNROLLED_ for (int n = 2; n <= last; n++) factorial *= n;
+  /* With `last` as its bound, nvcc leaves this loop to the GPU. */
+  OH_UNROLLED for (int n = 2; n <= 17; n++) factorial *= n <= last ? n : 1;
   OH_REAL_ sum = (OH_REAL_)(1 / factorial);
-  OH_UNROLLED_ for (int n = last; n > first; n -= step) {
+  OH_UNROLLED for (int n = last; n > first; n -= step) {
     factorial /= step == 1 ? n : n * (n - 1);
     sum = sum * x + (OH_REAL_)(1 / factorial);
   }
@@ -69,7 +71,7 @@ OH_FUNCTION OH_REAL_ OH_F_(factorial_series_)(OH_REAL_ x, int first, int step, i
 /* 1/first + x/(first + 2) + x^2/(first + 4) and so on to last. */
 OH_FUNCTION OH_REAL_ OH_F_(odd_series_)(OH_REAL_ x, int first, int last) {
   OH_REAL_ sum = (OH_REAL_)(1.0 / last);
-  OH_UNROLLED_ for (int n = last - 2; n >= first; n -= 2) sum = sum * x + (OH_REAL_)(1.0 / n);
+  OH_UNROLLED for (int n = last - 2; n >= first; n -= 2) sum = sum * x + (OH_REAL_)(1.0 / n);
   return sum;
 }
 

@@ -1,8 +1,13 @@
 //! Kernels and their arguments.
 
+use std::rc::Rc;
+
 use crate::list::List;
-use crate::sys::{ArgumentKind, Handle, Launch, LaunchFlags, MapFlags, Record, address_of, call};
-use crate::{Buffer, Clause, Clauses, Data, Mappable, Mapped, Program, Queue, Result};
+use crate::sys::{
+    ArgumentKind, Handle, Launch, LaunchFlags, MapFlags, ParameterInfo, Record, SymbolInfo,
+    address_of, call,
+};
+use crate::{Buffer, Clause, Clauses, Data, Error, Mappable, Mapped, Program, Queue, Result};
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,19 +52,44 @@ impl Grid {
 /// A function of a program, and the queue that it is launched on.
 #[derive(Clone)]
 pub struct Kernel {
-    program: Program,
+    _program: Program,
     queue: Queue,
     handle: Handle,
+    /// An all-zero value for each parameter, where a launch may leave out the last ones.
+    zeros: Option<Rc<[Vec<u8>]>>,
 }
 
 impl Kernel {
     pub(crate) fn new(program: Program, queue: Queue, handle: Handle) -> Self {
-        Self { program, queue, handle }
+        Self { _program: program, queue, handle, zeros: None }
     }
 
     /// The same kernel on another queue.
     pub fn on(&self, queue: &Queue) -> Self {
-        Self::new(self.program.clone(), queue.clone(), self.handle)
+        Self { queue: queue.clone(), ..self.clone() }
+    }
+
+    /// Where each parameter lies in the kernel's packed arguments. Offsets differ between devices.
+    ///
+    /// It fails for a CPU function that was not written with the kernel header.
+    pub fn parameters(&self) -> Result<Vec<ParameterInfo>> {
+        let connection = self.queue.connection();
+        let count =
+            call!(connection, symbol_info(self.handle) => SymbolInfo::new())?.parameter_count;
+        if count == u32::MAX {
+            return Err(Error::invalid("the image does not list the kernel's parameters".into()));
+        }
+        let parameter =
+            |index| call!(connection, kernel_parameter(self.handle, index) => ParameterInfo::new());
+        (0..count).map(parameter).collect()
+    }
+
+    /// The same kernel, with zero or a null pointer for the parameters after a launch's arguments.
+    ///
+    /// Triton appends pointers to scratch memory to every kernel, and most kernels need none.
+    pub fn with_trailing_zeros(&self) -> Result<Self> {
+        let zeros = self.parameters()?.into_iter().map(|it| vec![0; it.length as usize]).collect();
+        Ok(Self { zeros: Some(zeros), ..self.clone() })
     }
 
     /// Posts the kernel. It waits only if a clause among the arguments copies back.
@@ -82,6 +112,9 @@ impl Kernel {
         let mut list = connection.list.borrow_mut();
         list.reset(false);
         arguments.pass_all(&mut list, &self.queue)?;
+        for zero in self.zeros.as_deref().unwrap_or_default().iter().skip(list.arguments.len()) {
+            list.pass(ArgumentKind::Value, address_of(zero.as_ptr()), zero.len() as u64);
+        }
         let launch = Launch {
             flags,
             kernel: self.handle,

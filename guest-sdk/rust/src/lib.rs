@@ -55,7 +55,7 @@ pub use error::{Error, Result};
 pub use launch::{Argument, Arguments, Grid, Kernel};
 pub use list::Visitor;
 pub use mapped::Mapped;
-pub use offhost_abi::{DeviceAddress, DeviceKind, MappingInfo, Relation, Status};
+pub use offhost_abi::{DeviceAddress, DeviceKind, MappingInfo, ParameterInfo, Relation, Status};
 pub use offhost_derive::Mappable;
 pub use program::Program;
 pub use queue::{Event, Queue};

@@ -1,7 +1,10 @@
-//! The Rust SDK against a real device. It prints the name of each test that passes.
+//! What every device must do, through the Rust SDK. It prints the name of each test that passes.
 
+mod arguments;
+mod atomics;
 mod execution;
 mod mapping;
+mod maths;
 mod memory;
 
 use offhost_guest::{Buffer, Device, Grid, Kernel, Program, Result, include_kernels};
@@ -59,6 +62,11 @@ fn main() -> Result<()> {
         execution::more_launches_than_the_ring_holds,
         execution::events_order_queues,
         execution::programs_come_and_go,
+        arguments::odd_sizes_and_alignments_arrive,
+        arguments::symbols_describe_themselves,
+        arguments::trailing_arguments_are_zero_only_on_request,
+        atomics::no_update_is_lost,
+        maths::functions_keep_their_bounds,
     }
     println!("passed on {}", rig.device.description().id);
     Ok(())

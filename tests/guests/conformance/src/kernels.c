@@ -56,3 +56,26 @@ OH_KERNEL(reverse_parts, (uint32_t *, parts), (uint32_t, n)) {
   OH_BARRIER();
   OH_BLOCK_LOOP(i, n) own[i] = copy[n - 1 - i];
 }
+
+typedef struct {
+  uint8_t bytes[3];
+} Three;
+
+/* Where this lies among a kernel's arguments differs even between NVIDIA's GPUs. */
+typedef struct __attribute__((aligned(32))) {
+  uint32_t words[8];
+} Wide;
+
+typedef struct {
+  uint16_t halves[1001];
+} Long;
+
+OH_KERNEL(echo, (uint8_t, byte), (Wide, wide), (Three, three), (int16_t, half), (double, real), (Long, many),
+          (float, single), (double *, out)) {
+  OH_ONCE {
+    double values[] = {(double)byte, (double)wide.words[0], (double)wide.words[7], (double)three.bytes[0],
+                       (double)three.bytes[2], (double)half, real, (double)many.halves[0],
+                       (double)many.halves[1000], (double)single};
+    for (int i = 0; i < 10; i++) out[i] = values[i];
+  }
+}

@@ -1,0 +1,20 @@
+#include <offhost_kernel.h>
+
+enum { THREADS = 256 };
+
+/* Adds to `area` the strips under e^(-x^2) from number `first` on, each by the height at its middle. */
+OH_KERNEL(integrate, (uint64_t, first), (uint64_t, count), (double, width), (double *, area)) {
+  OH_SHARED(double, sums, [THREADS]);
+  OH_FOR_THREADS(t) sums[t] = 0;
+  for (uint64_t base = (uint64_t)OH_BLOCK_INDEX(x) * THREADS; base < count; base += OH_GRID_SIZE(x) * THREADS) {
+    OH_FOR_THREADS(t) {
+      double x = ((double)(first + base) + t + 0.5) * width;
+      sums[t] += base + t < count ? oh_exp(-x * x) : 0;
+    }
+  }
+  for (int half = THREADS / 2; half > 0; half /= 2) {
+    OH_BARRIER();
+    OH_BLOCK_LOOP(t, half) sums[t] += sums[t + half];
+  }
+  OH_ONCE oh_atomic_add(area, sums[0] * width);
+}
