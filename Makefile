@@ -29,8 +29,8 @@ demo: build
 
 # All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
 test: lint test-guests
-	@tools/setup suites
-	cargo build --locked --package cuda-stand-in
+	@tools/setup suites hsa
+	cargo build --locked --package cuda-stand-in --package hsa-stand-in
 	tests/gpu-check/pack
 	cargo test --locked --release $(HEAVY:%=--package %)
 	cargo test --locked --workspace $(HEAVY:%=--exclude %)

@@ -57,13 +57,14 @@ impl Listing {
 
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:8} {:12} {:>5} {:>10}  NAME", "ID", "ARCHITECTURE", "UNITS", "MEMORY")?;
+        let width = self.devices.iter().map(|device| device.architecture.len()).fold(12, usize::max);
+        writeln!(f, "{:8} {:width$} {:>5} {:>10}  NAME", "ID", "ARCHITECTURE", "UNITS", "MEMORY")?;
         for device in &self.devices {
             let Description { architecture, compute_units, name, .. } = device;
             let (id, memory) = (device.id.to_string(), ByteSize(device.memory_bytes).to_string());
             writeln!(
                 f,
-                "{id:8} {architecture:12} {compute_units:5} {memory:>10}  {}",
+                "{id:8} {architecture:width$} {compute_units:5} {memory:>10}  {}",
                 Plain(name)
             )?;
             for warning in &device.warnings {

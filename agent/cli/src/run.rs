@@ -34,7 +34,7 @@ pub struct Run {
     /// The guest's own arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<String>,
-    /// Grant a device: cpu or cuda:N. May be repeated
+    /// Grant a device: cpu, cuda:N or hsa:N. May be repeated
     #[arg(long = "device", value_name = "ID", default_value = "cpu")]
     devices: Vec<DeviceId>,
     /// Grant a folder. May be repeated

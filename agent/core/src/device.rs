@@ -86,6 +86,8 @@ pub struct Properties {
 pub struct KernelLimits {
     /// The most threads in a block.
     pub block_threads: u32,
+    /// The most threads along one axis of the whole grid.
+    pub axis_threads: u64,
     /// The most dynamic block-shared memory.
     pub shared_bytes: u32,
 }

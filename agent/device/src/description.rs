@@ -14,17 +14,20 @@ pub enum Family {
     Cpu,
     /// NVIDIA GPUs.
     Cuda,
+    /// AMD GPUs.
+    Hsa,
 }
 
 impl Family {
     /// Every back end.
-    pub const ALL: [Self; 2] = [Self::Cpu, Self::Cuda];
+    pub const ALL: [Self; 3] = [Self::Cpu, Self::Cuda, Self::Hsa];
 
     /// The number by which guests know it.
     pub fn kind(self) -> DeviceKind {
         match self {
             Self::Cpu => DeviceKind::Cpu,
             Self::Cuda => DeviceKind::Cuda,
+            Self::Hsa => DeviceKind::Hsa,
         }
     }
 }
@@ -34,11 +37,12 @@ impl fmt::Display for Family {
         f.pad(match self {
             Self::Cpu => "cpu",
             Self::Cuda => "cuda",
+            Self::Hsa => "hsa",
         })
     }
 }
 
-/// One device, written `cpu` or `cuda:N`.
+/// One device, written `cpu`, `cuda:N` or `hsa:N`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct DeviceId {
@@ -80,7 +84,7 @@ impl FromStr for DeviceId {
         let family = name.parse().ok();
         let id = family.zip(ordinal.parse().ok()).map(|(family, ordinal)| Self { family, ordinal });
         id.filter(|id| id.family != Family::Cpu || id.ordinal == 0)
-            .ok_or_else(|| format!("{text:?} names no device; expected `cpu` or `cuda:N`"))
+            .ok_or_else(|| format!("{text:?} names no device; expected `cpu`, `cuda:N` or `hsa:N`"))
     }
 }
 
@@ -105,7 +109,7 @@ pub struct Description {
     pub id: DeviceId,
     /// Its product name.
     pub name: String,
-    /// Such as `x86-64-v3` or `sm_90`.
+    /// Such as `x86-64-v3`, `sm_90` or `gfx90a:sramecc+:xnack-`.
     pub architecture: String,
     /// All its memory.
     pub memory_bytes: u64,
@@ -131,7 +135,7 @@ mod tests {
 
     #[test]
     fn ids_are_read_as_people_type_them() {
-        for (typed, meant) in [("cpu", "cpu"), ("CUDA:3", "cuda:3"), ("cuda", "cuda:0")] {
+        for (typed, meant) in [("cpu", "cpu"), ("CUDA:3", "cuda:3"), ("hsa", "hsa:0")] {
             assert_eq!(typed.parse::<DeviceId>().unwrap().to_string(), meant);
         }
         for wrong in ["", "gpu", "cpu:1", "cuda:", "cuda:-1", "cuda:0:0"] {

@@ -39,6 +39,8 @@ enumerations! {
         Cpu = 1,
         /// An NVIDIA GPU.
         Cuda = 2,
+        /// An AMD GPU.
+        Hsa = 3,
     }
 
     /// What a symbol is.

@@ -289,6 +289,15 @@ fn check_shape((name, kernel): (&str, &Kernel), launch: &Launch) -> Result<()> {
         InvalidArgument,
         "kernel `{name}` may have {most} threads in a block, but got {threads}"
     );
+    let most = kernel.limits.axis_threads;
+    for (axis, (blocks, threads)) in ['x', 'y', 'z'].into_iter().zip(grid.into_iter().zip(block)) {
+        require!(
+            u64::from(blocks) * u64::from(threads) <= most,
+            InvalidArgument,
+            "on this device kernel `{name}` may have {most} threads along {axis}, but got {blocks} \
+             blocks of {threads}"
+        );
+    }
     let most = kernel.limits.shared_bytes;
     require!(
         shared_bytes <= most,

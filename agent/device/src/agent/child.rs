@@ -16,6 +16,13 @@ use crate::{Family, children, protocol};
 
 /// What an operator may set to choose among GPUs.
 const CUDA_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
+/// The same for AMD's, and to have one pass for a model that ROCm supports.
+const HSA_VARIABLES: [&str; 2] = ["ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION"];
+
+/// Those of the variables that are set, and the path to the driver.
+fn passed_on(names: [&'static str; 2]) -> impl Iterator<Item = (&'static str, OsString)> {
+    names.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))).chain(library_path())
+}
 
 /// Where the operator keeps a driver. The process starts in another folder than the agent.
 fn library_path() -> Option<(&'static str, OsString)> {
@@ -44,9 +51,9 @@ impl Child {
             // Each further arena would take 64 MiB of the process's limited address space.
             Family::Cpu => command.env("MALLOC_ARENA_MAX", "2"),
             // The driver's cache of compiled PTX would carry bytes from one run to another.
-            Family::Cuda => command.env("CUDA_CACHE_DISABLE", "1").envs(library_path()).envs(
-                CUDA_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
-            ),
+            Family::Cuda => command.env("CUDA_CACHE_DISABLE", "1").envs(passed_on(CUDA_VARIABLES)),
+            // With XNACK, a kernel could page in any memory of its process.
+            Family::Hsa => command.env("HSA_XNACK", "0").envs(passed_on(HSA_VARIABLES)),
         };
         Ok(Self { process: Some(children::spawn(command)?), socket, lease: None })
     }

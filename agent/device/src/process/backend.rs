@@ -1,6 +1,7 @@
 //! What a back end does. The agent has validated every request, so a back end only translates.
 
 use std::fs::File;
+use std::io::{Read, Seek};
 
 use offhost_abi::DeviceAddress;
 use offhost_core::{EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
@@ -21,6 +22,14 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
     fn from(cause: E) -> Self {
         Self::Refused(cause.into())
     }
+}
+
+/// All of an image, whose file the agent has left at its end.
+pub fn read_image(mut image: File) -> Outcome<Vec<u8>> {
+    let mut bytes = Vec::new();
+    image.rewind()?;
+    image.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// The core's `Device`, where a transfer is a [`Work::Copy`] with one end in staging.

@@ -4,7 +4,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use crate::channel::{Channel, Note};
 
@@ -17,10 +17,7 @@ unsafe extern "C" {
 /// Keeps the channel for good, and makes faults and panics leave a note in it.
 pub fn report_to(channel: Channel) -> &'static Channel {
     let channel = CHANNEL.get_or_init(|| channel);
-    std::panic::set_hook(Box::new(|panic| {
-        channel.write_note(Note::LastWords, format!("its process {panic}").as_bytes());
-        exit()
-    }));
+    std::panic::set_hook(Box::new(|panic| end(&format!("its process {panic}"))));
     // SAFETY: a zeroed `sigaction` is valid, and the handler does one atomic store. `stdout` is set
     // before `main` and not yet used.
     unsafe {
@@ -43,6 +40,15 @@ extern "C" fn note_fault(_signal: c_int, info: *mut libc::siginfo_t, _context: *
     if let Some(channel) = CHANNEL.get().filter(|_| code != libc::SI_KERNEL) {
         channel.set_fault_address(address.addr() as u64);
     }
+}
+
+/// Ends the process from any thread. Of several causes the agent hears the first.
+pub fn end(cause: &str) -> ! {
+    static SAID: Once = Once::new();
+    if let Some(channel) = CHANNEL.get() {
+        SAID.call_once(|| channel.write_note(Note::LastWords, cause.as_bytes()));
+    }
+    exit()
 }
 
 pub fn exit() -> ! {

@@ -4,6 +4,7 @@ mod backend;
 mod cpu;
 mod crash;
 mod cuda;
+mod hsa;
 mod jail;
 
 use std::fs::File;
@@ -32,7 +33,7 @@ pub fn serve(parent: u32) -> ! {
     let mut server =
         Server { channel, position: 0, command: Vec::new(), spinner: Spinner::default() };
     if let Err(Failure::Refused(cause) | Failure::Fatal(cause)) = server.start() {
-        channel.write_note(Note::LastWords, format!("{cause:#}").as_bytes());
+        crash::end(&format!("{cause:#}"));
     }
     crash::exit()
 }
@@ -61,12 +62,20 @@ impl Server {
 
         let (description, backend): (_, Box<dyn Backend>) = match (id, cpu) {
             (None, cpu) => {
-                let found = cpu.map_or_else(cuda::list, |cpu| Ok(vec![cpu]))?;
+                let found = match family {
+                    Family::Cpu => Vec::from_iter(cpu),
+                    Family::Cuda => cuda::list()?,
+                    Family::Hsa => hsa::list()?,
+                };
                 self.reply(Ok(found.into_iter().map(warn).collect::<Vec<_>>()))?;
                 self.complete();
                 return Ok(());
             }
             (Some(_), Some(cpu)) => (cpu, Box::new(cpu::Cpu::new(self.channel))),
+            (Some(id), None) if family == Family::Hsa => {
+                let (description, device) = hsa::Hsa::start(id, self.channel)?;
+                (description, Box::new(device))
+            }
             (Some(id), None) => {
                 let (description, device) = cuda::Cuda::start(id, self.channel)?;
                 (description, Box::new(device))

@@ -132,7 +132,7 @@ impl TryFrom<String> for DeviceChoice {
         let alternatives = words.split(|word| word.eq_ignore_ascii_case("or")).map(alternative);
         alternatives.collect::<Option<_>>().map(Self).ok_or_else(|| {
             format!(
-                "{text:.100} names no device; expected one such as `cpu`, `cuda:1` or `cuda or cpu`"
+                "{text:.100} names no device; expected one such as `cpu`, `cuda:1` or `cuda or hsa or cpu`"
             )
         })
     }

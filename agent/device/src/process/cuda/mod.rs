@@ -5,7 +5,6 @@ mod stopwatch;
 
 use std::collections::hash_map::Entry;
 use std::fs::File;
-use std::io::{Read, Seek};
 use std::ops::Range;
 
 use anyhow::anyhow;
@@ -19,7 +18,7 @@ use offhost_core::{Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId
 use offhost_image::Format;
 use stopwatch::Stopwatch;
 
-use super::backend::{Backend, Failure, Outcome};
+use super::backend::{Backend, Failure, Outcome, read_image};
 use crate::channel::{Channel, STAGING_BYTES};
 use crate::protocol::Open;
 use crate::{Description, DeviceId, Family};
@@ -154,11 +153,8 @@ impl Backend for Cuda {
         self.driver.free(segment)
     }
 
-    fn load(&mut self, program: ProgramId, _format: Format, mut image: File) -> Outcome<()> {
-        let mut bytes = Vec::new();
-        image.rewind()?;
-        image.read_to_end(&mut bytes)?;
-        self.modules.insert(program, self.driver.load(&bytes)?);
+    fn load(&mut self, program: ProgramId, _format: Format, image: File) -> Outcome<()> {
+        self.modules.insert(program, self.driver.load(&read_image(image)?)?);
         Ok(())
     }
 
@@ -180,6 +176,7 @@ impl Backend for Cuda {
         let static_bytes = property(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         let limits = KernelLimits {
             block_threads: property(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            axis_threads: u64::MAX,
             shared_bytes: self.max_shared_bytes.saturating_sub(static_bytes),
         };
         let shared_bytes = property(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;

@@ -41,20 +41,42 @@ const NVIDIA_FACTS: [&str; 15] = [
     "/usr/local/cuda/compat",
 ];
 
+/// What AMD's runtime reads as it starts, with the libraries beneath it.
+const AMD_FACTS: [&str; 9] = [
+    "/proc/self",
+    "/proc/cpuinfo",
+    "/proc/meminfo",
+    // The GPUs' topology, the NUMA nodes, and the PCI devices that libdrm looks up.
+    "/sys/devices",
+    "/sys/bus/pci",
+    "/sys/module/amdgpu",
+    "/dev/random",
+    "/dev/urandom",
+    // Product names.
+    "/usr/share/libdrm",
+];
+
 pub fn confine(family: Family) -> anyhow::Result<()> {
     let mut readable: Vec<PathBuf> = LIBRARIES.iter().chain(&TOPOLOGY).map(Into::into).collect();
     let mut writable = Vec::new();
-    if family == Family::Cuda {
-        readable.extend(NVIDIA_FACTS.map(Into::into));
-        // Of the operator's library folders only the driver is granted, whatever else they hold.
-        for folder in
-            std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default())
-        {
-            readable.extend(entries_named(&folder, &["libcuda", "libnvidia-"]));
+    match family {
+        Family::Cpu => {}
+        Family::Cuda => {
+            readable.extend(NVIDIA_FACTS.map(Into::into));
+            readable.extend(operators_libraries(&["libcuda", "libnvidia-"]));
+            writable.extend(entries_named(Path::new("/dev"), &["nvidia", "dxg"]));
+            // The driver names its threads there, and fails if it cannot.
+            writable.push("/proc/self/task".into());
         }
-        writable.extend(entries_named(Path::new("/dev"), &["nvidia", "dxg"]));
-        // The driver names its threads there, and fails if it cannot.
-        writable.push("/proc/self/task".into());
+        Family::Hsa => {
+            readable.extend(AMD_FACTS.map(Into::into));
+            readable.extend(entries_named(Path::new("/opt"), &["rocm", "amdgpu"]));
+            readable.extend(operators_libraries(&["libhsa", "libdrm", "librocprofiler-register"]));
+            writable.push("/dev/kfd".into());
+            writable.extend(entries_named(Path::new("/dev/dri"), &["renderD"]));
+        }
+    }
+    if family != Family::Cpu {
         // A rule holds on to an inode, but /proc makes new ones for an entry that is not in use.
         std::mem::forget(PathFd::new("/proc/self/task"));
     }
@@ -74,6 +96,12 @@ pub fn confine(family: Family) -> anyhow::Result<()> {
         "this kernel does not offer it (Linux 5.13 and later do, with `landlock` in `lsm=`)"
     );
     Ok(())
+}
+
+/// Of the operator's library folders only the driver is granted, whatever else they hold.
+fn operators_libraries(prefixes: &[&str]) -> Vec<PathBuf> {
+    let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    std::env::split_paths(&folders).flat_map(|folder| entries_named(&folder, prefixes)).collect()
 }
 
 fn entries_named(folder: &Path, prefixes: &[&str]) -> Vec<PathBuf> {

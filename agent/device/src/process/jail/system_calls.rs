@@ -42,10 +42,16 @@ const GPU_DRIVER: &[c_long] = &[
     // It places and pins host memory.
     SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind, SYS_mlock, SYS_munlock, SYS_mincore,
     SYS_memfd_create, SYS_ftruncate,
-    // It listens on a local socket. It can neither connect nor accept.
-    SYS_bind, SYS_listen, SYS_setsockopt, SYS_getsockopt, SYS_shutdown,
+    // It finds its files.
     SYS_readlink, SYS_readlinkat, SYS_lstat, SYS_statfs, SYS_fstatfs, SYS_getcwd, SYS_dup,
 ];
+
+/// NVIDIA's driver listens on a local socket. It can neither connect nor accept.
+const LISTENING: &[c_long] = &[SYS_bind, SYS_listen, SYS_setsockopt, SYS_getsockopt, SYS_shutdown];
+
+/// These succeed and do nothing. AMD's runtime starts no thread unless it can set that thread's
+/// cores by its id, and a filter cannot tell such an id from another process's.
+const FEIGNED_FOR_AMD: &[c_long] = &[SYS_sched_setaffinity];
 
 /// These make a socket signal another process.
 const FIOSETOWN: c_int = 0x8901;
@@ -68,13 +74,17 @@ fn conditional(family: Family) -> Vec<Conditional> {
         (SYS_openat, vec![(2, bits(O_ACCMODE), O_WRONLY)]),
     ];
     let mut file_controls = vec![F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC];
-    if family == Family::Cuda {
+    if family != Family::Cpu {
         file_controls.extend([F_SETFL, F_ADD_SEALS, F_GET_SEALS]);
         calls.extend([
             (SYS_ioctl, vec![(1, Ne, FIOSETOWN), (1, Ne, SIOCSPGRP)]),
+            (SYS_prctl, vec![(0, Eq, PR_GET_NAME)]),
+        ]);
+    }
+    if family == Family::Cuda {
+        calls.extend([
             (SYS_socket, vec![(0, Eq, AF_UNIX), (1, bits(0xF), SOCK_SEQPACKET)]),
             (SYS_sched_setaffinity, vec![(0, Eq, 0)]),
-            (SYS_prctl, vec![(0, Eq, PR_GET_NAME)]),
         ]);
     }
     calls.extend(file_controls.into_iter().map(|control| (SYS_fcntl, vec![(1, Eq, control)])));
@@ -82,9 +92,15 @@ fn conditional(family: Family) -> Vec<Conditional> {
 }
 
 pub fn confine(family: Family) -> anyhow::Result<()> {
-    let driver = if family == Family::Cuda { GPU_DRIVER } else { &[] };
-    let mut rules: BTreeMap<_, Vec<_>> =
-        COMMON.iter().chain(driver).map(|&call| (call, Vec::new())).collect();
+    let mut rules = match family {
+        Family::Cpu => always(&[COMMON]),
+        Family::Cuda => always(&[COMMON, GPU_DRIVER, LISTENING]),
+        Family::Hsa => {
+            // Of two filters the stricter counts, so the second may let these pass.
+            apply(always(&[FEIGNED_FOR_AMD]), SeccompAction::Errno(0), SeccompAction::Allow)?;
+            always(&[COMMON, GPU_DRIVER, FEIGNED_FOR_AMD])
+        }
+    };
     for (call, conditions) in conditional(family) {
         let conditions = conditions.into_iter().map(|(argument, comparison, value)| {
             SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value as u64)
@@ -92,7 +108,16 @@ pub fn confine(family: Family) -> anyhow::Result<()> {
         let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
         rules.entry(call).or_default().push(rule);
     }
-    let refusal = SeccompAction::Errno(ENOSYS as u32);
-    let filter = SeccompFilter::new(rules, refusal, SeccompAction::Allow, TargetArch::x86_64)?;
+    apply(rules, SeccompAction::Allow, SeccompAction::Errno(ENOSYS as u32))
+}
+
+type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
+
+fn always(lists: &[&[c_long]]) -> Rules {
+    lists.concat().into_iter().map(|call| (call, Vec::new())).collect()
+}
+
+fn apply(rules: Rules, listed: SeccompAction, others: SeccompAction) -> anyhow::Result<()> {
+    let filter = SeccompFilter::new(rules, others, listed, TargetArch::x86_64)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
 }

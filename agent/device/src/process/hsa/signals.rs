@@ -1,0 +1,33 @@
+//! Completion signals. One is used again only when no work and no event refers to it any more.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::runtime::Runtime;
+use super::sys::Signal;
+use crate::process::backend::Outcome;
+
+/// The signals that are spare.
+#[derive(Clone, Default)]
+pub struct Signals(Rc<RefCell<Vec<Signal>>>);
+
+/// Its signal is 1 until the work has finished, and then 0. A copy that fails makes it negative.
+pub struct Completion {
+    pub signal: Signal,
+    home: Signals,
+}
+
+impl Signals {
+    pub fn take(&self, runtime: &Runtime) -> Outcome<Rc<Completion>> {
+        let spare = self.0.borrow_mut().pop();
+        let signal = spare.map_or_else(|| runtime.create_signal(), Ok)?;
+        runtime.store(signal, 1);
+        Ok(Rc::new(Completion { signal, home: self.clone() }))
+    }
+}
+
+impl Drop for Completion {
+    fn drop(&mut self) {
+        self.home.0.borrow_mut().push(self.signal);
+    }
+}
