@@ -1,19 +1,19 @@
 //! The state of a context, and work that runs as late as it can.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Instant;
 
-use crate::modules::{Function, Line, Module};
-use crate::settings::SETTINGS;
+use stand_in_twin::{Line, Module, Ranges};
+
+use crate::modules::Function;
 use crate::{
-    Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result, require,
+    Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result, SETTINGS, require,
 };
 
 /// A real queue is not endless either.
 const MAX_PENDING: usize = 2048;
 /// An event is reached only once it has been asked about this often.
 const QUERIES_NEEDED: u32 = 3;
-const POISON: u8 = 0xCD;
 
 pub enum Work {
     Copy {
@@ -56,40 +56,7 @@ pub struct Event {
     queries: u32,
 }
 
-/// Ranges of memory: lengths by address.
-#[derive(Default)]
-pub struct Ranges(pub BTreeMap<u64, u64>);
-
-impl Ranges {
-    pub fn hold(&self, address: u64, length: usize) -> bool {
-        let before = self.0.range(..=address).next_back();
-        before.is_some_and(|(start, size)| address + length as u64 <= start + size)
-    }
-}
-
-/// Handles are indices from 1, so that none is null.
-pub struct Table<T>(Vec<Option<T>>);
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self(vec![None])
-    }
-}
-
-impl<T> Table<T> {
-    pub fn add(&mut self, item: T) -> usize {
-        self.0.push(Some(item));
-        self.0.len() - 1
-    }
-
-    pub fn get(&mut self, handle: usize) -> Result<&mut T> {
-        self.0.get_mut(handle).and_then(Option::as_mut).ok_or(INVALID_HANDLE)
-    }
-
-    pub fn remove(&mut self, handle: usize) -> Result<T> {
-        self.0.get_mut(handle).and_then(Option::take).ok_or(INVALID_HANDLE)
-    }
-}
+type Table<T> = stand_in_twin::Table<T, INVALID_HANDLE>;
 
 #[derive(Default)]
 pub struct Gpu {
@@ -109,29 +76,7 @@ pub struct Gpu {
 impl Gpu {
     pub fn allocate(&mut self, length: usize) -> Result<u64> {
         require(length > 0, INVALID_VALUE)?;
-        require(
-            self.allocations.0.values().sum::<u64>() + length as u64 <= SETTINGS.memory,
-            OUT_OF_MEMORY,
-        )?;
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: the kernel picks the address, and the new mapping has `length` bytes.
-        let address = unsafe {
-            let memory = libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0);
-            assert_ne!(memory, libc::MAP_FAILED);
-            memory.cast::<u8>().write_bytes(POISON, length);
-            memory as u64
-        };
-        self.allocations.0.insert(address, length as u64);
-        Ok(address)
-    }
-
-    /// Unlike the driver it does not wait, so pending work that uses the memory crashes.
-    pub fn free(&mut self, address: u64) -> Result<()> {
-        let length = self.allocations.0.remove(&address).ok_or(INVALID_VALUE)?;
-        // SAFETY: `allocate` made this mapping.
-        unsafe { libc::mprotect(address as *mut _, length as usize, libc::PROT_NONE) };
-        Ok(())
+        self.allocations.allocate(length, SETTINGS.memory).ok_or(OUT_OF_MEMORY)
     }
 
     pub fn check_device_range(&self, address: u64, length: usize) -> Result<()> {
@@ -189,7 +134,7 @@ impl Gpu {
 
     /// The newest stream goes first, which is the order that a guest least expects.
     pub fn wait_for_all(&mut self) -> Result<()> {
-        (1..self.streams.0.len()).rev().try_for_each(|stream| self.run(stream, u64::MAX))
+        self.streams.handles().rev().try_for_each(|stream| self.run(stream, u64::MAX))
     }
 
     /// Runs a stream until it has done `count` pieces of work, or all that it has.
@@ -213,10 +158,10 @@ impl Gpu {
             Work::Fill { to, byte, length } => unsafe { (to as *mut u8).write_bytes(byte, length) },
             Work::Launch { function, arguments, shape, shared_bytes } => {
                 self.modules.get(function.module).map_err(|_| ILLEGAL_ADDRESS)?;
-                if let Some(&code) = SETTINGS.faulting_kernels.get(&function.name) {
+                if let Some(&code) = SETTINGS.faulting_kernels.get(&function.twin.name) {
                     return Err(code);
                 }
-                function.run(&arguments, shape, shared_bytes);
+                function.twin.run(&arguments, shape, shared_bytes);
             }
             Work::Record { event } => self.events.get(event)?.time = Some(Instant::now()),
             Work::Await { stream, count } => self.run(stream, count)?,

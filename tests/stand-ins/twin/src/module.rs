@@ -1,13 +1,10 @@
 //! A module is the CPU build of the image that was asked for.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CString, c_void};
 use std::io::Write;
 use std::os::fd::FromRawFd;
 
-use offhost_image::{Format, Image, Member, Signature, Symbols, find_containers, members};
-
-use crate::settings::SETTINGS;
-use crate::{INVALID_PTX, NOT_FOUND, Result};
+use offhost_image::{Image, Kernel, Member, Parameter, Signature, Symbols, find_containers, members};
 
 pub struct Module {
     library: usize,
@@ -18,10 +15,9 @@ pub struct Module {
 #[derive(Clone)]
 pub struct Function {
     pub name: String,
-    pub module: usize,
-    pub dynamic_shared_bytes: u32,
+    /// As the GPU's image declares it.
+    pub gpu: Kernel,
     entry: usize,
-    gpu: Signature,
     cpu: Signature,
 }
 
@@ -30,51 +26,32 @@ pub struct Function {
 pub struct Line([u8; 64]);
 
 impl Module {
-    /// # Safety
-    ///
-    /// `image` must be whole PTX with its zero, or a whole cubin.
-    pub unsafe fn load(image: *const u8) -> Result<Self> {
-        let is_given = |member: &&Member<'_>| {
-            let ending = if member.identify().unwrap().0 == Format::Ptx { &[0][..] } else { &[] };
-            // SAFETY: the comparison stops at the first difference, so within the caller's image.
-            member
-                .bytes
-                .iter()
-                .chain(ending)
-                .enumerate()
-                .all(|(at, &byte)| unsafe { *image.add(at) } == byte)
-        };
-        for container in find_containers(&SETTINGS.images) {
+    /// Loads the first member of the container among `images` that has the given image.
+    pub fn load(images: &[u8], is_given: impl Fn(&Member<'_>) -> bool) -> Option<Self> {
+        find_containers(images).into_iter().find_map(|container| {
             let members = members(container).unwrap();
-            if let Some(given) = members.iter().find(is_given) {
-                let [gpu, cpu] =
-                    [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
-                return Ok(Self { library: open(&members[0].bytes), gpu, cpu });
-            }
-        }
-        Err(INVALID_PTX)
+            let given = members.iter().find(|member| is_given(member))?;
+            let [gpu, cpu] = [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
+            Some(Self { library: open(&members[0].bytes), gpu, cpu })
+        })
     }
 
-    pub fn function(&self, module: usize, name: &CStr) -> Result<Function> {
-        let text = name.to_str().unwrap();
-        let signature = |symbols: &Symbols| symbols.kernels.get(text)?.signature.clone();
-        Ok(Function {
-            name: text.to_owned(),
-            module,
-            dynamic_shared_bytes: 48 << 10,
-            gpu: signature(&self.gpu).ok_or(NOT_FOUND)?,
-            cpu: signature(&self.cpu).ok_or(NOT_FOUND)?,
+    pub fn function(&self, name: &str) -> Option<Function> {
+        Some(Function {
+            name: name.to_owned(),
+            gpu: self.gpu.kernels.get(name)?.clone(),
+            cpu: self.cpu.kernels.get(name)?.signature.clone()?,
             entry: self.address(name) as usize,
         })
     }
 
     /// The address and size of a global.
-    pub fn global(&self, name: &CStr) -> Result<(u64, u64)> {
-        let global = self.gpu.globals.get(name.to_str().unwrap()).ok_or(NOT_FOUND)?;
-        Ok((self.address(name), global.size))
+    pub fn global(&self, name: &str) -> Option<(u64, u64)> {
+        Some((self.address(name), self.gpu.globals.get(name)?.size))
     }
 
-    fn address(&self, name: &CStr) -> u64 {
+    fn address(&self, name: &str) -> u64 {
+        let name = CString::new(name).unwrap();
         // SAFETY: the library is never closed.
         unsafe { libc::dlsym(self.library as *mut c_void, name.as_ptr()) as u64 }
     }
@@ -95,21 +72,26 @@ fn open(image: &[u8]) -> usize {
 }
 
 impl Function {
+    /// On the GPU.
+    pub fn signature(&self) -> &Signature {
+        self.gpu.signature.as_ref().unwrap()
+    }
+
     /// Reads as much as the GPU image declares, as the driver does, and packs it for the CPU.
     ///
     /// # Safety
     ///
-    /// `places` must point to each of the kernel's parameters.
-    pub unsafe fn pack(&self, places: *const *const u8) -> Vec<Line> {
+    /// `source` must point to the parameter whose index and place it is given.
+    pub unsafe fn pack(&self, source: impl Fn(usize, &Parameter) -> *const u8) -> Vec<Line> {
         let mut packed = vec![Line([0; 64]); self.cpu.packed_size() as usize / 64 + 1];
         for (index, (gpu, cpu)) in
-            self.gpu.parameters().iter().zip(self.cpu.parameters()).enumerate()
+            self.signature().parameters().iter().zip(self.cpu.parameters()).enumerate()
         {
             assert_eq!(gpu.size, cpu.size);
             // SAFETY: the caller vouches for the source, and `packed` has room.
             unsafe {
                 let place = packed.as_mut_ptr().cast::<u8>().add(cpu.offset as usize);
-                place.copy_from(*places.add(index), gpu.size as usize);
+                place.copy_from(source(index, gpu), gpu.size as usize);
             }
         }
         packed

@@ -4,8 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::sync::{LazyLock, Mutex};
 
 use crate::gpu::{Gpu, Work};
-use crate::modules::Module;
-use crate::settings::SETTINGS;
+use crate::modules::Function;
 use crate::*;
 
 const MAX_SHARED_BYTES: u32 = 227 << 10;
@@ -90,7 +89,7 @@ exports! {
     Context fn cuCtxSynchronize() { gpu.wait_for_all()? }
 
     Context fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = gpu.allocate(length)? }
-    Context fn cuMemFree_v2(address: u64) { gpu.free(address)? }
+    Context fn cuMemFree_v2(address: u64) { gpu.allocations.free(address).ok_or(INVALID_VALUE)? }
     Context fn cuMemHostRegister_v2(address: u64, length: u64, flags: u32) {
         gpu.pinned.0.insert(address, length);
     }
@@ -115,7 +114,7 @@ exports! {
         module: &mut usize, image: *const u8, count: u32, options: *const u32, values: *const *mut c_char
     ) {
         let option = |wanted| (0..count as usize).find(|&at| *options.add(at) == wanted).map(|at| *values.add(at));
-        let loaded = Module::load(image);
+        let loaded = modules::load(image);
         // The error log and its size.
         if let (Err(_), Some(log), Some(size)) = (&loaded, option(5), option(6)) {
             libc::strncpy(log, c"the stand-in has no CPU build of this image".as_ptr(), size as usize);
@@ -124,11 +123,12 @@ exports! {
     }
     Context fn cuModuleUnload(module: usize) { gpu.modules.remove(module)?; }
     Context fn cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char) {
-        *function = gpu.functions.add(gpu.modules.get(module)?.function(module, CStr::from_ptr(name))?);
+        let twin = gpu.modules.get(module)?.function(CStr::from_ptr(name).to_str().unwrap()).ok_or(NOT_FOUND)?;
+        *function = gpu.functions.add(Function { twin, module, dynamic_shared_bytes: 48 << 10 });
     }
     Context fn cuModuleGetGlobal_v2(address: &mut u64, size: Option<&mut u64>, module: usize, name: *const c_char) {
         let length;
-        (*address, length) = gpu.modules.get(module)?.global(CStr::from_ptr(name))?;
+        (*address, length) = gpu.modules.get(module)?.global(CStr::from_ptr(name).to_str().unwrap()).ok_or(NOT_FOUND)?;
         gpu.globals.0.insert(*address, length);
         size.into_iter().for_each(|size| *size = length);
     }
@@ -152,7 +152,7 @@ exports! {
         let (function, shape) = (gpu.functions.get(function)?.clone(), [x, y, z, i, j, k]);
         require(!shape.contains(&0) && i * j * k <= MAX_THREADS && extra == 0, INVALID_VALUE)?;
         require(shared_bytes <= function.dynamic_shared_bytes, INVALID_VALUE)?;
-        let arguments = function.pack(places);
+        let arguments = function.twin.pack(|index, _| *places.add(index));
         gpu.post(stream, Work::Launch { function, arguments, shape, shared_bytes })?;
     }
 
