@@ -57,7 +57,8 @@ impl Listing {
 
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = self.devices.iter().map(|device| device.architecture.len()).fold(12, usize::max);
+        let width =
+            self.devices.iter().map(|device| device.architecture.len()).fold(12, usize::max);
         writeln!(f, "{:8} {:width$} {:>5} {:>10}  NAME", "ID", "ARCHITECTURE", "UNITS", "MEMORY")?;
         for device in &self.devices {
             let Description { architecture, compute_units, name, .. } = device;

@@ -18,7 +18,8 @@ use offhost_image::{Format, Image, Member, Signature};
 pub const POISON: u8 = 0xDB;
 /// Far above any guest address, and aligned to no more than a device promises.
 pub const FIRST_ADDRESS: DeviceAddress = 0x7000_0000_0100;
-pub const LIMITS: KernelLimits = KernelLimits { block_threads: 256, axis_threads: u32::MAX as u64, shared_bytes: 1024 };
+pub const LIMITS: KernelLimits =
+    KernelLimits { block_threads: 256, axis_threads: u32::MAX as u64, shared_bytes: 1024 };
 const CAPACITY: u64 = 64 << 20;
 
 /// The device's address space. Regions follow one another, and no address is handed out twice.

@@ -7,7 +7,8 @@ use stand_in_twin::{Line, Module, Ranges};
 
 use crate::modules::Function;
 use crate::{
-    Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result, SETTINGS, require,
+    Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result,
+    SETTINGS, require,
 };
 
 /// A real queue is not endless either.

@@ -27,7 +27,11 @@ fn with_system<T>(body: impl FnOnce(&mut System) -> T) -> T {
     result
 }
 
-fn status_of(name: &str, system: &mut System, body: impl FnOnce(&mut System) -> Result<()>) -> Code {
+fn status_of(
+    name: &str,
+    system: &mut System,
+    body: impl FnOnce(&mut System) -> Result<()>,
+) -> Code {
     match SETTINGS.failing_calls.get(name) {
         Some(&code) => code,
         None if !system.is_initialised && name != "hsa_init" => NOT_INITIALIZED,
@@ -92,7 +96,13 @@ extern "C" fn hsa_status_string(code: Code, text: &mut *const c_char) -> Code {
 
 /// It serves the condition `less than 1` alone, and often returns early, as it may.
 #[unsafe(no_mangle)]
-extern "C" fn hsa_signal_wait_scacquire(signal: usize, condition: u32, bound: i64, _: u64, _: u32) -> i64 {
+extern "C" fn hsa_signal_wait_scacquire(
+    signal: usize,
+    condition: u32,
+    bound: i64,
+    _: u64,
+    _: u32,
+) -> i64 {
     assert_eq!((condition, bound), (2, 1));
     let (value, is_stuck) = with_system(|system| {
         let value = system.poll(signal);

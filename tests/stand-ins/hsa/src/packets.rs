@@ -76,7 +76,11 @@ fn check(condition: bool, flaw: &'static str) -> std::result::Result<(), Stop> {
 }
 
 impl System {
-    pub fn create_queue(&mut self, size: u32, callback: Option<(ErrorCallback, usize)>) -> Result<usize> {
+    pub fn create_queue(
+        &mut self,
+        size: u32,
+        callback: Option<(ErrorCallback, usize)>,
+    ) -> Result<usize> {
         require(size.is_power_of_two() && size <= MAX_PACKETS, INVALID_ARGUMENT)?;
         let handle = self.queues.handles().end;
         require(handle <= SETTINGS.own["queues"].parse().unwrap(), OUT_OF_RESOURCES)?;
@@ -111,7 +115,8 @@ impl System {
     pub fn ring_doorbell(&mut self, queue: usize, last: u64) {
         let &mut Queue { announced, read_index, write_index, size, .. } = self.queue(queue);
         if last >= write_index || last.saturating_sub(read_index) >= size {
-            return self.stop(queue, Stop::Malformed("the doorbell names a slot that is not its own"));
+            return self
+                .stop(queue, Stop::Malformed("the doorbell names a slot that is not its own"));
         }
         for index in announced..=last {
             let signal = self.queue(queue).read(index).completion();
@@ -197,7 +202,8 @@ impl System {
 
     fn run_dispatch(&mut self, queue: usize, packet: &Packet) -> std::result::Result<(), Stop> {
         let shape = Shape::of(packet)?;
-        let Ok(Symbol::Kernel { executable, twin }) = self.symbols.get(packet.field(32, 8) as usize).cloned()
+        let Ok(Symbol::Kernel { executable, twin }) =
+            self.symbols.get(packet.field(32, 8) as usize).cloned()
         else {
             return Err(Stop::Malformed("its kernel object is unknown"));
         };

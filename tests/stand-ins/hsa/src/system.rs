@@ -158,7 +158,8 @@ impl System {
             self.signal(done).producer = Some(Producer::Copy(copy));
         } else if SETTINGS.faulting_kernels.contains_key("copy") {
             self.signal(done).value = -1;
-        } else if let Some((_, at)) = [to, from].into_iter().find(|&end| !self.reaches(end, length)) {
+        } else if let Some((_, at)) = [to, from].into_iter().find(|&end| !self.reaches(end, length))
+        {
             self.fault_at(at);
         } else {
             assert!(to.1.abs_diff(from.1) >= length as u64, "the ends of a copy overlap");

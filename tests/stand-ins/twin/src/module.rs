@@ -4,7 +4,9 @@ use std::ffi::{CString, c_void};
 use std::io::Write;
 use std::os::fd::FromRawFd;
 
-use offhost_image::{Image, Kernel, Member, Parameter, Signature, Symbols, find_containers, members};
+use offhost_image::{
+    Image, Kernel, Member, Parameter, Signature, Symbols, find_containers, members,
+};
 
 pub struct Module {
     library: usize,
@@ -31,7 +33,8 @@ impl Module {
         find_containers(images).into_iter().find_map(|container| {
             let members = members(container).unwrap();
             let given = members.iter().find(|member| is_given(member))?;
-            let [gpu, cpu] = [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
+            let [gpu, cpu] =
+                [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
             Some(Self { library: open(&members[0].bytes), gpu, cpu })
         })
     }

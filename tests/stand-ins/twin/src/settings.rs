@@ -45,7 +45,9 @@ impl Settings {
 }
 
 fn parse(code: &str) -> Code {
-    code.strip_prefix("0x").map_or_else(|| code.parse(), |hex| Code::from_str_radix(hex, 16)).unwrap()
+    code.strip_prefix("0x")
+        .map_or_else(|| code.parse(), |hex| Code::from_str_radix(hex, 16))
+        .unwrap()
 }
 
 fn sibling(name: &str) -> Vec<u8> {

@@ -8,7 +8,8 @@ use offhost_image::Architecture;
 use crate::{Description, DeviceId, machine_memory};
 
 /// At least what any GPU offers, so that a launch which suits a GPU can be tried here.
-pub const LIMITS: KernelLimits = KernelLimits { block_threads: 1024, axis_threads: u64::MAX, shared_bytes: 256 << 10 };
+pub const LIMITS: KernelLimits =
+    KernelLimits { block_threads: 1024, axis_threads: u64::MAX, shared_bytes: 256 << 10 };
 
 pub fn describe() -> Description {
     Description {

@@ -59,13 +59,15 @@ fn find_pool(runtime: &Runtime, agents: &[Agent], flag: u32) -> Outcome<Option<(
 impl Gpu {
     pub fn new(runtime: &'static Runtime, agent: Agent) -> Outcome<Self> {
         let cpus = agents(runtime, DEVICE_TYPE_CPU)?;
-        let (host, host_pool) = find_pool(runtime, &cpus, AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT)?
-            .context("the ROCm runtime has no memory for kernels' arguments")?;
+        let (host, host_pool) =
+            find_pool(runtime, &cpus, AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT)?
+                .context("the ROCm runtime has no memory for kernels' arguments")?;
         // A GPU within a processor may have no memory but the host's.
         let owners = [&[agent], &cpus[..]].concat();
         let (_, pool) = find_pool(runtime, &owners, AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED)?
             .context("the ROCm runtime has no memory for the GPU")?;
-        let ticks_per_second = runtime.system_info(SYSTEM_INFO_TIMESTAMP_FREQUENCY)?.number().max(1);
+        let ticks_per_second =
+            runtime.system_info(SYSTEM_INFO_TIMESTAMP_FREQUENCY)?.number().max(1);
         Ok(Self { runtime, agent, pool, host, host_pool, ticks_per_second })
     }
 

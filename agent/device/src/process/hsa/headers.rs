@@ -59,7 +59,12 @@ pub fn function<R: InC>(name: &str, parameters: &[String]) -> String {
 }
 
 pub fn whole<T: InC>() -> String {
-    format!("sizeof({0}) == {1} && _Alignof({0}) == {2}", T::in_c(), size_of::<T>(), align_of::<T>())
+    format!(
+        "sizeof({0}) == {1} && _Alignof({0}) == {2}",
+        T::in_c(),
+        size_of::<T>(),
+        align_of::<T>()
+    )
 }
 
 pub fn start<T: InC>() -> String {
@@ -83,7 +88,8 @@ fn compile(claims: &[String]) -> Output {
 
 #[test]
 fn the_bindings_agree_with_the_headers() {
-    for claims in [sys::claims_of_constants(), sys::claims_of_records(), sys::claims_of_functions()] {
+    for claims in [sys::claims_of_constants(), sys::claims_of_records(), sys::claims_of_functions()]
+    {
         let Output { status, stderr, .. } = compile(&claims);
         assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
     }

@@ -55,7 +55,12 @@ impl Queues {
         })
     }
 
-    pub fn launch(&mut self, queue: QueueId, kernel: &Kernel, dispatch: &Dispatch<'_>) -> Outcome<()> {
+    pub fn launch(
+        &mut self,
+        queue: QueueId,
+        kernel: &Kernel,
+        dispatch: &Dispatch<'_>,
+    ) -> Outcome<()> {
         let (point, done) = self.next_step(queue)?;
         self.lanes[point.lane].launch(kernel, dispatch, done);
         Ok(())
@@ -85,7 +90,9 @@ impl Queues {
 
     pub fn wait(&mut self, until: Until) -> Outcome<()> {
         match until {
-            Until::Queue(queue) => self.ends.get(&queue).copied().map_or(Ok(()), |end| self.reach(end)),
+            Until::Queue(queue) => {
+                self.ends.get(&queue).copied().map_or(Ok(()), |end| self.reach(end))
+            }
             Until::Event(event) => self.reach(self.events[&event].0),
             Until::Idle => (0..self.lanes.len())
                 .try_for_each(|lane| self.reach(Point { lane, steps: self.lanes[lane].posted() })),
@@ -145,7 +152,8 @@ impl Queues {
             check_copy(runtime.peek(step.done.signal))?;
             if let (Kind::Launch(kernel), Some(timesheet)) = (step.kind, self.timesheet) {
                 let times = runtime.times(agent, step.done.signal)?;
-                timesheet.add_kernel_time(kernel, self.gpu.nanoseconds_between(times.start, times.end));
+                timesheet
+                    .add_kernel_time(kernel, self.gpu.nanoseconds_between(times.start, times.end));
             }
         }
         Ok(())

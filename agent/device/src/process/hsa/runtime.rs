@@ -162,7 +162,9 @@ impl Runtime {
     ) -> Outcome<()> {
         let (count, after) = after.as_ref().map_or((0, null()), |after| (1, after as _));
         let (to, from) = (to as _, from as _);
-        call!(self.hsa_amd_memory_async_copy(to, receiver, from, sender, length, count, after, done))
+        call!(
+            self.hsa_amd_memory_async_copy(to, receiver, from, sender, length, count, after, done)
+        )
     }
 
     /// The loader ignores the length. The image's tables have been checked to stay within it.
@@ -170,14 +172,21 @@ impl Runtime {
         let mut aligned = vec![0_u64; image.len().div_ceil(8)];
         bytemuck::cast_slice_mut(&mut aligned)[..image.len()].copy_from_slice(image);
         let (start, length) = (aligned.as_ptr().cast(), image.len());
-        let reader = call!(self.hsa_code_object_reader_create_from_memory(start, length) => Reader)?;
+        let reader =
+            call!(self.hsa_code_object_reader_create_from_memory(start, length) => Reader)?;
         let executable = Executable::default();
         let mut code = Code { runtime: self, gpu, reader, executable, _image: aligned };
         let rounding = DEFAULT_FLOAT_ROUNDING_MODE_NEAR;
         code.executable =
             call!(self.hsa_executable_create_alt(PROFILE_FULL, rounding, null()) => Executable)?;
         let executable = code.executable;
-        call!(self.hsa_executable_load_agent_code_object(executable, gpu, reader, null(), null_mut()))?;
+        call!(self.hsa_executable_load_agent_code_object(
+            executable,
+            gpu,
+            reader,
+            null(),
+            null_mut()
+        ))?;
         call!(self.hsa_executable_freeze(executable, null()))?;
         Ok(code)
     }
@@ -243,7 +252,10 @@ impl Runtime {
             ((self.0.hsa_status_string)(status, &raw mut words) == STATUS_SUCCESS)
                 .then(|| CStr::from_ptr(words).to_string_lossy())
         };
-        words.map_or_else(|| format!("error {status:#x}"), |words| words.trim_end_matches('.').into())
+        words.map_or_else(
+            || format!("error {status:#x}"),
+            |words| words.trim_end_matches('.').into(),
+        )
     }
 }
 
@@ -292,7 +304,8 @@ impl Code {
         let Self { runtime, gpu, executable, .. } = *self;
         let owned = CString::new(name)?;
         let (name, gpu) = (owned.as_ptr(), &raw const gpu);
-        let symbol = call!(runtime.hsa_executable_get_symbol_by_name(executable, name, gpu) => Symbol)?;
+        let symbol =
+            call!(runtime.hsa_executable_get_symbol_by_name(executable, name, gpu) => Symbol)?;
         call!(runtime.hsa_executable_symbol_get_info(symbol, attribute) => Value).map(Value::number)
     }
 }
