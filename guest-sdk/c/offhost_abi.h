@@ -53,6 +53,8 @@ enum {
   OH_DEVICE_CPU = 1,
   /* An NVIDIA GPU. */
   OH_DEVICE_CUDA = 2,
+  /* An AMD GPU. */
+  OH_DEVICE_HSA = 3,
 };
 
 /* What a symbol is. */

@@ -13,7 +13,7 @@ fn devices_are_listed() {
     assert_eq!(ids, ["cpu", "cuda:0", "cuda:1"]);
     assert_eq!(listing["devices"][1]["architecture"], "sm_90");
     assert_eq!(listing["devices"][1]["memory_bytes"], 1 << 30);
-    assert_eq!(listing["unavailable"], json!([]));
+    assert!(listing["unavailable"].as_array().unwrap().iter().all(|it| it["back_end"] != "cuda"));
 }
 
 #[test]

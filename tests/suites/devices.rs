@@ -58,9 +58,8 @@ fn bad_calls_are_refused_with_their_cause() {
 
 #[test]
 fn a_crash_names_its_kernel_and_costs_only_the_device() {
-    for (machine, cause) in
-        Machine::each().iter().zip(["fault at address 0x10", "CUDA_ERROR_ILLEGAL_ADDRESS"])
-    {
+    let causes = ["fault at address 0x10", "CUDA_ERROR_ILLEGAL_ADDRESS", "GPU memory fault at"];
+    for (machine, cause) in Machine::each().iter().zip(causes) {
         let ran = machine
             .run("trouble", "-- crash-and-recover")
             .ended(0, &["kernel `write_wildly`", cause]);

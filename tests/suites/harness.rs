@@ -1,7 +1,7 @@
 //! Runs `offhost` in a scratch folder of its own.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -35,26 +35,55 @@ impl Machine {
 
     /// With the stand-in driver, whose settings these lines are.
     pub fn cuda(settings: &str) -> Self {
-        let machine = Self { device: "cuda:0", ..Self::cpu() };
-        let guests = ["guests", "test-guests"].map(|folder| fs::read_dir(built(folder)).unwrap());
-        let guests =
-            guests.into_iter().flatten().map(|entry| fs::read(entry.unwrap().path()).unwrap());
-        let containers =
-            guests.map(|guest| offhost_image::find_containers(&guest).join(&b"apart"[..]));
-        fs::create_dir(machine.path("driver")).unwrap();
-        machine.write("driver/libcuda.images", containers.collect::<Vec<_>>().join(&b"apart"[..]));
-        machine.write("driver/libcuda.conf", format!("fault write_wildly 700\n{settings}"));
         // cudarc tries the unversioned name first, and must not find a real driver under it.
-        for name in ["driver/libcuda.so", "driver/libcuda.so.1"] {
-            std::os::unix::fs::symlink(built("debug/libcuda_stand_in.so"), machine.path(name))
-                .unwrap();
+        let names = ["libcuda.so", "libcuda.so.1"];
+        Self::gpu("cuda:0", &names, &format!("fault write_wildly 700\n{settings}"))
+    }
+
+    /// With the stand-in for AMD's runtime, whose settings these lines are.
+    pub fn hsa(settings: &str) -> Self {
+        Self::gpu(
+            "hsa:0",
+            &["libhsa-runtime64.so.1"],
+            &format!("fault write_wildly 43\n{settings}"),
+        )
+    }
+
+    /// The stand-in goes by each of `names`, and knows the kernels of every guest.
+    fn gpu(device: &'static str, names: &[&str], settings: &str) -> Self {
+        let machine = Self { device, ..Self::cpu() };
+        let family = machine.family();
+        fs::create_dir(machine.path("driver")).unwrap();
+        machine.write(&format!("driver/lib{family}.conf"), settings);
+        for name in names {
+            let library = built(&format!("debug/lib{family}_stand_in.so"));
+            std::os::unix::fs::symlink(library, machine.path("driver").join(name)).unwrap();
+        }
+        let guests = ["guests", "test-guests"].map(|folder| fs::read_dir(built(folder)).unwrap());
+        for entry in guests.into_iter().flatten() {
+            let guest = fs::read(entry.unwrap().path()).unwrap();
+            offhost_image::find_containers(&guest).iter().for_each(|found| machine.teach(found));
         }
         machine
     }
 
     /// One machine for each back end.
-    pub fn each() -> [Self; 2] {
-        [Self::cpu(), Self::cuda("")]
+    pub fn each() -> [Self; 3] {
+        [Self::cpu(), Self::cuda(""), Self::hsa("")]
+    }
+
+    /// Lets a stand-in load the images of a container, whose first member is their CPU build.
+    pub fn teach(&self, container: &[u8]) {
+        if self.device != "cpu" {
+            let path = self.path(&format!("driver/lib{}.images", self.family()));
+            let mut images = fs::File::options().create(true).append(true).open(path).unwrap();
+            // Containers that touch would be taken for one.
+            images.write_all(&[container, b"apart"].concat()).unwrap();
+        }
+    }
+
+    fn family(&self) -> &'static str {
+        self.device.trim_end_matches(":0")
     }
 
     pub fn device(&self) -> &str {

@@ -7,6 +7,7 @@ mod devices;
 mod examples;
 mod findings;
 mod harness;
+mod hsa;
 mod images;
 mod jail;
 mod kernel_header;

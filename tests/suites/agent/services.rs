@@ -15,7 +15,7 @@ fn a_service_keeps_its_mappings_between_requests() {
             .deploy(
                 "svc",
                 "trouble",
-                &format!("{SERVICE}devices = ['cuda or cpu']\nlimits.log = 1000"),
+                &format!("{SERVICE}devices = ['cuda or hsa or cpu']\nlimits.log = 1000"),
             )
             .clean();
         assert_eq!(agent.cli("invoke svc -- count").clean().stdout, "1");

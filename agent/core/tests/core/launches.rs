@@ -93,7 +93,7 @@ fn arguments_must_fit_the_parameters() -> Result<()> {
 fn the_shape_must_fit_the_kernel() -> Result<()> {
     let mut rig = Rig::new();
     let largest = Launch {
-        grid: [i32::MAX as u32, 65_535, 65_535],
+        grid: [u32::MAX / (LIMITS.block_threads / 64), 65_535, 65_535],
         block: [LIMITS.block_threads / 64, 1, 64],
         shared_bytes: LIMITS.shared_bytes,
         ..one_thread(rig.word_kernel(|_, []| {}))
@@ -101,6 +101,8 @@ fn the_shape_must_fit_the_kernel() -> Result<()> {
     for launch in [
         Launch { grid: [1, 0, 1], ..largest },
         Launch { grid: [1, 1, 65_536], ..largest },
+        Launch { grid: [largest.grid[0] + 1, 1, 1], ..largest },
+        Launch { grid: [1 << 31, 1, 1], block: [1; 3], ..largest },
         Launch { block: [0, 1, 1], ..largest },
         Launch { block: [1, 1, 65], ..largest },
         Launch { block: [LIMITS.block_threads, 2, 1], ..largest },

@@ -67,8 +67,31 @@ macro_rules! exports {
     };
 }
 
-fn visit(items: impl IntoIterator<Item = u64>, visitor: Visitor, data: usize) -> Result<()> {
-    items.into_iter().map(|item| visitor(item, data)).find(|&code| code != 0).map_or(Ok(()), Err)
+/// The system is not locked meanwhile, since a visitor may ask about its item.
+fn visit(items: impl IntoIterator<Item = u64>, visitor: Visitor, data: usize) -> Code {
+    if !with_system(|system| system.is_initialised) {
+        return NOT_INITIALIZED;
+    }
+    items.into_iter().map(|item| visitor(item, data)).find(|&code| code != 0).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_iterate_agents(visitor: Visitor, data: usize) -> Code {
+    visit(facts::agents(), visitor, data)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_agent_iterate_isas(agent: u64, visitor: Visitor, data: usize) -> Code {
+    check_gpu(agent).err().unwrap_or_else(|| visit([1], visitor, data))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_agent_iterate_memory_pools(
+    agent: u64,
+    visitor: Visitor,
+    data: usize,
+) -> Code {
+    visit(facts::pools(agent).iter().copied(), visitor, data)
 }
 
 /// # Safety
@@ -77,6 +100,22 @@ fn visit(items: impl IntoIterator<Item = u64>, visitor: Visitor, data: usize) ->
 unsafe fn answer(to: *mut u8, value: &[u8]) {
     // SAFETY: the caller vouches for it.
     unsafe { to.copy_from(value.as_ptr(), value.len()) }
+}
+
+/// As the runtime starts its threads, which the jail has to allow for.
+fn start_thread_on_all_cores() -> Result<()> {
+    extern "C" fn idle(data: *mut libc::c_void) -> *mut libc::c_void {
+        data
+    }
+    // SAFETY: all pointers are to live locals, and any bytes are a valid set of cores.
+    let failure = unsafe {
+        let (mut thread, mut attributes) = std::mem::zeroed();
+        libc::pthread_attr_init(&raw mut attributes);
+        let cores = [u64::MAX; 16];
+        libc::pthread_attr_setaffinity_np(&raw mut attributes, 128, cores.as_ptr().cast());
+        libc::pthread_create(&raw mut thread, &raw const attributes, idle, std::ptr::null_mut())
+    };
+    require(failure == 0, OUT_OF_RESOURCES)
 }
 
 #[unsafe(no_mangle)]
@@ -117,18 +156,14 @@ extern "C" fn hsa_signal_wait_scacquire(
 exports! {
     system;
 
-    fn hsa_init() { system.is_initialised = true }
+    fn hsa_init() {
+        start_thread_on_all_cores()?;
+        system.is_initialised = true;
+    }
     fn hsa_amd_register_system_event_handler(handler: EventHandler, data: usize) {
         system.handler = Some((handler, data));
     }
 
-    fn hsa_iterate_agents(visitor: Visitor, data: usize) { visit(facts::agents(), visitor, data)? }
-    fn hsa_agent_iterate_isas(agent: u64, visitor: Visitor, data: usize) {
-        check_gpu(agent).and_then(|()| visit([1], visitor, data))?;
-    }
-    fn hsa_amd_agent_iterate_memory_pools(agent: u64, visitor: Visitor, data: usize) {
-        visit(facts::pools(agent).iter().copied(), visitor, data)?;
-    }
     fn hsa_system_get_info(attribute: u32, value: *mut u8) { answer(value, &facts::of_system(attribute)?) }
     fn hsa_agent_get_info(agent: u64, attribute: u32, value: *mut u8) {
         answer(value, &facts::of_agent(agent, attribute)?);

@@ -17,7 +17,8 @@ pub const GPU_FINE: u64 = 4;
 pub const GPU_COARSE: u64 = 5;
 
 pub fn agents() -> std::ops::RangeInclusive<u64> {
-    CPU..=CPU + SETTINGS.devices
+    let visible = std::env::var("ROCR_VISIBLE_DEVICES").map(|list| list.split(',').count() as u64);
+    CPU..=CPU + SETTINGS.devices.min(visible.unwrap_or(u64::MAX))
 }
 
 pub fn check_gpu(agent: u64) -> Result<()> {
@@ -41,7 +42,10 @@ fn name(text: &str) -> Vec<u8> {
 pub fn of_system(attribute: u32) -> Result<Vec<u8>> {
     Ok(match attribute {
         3 => (1_000_000_000 / NANOSECONDS_PER_TICK).to_le_bytes().into(),
-        0x202 => vec![SETTINGS.own["host-access"].parse().unwrap()],
+        0x202 => {
+            let has_xnack = std::env::var("HSA_XNACK").as_deref() != Ok("0");
+            vec![(has_xnack || SETTINGS.own["host-access"] == "1").into()]
+        }
         _ => return Err(INVALID_ARGUMENT),
     })
 }
