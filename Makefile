@@ -7,7 +7,7 @@ export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-sandbox offhost-server
-SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/bench/compare tests/bench/latency tests/bench/watching tests/gpu-check/*
+SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/bench/compare tests/bench/latency tests/bench/symbols tests/bench/watching tests/gpu-check/*
 
 .NOTPARALLEL:
 .PHONY: demo run build test lint bench gpu-check regenerate binary test-guests
@@ -29,7 +29,7 @@ demo: build
 
 # All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
 test: lint test-guests
-	@tools/setup suites hsa
+	@tools/setup suites peer hsa
 	cargo build --locked --package cuda-stand-in --package hsa-stand-in
 	tests/gpu-check/pack
 	cargo test --locked --release $(HEAVY:%=--package %)
@@ -52,6 +52,7 @@ bench: binary
 	$(PEER_CC) tests/bench/saxpy.c -o target/saxpy-llvm
 	@tests/bench/latency target/saxpy-llvm $(OFFHOST) examples/saxpy
 	@tests/bench/compare target/overheads-llvm $(OFFHOST) target/test-guests/overheads.wasm
+	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm
 
 # The folder target/gpu-check, for a GPU machine that has no Rust.

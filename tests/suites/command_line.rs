@@ -58,7 +58,7 @@ fn a_guest_is_inspected_with_its_images() {
     );
     let images = listing["images"].as_array().unwrap();
     let architectures: Vec<_> = images.iter().map(|image| &image["architecture"]).collect();
-    assert_eq!(architectures, ["x86-64", "x86-64-v3", "x86-64-v4", "sm_75"]);
+    assert_eq!(architectures[..5], ["x86-64", "x86-64-v3", "x86-64-v4", "sm_75", "gfx90a"]);
     for image in images {
         assert_eq!(image["kernels"][0]["parameters"][2], json!({"offset": 8, "bytes": 8}));
     }
