@@ -46,7 +46,7 @@ fn a_runtime_without_gpus_says_so() {
 #[test]
 fn the_operator_chooses_among_gpus() {
     let machine = Machine::hsa("devices 2");
-    machine.run("sdk", "--device hsa:1").clean();
+    machine.run("split", "--device hsa:1").clean();
     let mut run = machine.prepare("saxpy", "--device hsa:1");
     machine.finish(run.env("ROCR_VISIBLE_DEVICES", "1")).ended(125, &["hsa:1", "has 1 devices"]);
 }
@@ -119,7 +119,7 @@ fn kernels_are_timed_only_for_a_report() {
 #[test]
 fn a_refusal_by_the_runtime_leaves_the_device_usable() {
     for (settings, arguments, cause) in [
-        ("memory 1000000", "--device-memory 1GiB -- allocate 1", "OUT_OF_RESOURCES"),
+        ("fail hsa_amd_memory_pool_allocate 0x1008", "-- allocate 1", "OUT_OF_RESOURCES"),
         ("fail hsa_executable_freeze 0x1010", "-- crash-and-poll", "INVALID_CODE_OBJECT"),
         (
             "fail hsa_executable_get_symbol_by_name 0x1013",

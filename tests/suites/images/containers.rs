@@ -115,7 +115,7 @@ fn a_decompression_bomb_is_refused() {
     let zeros = std::fs::File::create(machine.path("zeros")).unwrap();
     zeros.set_len(257 << 20).unwrap();
     machine.tool(
-        "clang-offload-bundler-22 --type=o --compress --input=zeros --output=bomb \
+        "clang-offload-bundler-22 --type=bc --compress --input=zeros --output=bomb \
          --targets=hipv4-amdgcn-amd-amdhsa--gfx90a",
     );
     let mut bomb = machine.read("bomb");

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::fd::FromRawFd;
 
 use offhost_image::{
-    Image, Kernel, Member, Parameter, Signature, Symbols, find_containers, members,
+    Format, Image, Kernel, Member, Parameter, Signature, Symbols, find_containers, members,
 };
 
 pub struct Module {
@@ -32,6 +32,7 @@ impl Module {
     pub fn load(images: &[u8], is_given: impl Fn(&Member<'_>) -> bool) -> Option<Self> {
         find_containers(images).into_iter().find_map(|container| {
             let members = members(container).unwrap();
+            members[0].identify().ok().filter(|&(format, _)| format == Format::Elf)?;
             let given = members.iter().find(|member| is_given(member))?;
             let [gpu, cpu] =
                 [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
