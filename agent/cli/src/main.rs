@@ -1,5 +1,6 @@
 //! The `offhost` command.
 
+mod cc;
 mod client;
 mod console;
 mod dashboard;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use offhost_device::JailPolicy;
+use offhost_openmp::Language;
 use offhost_sandbox::compiler;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -47,6 +49,11 @@ struct Cli {
 enum Command {
     /// Run a guest once
     Run(run::Run),
+    /// Compile a C program with OpenMP offloading into a guest
+    Cc(cc::Cc),
+    /// The same for C++
+    #[command(name = "c++")]
+    Cxx(cc::Cc),
     /// List this machine's devices, and say why a back end has none
     Devices(devices::Devices),
     /// Show what a device image or a guest holds
@@ -113,6 +120,8 @@ fn main() -> ExitCode {
 
     let status = match cli.command {
         Command::Run(run) => run.execute(),
+        Command::Cc(cc) => cc.execute(Language::C),
+        Command::Cxx(cc) => cc.execute(Language::Cxx),
         Command::Devices(devices) => devices.execute().map(|()| 0),
         Command::Inspect(inspect) => inspect.execute().map(|()| 0),
         Command::Serve(serve) => serve.execute().map(|()| 0),

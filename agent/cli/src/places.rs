@@ -12,8 +12,16 @@ fn own_folder(variable: &str, default: &str) -> Option<PathBuf> {
     Some(chosen.or_else(|| Some(std::env::home_dir()?.join(default)))?.join("offhost"))
 }
 
+pub fn data() -> Option<PathBuf> {
+    own_folder("XDG_DATA_HOME", ".local/share")
+}
+
+pub fn cache() -> Option<PathBuf> {
+    own_folder("XDG_CACHE_HOME", ".cache")
+}
+
 pub fn module_cache() -> Option<PathBuf> {
-    Some(own_folder("XDG_CACHE_HOME", ".cache")?.join("modules"))
+    Some(cache()?.join("modules"))
 }
 
 /// `flag` is what the user can give instead.

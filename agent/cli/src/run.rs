@@ -86,7 +86,7 @@ impl Run {
     }
 
     fn run(&self, wasm: Vec<u8>, stop: &Stop, interruption: &Interruption) -> Result<u8> {
-        let guest = Compiler::new(places::module_cache())?.compile(&wasm, stop);
+        let guest = Compiler::new(places::module_cache()).compile(&wasm, stop);
         let guest = guest.with_context(|| self.guest.display().to_string())?;
         // Made beforehand, so that a wrong path does not cost a long run's results.
         let (report_file, trace_file) =

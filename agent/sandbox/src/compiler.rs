@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,6 +17,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::{Config, Engine, ExternType, InstancePre, Linker, Module};
 
 use crate::cache::Cache;
+use crate::contents::Width;
 use crate::host::{self, State};
 use crate::{Stop, contents};
 
@@ -31,6 +33,10 @@ const MAX_COMPILE_MEMORY: u64 = 4 << 30;
 const WASM_STACK_BYTES: usize = 8 << 20;
 const HOST_STACK_BYTES: usize = 2 << 20;
 
+/// The most memory of a wasm64 guest. It is reserved at once, so that it never moves and each
+/// access is checked against a constant.
+const WASM64_MEMORY_BYTES: u64 = 256 << 30;
+
 /// A compiled module whose imports all resolve. It can run any number of times, at once too.
 #[derive(Clone)]
 pub struct Guest(pub(crate) InstancePre<State>);
@@ -45,26 +51,28 @@ impl Guest {
 
 /// Compiles guests, or finds them in its cache.
 pub struct Compiler {
-    linker: Linker<State>,
+    /// For each `Width`, made when it is first needed.
+    linkers: [OnceLock<Linker<State>>; 2],
     cache: Option<Cache>,
 }
 
 impl Compiler {
     /// A cache folder that cannot be used only costs time, and a warning.
-    pub fn new(cache: Option<PathBuf>) -> Result<Self> {
+    pub fn new(cache: Option<PathBuf>) -> Self {
         let cache = cache.and_then(|folder| {
             let warn = |error: &_| tracing::warn!("no modules are cached in {folder:?}: {error}");
             Cache::open(folder.clone()).inspect_err(warn).ok()
         });
-        Ok(Self { linker: host::linker(&engine()?)?, cache })
+        Self { linkers: Default::default(), cache }
     }
 
     /// Compiles and links a module.
     pub fn compile(&self, wasm: &[u8], stop: &Stop) -> Result<Guest> {
         contents::check_header(wasm)?;
-        let key = self.key(wasm);
+        let linker = self.linker(Width::of(wasm))?;
+        let key = key(linker.engine(), wasm);
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&key));
-        let module = match cached.and_then(|file| self.load(file).ok()) {
+        let module = match cached.and_then(|file| load(linker.engine(), file).ok()) {
             Some(module) => module,
             None => {
                 let compiled = compile_in_child(wasm, stop)?;
@@ -73,40 +81,53 @@ impl Compiler {
                 {
                     tracing::warn!("the compiled module is not cached: {error}");
                 }
-                self.load(compiled)?
+                load(linker.engine(), compiled)?
             }
         };
-        self.link(&module)
+        link(linker, &module)
     }
 
-    fn key(&self, wasm: &[u8]) -> String {
-        let mut settings = DefaultHasher::new();
-        self.linker.engine().precompile_compatibility_hash().hash(&mut settings);
-        format!("{}-{:016x}.cwasm", hex::encode(Sha256::digest(wasm)), settings.finish())
-    }
-
-    #[allow(unsafe_code)]
-    fn load(&self, compiled: File) -> Result<Module> {
-        // SAFETY: the file is what `precompile_module` made, fresh from the child or from a folder
-        // that only this user can write. Files there are replaced, and never changed in place.
-        Ok(unsafe { Module::deserialize_open_file(self.linker.engine(), compiled) }?)
-    }
-
-    fn link(&self, module: &Module) -> Result<Guest> {
-        let takes_nothing = |f: &wasmtime::FuncType| f.params().len() + f.results().len() == 0;
-        ensure!(
-            matches!(module.get_export("_start"), Some(ExternType::Func(f)) if takes_nothing(&f)),
-            "the module exports no function `_start`; build it as a WASI command"
-        );
-        let linked = self.linker.instantiate_pre(module).map_err(anyhow::Error::from);
-        Ok(Guest(linked.context("the module needs more than WASI preview 1 and `offhost_v1`")?))
+    fn linker(&self, width: Width) -> Result<&Linker<State>> {
+        let slot = &self.linkers[width as usize];
+        if let Some(linker) = slot.get() {
+            return Ok(linker);
+        }
+        let linker = host::linker(&engine(width)?, width)?;
+        Ok(slot.get_or_init(|| linker))
     }
 }
 
-fn engine() -> Result<Engine> {
+fn key(engine: &Engine, wasm: &[u8]) -> String {
+    let mut settings = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut settings);
+    format!("{}-{:016x}.cwasm", hex::encode(Sha256::digest(wasm)), settings.finish())
+}
+
+#[allow(unsafe_code)]
+fn load(engine: &Engine, compiled: File) -> Result<Module> {
+    // SAFETY: the file is what `precompile_module` made, fresh from the child or from a folder
+    // that only this user can write. Files there are replaced, and never changed in place.
+    Ok(unsafe { Module::deserialize_open_file(engine, compiled) }?)
+}
+
+fn link(linker: &Linker<State>, module: &Module) -> Result<Guest> {
+    let takes_nothing = |f: &wasmtime::FuncType| f.params().len() + f.results().len() == 0;
+    ensure!(
+        matches!(module.get_export("_start"), Some(ExternType::Func(f)) if takes_nothing(&f)),
+        "the module exports no function `_start`; build it as a WASI command"
+    );
+    let linked = linker.instantiate_pre(module).map_err(anyhow::Error::from);
+    Ok(Guest(linked.context("the module needs more than WASI preview 1 and `offhost_v1`")?))
+}
+
+fn engine(width: Width) -> Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(WASM_STACK_BYTES);
     config.async_stack_size(WASM_STACK_BYTES + HOST_STACK_BYTES);
+    if width == Width::Wasm64 {
+        config.memory_reservation(WASM64_MEMORY_BYTES).memory_may_move(false);
+        config.wasm_multi_memory(false);
+    }
     Ok(Engine::new(&config)?)
 }
 
@@ -153,7 +174,7 @@ pub fn serve(parent: u32) -> ! {
         children::limit(Resource::Data, MAX_COMPILE_MEMORY)?;
         let mut wasm = Vec::new();
         io::stdin().read_to_end(&mut wasm)?;
-        io::stdout().write_all(&engine()?.precompile_module(&wasm)?)?;
+        io::stdout().write_all(&engine(Width::of(&wasm))?.precompile_module(&wasm)?)?;
         anyhow::Ok(io::stdout().flush()?)
     };
     let failure = compile().err().inspect(|error| eprintln!("{}", error.root_cause()));

@@ -8,6 +8,25 @@ use crate::compiler::MAX_MODULE_BYTES;
 
 const MAGIC: &[u8] = b"\0asm";
 
+/// The size of a guest's pointers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Width {
+    Wasm32,
+    Wasm64,
+}
+
+impl Width {
+    /// That of a module's first memory. The compiler finds what is wrong with a damaged module.
+    pub fn of(wasm: &[u8]) -> Self {
+        let mut payloads = Parser::new(0).parse_all(wasm).map_while(Result::ok);
+        let memory = payloads.find_map(|payload| match payload {
+            Payload::MemorySection(memories) => memories.into_iter().next()?.ok(),
+            _ => None,
+        });
+        if memory.is_some_and(|memory| memory.memory64) { Self::Wasm64 } else { Self::Wasm32 }
+    }
+}
+
 /// The parts of a module that concern offhost.
 #[derive(Default)]
 pub struct Contents<'a> {

@@ -76,7 +76,7 @@ impl Agent {
             admin_hash: Digest::of(&settings.token),
             requests: Requests::default(),
             roots: Roots::open(&settings.roots, &layout.root)?,
-            compiler: Compiler::new(Some(layout.compiled()))?,
+            compiler: Compiler::new(Some(layout.compiled())),
             admission: Admission::new(capacity),
             arriving: Arriving::default(),
             deployments: Deployments::load(&store)?,

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use wasmtime::{Engine, Extern, Linker, Memory, Trap};
 use wasmtime_wasi::p1::WasiP1Ctx;
 
+use crate::contents::Width;
 use crate::memory::MemoryBudget;
 use crate::observer::Recorder;
 use crate::wasi::FileBudget;
@@ -126,9 +127,9 @@ macro_rules! define {
 with_calls!(define);
 
 /// Everything that a guest can import.
-pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+pub fn linker(engine: &Engine, width: Width) -> wasmtime::Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     define_calls(&mut linker)?;
-    crate::wasi::define(&mut linker)?;
+    crate::wasi::define(&mut linker, width)?;
     Ok(linker)
 }

@@ -5,12 +5,12 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use wasmtime::{AsContextMut, Caller, Extern, Linker, Result, Trap};
+use wasmtime::{Linker, Result, Trap};
 use wasmtime_wasi::p1::types::{Errno, Lookupflags, Oflags};
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as calls, WasiSnapshotPreview1};
 use wiggle::{GuestMemory, GuestPtr};
 
-use super::MODULE;
+use super::{MODULE, enter};
 use crate::RunStatus;
 use crate::host::{Host, State};
 use crate::output::Output;
@@ -63,84 +63,86 @@ impl FileBudget {
     }
 }
 
-/// The guest's memory and the run's state, made ready for one of wasmtime's calls.
-fn enter<'a>(caller: &'a mut Caller<'_, State>) -> Result<(GuestMemory<'a>, &'a mut State)> {
-    let fuel = caller.as_context_mut().hostcall_fuel();
-    let memory = caller.get_export("memory").and_then(Extern::into_memory);
-    let memory = memory.ok_or_else(|| wasmtime::format_err!("the module exports no `memory`"))?;
-    let (bytes, state) = memory.data_and_store_mut(caller);
-    state.wasi.set_hostcall_fuel(fuel);
-    Ok((GuestMemory::Unshared(bytes), state))
-}
-
 fn result_at(memory: &GuestMemory<'_>, address: i32) -> Result<u32> {
     Ok(memory.read(GuestPtr::<u32>::new(address as u32))?)
 }
 
-/// Redefines calls, with code that runs before them or after their success where there is a budget.
+/// Declares calls with code that runs before them, or after their success, where there is a budget.
 macro_rules! around {
-    ($linker:ident, |$budget:ident, $state:ident, $memory:ident, $printed:ident| $(
+    (|$budget:ident, $state:ident, $memory:ident, $printed:ident| $(
         fn $name:ident($($parameter:ident: $ty:ty),*) $(before $before:block)? $(after $after:block)?;
-    )*) => {$(
-        $linker.func_wrap_async(MODULE, stringify!($name), |mut caller, ($($parameter,)*): ($($ty,)*)| {
+    )*) => {
+        $(
             #[allow(unused_variables, unreachable_code, reason = "each call needs some of it")]
-            Box::new(async move {
-                let (mut $memory, $state) = enter(&mut caller)?;
+            #[allow(clippy::too_many_arguments, reason = "WASI chooses them")]
+            pub async fn $name(
+                $state: &mut State,
+                $memory: &mut GuestMemory<'_>,
+                $($parameter: $ty),*
+            ) -> Result<i32> {
                 $(if let Some($budget) = &mut $state.files $before)?
                 let writes = $state.files.as_ref().map(|budget| budget.output.guest_writes());
-                let errno = calls::$name(&mut $state.wasi, &mut $memory, $($parameter),*).await?;
+                let errno = calls::$name(&mut $state.wasi, $memory, $($parameter),*).await?;
                 $(if let (Some($budget), 0) = (&mut $state.files, errno) {
                     let $printed = writes != Some($budget.output.guest_writes());
                     $after
                 })?
                 Ok(errno)
-            })
-        })?;
-    )*};
+            }
+        )*
+
+        /// Puts them in the place of wasmtime's own.
+        pub fn define(linker: &mut Linker<State>) -> Result<()> {
+            $(linker.func_wrap_async(MODULE, stringify!($name), |mut caller, ($($parameter,)*): ($($ty,)*)| {
+                Box::new(async move {
+                    let (bytes, state) = enter(&mut caller)?;
+                    $name(state, &mut GuestMemory::Unshared(bytes), $($parameter),*).await
+                })
+            })?;)*
+            Ok(())
+        }
+    };
 }
 
-pub fn define(linker: &mut Linker<State>) -> Result<()> {
-    around! { linker, |budget, state, memory, printed|
-        fn fd_write(file: i32, pieces: i32, count: i32, written: i32) after {
-            if !printed {
-                budget.spend_on_write(&state.host, result_at(&memory, written)?)?;
-            }
-        };
-        fn fd_pwrite(file: i32, pieces: i32, count: i32, offset: i64, written: i32) after {
-            budget.spend(&state.host, BLOCK_BYTES.max(result_at(&memory, written)?.into()), 0)?;
-        };
-        fn fd_seek(file: i32, offset: i64, whence: i32, position: i32) after {
-            budget.has_moved |= offset != 0;
-        };
-        fn fd_filestat_set_size(file: i32, size: i64) after {
-            budget.has_moved = true;
-        };
-        fn path_create_directory(folder: i32, path: i32, length: i32) after {
-            budget.spend(&state.host, 0, 1)?;
-        };
-        fn path_open(
-            folder: i32, lookup: i32, path: i32, length: i32, flags: i32, rights: i64,
-            inherited: i64, modes: i32, opened: i32
-        ) before {
-            if flags as u16 & Oflags::CREAT.bits() != 0 {
-                let (path, follow) = (GuestPtr::new((path as u32, length as u32)), Lookupflags::SYMLINK_FOLLOW);
-                let found = state.wasi.path_filestat_get(&mut memory, folder.into(), follow, path).await;
-                budget.spend(&state.host, 0, found.is_err().into())?;
-            }
-        } after {
-            // Free numbers are used first, so a high one means that all below it are open.
-            let file = result_at(&memory, opened)?;
-            if file >= MAX_OPEN_FILES {
-                calls::fd_close(&mut state.wasi, &mut memory, file as i32).await?;
-                return Ok(Errno::Mfile as i32);
-            }
-        };
-        fn path_link(from: i32, lookup: i32, old: i32, old_length: i32, to: i32, new: i32, length: i32) before {
-            return Ok(Errno::Notsup as i32);
-        };
-        fn path_symlink(old: i32, old_length: i32, folder: i32, new: i32, length: i32) before {
-            return Ok(Errno::Notsup as i32);
-        };
-    }
-    Ok(())
+around! { |budget, state, memory, printed|
+    fn fd_write(file: i32, pieces: i32, count: i32, written: i32) after {
+        if !printed {
+            budget.spend_on_write(&state.host, result_at(memory, written)?)?;
+        }
+    };
+    fn fd_pwrite(file: i32, pieces: i32, count: i32, offset: i64, written: i32) after {
+        budget.spend(&state.host, BLOCK_BYTES.max(result_at(memory, written)?.into()), 0)?;
+    };
+    fn fd_seek(file: i32, offset: i64, whence: i32, position: i32) after {
+        budget.has_moved |= offset != 0;
+    };
+    fn fd_filestat_set_size(file: i32, size: i64) after {
+        budget.has_moved = true;
+    };
+    fn path_create_directory(folder: i32, path: i32, length: i32) after {
+        budget.spend(&state.host, 0, 1)?;
+    };
+    fn path_open(
+        folder: i32, lookup: i32, path: i32, length: i32, flags: i32, rights: i64,
+        inherited: i64, modes: i32, opened: i32
+    ) before {
+        if flags as u16 & Oflags::CREAT.bits() != 0 {
+            let (path, follow) = (GuestPtr::new((path as u32, length as u32)), Lookupflags::SYMLINK_FOLLOW);
+            let found = state.wasi.path_filestat_get(memory, folder.into(), follow, path).await;
+            budget.spend(&state.host, 0, found.is_err().into())?;
+        }
+    } after {
+        // Free numbers are used first, so a high one means that all below it are open.
+        let file = result_at(memory, opened)?;
+        if file >= MAX_OPEN_FILES {
+            calls::fd_close(&mut state.wasi, memory, file as i32).await?;
+            return Ok(Errno::Mfile as i32);
+        }
+    };
+    fn path_link(from: i32, lookup: i32, old: i32, old_length: i32, to: i32, new: i32, length: i32) before {
+        return Ok(Errno::Notsup as i32);
+    };
+    fn path_symlink(old: i32, old_length: i32, folder: i32, new: i32, length: i32) before {
+        return Ok(Errno::Notsup as i32);
+    };
 }

@@ -1,0 +1,33 @@
+//! `offhost cc` and `offhost c++`.
+
+use std::ffi::OsString;
+
+use clap::Args;
+use offhost_openmp::{Folders, Language, ToolFailed};
+
+use crate::places;
+
+#[derive(Args)]
+#[command(
+    disable_help_flag = true,
+    after_help = "OpenMP is always on. `--cmake-toolchain` prints a toolchain file for CMake."
+)]
+pub struct Cc {
+    /// Files, and clang's usual options, such as -O2, -c and -o FILE
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true, value_name = "ARGS")]
+    arguments: Vec<OsString>,
+    /// Print help
+    #[arg(long, action = clap::ArgAction::Help)]
+    help: (),
+}
+
+impl Cc {
+    /// Gives the status to exit with, which is clang's where the program is at fault.
+    pub fn execute(self, language: Language) -> anyhow::Result<u8> {
+        let folders = Folders { data: places::data(), cache: places::cache() };
+        match offhost_openmp::drive(language, self.arguments, &folders) {
+            Err(error) if error.is::<ToolFailed>() => Ok(1),
+            result => result.map(|()| 0),
+        }
+    }
+}

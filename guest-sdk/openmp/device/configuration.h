@@ -1,0 +1,16 @@
+/* What the guest tells its device code. It writes this into the image before it loads it. */
+#ifndef OFFHOST_CONFIGURATION_H
+#define OFFHOST_CONFIGURATION_H
+
+#include <stdint.h>
+
+struct configuration {
+  int32_t device_number, device_count;
+  /* Assignments such as "OMP_NUM_THREADS=4", each ended by a zero byte, and then an empty one. */
+  char environment[4096];
+};
+
+/* The configuration follows this in the image. */
+#define CONFIGURATION_MARKER "offhost: the device's settings:"
+
+#endif

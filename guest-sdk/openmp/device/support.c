@@ -1,0 +1,24 @@
+/* Linked into every program's device code: what libomp does not know, as it is no offload runtime. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "configuration.h"
+
+static volatile struct {
+  char marker[sizeof CONFIGURATION_MARKER];
+  struct configuration configuration;
+} patched = {.marker = CONFIGURATION_MARKER};
+
+/* libomp reads its environment at its first call, which is later. */
+__attribute__((constructor(101))) static void configure(void) {
+  // The jail lets no thread choose its processor, and has no /dev/shm for libomp to register in.
+  setenv("KMP_AFFINITY", "none", 1);
+  setenv("KMP_WARNINGS", "false", 1);
+  for (char *assignment = (char *)patched.configuration.environment; *assignment; assignment += strlen(assignment) + 1)
+    putenv(assignment);
+}
+
+int omp_get_device_num(void) { return patched.configuration.device_number; }
+int omp_get_num_devices(void) { return patched.configuration.device_count; }
+int omp_get_initial_device(void) { return patched.configuration.device_count; }
+int omp_is_initial_device(void) { return 0; }

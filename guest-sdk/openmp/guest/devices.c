@@ -1,0 +1,144 @@
+#define _GNU_SOURCE
+#include "devices.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "../device/configuration.h"
+#include "memo.h"
+
+/* clang 22's record of a target region, a `declare target` variable or a `requires` directive. */
+struct entry {
+  uint64_t reserved;
+  uint16_t version, kind;
+  uint32_t flags;
+  void *address;
+  const char *name;
+  uint64_t size, data;
+  void *auxiliary;
+};
+enum { ENTRY_INDIRECT = 0x8, ENTRY_REQUIRES = 0x10 };
+
+struct kernels {
+  const char *name;
+  oh_handle_t on_device[];
+};
+
+/* The linker defines these where the program has device code. */
+extern __attribute__((weak)) const struct entry __start_llvm_offload_entries[], __stop_llvm_offload_entries[];
+extern __attribute__((weak)) char offhost_image[];
+extern __attribute__((weak)) const size_t offhost_image_bytes;
+
+#define EACH_ENTRY(entry) \
+  for (const struct entry *entry = __start_llvm_offload_entries; entry < __stop_llvm_offload_entries; entry++)
+
+struct device *offhost_devices;
+int offhost_device_count;
+static struct memo regions;
+
+static bool offloading_is(const char *word) { return offhost_environment_is("OMP_TARGET_OFFLOAD", word); }
+
+static void read_default_device(void) {
+  const char *value = getenv("OMP_DEFAULT_DEVICE");
+  if (!value || offhost_environment_is("OMP_DEFAULT_DEVICE", "")) return;
+  char *rest;
+  long number = strtol(value, &rest, 10);
+  if (rest == value || rest[strspn(rest, " \t\r\n")] || number < -1 || number > INT_MAX)
+    offhost_fail(NULL, "OMP_DEFAULT_DEVICE is \"%s\", which is not a device's number", value);
+  offhost_settings.default_device = number;
+}
+
+/* Before the program's own constructors, which may use a device. */
+__attribute__((constructor(100))) static void start(void) {
+  const char *policy = getenv("OMP_TARGET_OFFLOAD");
+  if (policy && !offloading_is("") && !offloading_is("default") && !offloading_is("mandatory") && !offloading_is("disabled"))
+    offhost_fail(NULL, "OMP_TARGET_OFFLOAD is \"%s\"; it may be default, mandatory or disabled", policy);
+  read_default_device();
+
+  uint32_t count = 0;
+  if (!offloading_is("disabled")) check(NULL, oh_device_list(&count));
+  offhost_device_count = count;
+  offhost_devices = offhost_allocate(count * sizeof *offhost_devices);
+}
+
+__attribute__((destructor(100))) static void finish(void) { offhost_wait_for_devices(NULL); }
+
+static void configure_image(const location_t *location, int number) {
+  static const char marker[] = CONFIGURATION_MARKER;
+  struct configuration configuration = {number, offhost_device_count, ""};
+  size_t used = 0;
+  for (char **assignment = environ; assignment && *assignment; assignment++) {
+    if (strncmp(*assignment, "OMP_", 4) != 0 && strncmp(*assignment, "KMP_", 4) != 0) continue;
+    size_t bytes = strlen(*assignment) + 1;
+    if (used + bytes >= sizeof configuration.environment)
+      offhost_fail(location, "the OMP_ and KMP_ variables may have %zu bytes in all", sizeof configuration.environment - 1);
+    memcpy(configuration.environment + used, *assignment, bytes);
+    used += bytes;
+  }
+  char *found = memmem(offhost_image, offhost_image_bytes, marker, sizeof marker);
+  if (!found) offhost_fail(location, "the program's device code is damaged");
+  memcpy(found + sizeof marker, &configuration, sizeof configuration);
+}
+
+static void bind_globals(const location_t *location, const struct device *device) {
+  EACH_ENTRY(entry) {
+    if (entry->size == 0 || entry->flags & (ENTRY_INDIRECT | ENTRY_REQUIRES)) continue;
+    oh_handle_t symbol;
+    size_t length = strlen(entry->name);
+    check(location, oh_symbol_get(device->handle, device->program, OH_SYMBOL_GLOBAL, entry->name, length, &symbol));
+    oh_map_item_t item = RECORD(oh_map_item_t, .begin = (uintptr_t)entry->address, .length = entry->size,
+                                .name = (uintptr_t)entry->name, .name_length = length);
+    check(location, oh_map_bind_global(device->handle, &item, symbol));
+  }
+}
+
+struct device *offhost_open_device(const location_t *location, int64_t number) {
+  if (number == -1 || number == offhost_device_count || offloading_is("disabled")) return NULL;
+  if (number < 0 || number > offhost_device_count)
+    offhost_fail(location, "there is no device %lld: the run has %d, numbered from 0, and the host is %d",
+                 (long long)number, offhost_device_count, offhost_device_count);
+
+  struct device *device = &offhost_devices[number];
+  device->number = number;
+  check(location, oh_device_open(number, &device->handle));
+  if (offhost_image) {
+    configure_image(location, number);
+    check(location, oh_program_load(device->handle, offhost_image, offhost_image_bytes, &device->program));
+    bind_globals(location, device);
+  }
+  return device;
+}
+
+__attribute__((noinline)) static oh_handle_t find_kernel(const location_t *location, struct device *device, const void *address) {
+  if (regions.count == 0) EACH_ENTRY(entry) {
+    if (entry->size != 0 || !entry->address) continue;
+    struct kernels *region = offhost_allocate(sizeof *region + offhost_device_count * sizeof *region->on_device);
+    region->name = entry->name;
+    offhost_memo_set(&regions, entry->address, region);
+  }
+  struct kernels *region = memo_get(&regions, address);
+  if (!region) offhost_fail(location, "this target region has no device code; compile its file with `offhost cc`");
+  oh_handle_t *kernel = &region->on_device[device->number];
+  check(location, oh_symbol_get(device->handle, device->program, OH_SYMBOL_KERNEL, region->name, strlen(region->name), kernel));
+  return *kernel;
+}
+
+oh_handle_t offhost_kernel(const location_t *location, struct device *device, const void *address) {
+  const struct kernels *region = memo_get(&regions, address);
+  return region && region->on_device[device->number] ? region->on_device[device->number] : find_kernel(location, device, address);
+}
+
+void offhost_wait_for_devices(const location_t *location) {
+  for (struct device *device = offhost_devices; device < offhost_devices + offhost_device_count; device++) {
+    if (device->is_busy) check(location, oh_queue_wait(device->handle, OH_DEFAULT_QUEUE));
+    device->is_busy = false;
+  }
+}
+
+int omp_get_num_devices(void) { return offhost_device_count; }
+int omp_get_initial_device(void) { return offhost_device_count; }
+int omp_get_device_num(void) { return offhost_device_count; }
+int omp_is_initial_device(void) { return 1; }
+int omp_get_default_device(void) { return offhost_settings.default_device; }
+void omp_set_default_device(int number) { offhost_settings.default_device = number; }

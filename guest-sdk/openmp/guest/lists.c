@@ -1,0 +1,114 @@
+#include "lists.h"
+
+static struct list the_list;
+
+struct list *offhost_start_list(const location_t *location, enum step step) {
+  the_list.count = 0;
+  the_list.step = step;
+  the_list.location = location;
+  the_list.place = offhost_place(location);
+  return &the_list;
+}
+
+static oh_map_flags_t flags_of(uint64_t type) {
+  _Static_assert(+MAP_TO == OH_MAP_TO && +MAP_FROM == OH_MAP_FROM && +MAP_ALWAYS == OH_MAP_ALWAYS && +MAP_DELETE == OH_MAP_DELETE, "");
+  return (type & (MAP_TO | MAP_FROM | MAP_ALWAYS | MAP_DELETE)) | (type & MAP_PRESENT ? OH_MAP_PRESENT : 0) |
+         (type & MAP_HOLD ? OH_MAP_HOLD : 0) | (type & MAP_IMPLICIT ? OH_MAP_IMPLICIT : 0);
+}
+
+static bool is_in_guest(const void *pointer) { return (uintptr_t)pointer <= __builtin_wasm_memory_size(0) << 16; }
+
+__attribute__((cold)) static void grow(struct list *list) {
+  list->capacity = list->capacity * 2 + 16;
+  list->items = offhost_reallocate(list->items, list->capacity * sizeof *list->items);
+}
+
+oh_map_item_t *offhost_add_item(struct list *list, const void *base, const void *begin, uint64_t length, uint64_t type,
+                                const char *description) {
+  if (UNLIKELY(list->count == list->capacity)) grow(list);
+  const struct text *name = offhost_name(description);
+  oh_map_item_t *item = &list->items[list->count++];
+  *item = RECORD(oh_map_item_t, .flags = flags_of(type), .begin = (uintptr_t)begin, .length = length,
+                 .base = (uintptr_t)base, .name = (uintptr_t)name->begin, .name_length = name->length,
+                 .file = (uintptr_t)list->place->begin, .file_length = list->place->length, .line = list->place->line);
+  return item;
+}
+
+/* clang has no name for the span that holds a struct's members, so it takes the start of theirs. */
+static void name_struct(oh_map_item_t *span, const oh_map_item_t *member) {
+  const char *name = (const char *)member->name;
+  span->name = member->name;
+  while (span->name_length < member->name_length && !strchr(".-", name[span->name_length])) span->name_length++;
+}
+
+static void attach(struct list *list, void **slot, const void *begin, uint64_t type, const char *name) {
+  // The section's own item saves a look-up, and is mostly the latest.
+  oh_map_item_t *item = list->count ? &list->items[list->count - 1] : NULL;
+  if (!item || item->begin != (uintptr_t)begin || item->base != (uintptr_t)*slot || item->slot) {
+    // It moves the same count as the section does, and so nothing more.
+    if (item && item->flags & OH_MAP_HOLD) type |= MAP_HOLD;
+    item = offhost_add_item(list, *slot, begin, 0, type & MAP_HOLD, name);
+  }
+  item->slot = (uintptr_t)slot;
+}
+
+/* Gives the item, if there is one. */
+static oh_map_item_t *add_section(struct list *list, void *base, void *begin, int64_t size, uint64_t type, const char *name) {
+  bool is_entering = list->step <= STEP_LAUNCH;
+  if (type & MAP_ATTACH_ONLY || type & MAP_BY_VALUE) {
+    // By value through a pointer is what a lambda captures by reference.
+    if (is_entering && is_in_guest(begin)) attach(list, base, begin, type, name);
+    return NULL;
+  }
+  // A pointer that is only used may hold anything, such as a device address.
+  if (size == 0 && !(type & MAP_PRESENT) && (!is_in_guest(begin) || type == MAP_RETURNS_ADDRESS)) return NULL;
+
+  oh_map_item_t *item = offhost_add_item(list, base, begin, size, type, name);
+  if (UNLIKELY(size < 0 || (!begin && size > 0 && type & (MAP_TO | MAP_FROM) && is_entering)))
+    offhost_fail(list->location, "`%.*s` %s", (int)item->name_length, (const char *)item->name,
+                 size < 0 ? "has a negative length" : "is a section of a null pointer");
+  if (type & MAP_THROUGH_POINTER && is_entering) {
+    item->slot = (uintptr_t)base;
+    item->base = *(uintptr_t *)base;
+  }
+  if (UNLIKELY(list->count > 1 && item[-1].name_length == 0)) name_struct(&item[-1], item);
+  return item;
+}
+
+/* clang's mappers pass on `to` and `from` alone, but OpenMP applies the clause's modifiers too. */
+void __tgt_push_mapper_component(struct list *list, void *base, void *begin, int64_t size, int64_t type, const char *name) {
+  uint64_t inherited = MAP_ALWAYS | MAP_DELETE | MAP_HOLD | MAP_IMPLICIT | (size > 0 ? MAP_PRESENT : 0);
+  add_section(list, base, begin, size, (type & ~(MAP_IMPLICIT | MAP_RETURNS_ADDRESS)) | (list->mapper_type & inherited), name);
+}
+
+int64_t __tgt_mapper_num_components(struct list *list) { return list->count; }
+
+/* Gives an item through which the variable's base can be translated. */
+static oh_map_item_t *add_mapped(struct list *list, mapper_t *mapper, void *base, void *begin, int64_t size, uint64_t type,
+                                 const char *name) {
+  uint32_t first = list->count;
+  list->mapper_type = type;
+  mapper(list, base, begin, size, type, name);
+  if (!(type & MAP_KERNEL_ARGUMENT)) return NULL;
+  // A mapper may leave out the start of its struct.
+  for (uint32_t i = first; i < list->count; i++)
+    if (list->items[i].begin - (uintptr_t)begin < (uint64_t)size)
+      return offhost_add_item(list, base, (void *)list->items[i].begin, 0, type & MAP_HOLD, name);
+  return add_section(list, base, begin, 0, type & MAP_HOLD, name);
+}
+
+oh_argument_t offhost_add_clause(struct list *list, const struct clauses *clauses, int32_t index) {
+  void *base = clauses->bases[index], *begin = clauses->begins[index];
+  int64_t size = clauses->sizes[index];
+  uint64_t type = clauses->types[index];
+  if (type & MAP_PRIVATE) return RECORD(oh_argument_t, .kind = OH_ARGUMENT_PRIVATE, .value = (uintptr_t)begin, .length = size);
+
+  oh_map_item_t *item = NULL;
+  if ((type & (MAP_BY_VALUE | MAP_THROUGH_POINTER)) != MAP_BY_VALUE) {
+    const char *name = clauses->names ? clauses->names[index] : NULL;
+    mapper_t *mapper = clauses->mappers ? clauses->mappers[index] : NULL;
+    item = mapper ? add_mapped(list, mapper, base, begin, size, type, name) : add_section(list, base, begin, size, type, name);
+  }
+  if (item) return RECORD(oh_argument_t, .kind = OH_ARGUMENT_ITEM, .value = item - list->items);
+  return RECORD(oh_argument_t, .kind = OH_ARGUMENT_ADDRESS, .value = (uintptr_t)base);
+}

@@ -1,0 +1,63 @@
+/* Turns the map clauses of a construct, as clang passes them, into one offhost list. */
+#ifndef OFFHOST_LISTS_H
+#define OFFHOST_LISTS_H
+
+#include "sites.h"
+
+/* clang's map types. */
+enum : uint64_t {
+  MAP_TO = 0x1,
+  MAP_FROM = 0x2,
+  MAP_ALWAYS = 0x4,
+  MAP_DELETE = 0x8,
+  /* The base is the address of a pointer, which is attached to the section. */
+  MAP_THROUGH_POINTER = 0x10,
+  MAP_KERNEL_ARGUMENT = 0x20,
+  /* The base is replaced by its device address. */
+  MAP_RETURNS_ADDRESS = 0x40,
+  MAP_PRIVATE = 0x80,
+  MAP_BY_VALUE = 0x100,
+  MAP_IMPLICIT = 0x200,
+  MAP_PRESENT = 0x1000,
+  MAP_HOLD = 0x2000,
+  /* As MAP_THROUGH_POINTER, for a section that another clause maps. */
+  MAP_ATTACH_ONLY = 0x4000,
+  MAP_STRIDED = (uint64_t)1 << 44,
+};
+
+struct list;
+typedef void mapper_t(struct list *, void *base, void *begin, int64_t size, int64_t type, const char *name);
+
+struct clauses {
+  void **bases, **begins;
+  const int64_t *sizes, *types;
+  const char **names;
+  mapper_t **mappers;
+};
+
+enum step { STEP_ENTER, STEP_LAUNCH, STEP_EXIT, STEP_UPDATE };
+
+struct list {
+  oh_map_item_t *items;
+  uint32_t count, capacity;
+  enum step step;
+  const location_t *location;
+  const struct text *place;
+  /* The type of the clause whose mapper is running. */
+  uint64_t mapper_type;
+};
+
+/* Gives the one list there is, empty. */
+struct list *offhost_start_list(const location_t *, enum step);
+
+/* Adds the items of one clause. Gives what a kernel gets for it, if that is an argument. */
+oh_argument_t offhost_add_clause(struct list *, const struct clauses *, int32_t index);
+
+/* Adds an item that has no pointer to attach. */
+oh_map_item_t *offhost_add_item(struct list *, const void *base, const void *begin, uint64_t length, uint64_t type,
+                                const char *name);
+
+/* Copies a section with strides at once, as lists of its own. */
+void offhost_update_strided(const location_t *, oh_handle_t device, const struct clauses *, int32_t index);
+
+#endif

@@ -1,0 +1,124 @@
+/* The device memory routines, omp_target_*. */
+#include <limits.h>
+
+#include "devices.h"
+#include "tasks.h"
+
+enum { FAILURE = -1 };
+
+/* These routines report bad arguments to their caller, but a lost device ends the program. */
+static int outcome(oh_status_t status) {
+  if (status == OH_STATUS_DEVICE_LOST) offhost_fail_call(NULL);
+  return status == OH_STATUS_OK ? 0 : FAILURE;
+}
+
+static bool exists(int number) { return number >= -1 && number <= offhost_device_count; }
+
+void *omp_target_alloc(size_t bytes, int number) {
+  if (bytes == 0 || !exists(number)) return NULL;
+  struct device *device = offhost_device(NULL, number);
+  if (!device) return malloc(bytes);
+  oh_device_address_t address;
+  return outcome(oh_memory_allocate(device->handle, bytes, &address)) ? NULL : (void *)address;
+}
+
+void omp_target_free(void *pointer, int number) {
+  if (!pointer) return;
+  struct device *device = offhost_device(NULL, number);
+  if (device) check(NULL, oh_memory_free(device->handle, (uintptr_t)pointer));
+  else free(pointer);
+}
+
+void *omp_get_mapped_ptr(const void *pointer, int number) {
+  if (!pointer || !exists(number)) return NULL;
+  struct device *device = offhost_device(NULL, number);
+  if (!device) return (void *)pointer;
+  oh_mapping_info_t found;
+  found.size = sizeof found;
+  check(NULL, oh_map_look_up(device->handle, (uintptr_t)pointer, 0, &found));
+  return (void *)found.address;
+}
+
+int omp_target_is_present(const void *pointer, int number) { return omp_get_mapped_ptr(pointer, number) != NULL; }
+
+/* No device can reach the guest's memory. */
+int omp_target_is_accessible(const void *, size_t, int number) { return number == -1 || number == offhost_device_count; }
+
+int omp_target_associate_ptr(const void *host, const void *address, size_t bytes, size_t offset, int number) {
+  static const char name[] = "omp_target_associate_ptr";
+  struct device *device = exists(number) ? offhost_device(NULL, number) : NULL;
+  if (!device || !host || !address) return FAILURE;
+  oh_map_item_t item = RECORD(oh_map_item_t, .begin = (uintptr_t)host, .length = bytes, .name = (uintptr_t)name,
+                              .name_length = sizeof name - 1);
+  return outcome(oh_map_associate(device->handle, &item, (uintptr_t)address + offset));
+}
+
+int omp_target_disassociate_ptr(const void *host, int number) {
+  struct device *device = exists(number) ? offhost_device(NULL, number) : NULL;
+  return device ? outcome(oh_map_disassociate(device->handle, (uintptr_t)host)) : FAILURE;
+}
+
+void *omp_target_memset(void *pointer, int byte, size_t bytes, int number) {
+  struct device *device = offhost_device(NULL, number);
+  if (!pointer || bytes == 0) return pointer;
+  if (!device) return memset(pointer, byte, bytes);
+  check(NULL, oh_memory_fill(device->handle, OH_DEFAULT_QUEUE, (uintptr_t)pointer, byte & 0xff, bytes));
+  return pointer;
+}
+
+int omp_target_memcpy(void *to, const void *from, size_t bytes, size_t to_offset, size_t from_offset, int to_number,
+                      int from_number) {
+  if (!exists(to_number) || !exists(from_number)) return FAILURE;
+  if (bytes == 0) return 0;
+  if (!to || !from) return FAILURE;
+  struct device *receiver = offhost_device(NULL, to_number), *sender = offhost_device(NULL, from_number);
+  uintptr_t destination = (uintptr_t)to + to_offset, source = (uintptr_t)from + from_offset;
+  const oh_handle_t queue = OH_DEFAULT_QUEUE;
+  if (!receiver && !sender) return memmove((void *)destination, (void *)source, bytes), 0;
+  if (!sender) return outcome(oh_copy_to_device(receiver->handle, queue, destination, (void *)source, bytes));
+  if (!receiver) return outcome(oh_copy_from_device(sender->handle, queue, (void *)destination, source, bytes));
+  if (receiver == sender) return outcome(oh_copy_within_device(sender->handle, queue, destination, source, bytes));
+  return outcome(oh_copy_between_devices(receiver->handle, queue, destination, sender->handle, queue, source, bytes));
+}
+
+int omp_target_memcpy_rect(void *to, const void *from, size_t element, int rank, const size_t *volume,
+                           const size_t *to_offsets, const size_t *from_offsets, const size_t *to_extents,
+                           const size_t *from_extents, int to_number, int from_number) {
+  // This is how a program asks for the most dimensions.
+  if (!to && !from) return INT_MAX;
+  if (!to || !from || element == 0 || rank < 1 || !volume || !to_offsets || !from_offsets || !to_extents || !from_extents)
+    return FAILURE;
+  if (rank == 1)
+    return omp_target_memcpy(to, from, element * *volume, element * *to_offsets, element * *from_offsets, to_number, from_number);
+
+  size_t to_slice = element, from_slice = element;
+  for (int i = 1; i < rank; i++) to_slice *= to_extents[i], from_slice *= from_extents[i];
+  for (size_t i = 0; i < *volume; i++)
+    if (omp_target_memcpy_rect((char *)to + to_slice * (*to_offsets + i), (const char *)from + from_slice * (*from_offsets + i),
+                               element, rank - 1, volume + 1, to_offsets + 1, from_offsets + 1, to_extents + 1,
+                               from_extents + 1, to_number, from_number))
+      return FAILURE;
+  return 0;
+}
+
+/* The asynchronous routines finish before they return, which is one of the orders that they allow. */
+
+int omp_target_memcpy_async(void *to, const void *from, size_t bytes, size_t to_offset, size_t from_offset, int to_number,
+                            int from_number, int count, omp_depend_t *objects) {
+  offhost_require_ready(count, objects);
+  return omp_target_memcpy(to, from, bytes, to_offset, from_offset, to_number, from_number);
+}
+
+int omp_target_memcpy_rect_async(void *to, const void *from, size_t element, int rank, const size_t *volume,
+                                 const size_t *to_offsets, const size_t *from_offsets, const size_t *to_extents,
+                                 const size_t *from_extents, int to_number, int from_number, int count,
+                                 omp_depend_t *objects) {
+  offhost_require_ready(count, objects);
+  return omp_target_memcpy_rect(to, from, element, rank, volume, to_offsets, from_offsets, to_extents, from_extents,
+                                to_number, from_number);
+}
+
+void *omp_target_memset_async(void *pointer, int byte, size_t bytes, int number, int count, omp_depend_t *objects) {
+  offhost_require_ready(count, objects);
+  return omp_target_memset(pointer, byte, bytes, number);
+}

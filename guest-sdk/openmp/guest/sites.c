@@ -1,0 +1,35 @@
+#define _GNU_SOURCE
+#include "sites.h"
+
+enum { MOST_BYTES = 4096 };
+
+struct memo offhost_texts;
+static const struct text nothing;
+
+static const struct text *keep(const void *key, const char *description, const char *end, uint32_t line) {
+  static const char unknown[] = ";unknown;unknown;";
+  struct text *text = offhost_allocate(sizeof *text);
+  if (strncmp(description, unknown, sizeof unknown - 1) != 0) {
+    size_t length = end - (description + 1);
+    *text = (struct text){description + 1, length < MOST_BYTES ? length : MOST_BYTES, line};
+  }
+  offhost_memo_set(&offhost_texts, key, text);
+  return text;
+}
+
+/* ";name;file;line;column;;", where the place is the variable's declaration. */
+const struct text *offhost_parse_name(const char *description) {
+  return description ? keep(description, description, strchrnul(description + 1, ';'), 0) : &nothing;
+}
+
+/* ";file;function;line;column;;", read from its end since a file's name may hold semicolons. */
+const struct text *offhost_parse_place(const location_t *location) {
+  if (!location) return &nothing;
+  const char *description = location->text, *field = strchr(description, 0), *line = NULL;
+  for (int count = 1; count <= 5; count++) {
+    field = memrchr(description, ';', field - description);
+    if (!field || field == description) return &nothing;
+    if (count == 4) line = field + 1;
+  }
+  return keep(location, description, field, atoi(line));
+}

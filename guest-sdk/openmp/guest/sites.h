@@ -1,0 +1,28 @@
+/* Variables' names and constructs' places, from the strings that clang makes of them. */
+#ifndef OFFHOST_SITES_H
+#define OFFHOST_SITES_H
+
+#include "memo.h"
+
+/* Its length is 0 where clang knows nothing. */
+struct text {
+  const char *begin;
+  uint32_t length, line;
+};
+
+extern struct memo offhost_texts;
+const struct text *offhost_parse_name(const char *description);
+const struct text *offhost_parse_place(const location_t *);
+
+static inline const struct text *offhost_name(const char *description) {
+  const struct text *known = memo_get(&offhost_texts, description);
+  return known ? known : offhost_parse_name(description);
+}
+
+/* The file and line. */
+static inline const struct text *offhost_place(const location_t *location) {
+  const struct text *known = memo_get(&offhost_texts, location);
+  return known ? known : offhost_parse_place(location);
+}
+
+#endif

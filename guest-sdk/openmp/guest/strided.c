@@ -1,0 +1,51 @@
+/* `target update` of sections with strides, such as a[1:3:2][0:8]. */
+#include "lists.h"
+
+enum { BATCH_ITEMS = 4096 };
+
+/* clang's record of one dimension. The last is the element, whose size is its stride. */
+struct dimension {
+  uint64_t offset, count, stride_bytes;
+};
+
+/* clang is about to replace a section's first address, in `slot`, by its dimensions. Those do not
+ * say how many they are, and their offsets are in a unit that they do not give. `offhost cc` calls
+ * this instead, which keeps both facts where the first two offsets were. */
+void offhost_describe_section(void **slot, struct dimension *dimensions, uint64_t rank) {
+  dimensions[0].offset = (uintptr_t)*slot;
+  dimensions[1].offset = rank;
+  *slot = dimensions;
+}
+
+struct walk {
+  struct list *list;
+  oh_handle_t device;
+  uint64_t type, run_bytes;
+  const char *name;
+};
+
+static void flush(struct walk *walk) {
+  struct list *list = walk->list;
+  check(list->location, oh_map_update(walk->device, OH_DEFAULT_QUEUE, list->items, list->count));
+  list->count = 0;
+}
+
+static void add_runs(struct walk *walk, const char *begin, const struct dimension *dimensions, uint64_t rank) {
+  if (rank == 0) {
+    offhost_add_item(walk->list, begin, begin, walk->run_bytes, walk->type, walk->name);
+    if (walk->list->count == BATCH_ITEMS) flush(walk);
+    return;
+  }
+  for (uint64_t i = 0; i < dimensions->count; i++) add_runs(walk, begin + i * dimensions->stride_bytes, dimensions + 1, rank - 1);
+}
+
+void offhost_update_strided(const location_t *location, oh_handle_t device, const struct clauses *clauses, int32_t index) {
+  const struct dimension *dimensions = clauses->begins[index];
+  uint64_t rank = dimensions[1].offset - 1, run_bytes = dimensions[rank].stride_bytes;
+  while (rank > 0 && dimensions[rank - 1].stride_bytes == run_bytes) run_bytes *= dimensions[--rank].count;
+
+  struct walk walk = {offhost_start_list(location, STEP_UPDATE), device, clauses->types[index], run_bytes,
+                      clauses->names ? clauses->names[index] : NULL};
+  add_runs(&walk, (const char *)dimensions[0].offset, dimensions, rank);
+  flush(&walk);
+}

@@ -1,0 +1,57 @@
+/* Failure, memory and the environment. */
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "sites.h"
+
+void offhost_fail(const location_t *location, const char *format, ...) {
+  fflush(NULL);
+  const struct text *place = offhost_place(location);
+  if (place->length) fprintf(stderr, "%.*s:%u: ", (int)place->length, place->begin, place->line);
+  fputs("OpenMP error: ", stderr);
+  va_list values;
+  va_start(values, format);
+  vfprintf(stderr, format, values);
+  va_end(values);
+  fputc('\n', stderr);
+  // Destructors might use the device again.
+  _Exit(1);
+}
+
+void offhost_fail_call(const location_t *location) {
+  static char message[16384];
+  uint64_t length;
+  oh_last_error(message, sizeof message - 1, &length);
+  offhost_fail(location, "%s", message);
+}
+
+void *offhost_reallocate(void *old, size_t bytes) {
+  void *memory = realloc(old, bytes ? bytes : 1);
+  if (!memory) offhost_fail(NULL, "the guest has no memory left for %zu bytes", bytes);
+  return memory;
+}
+
+void *offhost_allocate(size_t bytes) { return memset(offhost_reallocate(NULL, bytes), 0, bytes); }
+
+static const char *after_spaces(const char *text) {
+  while (isspace((unsigned char)*text)) text++;
+  return text;
+}
+
+bool offhost_environment_is(const char *name, const char *word) {
+  const char *value = getenv(name);
+  if (!value) return false;
+  value = after_spaces(value);
+  return strncasecmp(value, word, strlen(word)) == 0 && !*after_spaces(value + strlen(word));
+}
+
+/* The `error` directive, with `at(execution)`. */
+void __kmpc_error(const location_t *location, int32_t severity, const char *message) {
+  enum { WARNING = 1 };
+  if (!message) message = "an error directive was reached";
+  if (severity != WARNING) offhost_fail(location, "%s", message);
+  const struct text *place = offhost_place(location);
+  fprintf(stderr, "%.*s:%u: OpenMP warning: %s\n", (int)place->length, place->begin, place->line, message);
+}

@@ -1,0 +1,77 @@
+/* Clocks, sleep and the calendar, which Emscripten's libc leaves to JavaScript. Local time is UTC. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <wasi/api.h>
+
+enum { NANOSECONDS = 1000000000, DAY = 86400, DAYS_IN_400_YEARS = 146097 };
+
+/* WASI has no clock of processor time here. The monotonic one starts with the run, and stands in. */
+static __wasi_clockid_t clock_of(clockid_t clock) {
+  return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ? __WASI_CLOCKID_REALTIME : __WASI_CLOCKID_MONOTONIC;
+}
+
+static int give(int error, const __wasi_timestamp_t *time, struct timespec *result) {
+  if (error) return errno = error, -1;
+  if (result) *result = (struct timespec){*time / NANOSECONDS, *time % NANOSECONDS};
+  return 0;
+}
+
+int __clock_gettime(clockid_t clock, struct timespec *result) {
+  __wasi_timestamp_t time;
+  return give(__wasi_clock_time_get(clock_of(clock), 1, &time), &time, result);
+}
+
+int clock_getres(clockid_t clock, struct timespec *result) {
+  __wasi_timestamp_t time;
+  return give(__wasi_clock_res_get(clock_of(clock), &time), &time, result);
+}
+
+int __clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *) {
+  if (time->tv_sec < 0 || time->tv_nsec < 0 || time->tv_nsec >= NANOSECONDS) return EINVAL;
+  __wasi_subscription_t alarm = {.type = __WASI_EVENTTYPE_CLOCK,
+                                 .u.clock = {.id = clock_of(clock), .timeout = time->tv_sec * NANOSECONDS + time->tv_nsec,
+                                             .flags = flags & TIMER_ABSTIME ? __WASI_SUBCLOCKFLAGS_SUBSCRIPTION_CLOCK_ABSTIME : 0}};
+  __wasi_event_t event;
+  size_t count;
+  return __wasi_poll_oneoff(&alarm, &event, 1, &count);
+}
+
+__attribute__((alias("__clock_gettime"))) int clock_gettime(clockid_t, struct timespec *);
+__attribute__((alias("__clock_nanosleep"))) int clock_nanosleep(clockid_t, int, const struct timespec *, struct timespec *);
+
+static long long floor_divide(long long a, long long b) { return a / b - (a % b < 0); }
+
+/* Days from 1970 to the start of a month, counted from 0 and from January 1900. */
+static long long days_before(long long month) {
+  // In a year that starts in March, the leap day comes last.
+  long long year = 1900 + floor_divide(month - 2, 12), since_march = month - 2 - (year - 1900) * 12;
+  long long leap_days = floor_divide(year, 4) - floor_divide(year, 100) + floor_divide(year, 400);
+  return year * 365 + leap_days + (since_march * 153 + 2) / 5 - 719468;
+}
+
+void _gmtime_js(time_t time, struct tm *date) {
+  long long days = floor_divide(time, DAY), second = time - days * DAY;
+  long long month = 70 * 12 + floor_divide(days * 400 * 12, DAYS_IN_400_YEARS) + 1;
+  while (days_before(month) > days) month--;
+  long long year = floor_divide(month, 12);
+  *date = (struct tm){.tm_sec = second % 60, .tm_min = second / 60 % 60, .tm_hour = second / 3600,
+                      .tm_mday = days - days_before(month) + 1, .tm_mon = month - year * 12, .tm_year = year,
+                      .tm_wday = ((days + 4) % 7 + 7) % 7, .tm_yday = days - days_before(year * 12), .tm_zone = "UTC"};
+}
+
+time_t _timegm_js(struct tm *date) {
+  long long days = days_before(date->tm_year * 12LL + date->tm_mon) + date->tm_mday - 1;
+  time_t time = days * DAY + date->tm_hour * 3600LL + date->tm_min * 60LL + date->tm_sec;
+  _gmtime_js(time, date);
+  return time;
+}
+
+void _localtime_js(time_t time, struct tm *date) { _gmtime_js(time, date); }
+time_t _mktime_js(struct tm *date) { return _timegm_js(date); }
+
+void _tzset_js(long *offset, int *has_summer_time, char *name, char *summer_name) {
+  *offset = *has_summer_time = 0;
+  strcpy(name, "UTC"), strcpy(summer_name, "UTC");
+}

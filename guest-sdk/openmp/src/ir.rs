@@ -1,0 +1,88 @@
+//! Mends the host's LLVM IR where clang's OpenMP code assumes ELF, or loses what the runtime needs.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+
+pub const NO_UNIFIED_MEMORY: &str = "`requires unified_shared_memory` is not supported: no device \
+                                     can reach a guest's memory, so give the data map clauses";
+const REQUIRES_ENTRY: &str = "i32 16, ptr null";
+const UNIFIED_SHARED_MEMORY: u64 = 0x8;
+const USED: &str = "@llvm.used = appending global [";
+
+pub fn mend(code: &str) -> Result<String> {
+    let mut mended = String::with_capacity(code.len());
+    // The linker drops what nothing refers to, and nothing refers to an entry.
+    let mut kept = Vec::new();
+    let mut kept_count = 0;
+    // The number of dimensions in each array of them that this function has.
+    let mut ranks = HashMap::new();
+    let mut has_strides = false;
+
+    for line in code.lines() {
+        let (name, definition) = line.trim_start().split_once(" = ").unwrap_or_default();
+        if let Some((count, list)) = used_list(line) {
+            kept_count += count;
+            kept.push(list.to_owned());
+            continue;
+        } else if line.starts_with("define ") {
+            ranks.clear();
+        } else if line.starts_with('@') && line.contains(", section \"llvm_offload_entries\"") {
+            ensure!(requirements(definition) & UNIFIED_SHARED_MEMORY == 0, NO_UNIFIED_MEMORY);
+            kept_count += 1;
+            kept.push(format!("ptr {name}"));
+        } else if line.starts_with('@')
+            && let Some(rest) = definition.strip_prefix("common ")
+        {
+            // WebAssembly has no common symbols.
+            writeln!(mended, "{name} = weak {rest}")?;
+            continue;
+        } else if let Some(rank) = rank_of(definition) {
+            ranks.insert(name, rank);
+        } else if let Some((value, slot)) = stored_pointer(line)
+            && let Some(rank) = ranks.get(value)
+        {
+            has_strides = true;
+            writeln!(
+                mended,
+                "  call void @offhost_describe_section({slot}, ptr {value}, i64 {rank})"
+            )?;
+            continue;
+        }
+        writeln!(mended, "{line}")?;
+    }
+
+    if has_strides {
+        writeln!(mended, "declare void @offhost_describe_section(ptr, ptr, i64)")?;
+    }
+    if kept_count > 0 {
+        let list = kept.join(", ");
+        writeln!(mended, "{USED}{kept_count} x ptr] [{list}], section \"llvm.metadata\"")?;
+    }
+    Ok(mended)
+}
+
+fn used_list(line: &str) -> Option<(usize, &str)> {
+    let (count, rest) = line.strip_prefix(USED)?.split_once(" x ptr] [")?;
+    Some((count.parse().ok()?, rest.rsplit_once("], section")?.0))
+}
+
+/// The entry of a `requires` directive has its clauses as its last number.
+fn requirements(entry: &str) -> u64 {
+    let last_number = || {
+        let (_, fields) = entry.split_once(REQUIRES_ENTRY)?;
+        fields.rsplit_once("i64 ")?.1.split_once(',')?.0.parse().ok()
+    };
+    last_number().unwrap_or(0)
+}
+
+fn rank_of(definition: &str) -> Option<&str> {
+    Some(definition.strip_prefix("alloca [")?.split_once(" x %struct.descriptor_dim")?.0)
+}
+
+/// The value, and the place with its type.
+fn stored_pointer(line: &str) -> Option<(&str, &str)> {
+    let mut operands = line.strip_prefix("  store ptr ")?.split(", ");
+    Some((operands.next()?, operands.next()?))
+}

@@ -1,0 +1,86 @@
+//! `offhost cc`: a compiler driver that makes a guest of an OpenMP offload program.
+//!
+//! clang compiles each file twice, to wasm64 for the host and to x86-64 for the CPU device. The
+//! link gathers the device code into one image, and adds the runtime in `guest/`, which turns
+//! clang's calls into `offhost_v1`'s.
+
+mod arguments;
+mod cmake;
+mod compile;
+mod ir;
+mod libraries;
+mod link;
+mod sections;
+mod sources;
+mod toolchain;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use arguments::{Goal, Input, Invocation};
+use libraries::Libraries;
+pub use toolchain::ToolFailed;
+use toolchain::Toolchain;
+
+/// The language of the driver's name, which chooses the libraries as it does for clang.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Language {
+    /// `offhost cc`.
+    C,
+    /// `offhost c++`.
+    Cxx,
+}
+
+/// The user's folders for offhost, where there are any.
+pub struct Folders {
+    /// Where Emscripten may be installed.
+    pub data: Option<PathBuf>,
+    /// Where libraries are built, if Emscripten's own folder cannot be written.
+    pub cache: Option<PathBuf>,
+}
+
+/// Does what clang would do with these arguments. Where clang or the linker has said why it
+/// failed, the error is a [`ToolFailed`].
+pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) -> Result<()> {
+    let invocation = Invocation::parse(arguments)?;
+    let toolchain = Toolchain::find(folders)?;
+    if invocation.goal == Goal::Question {
+        return compile::ask(&toolchain, &invocation);
+    }
+    let libraries = Libraries::prepare(&toolchain, folders)?;
+    let scratch = tempfile::Builder::new().prefix("offhost-cc-").tempdir()?;
+    let build = Build { language, invocation, toolchain, libraries, scratch: scratch.path() };
+    match build.invocation.goal {
+        Goal::Question => unreachable!("it was answered above"),
+        Goal::CmakeToolchain => cmake::print_toolchain_file(&build),
+        Goal::Text => compile::preprocess(&build),
+        Goal::Objects | Goal::Assembly => build.invocation.sources().try_for_each(|source| {
+            compile::compile(&build, source, &build.invocation.output_for(source))
+        }),
+        Goal::Guest => link::link(&build, &build.compile_inputs()?),
+    }
+}
+
+/// One run of the driver.
+struct Build<'a> {
+    language: Language,
+    invocation: Invocation,
+    toolchain: Toolchain,
+    libraries: Libraries,
+    scratch: &'a Path,
+}
+
+impl Build<'_> {
+    /// The linker's arguments, with an object in place of each source.
+    fn compile_inputs(&self) -> Result<Vec<OsString>> {
+        let compile = |(index, input): (usize, &Input)| match input {
+            Input::ForLinker(argument) => Ok(argument.clone()),
+            Input::Source(source) => {
+                let object = self.scratch.join(source.renamed(&format!("{index}.o")));
+                compile::compile(self, source, &object).map(|()| object.into())
+            }
+        };
+        self.invocation.inputs.iter().enumerate().map(compile).collect()
+    }
+}

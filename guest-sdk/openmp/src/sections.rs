@@ -1,0 +1,40 @@
+//! The device code that the linker gathers from all objects, in one custom section.
+
+use anyhow::{Context, Result};
+use wasmparser::{Parser, Payload};
+
+const SECTION: &str = ".llvm.offloading";
+
+/// A module without that section, and the section's contents.
+pub fn split(module: &[u8]) -> Result<(Vec<u8>, &[u8])> {
+    let mut start = 0;
+    for payload in Parser::new(0).parse_all(module) {
+        match payload? {
+            Payload::CustomSection(section) if section.name() == SECTION => {
+                let rest = [&module[..start], &module[section.range().end..]].concat();
+                return Ok((rest, section.data()));
+            }
+            payload => start = payload.as_section().map_or(start, |(_, range)| range.end),
+        }
+    }
+    Ok((module.to_vec(), &[]))
+}
+
+/// The device's object files. Each has an OffloadBinary to itself, and there may be more of those
+/// than one container may hold.
+pub fn device_objects(mut section: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let mut objects = Vec::new();
+    while let Some(start) = section.iter().position(|&byte| byte != 0) {
+        let length = section.get(start + 8..).and_then(<[u8]>::first_chunk);
+        let length =
+            length.map_or(usize::MAX, |&length| u64::from_le_bytes(length).max(1) as usize);
+        let binary;
+        (binary, section) = section[start..]
+            .split_at_checked(length)
+            .context("an object's device code is cut short")?;
+        objects.extend(
+            offhost_image::members(binary)?.into_iter().map(|member| member.bytes.into_owned()),
+        );
+    }
+    Ok(objects)
+}
