@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 struct configuration {
-  int32_t device_number, device_count;
+  int32_t device_number, device_count, cores;
   /* Assignments such as "OMP_NUM_THREADS=4", each ended by a zero byte, and then an empty one. */
   char environment[4096];
 };

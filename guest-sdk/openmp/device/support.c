@@ -1,4 +1,5 @@
 /* Linked into every program's device code: what libomp does not know, as it is no offload runtime. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,8 +13,11 @@ static volatile struct {
 /* libomp reads its environment at its first call, which is later. */
 __attribute__((constructor(101))) static void configure(void) {
   // The jail lets no thread choose its processor, and has no /dev/shm for libomp to register in.
-  setenv("KMP_AFFINITY", "none", 1);
+  setenv("KMP_AFFINITY", "disabled", 1);
   setenv("KMP_WARNINGS", "false", 1);
+  char cores[16];
+  snprintf(cores, sizeof cores, "%d", patched.configuration.cores);
+  setenv("OMP_NUM_THREADS", cores, 1);
   for (char *assignment = (char *)patched.configuration.environment; *assignment; assignment += strlen(assignment) + 1)
     putenv(assignment);
 }
@@ -22,3 +26,4 @@ int omp_get_device_num(void) { return patched.configuration.device_number; }
 int omp_get_num_devices(void) { return patched.configuration.device_count; }
 int omp_get_initial_device(void) { return patched.configuration.device_count; }
 int omp_is_initial_device(void) { return 0; }
+int omp_get_num_procs(void) { return patched.configuration.cores; }

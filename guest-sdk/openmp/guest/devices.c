@@ -66,7 +66,9 @@ __attribute__((destructor(100))) static void finish(void) { offhost_wait_for_dev
 
 static void configure_image(const location_t *location, int number) {
   static const char marker[] = CONFIGURATION_MARKER;
-  struct configuration configuration = {number, offhost_device_count, ""};
+  oh_device_info_t device = RECORD(oh_device_info_t);
+  check(location, oh_device_info(number, &device));
+  struct configuration configuration = {number, offhost_device_count, device.compute_units, ""};
   size_t used = 0;
   for (char **assignment = environ; assignment && *assignment; assignment++) {
     if (strncmp(*assignment, "OMP_", 4) != 0 && strncmp(*assignment, "KMP_", 4) != 0) continue;

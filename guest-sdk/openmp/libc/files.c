@@ -9,11 +9,11 @@
 
 #include "paths.h"
 
-#define RESOLVE(place, folder, path)                         \
-  struct place place;                                        \
-  int place##_error = offhost_resolve(folder, path, &place); \
-  if (place##_error) return place##_error
-#define PATH(place) place.path, place.length
+#define RESOLVE(name, folder, path)                        \
+  struct place name;                                       \
+  int name##_error = offhost_resolve(folder, path, &name); \
+  if (name##_error) return name##_error
+#define PATH(name) name.path, name.length
 
 int __syscall_openat(int folder, intptr_t path, int flags, ...) {
   static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};

@@ -13,10 +13,10 @@ const SOURCE_ENDINGS: [&str; 9] = ["c", "i", "cc", "cp", "cpp", "cxx", "c++", "C
 
 /// The compiler's options whose value is the next argument.
 #[rustfmt::skip]
-const WITH_VALUE: [&str; 21] = [
+const WITH_VALUE: [&str; 19] = [
     "-I", "-D", "-U", "-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-iprefix",
     "-iwithprefix", "-isysroot", "-MF", "-MT", "-MQ", "-MJ", "-Xclang", "-Xpreprocessor",
-    "-Xarch_host", "-Xarch_device", "-mllvm", "--param",
+    "-mllvm", "--param",
 ];
 
 /// These ask for what a guest always has, or for what means nothing in one.
@@ -97,6 +97,8 @@ pub struct Invocation {
     pub inputs: Vec<Input>,
     /// For the compiler's front end.
     pub flags: Vec<OsString>,
+    /// For that of the device alone.
+    pub device_flags: Vec<OsString>,
     /// The latest `-O`.
     pub optimisation: Option<OsString>,
     pub wants_debug_information: bool,
@@ -123,7 +125,7 @@ impl Invocation {
                 "-l" => invocation.add_library(&value_after("-l")?),
                 "-L" => invocation.add_for_linker([joined("-L", value_after("-L")?)]),
                 _ if text == "-Xlinker" => invocation.add_for_linker([value_after(&text)?]),
-                _ if text.starts_with("-Xopenmp-target") => {
+                _ if text.starts_with("-Xopenmp-target") || text == "-Xarch_device" => {
                     invocation.add_for_device(value_after(&text)?)?;
                 }
                 _ if WITH_VALUE.contains(&&*text) => {
@@ -189,7 +191,7 @@ impl Invocation {
             ensure!(!is_gpu, "{} names a GPU, but {ONLY_CPU}", flag.display());
             self.device_level = processor.strip_prefix("x86-64-v").and_then(|n| n.parse().ok());
         }
-        self.flags.extend(["-Xopenmp-target".into(), flag]);
+        self.device_flags.push(flag);
         Ok(())
     }
 
@@ -217,7 +219,7 @@ impl Invocation {
             _ if starts(&["--offload-arch", "-foffload=", "--cuda-gpu-arch"]) => {
                 bail!("{text} cannot be built: {ONLY_CPU}");
             }
-            _ if starts(&["--target", "-target"]) => {
+            _ if starts(&["--target", "-target", "-Xarch_host"]) => {
                 bail!("{text} cannot be given: the host side of a guest is always wasm64");
             }
             _ if starts(&["-Wl,"]) => {

@@ -38,6 +38,9 @@ pub fn mend(code: &str) -> Result<String> {
             // WebAssembly has no common symbols.
             writeln!(mended, "{name} = weak {rest}")?;
             continue;
+        } else if let Some(renamed) = with_plain_main(line) {
+            writeln!(mended, "{renamed}")?;
+            continue;
         } else if let Some(rank) = rank_of(definition) {
             ranks.insert(name, rank);
         } else if let Some((value, slot)) = stored_pointer(line)
@@ -75,6 +78,17 @@ fn requirements(entry: &str) -> u64 {
         fields.rsplit_once("i64 ")?.1.split_once(',')?.0.parse().ok()
     };
     last_number().unwrap_or(0)
+}
+
+/// A kernel is named after the function around it, and only WebAssembly has another name for `main`.
+fn with_plain_main(line: &str) -> Option<String> {
+    const WASM_MAIN: &str = "__main_argc_argv";
+    let is_region = line.starts_with('!') && line.contains(" = !{i32 0, ");
+    let is_kernel_name = line.starts_with("@.offloading.entry_name");
+    let (before, after) = line.split_once(WASM_MAIN).filter(|_| is_region || is_kernel_name)?;
+    // A string's length is part of its type.
+    let padding = r"\00".repeat(1 + WASM_MAIN.len() - "main".len());
+    Some(format!("{before}main{}", after.replacen(r"\00", &padding, 1)))
 }
 
 fn rank_of(definition: &str) -> Option<&str> {

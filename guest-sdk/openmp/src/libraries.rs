@@ -44,8 +44,7 @@ impl Libraries {
 
         let libraries = Self { runtime: folder.join(name), folder };
         libraries.once(&libraries.runtime, || {
-            libraries.build_emscripten(toolchain, &[&["crt1"][..], &C].concat())?;
-            libraries.build_emscripten(toolchain, &CXX)?;
+            libraries.build_emscripten(toolchain)?;
             libraries.build_runtime(toolchain)
         })?;
         Ok(libraries)
@@ -78,19 +77,19 @@ impl Libraries {
         if product.exists() { Ok(()) } else { build() }
     }
 
-    fn build_emscripten(&self, toolchain: &Toolchain, names: &[&str]) -> Result<()> {
-        let done = self.folder.join(format!("{}.built", names[0]));
+    fn build_emscripten(&self, toolchain: &Toolchain) -> Result<()> {
+        let done = self.folder.join("built");
         if done.exists() {
             return Ok(());
         }
-        eprintln!("offhost: building {} for wasm64, once; it takes a minute", names.join(", "));
+        eprintln!("offhost: building the C and C++ libraries for wasm64, once; it takes a minute");
         // Emscripten insists on these settings, though building libraries needs neither tool.
         let settings = self.folder.join("settings.py");
         fs::write(&settings, "BINARYEN_ROOT = '/unused'\nNODE_JS = '/bin/true'\n")?;
         let built = Command::new("python3")
             .arg(toolchain.emscripten.join("embuilder.py"))
-            .args(["--wasm64", "--force", "build"])
-            .args(names)
+            .args(["--wasm64", "--force", "build", "crt1"])
+            .args(C.iter().chain(&CXX))
             .env("EM_CONFIG", settings)
             .env("EM_LLVM_ROOT", toolchain.llvm.join("bin"))
             .env("EM_CACHE", self.folder.join("cache"))

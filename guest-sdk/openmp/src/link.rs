@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use offhost_image::{Architecture, Format};
+use offhost_image::{Architecture, Format, Member};
 
 use crate::arguments::joined;
 use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, run};
@@ -27,12 +27,16 @@ const unsigned long offhost_image_bytes = sizeof offhost_image;
 "#;
 
 pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
-    let mut module = link_guest(build, inputs, None)?;
-    let objects = sections::device_objects(sections::split(&module)?.1)?;
-    if !objects.is_empty() {
-        let image = embed(build, &link_device(build, &objects)?)?;
-        module = sections::split(&link_guest(build, inputs, Some(&image))?)?.0;
-    }
+    let first = link_guest(build, inputs, None)?;
+    let objects = sections::device_objects(sections::split(&first)?.1)?;
+    let level = |object: &Member<'_>| object.label.strip_prefix("x86-64-v")?.parse().ok();
+    let module = if objects.is_empty() {
+        first
+    } else {
+        let architecture = Architecture::X86(objects.iter().filter_map(level).max().unwrap_or(1));
+        let image = embed(build, &link_device(build, &objects)?, architecture)?;
+        sections::split(&link_guest(build, inputs, Some(&image))?)?.0
+    };
     let output = build.invocation.output.as_deref().unwrap_or(Path::new("a.out"));
     fs::write(output, module).with_context(|| format!("cannot write {output:?}"))
 }
@@ -50,14 +54,14 @@ fn link_guest(build: &Build<'_>, inputs: &[OsString], image: Option<&Path>) -> R
     Ok(fs::read(module)?)
 }
 
-fn link_device(build: &Build<'_>, objects: &[Vec<u8>]) -> Result<Vec<u8>> {
+fn link_device(build: &Build<'_>, objects: &[Member<'_>]) -> Result<Vec<u8>> {
     let image = build.scratch.join("device.so");
     let mut clang = build.toolchain.command("clang");
     clang.args(["-target", DEVICE_TRIPLE]).args(DEVICE_FLAGS.split(' ')).arg("-o").arg(&image);
     clang.args((!build.invocation.wants_debug_information).then_some("-Wl,--strip-debug"));
     for (index, object) in objects.iter().enumerate() {
         let path = build.scratch.join(format!("device-code-{index}.o"));
-        fs::write(&path, object)?;
+        fs::write(&path, &object.bytes)?;
         clang.arg(path);
     }
     clang.arg("-Wl,--whole-archive").arg(build.libraries.device_runtime());
@@ -72,9 +76,8 @@ fn link_device(build: &Build<'_>, objects: &[Vec<u8>]) -> Result<Vec<u8>> {
 }
 
 /// Makes an object that holds the image, in a container that says which processors run it.
-fn embed(build: &Build<'_>, image: &[u8]) -> Result<PathBuf> {
+fn embed(build: &Build<'_>, image: &[u8], architecture: Architecture) -> Result<PathBuf> {
     let mut container = Vec::new();
-    let architecture = Architecture::X86(build.invocation.device_level.unwrap_or(1));
     offhost_image::pack(&mut container, Format::Elf, architecture, image);
     fs::write(build.scratch.join("image"), container)?;
     fs::write(build.scratch.join("image.c"), IMAGE_SOURCE)?;

@@ -1,6 +1,7 @@
 //! The device code that the linker gathers from all objects, in one custom section.
 
 use anyhow::{Context, Result};
+use offhost_image::Member;
 use wasmparser::{Parser, Payload};
 
 const SECTION: &str = ".llvm.offloading";
@@ -22,7 +23,7 @@ pub fn split(module: &[u8]) -> Result<(Vec<u8>, &[u8])> {
 
 /// The device's object files. Each has an OffloadBinary to itself, and there may be more of those
 /// than one container may hold.
-pub fn device_objects(mut section: &[u8]) -> Result<Vec<Vec<u8>>> {
+pub fn device_objects(mut section: &[u8]) -> Result<Vec<Member<'_>>> {
     let mut objects = Vec::new();
     while let Some(start) = section.iter().position(|&byte| byte != 0) {
         let length = section.get(start + 8..).and_then(<[u8]>::first_chunk);
@@ -32,9 +33,7 @@ pub fn device_objects(mut section: &[u8]) -> Result<Vec<Vec<u8>>> {
         (binary, section) = section[start..]
             .split_at_checked(length)
             .context("an object's device code is cut short")?;
-        objects.extend(
-            offhost_image::members(binary)?.into_iter().map(|member| member.bytes.into_owned()),
-        );
+        objects.extend(offhost_image::members(binary)?);
     }
     Ok(objects)
 }

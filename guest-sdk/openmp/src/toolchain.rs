@@ -14,7 +14,7 @@ const EMSCRIPTEN_VERSION: &str = "4.0.9";
 const CLANG_VARIABLE: &str = "OFFHOST_CLANG";
 const EMSCRIPTEN_VARIABLE: &str = "OFFHOST_EMSCRIPTEN";
 const GET_LLVM: &str = "on Debian or Ubuntu, run\n  \
-    sudo apt-get install clang-22 clang-tools-22 lld-22 llvm-22 libomp-22-dev python3";
+    sudo apt-get install clang-22 lld-22 llvm-22 libomp-22-dev python3";
 
 pub const HOST_TARGET: &str = "--target=wasm64-unknown-emscripten";
 pub const DEVICE_TRIPLE: &str = "x86_64-pc-linux-gnu";
@@ -78,7 +78,7 @@ fn find_llvm() -> Result<PathBuf> {
         )
     })?;
     let llvm = resources.ancestors().nth(3).context("clang's folders are not as usual")?;
-    let parts = ["bin/clang", "bin/wasm-ld", "bin/llvm-ar", "bin/llvm-offload-binary"];
+    let parts = ["bin/clang", "bin/wasm-ld", "bin/llvm-ar", "bin/llvm-as"];
     for part in parts.map(|part| llvm.join(part)).iter().chain([&resources.join("include/omp.h")]) {
         ensure!(part.exists(), "{part:?} is missing; {GET_LLVM}");
     }
