@@ -6,7 +6,7 @@ export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
-HEAVY := offhost offhost-build offhost-sandbox offhost-server
+HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
 SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/bench/compare tests/bench/latency tests/bench/symbols tests/bench/watching tests/gpu-check/*
 
 .NOTPARALLEL:
@@ -20,7 +20,7 @@ run: binary
 
 # The binary, and every example as target/guests/NAME.wasm.
 build: binary
-	@tools/setup wasm clang cuda
+	@tools/setup wasm clang cuda openmp
 	tools/guest target/guests examples/*/
 
 # An agent with the examples deployed and at work, and a link to its dashboard.

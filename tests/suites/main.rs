@@ -13,3 +13,4 @@ mod jail;
 mod kernel_header;
 mod limits;
 mod modules;
+mod openmp;

@@ -49,8 +49,8 @@ static void read_default_device(void) {
   offhost_settings.default_device = number;
 }
 
-/* Before the program's own constructors, which may use a device. */
-__attribute__((constructor(100))) static void start(void) {
+/* After libc has its environment, and before the program's own constructors. */
+__attribute__((constructor(101))) static void start(void) {
   const char *policy = getenv("OMP_TARGET_OFFLOAD");
   if (policy && !offloading_is("") && !offloading_is("default") && !offloading_is("mandatory") && !offloading_is("disabled"))
     offhost_fail(NULL, "OMP_TARGET_OFFLOAD is \"%s\"; it may be default, mandatory or disabled", policy);
@@ -62,7 +62,7 @@ __attribute__((constructor(100))) static void start(void) {
   offhost_devices = offhost_allocate(count * sizeof *offhost_devices);
 }
 
-__attribute__((destructor(100))) static void finish(void) { offhost_wait_for_devices(NULL); }
+__attribute__((destructor(101))) static void finish(void) { offhost_wait_for_devices(NULL); }
 
 static void configure_image(const location_t *location, int number) {
   static const char marker[] = CONFIGURATION_MARKER;

@@ -41,13 +41,12 @@ static void name_struct(oh_map_item_t *span, const oh_map_item_t *member) {
   while (span->name_length < member->name_length && !strchr(".-", name[span->name_length])) span->name_length++;
 }
 
-static void attach(struct list *list, void **slot, const void *begin, uint64_t type, const char *name) {
+static void attach(struct list *list, void *slot, const void *base, const void *begin, const char *name) {
   // The section's own item saves a look-up, and is mostly the latest.
   oh_map_item_t *item = list->count ? &list->items[list->count - 1] : NULL;
-  if (!item || item->begin != (uintptr_t)begin || item->base != (uintptr_t)*slot || item->slot) {
+  if (!item || item->begin != (uintptr_t)begin || item->base != (uintptr_t)base || item->slot) {
     // It moves the same count as the section does, and so nothing more.
-    if (item && item->flags & OH_MAP_HOLD) type |= MAP_HOLD;
-    item = offhost_add_item(list, *slot, begin, 0, type & MAP_HOLD, name);
+    item = offhost_add_item(list, base, begin, 0, item && item->flags & OH_MAP_HOLD ? MAP_HOLD : 0, name);
   }
   item->slot = (uintptr_t)slot;
 }
@@ -55,9 +54,8 @@ static void attach(struct list *list, void **slot, const void *begin, uint64_t t
 /* Gives the item, if there is one. */
 static oh_map_item_t *add_section(struct list *list, void *base, void *begin, int64_t size, uint64_t type, const char *name) {
   bool is_entering = list->step <= STEP_LAUNCH;
-  if (type & MAP_ATTACH_ONLY || type & MAP_BY_VALUE) {
-    // By value through a pointer is what a lambda captures by reference.
-    if (is_entering && is_in_guest(begin)) attach(list, base, begin, type, name);
+  if (type & MAP_ATTACH_ONLY || is_capture(type)) {
+    if (is_entering && is_in_guest(begin)) attach(list, base, is_capture(type) ? begin : *(void **)base, begin, name);
     return NULL;
   }
   // A pointer that is only used may hold anything, such as a device address.
@@ -104,7 +102,7 @@ oh_argument_t offhost_add_clause(struct list *list, const struct clauses *clause
   if (type & MAP_PRIVATE) return RECORD(oh_argument_t, .kind = OH_ARGUMENT_PRIVATE, .value = (uintptr_t)begin, .length = size);
 
   oh_map_item_t *item = NULL;
-  if ((type & (MAP_BY_VALUE | MAP_THROUGH_POINTER)) != MAP_BY_VALUE) {
+  if (!(type & MAP_BY_VALUE) || is_capture(type)) {
     const char *name = clauses->names ? clauses->names[index] : NULL;
     mapper_t *mapper = clauses->mappers ? clauses->mappers[index] : NULL;
     item = mapper ? add_mapped(list, mapper, base, begin, size, type, name) : add_section(list, base, begin, size, type, name);

@@ -25,6 +25,9 @@ enum : uint64_t {
   MAP_STRIDED = (uint64_t)1 << 44,
 };
 
+/* A lambda's pointer to a variable. The base is that pointer's address. */
+static inline bool is_capture(uint64_t type) { return type & MAP_BY_VALUE && type & MAP_THROUGH_POINTER; }
+
 struct list;
 typedef void mapper_t(struct list *, void *base, void *begin, int64_t size, int64_t type, const char *name);
 
@@ -59,5 +62,8 @@ oh_map_item_t *offhost_add_item(struct list *, const void *base, const void *beg
 
 /* Copies a section with strides at once, as lists of its own. */
 void offhost_update_strided(const location_t *, oh_handle_t device, const struct clauses *, int32_t index);
+
+/* Changes the clauses of a region that has captures. Gives memory to free after its launch. */
+void *offhost_map_privates(const location_t *, struct clauses *, uint32_t count);
 
 #endif

@@ -22,11 +22,16 @@ int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t,
   struct device *device = chosen(location, number);
   if (!device) return RUN_ON_HOST;
 
+  struct clauses clauses = given->clauses;
+  void *copies = NULL;
+  for (uint32_t i = 0; i < given->count && !copies; i++)
+    if (UNLIKELY(is_capture(clauses.types[i]))) copies = offhost_map_privates(location, &clauses, given->count);
+
   struct list *list = offhost_start_list(location, STEP_LAUNCH);
   uint32_t count = 1;
   for (uint32_t i = 0; i < given->count; i++) {
-    oh_argument_t argument = offhost_add_clause(list, &given->clauses, i);
-    if (!(given->clauses.types[i] & MAP_KERNEL_ARGUMENT)) continue;
+    oh_argument_t argument = offhost_add_clause(list, &clauses, i);
+    if (!(clauses.types[i] & MAP_KERNEL_ARGUMENT)) continue;
     if (count == MOST_ARGUMENTS) offhost_fail(location, "a target region may use %d variables", MOST_ARGUMENTS - 1);
     arguments[count++] = argument;
   }
@@ -36,6 +41,7 @@ int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t,
                               .argument_count = count, .items = (uintptr_t)list->items, .item_count = list->count,
                               .grid = {1, 1, 1}, .block = {1, 1, 1});
   check(location, oh_kernel_launch(device->handle, OH_DEFAULT_QUEUE, &launch));
+  if (copies) free(copies);
   return 0;
 }
 

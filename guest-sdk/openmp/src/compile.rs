@@ -22,9 +22,6 @@ const BOTH_SIDES: &[&str] = &[
     "-U__UINT64_TYPE__", "-D__UINT64_TYPE__=long long unsigned int",
     "-U__INTMAX_TYPE__", "-D__INTMAX_TYPE__=long long int",
     "-U__UINTMAX_TYPE__", "-D__UINTMAX_TYPE__=long long unsigned int",
-    // One format and one alignment, so that both sides lay structs out alike. The guest's heap
-    // still aligns to 8 bytes only.
-    "-Xclang=-mlong-double-128", "-fnew-alignment=8", "-fmax-type-align=8",
     // A `throw` ends the program.
     "-fignore-exceptions",
 ];
@@ -33,8 +30,8 @@ const BOTH_SIDES: &[&str] = &[
 const HOST_SIDE: &str = "--offload-host-only -nogpuinc -msimd128";
 
 /// clang's driver cannot be given the host's IR, so this asks its front end for the device's side.
-/// The host's side has had its warnings.
-const DEVICE_SIDE: &str = "-c -w -fPIC -nostdlibinc -Xclang=-fopenmp-is-target-device \
+/// The host's side has had its warnings, and its `long double` has 128 bits.
+const DEVICE_SIDE: &str = "-c -w -fPIC -mlong-double-128 -nostdlibinc -Xclang=-fopenmp-is-target-device \
     -Xclang=-aux-triple -Xclang=wasm64-unknown-emscripten -Xclang=-fopenmp-host-ir-file-path";
 
 const DEPENDENCY_FLAGS: [&str; 2] = ["-MD", "-MMD"];

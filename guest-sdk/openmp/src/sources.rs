@@ -12,6 +12,7 @@ pub const SOURCES: &[(&str, &str)] = with_contents![
     "guest/allocators.c",
     "guest/devices.c",
     "guest/devices.h",
+    "guest/lambdas.c",
     "guest/lists.c",
     "guest/lists.h",
     "guest/loops.c",

@@ -1,0 +1,130 @@
+//! `offhost cc` as the compiler of a project.
+
+use std::fs;
+
+use crate::harness::{Machine, built};
+
+const MAIN: &str = r#"#include <stdio.h>
+#include "library.h"
+int main(void) {
+  int value = SEED;
+#pragma omp target map(value)
+  value = twice(value);
+  printf("%d\n", offset(value));
+}"#;
+const HEADER: &str = "int twice(int), offset(int);\n#pragma omp declare target to(twice)\n";
+const LIBRARY: &str = r#"#include "library.h"
+int amount = 2;
+#pragma omp declare target to(amount)
+int twice(int value) { return 2 * value; }
+int offset(int value) {
+#pragma omp target map(value)
+  value += amount;
+  return value;
+}"#;
+/// Its device code would not link, so it must stay in its archive.
+const UNUSED: &str = "void missing(void);\nvoid unused(void) {\n#pragma omp target\nmissing();\n}";
+
+fn project() -> Machine {
+    let machine = Machine::cpu();
+    for (name, text) in
+        [("main.c", MAIN), ("library.h", HEADER), ("library.c", LIBRARY), ("unused.c", UNUSED)]
+    {
+        machine.write(name, text);
+    }
+    machine
+}
+
+#[test]
+fn objects_and_archives_link_later() {
+    let machine = project();
+    machine.ask("cc -c -O3 -march=x86-64-v2 -flto -fPIC -Wall -MMD library.c unused.c").clean();
+    assert_eq!(fs::read(machine.path("library.d")).unwrap(), b"library.o: library.c library.h\n");
+    machine
+        .finish(machine.command("ar").args(["rc", "libwork.a", "library.o", "unused.o"]))
+        .clean();
+    machine.write(
+        "flags",
+        "\u{feff}-D 'SEED=(19 + 1)'\r\n-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu\r\n",
+    );
+    machine.ask("cc @flags -g main.c -L. -lwork -lm -Wl,-rpath,/nowhere -o prog.wasm").clean();
+    assert_eq!(machine.ask("run prog.wasm").clean().stdout, "42\n");
+    assert!(machine.ask("inspect prog.wasm").clean().stdout.contains("x86-64-v2"));
+}
+
+#[test]
+fn cmake_finds_openmp_and_runs_its_tests() {
+    let machine = project();
+    machine.write("offhost.cmake", machine.ask("cc --cmake-toolchain").clean().stdout);
+    machine.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.21)
+         project(work C CXX)
+         find_package(OpenMP 4.5 REQUIRED)
+         add_library(work library.c)
+         add_executable(prog main.c)
+         target_compile_definitions(prog PRIVATE SEED=20)
+         target_link_libraries(prog work OpenMP::OpenMP_C)
+         enable_testing()
+         add_test(NAME answer COMMAND prog)
+         set_tests_properties(answer PROPERTIES PASS_REGULAR_EXPRESSION ^42)",
+    );
+    for line in ["-B build --toolchain offhost.cmake", "--build build --target all test"] {
+        machine.finish(machine.command("cmake").args(line.split(' '))).clean();
+    }
+    assert!(machine.path("build/prog.wasm").exists());
+}
+
+#[test]
+fn it_answers_questions_and_preprocesses() {
+    let machine = project();
+    assert!(machine.ask("cc --version").clean().stdout.contains("clang version 22"));
+    assert!(machine.ask("cc -E -DSEED=77 main.c").clean().stdout.contains("int value = 77;"));
+    let mut piped = machine.typed("cc -x c - -c -o piped.o");
+    machine.finish(piped.stdin(fs::File::open(machine.path("unused.c")).unwrap())).clean();
+    assert!(fs::read(machine.path("piped.o")).unwrap().starts_with(b"\0asm"));
+}
+
+#[test]
+fn what_cannot_be_built_is_refused_with_its_cause() {
+    let machine = project();
+    machine.write(
+        "unified.c",
+        "#pragma omp requires unified_shared_memory\nvoid f(void) {\n#pragma omp target\n;}",
+    );
+    machine.write(
+        "local.c",
+        "void missing(void) {}\nvoid unused(void);\nint main(void) { unused(); }",
+    );
+    for (line, status, cause) in [
+        ("-c unified.c", 125, "`requires unified_shared_memory` is not supported"),
+        ("-c main.c -fopenmp-targets=nvptx64-nvidia-cuda", 125, "CPU device only"),
+        ("-c main.c --offload-arch=gfx90a", 125, "CPU device only"),
+        ("-shared main.c", 125, "no shared libraries"),
+        ("absent.c", 125, "there is no file \"absent.c\""),
+        ("main.c -o", 125, "-o needs a value"),
+        ("", 125, "no input files"),
+        ("main.c", 1, "main.c:4:15: error"),
+        ("local.c unused.c", 1, "needs `#pragma omp declare target`"),
+    ] {
+        machine.ask(&format!("cc {line}")).ended(status, &[cause]);
+    }
+}
+
+#[test]
+fn an_installed_binary_says_how_to_get_its_toolchain() {
+    let machine = project();
+    fs::create_dir(machine.path("bin")).unwrap();
+    machine.finish(machine.command("cp").arg(built("release/offhost")).arg("bin")).clean();
+    let compile = |variable: &str, value: &str| {
+        let mut command = machine.command(machine.path("bin/offhost"));
+        command.args(["cc", "-DSEED=1", "main.c", "library.c"]).env_remove("OFFHOST_EMSCRIPTEN");
+        machine.finish(command.env("XDG_DATA_HOME", machine.path("data")).env(variable, value))
+    };
+    compile("OFFHOST_CLANG", "false").ended(125, &["apt-get install clang-22"]);
+    compile("OFFHOST_CLANG", "").ended(125, &["micromamba create", "data/offhost/emscripten"]);
+    let emscripten = std::env::var("OFFHOST_EMSCRIPTEN");
+    let emscripten = emscripten.unwrap_or_else(|_| built("tools/emscripten").display().to_string());
+    compile("OFFHOST_EMSCRIPTEN", &emscripten).clean();
+    assert_eq!(machine.ask("run a.out").clean().stdout, "4\n");
+}
