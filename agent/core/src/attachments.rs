@@ -22,6 +22,7 @@ pub struct Attachments {
 }
 
 impl Attachments {
+    #[inline]
     pub fn len(&self) -> usize {
         self.slots.len()
     }
@@ -51,6 +52,11 @@ impl Attachments {
         true
     }
 
+    #[inline]
+    fn has_none_in(&self, range: Range) -> bool {
+        self.slots.is_empty() || self.slots.range(touching(range)).next().is_none()
+    }
+
     /// Drops every slot that has a byte in `range`.
     #[inline]
     pub fn forget(&mut self, range: Range) {
@@ -71,7 +77,7 @@ impl Attachments {
         address: DeviceAddress,
         bytes: &[u8],
     ) -> Result<Nanoseconds> {
-        if self.slots.range(touching(range)).next().is_none() {
+        if self.has_none_in(range) {
             return device.upload(queue, address, bytes);
         }
         let mut time = 0;
@@ -97,7 +103,7 @@ impl Attachments {
         address: DeviceAddress,
         bytes: &mut [u8],
     ) -> Result<Nanoseconds> {
-        if self.slots.range(touching(range)).next().is_none() {
+        if self.has_none_in(range) {
             return device.download(queue, address, bytes);
         }
         let mut time = 0;

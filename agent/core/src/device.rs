@@ -96,8 +96,6 @@ pub struct KernelLimits {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the fields' names say it all")]
 pub enum Work<'a> {
-    /// Run a kernel.
-    Launch(#[serde(borrow)] Dispatch<'a>),
     /// Copy between two ranges that do not overlap.
     Copy { destination: DeviceAddress, source: DeviceAddress, length: u64 },
     /// Set every byte of a range.
@@ -106,10 +104,13 @@ pub enum Work<'a> {
     Record(EventId),
     /// Do nothing more until the event's latest recording is reached.
     Await(EventId),
+    /// Run a kernel. It is too frequent for serde, whose skipped variants must come last.
+    #[serde(skip)]
+    Launch(Dispatch<'a>),
 }
 
 /// A checked launch.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dispatch<'a> {
     /// What to run.
     pub kernel: KernelId,
@@ -120,7 +121,6 @@ pub struct Dispatch<'a> {
     /// Dynamic block-shared memory.
     pub shared_bytes: u32,
     /// Packed by the kernel's signature, or as 8-byte words if it has none.
-    #[serde(with = "serde_bytes")]
     pub arguments: &'a [u8],
 }
 

@@ -29,16 +29,19 @@ impl Range {
         self.end - self.begin
     }
 
+    #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.begin == self.end
     }
 
     /// Whether `inner` lies within this range. An empty range at the very end does not.
+    #[inline]
     pub(crate) fn contains(self, inner: Self) -> bool {
         self.begin <= inner.begin && inner.begin < self.end && inner.end <= self.end
     }
 
     /// The bytes that both ranges cover; empty if there are none.
+    #[inline]
     pub(crate) fn intersection(self, other: Self) -> Self {
         let begin = self.begin.max(other.begin);
         Self { begin, end: self.end.min(other.end).max(begin) }
@@ -51,6 +54,7 @@ impl Range {
     }
 
     /// This range as indices into a slice that starts at address `origin`.
+    #[inline]
     pub(crate) fn indices(self, origin: u64) -> std::ops::Range<usize> {
         (self.begin - origin) as usize..(self.end - origin) as usize
     }

@@ -22,7 +22,7 @@ pub struct Site<'a> {
 
 impl<'a> Site<'a> {
     /// The site that an item names.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(item: &MapItem, memory: &'a GuestMemory<'_>) -> Result<Self> {
         require!(
             item.name_length.max(item.file_length) as usize <= limits::NAME_BYTES,
@@ -85,6 +85,8 @@ pub struct Sites {
     store: Store,
     index: HashTable<SiteId>,
     hasher: foldhash::fast::RandomState,
+    /// The sites that items lately had, by where their names lie. A match saves hashing the text.
+    recent: [[u32; 32]; 8],
 }
 
 #[derive(Default)]
@@ -128,8 +130,22 @@ impl Sites {
         self.store.sites.reader()
     }
 
+    /// The number of the site that an item names.
+    #[inline]
+    pub(crate) fn of_item(&mut self, item: &MapItem, memory: &GuestMemory<'_>) -> Result<SiteId> {
+        let site = Site::of(item, memory)?;
+        let key = (item.name ^ u64::from(item.line) << 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;
+        let guess = self.recent.as_flattened()[key as usize];
+        if (guess as usize) < self.store.count && self.store.get(SiteId(guess)) == site {
+            return Ok(SiteId(guess));
+        }
+        let id = self.intern(site)?;
+        self.recent.as_flattened_mut()[key as usize] = id.0;
+        Ok(id)
+    }
+
     pub(crate) fn intern(&mut self, site: Site<'_>) -> Result<SiteId> {
-        let Self { store, index, hasher } = self;
+        let Self { store, index, hasher, .. } = self;
         let hash = hasher.hash_one(site);
         if let Some(&id) = index.find(hash, |&id| store.get(id) == site) {
             return Ok(id);

@@ -3,6 +3,9 @@
 //! Commands go through a ring of cache lines. Each starts with a word that holds its position and
 //! the command's length, so a short command reaches the other core in one transfer. A position
 //! counts slots since the start and never wraps. Each side keeps its own cursors in private.
+//!
+//! A short command to an idle process goes through the mailbox instead. That line also holds the
+//! completed position, so one line travels there and back, in half the time that two take.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -21,7 +24,8 @@ const PAYLOAD_BYTES: usize = SLOT_BYTES - 8;
 pub const STAGING_BYTES: usize = 8 << 20;
 
 // Words that different cores write lie 128 bytes apart, since cache lines are fetched in pairs.
-const COMPLETED: usize = 256;
+/// The completed position, above a byte with the length of a command in waiting; then that command.
+const MAILBOX: usize = 256;
 const AWAITED: usize = 384;
 const FAULT_ADDRESS: usize = 512;
 const NOTE_BYTES: usize = 60 << 10;
@@ -45,6 +49,10 @@ pub enum Note {
 
 pub struct Channel(SharedMemory);
 
+/// Room for any command.
+pub type CommandBuffer = [u8; SLOTS as usize * PAYLOAD_BYTES];
+
+#[inline]
 pub fn slots_for(bytes: usize) -> u64 {
     bytes.div_ceil(PAYLOAD_BYTES) as u64
 }
@@ -56,6 +64,13 @@ fn slot(position: u64) -> usize {
 /// Never the same for two rounds in a row, nor for the first round and fresh memory.
 fn stamp(position: u64) -> u32 {
     (position + 1) as u32
+}
+
+/// Whether a command at `position` may go through the mailbox. Now and then a whole round may not,
+/// so that no slot keeps its stamp until that comes round again.
+#[inline]
+pub fn fits_mailbox(position: u64, bytes: usize) -> bool {
+    bytes <= PAYLOAD_BYTES && (position / SLOTS) as u16 != u16::MAX
 }
 
 impl Channel {
@@ -80,29 +95,51 @@ impl Channel {
         }
     }
 
+    /// The same for one that fits the mailbox, when all before it have been completed.
     #[inline]
-    pub fn has_command(&self, position: u64) -> bool {
-        (self.0.word(slot(position)).load(Acquire) >> 32) as u32 == stamp(position)
+    pub fn mail_command(&self, position: u64, head: &[u8], tail: &[u8]) {
+        self.0.write(MAILBOX + 8, head);
+        self.0.write(MAILBOX + 8 + head.len(), tail);
+        self.0.word(MAILBOX).store(position << 8 | (head.len() + tail.len()) as u64, Release);
     }
 
     #[inline]
-    pub fn read_command(&self, position: u64, command: &mut Vec<u8>) {
-        command.resize(self.0.word(slot(position)).load(Acquire) as u32 as usize, 0);
-        for (position, part) in (position..).zip(command.chunks_mut(PAYLOAD_BYTES)) {
+    fn mailed_bytes(&self) -> usize {
+        (self.0.word(MAILBOX).load(Acquire) as u8).into()
+    }
+
+    #[inline]
+    pub fn has_command(&self, position: u64) -> bool {
+        self.mailed_bytes() != 0
+            || (self.0.word(slot(position)).load(Acquire) >> 32) as u32 == stamp(position)
+    }
+
+    /// Copies the command to the start of `buffer`, and gives its length.
+    #[inline]
+    pub fn read_command(&self, position: u64, buffer: &mut CommandBuffer) -> usize {
+        let mailed = self.mailed_bytes();
+        if mailed != 0 {
+            self.0.read(MAILBOX + 8, &mut buffer[..PAYLOAD_BYTES]);
+            return mailed;
+        }
+        let length = buffer.len().min(self.0.word(slot(position)).load(Acquire) as u32 as usize);
+        let parts = buffer.as_chunks_mut::<PAYLOAD_BYTES>().0.iter_mut();
+        for (position, part) in (position..position + slots_for(length)).zip(parts) {
             self.0.read(slot(position) + 8, part);
         }
+        length
     }
 
     /// The position up to which the process claims to have carried commands out.
     #[inline]
     pub fn completed(&self) -> u64 {
-        self.0.word(COMPLETED).load(Acquire)
+        self.0.word(MAILBOX).load(Acquire) >> 8
     }
 
     /// Publishes progress, and wakes the agent if that is all it waits for.
     #[inline]
     pub fn complete(&self, position: u64) {
-        self.0.word(COMPLETED).store(position, Release);
+        self.0.word(MAILBOX).store(position << 8, Release);
         let bell = self.bell(Side::Agent);
         if bell.is_needed() && self.0.word(AWAITED).load(Acquire) <= position {
             bell.ring();
@@ -123,7 +160,7 @@ impl Channel {
     #[inline]
     pub fn shares_core(&self, side: Side) -> bool {
         let core = |side: Side| self.0.half_word(side as usize + 4);
-        let here = rustix::thread::sched_getcpu() as u32;
+        let here = crate::waiting::current_core();
         if core(side).load(Relaxed) != here {
             core(side).store(here, Relaxed);
         }
@@ -186,15 +223,19 @@ mod tests {
     fn commands_of_any_length_survive_many_rounds_of_the_ring() {
         let (agent, file) = Channel::create().unwrap();
         let device = Channel::map(file).unwrap();
-        let (mut position, mut read) = (0, Vec::new());
+        let (mut position, mut read) = (0, Box::new([0; _]));
         for round in 0..2000_usize {
             let command: Vec<_> = (0..=round * 37 % 1500).map(|i| (i + round) as u8).collect();
             assert!(!device.has_command(position));
-            agent.write_command(position, &command);
-            assert!(device.has_command(position));
-            device.read_command(position, &mut read);
-            assert_eq!(read, command);
+            match fits_mailbox(position, command.len()) {
+                true => agent.mail_command(position, &command[..1], &command[1..]),
+                false => agent.write_command(position, &command),
+            }
+            assert!(device.has_command(position) && agent.completed() == position);
+            let length = device.read_command(position, &mut read);
+            assert_eq!(read[..length], command);
             position += slots_for(command.len());
+            device.complete(position);
         }
         assert!(position > 3 * SLOTS);
     }

@@ -14,6 +14,7 @@ mod agent;
 mod channel;
 pub mod children;
 mod description;
+mod launches;
 mod process;
 mod protocol;
 mod shared;

@@ -54,7 +54,7 @@ pub struct Open {
 
 #[derive(Serialize, Deserialize)]
 pub enum Command<'a> {
-    /// Has no reply.
+    /// Has no reply. A launch is encoded by [`crate::launches`] instead.
     Post(QueueId, #[serde(borrow)] Work<'a>),
     /// Has no reply, and completes when the wait is over.
     Wait(Until),

@@ -1,4 +1,4 @@
-//! Waiting that adapts: spin for a microsecond, yield for a millisecond, then sleep.
+//! Waiting that adapts: spin for some microseconds, yield for a millisecond, then sleep.
 //!
 //! Spinning answers in a tenth of a microsecond and a futex in tens of them, but a pure spin takes
 //! the core from the very kernel that it waits for.
@@ -9,10 +9,18 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
-const SPINS: u32 = 48;
+const SPINS: u32 = 192;
 const YIELD_FOR: Duration = Duration::from_millis(1);
 /// Two peers whose spins always succeed would otherwise starve other runs.
-const SPINS_BETWEEN_YIELDS: u32 = 2048;
+const SPINS_BETWEEN_YIELDS: u32 = 8192;
+
+/// libc reads it from the thread's own memory, where rustix would make a system call in the jail.
+#[inline]
+#[allow(unsafe_code)]
+pub fn current_core() -> u32 {
+    // SAFETY: it takes no argument and has no precondition.
+    unsafe { libc::sched_getcpu() as u32 }
+}
 
 /// Lets a thread sleep, and spares its peer the system call when it does not.
 #[derive(Clone, Copy)]
@@ -67,6 +75,11 @@ impl Spinner {
             }
         }
         self.spins_since_yield = 0;
+        Self::yield_until(ready)
+    }
+
+    #[inline(never)]
+    fn yield_until(mut ready: impl FnMut() -> bool) -> bool {
         let start = Instant::now();
         while !ready() {
             if start.elapsed() > YIELD_FOR {

@@ -20,7 +20,7 @@ pub struct RunSpec {
     pub devices: Vec<DeviceId>,
     /// What it may consume.
     pub limits: Limits,
-    /// Whether to time kernels even on devices where that slows launches down.
+    /// Whether to time kernels, which slows launches down.
     pub time_kernels: bool,
 }
 

@@ -20,11 +20,6 @@ struct entry {
 };
 enum { ENTRY_INDIRECT = 0x8, ENTRY_REQUIRES = 0x10 };
 
-struct kernels {
-  const char *name;
-  oh_handle_t on_device[];
-};
-
 /* The linker defines these where the program has device code. */
 extern __attribute__((weak)) const struct entry __start_llvm_offload_entries[], __stop_llvm_offload_entries[];
 extern __attribute__((weak)) char offhost_image[];
@@ -35,7 +30,6 @@ extern __attribute__((weak)) const size_t offhost_image_bytes;
 
 struct device *offhost_devices;
 int offhost_device_count;
-static struct memo regions;
 
 static bool offloading_is(const char *word) { return offhost_environment_is("OMP_TARGET_OFFLOAD", word); }
 
@@ -112,23 +106,16 @@ struct device *offhost_open_device(const location_t *location, int64_t number) {
   return device;
 }
 
-__attribute__((noinline)) static oh_handle_t find_kernel(const location_t *location, struct device *device, const void *address) {
-  if (regions.count == 0) EACH_ENTRY(entry) {
-    if (entry->size != 0 || !entry->address) continue;
-    struct kernels *region = offhost_allocate(sizeof *region + offhost_device_count * sizeof *region->on_device);
-    region->name = entry->name;
-    offhost_memo_set(&regions, entry->address, region);
+oh_handle_t offhost_kernel(const location_t *location, struct device *device, const void *region) {
+  static struct memo names;
+  if (names.count == 0) EACH_ENTRY(entry) {
+    if (entry->size == 0 && entry->address) offhost_memo_set(&names, entry->address, (void *)entry->name);
   }
-  struct kernels *region = memo_get(&regions, address);
-  if (!region) offhost_fail(location, "this target region has no device code; compile its file with `offhost cc`");
-  oh_handle_t *kernel = &region->on_device[device->number];
-  check(location, oh_symbol_get(device->handle, device->program, OH_SYMBOL_KERNEL, region->name, strlen(region->name), kernel));
-  return *kernel;
-}
-
-oh_handle_t offhost_kernel(const location_t *location, struct device *device, const void *address) {
-  const struct kernels *region = memo_get(&regions, address);
-  return region && region->on_device[device->number] ? region->on_device[device->number] : find_kernel(location, device, address);
+  const char *name = memo_get(&names, region);
+  if (!name) offhost_fail(location, "this target region has no device code; compile its file with `offhost cc`");
+  oh_handle_t kernel;
+  check(location, oh_symbol_get(device->handle, device->program, OH_SYMBOL_KERNEL, name, strlen(name), &kernel));
+  return kernel;
 }
 
 void offhost_wait_for_devices(const location_t *location) {

@@ -1,13 +1,12 @@
 #include "lists.h"
 
-static struct list the_list;
+enum { MOST_ARGUMENTS = 256 };
 
-struct list *offhost_start_list(const location_t *location, enum step step) {
-  the_list.count = 0;
-  the_list.step = step;
-  the_list.location = location;
-  the_list.place = offhost_place(location);
-  return &the_list;
+void offhost_start_list(struct list *list, const location_t *location, enum step step) {
+  list->count = list->argument_count = 0;
+  list->step = step;
+  list->location = location;
+  list->place = offhost_place(location);
 }
 
 static oh_map_flags_t flags_of(uint64_t type) {
@@ -16,10 +15,8 @@ static oh_map_flags_t flags_of(uint64_t type) {
          (type & MAP_HOLD ? OH_MAP_HOLD : 0) | (type & MAP_IMPLICIT ? OH_MAP_IMPLICIT : 0);
 }
 
-static bool is_in_guest(const void *pointer) { return (uintptr_t)pointer <= __builtin_wasm_memory_size(0) << 16; }
-
 __attribute__((cold)) static void grow(struct list *list) {
-  list->capacity = list->capacity * 2 + 16;
+  list->capacity = list->capacity * 2 + 2;
   list->items = offhost_reallocate(list->items, list->capacity * sizeof *list->items);
 }
 
@@ -55,11 +52,10 @@ static void attach(struct list *list, void *slot, const void *base, const void *
 static oh_map_item_t *add_section(struct list *list, void *base, void *begin, int64_t size, uint64_t type, const char *name) {
   bool is_entering = list->step <= STEP_LAUNCH;
   if (type & MAP_ATTACH_ONLY || is_capture(type)) {
-    if (is_entering && is_in_guest(begin)) attach(list, base, is_capture(type) ? begin : *(void **)base, begin, name);
+    if (is_entering) attach(list, base, is_capture(type) ? begin : *(void **)base, begin, name);
     return NULL;
   }
-  // A pointer that is only used may hold anything, such as a device address.
-  if (size == 0 && !(type & MAP_PRESENT) && (!is_in_guest(begin) || type == MAP_RETURNS_ADDRESS)) return NULL;
+  if (size == 0 && type == MAP_RETURNS_ADDRESS) return NULL;
 
   oh_map_item_t *item = offhost_add_item(list, base, begin, size, type, name);
   if (UNLIKELY(size < 0 || (!begin && size > 0 && type & (MAP_TO | MAP_FROM) && is_entering)))
@@ -95,7 +91,8 @@ static oh_map_item_t *add_mapped(struct list *list, mapper_t *mapper, void *base
   return add_section(list, base, begin, 0, type & MAP_HOLD, name);
 }
 
-oh_argument_t offhost_add_clause(struct list *list, const struct clauses *clauses, int32_t index) {
+/* Gives what a kernel gets for the clause, if that is an argument. */
+static oh_argument_t add_clause(struct list *list, const struct clauses *clauses, int32_t index) {
   void *base = clauses->bases[index], *begin = clauses->begins[index];
   int64_t size = clauses->sizes[index];
   uint64_t type = clauses->types[index];
@@ -109,4 +106,17 @@ oh_argument_t offhost_add_clause(struct list *list, const struct clauses *clause
   }
   if (item) return RECORD(oh_argument_t, .kind = OH_ARGUMENT_ITEM, .value = item - list->items);
   return RECORD(oh_argument_t, .kind = OH_ARGUMENT_ADDRESS, .value = (uintptr_t)base);
+}
+
+void offhost_add_clauses(struct list *list, const struct clauses *clauses, uint32_t count) {
+  if (list->step == STEP_LAUNCH) {
+    list->arguments = offhost_reallocate(list->arguments, (1 + count) * sizeof *list->arguments);
+    list->arguments[list->argument_count++] = RECORD(oh_argument_t, .kind = OH_ARGUMENT_ADDRESS);
+  }
+  for (uint32_t i = 0; i < count; i++) {
+    if (list->step == STEP_UPDATE && clauses->types[i] & MAP_STRIDED) continue;
+    oh_argument_t argument = add_clause(list, clauses, i);
+    if (list->step == STEP_LAUNCH && clauses->types[i] & MAP_KERNEL_ARGUMENT) list->arguments[list->argument_count++] = argument;
+  }
+  if (list->argument_count > MOST_ARGUMENTS) offhost_fail(list->location, "a target region may use %d variables", MOST_ARGUMENTS - 1);
 }

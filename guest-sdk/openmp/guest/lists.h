@@ -42,7 +42,9 @@ enum step { STEP_ENTER, STEP_LAUNCH, STEP_EXIT, STEP_UPDATE };
 
 struct list {
   oh_map_item_t *items;
-  uint32_t count, capacity;
+  /* The first is LLVM's launch environment, which the CPU does without. */
+  oh_argument_t *arguments;
+  uint32_t count, capacity, argument_count;
   enum step step;
   const location_t *location;
   const struct text *place;
@@ -50,11 +52,11 @@ struct list {
   uint64_t mapper_type;
 };
 
-/* Gives the one list there is, empty. */
-struct list *offhost_start_list(const location_t *, enum step);
+/* Makes a list, which is zeroed or has been used before, empty. */
+void offhost_start_list(struct list *, const location_t *, enum step);
 
-/* Adds the items of one clause. Gives what a kernel gets for it, if that is an argument. */
-oh_argument_t offhost_add_clause(struct list *, const struct clauses *, int32_t index);
+/* Adds the items and the arguments of all clauses but those with strides. */
+void offhost_add_clauses(struct list *, const struct clauses *, uint32_t count);
 
 /* Adds an item that has no pointer to attach. */
 oh_map_item_t *offhost_add_item(struct list *, const void *base, const void *begin, uint64_t length, uint64_t type,

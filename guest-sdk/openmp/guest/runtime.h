@@ -11,6 +11,7 @@
 #include "offhost_abi.h"
 
 #define RECORD(type, ...) ((type){.size = sizeof(type), __VA_ARGS__})
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Where a construct stands, as clang passes it. */

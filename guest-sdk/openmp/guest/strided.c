@@ -44,7 +44,9 @@ void offhost_update_strided(const location_t *location, oh_handle_t device, cons
   uint64_t rank = dimensions[1].offset - 1, run_bytes = dimensions[rank].stride_bytes;
   while (rank > 0 && dimensions[rank - 1].stride_bytes == run_bytes) run_bytes *= dimensions[--rank].count;
 
-  struct walk walk = {offhost_start_list(location, STEP_UPDATE), device, clauses->types[index], run_bytes,
+  static struct list list;
+  offhost_start_list(&list, location, STEP_UPDATE);
+  struct walk walk = {&list, device, clauses->types[index], run_bytes,
                       clauses->names ? clauses->names[index] : NULL};
   add_runs(&walk, (const char *)dimensions[0].offset, dimensions, rank);
   flush(&walk);

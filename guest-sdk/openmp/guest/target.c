@@ -1,9 +1,8 @@
 /* The target constructs. All work goes to a device's default queue, which keeps it in order. */
+#include "constructs.h"
 #include "devices.h"
-#include "lists.h"
 
-/* The first argument of a kernel is LLVM's launch environment, which the CPU does without. */
-enum { MOST_ARGUMENTS = 256, DEFAULT_DEVICE = -1, RUN_ON_HOST = -1, LAUNCH_NOWAIT = 1 };
+enum { DEFAULT_DEVICE = -1, RUN_ON_HOST = -1, LAUNCH_NOWAIT = 1 };
 
 /* The start of clang's record. The teams and threads that follow are compiled into a CPU kernel. */
 struct kernel_arguments {
@@ -12,36 +11,43 @@ struct kernel_arguments {
   uint64_t trip_count, flags;
 };
 
-static struct device *chosen(const location_t *location, int64_t number) {
+ALWAYS_INLINE struct device *chosen(const location_t *location, int64_t number) {
   return offhost_device(location, number == DEFAULT_DEVICE ? offhost_settings.default_device : number);
+}
+
+ALWAYS_INLINE void launch(const location_t *location, struct device *device, struct construct *construct, uint64_t flags) {
+  device->is_busy = flags & LAUNCH_NOWAIT;
+  construct->launch.flags = flags & LAUNCH_NOWAIT ? 0 : OH_LAUNCH_WAIT;
+  check(location, oh_kernel_launch(device->handle, OH_DEFAULT_QUEUE, &construct->launch));
+}
+
+__attribute__((noinline)) static void launch_afresh(const location_t *location, struct device *device, struct construct *construct,
+                                                    const void *region, const struct kernel_arguments *given) {
+  struct clauses clauses = given->clauses;
+  if (!construct) construct = offhost_add_construct(location, STEP_LAUNCH, &clauses, region);
+  void *copies = NULL;
+  for (uint32_t i = 0; i < given->count && !copies; i++)
+    if (is_capture(clauses.types[i])) copies = offhost_map_privates(location, &clauses, given->count);
+  offhost_make_list(construct, location, STEP_LAUNCH, &clauses, given->count);
+
+  const struct list *list = &construct->list;
+  construct->device = device;
+  construct->launch = RECORD(oh_launch_t, .kernel = offhost_kernel(location, device, region), .arguments = (uintptr_t)list->arguments,
+                             .argument_count = list->argument_count, .items = (uintptr_t)list->items, .item_count = list->count,
+                             .grid = {1, 1, 1}, .block = {1, 1, 1});
+  launch(location, device, construct, given->flags);
+  free(copies);
 }
 
 int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t, int32_t, const void *region,
                             const struct kernel_arguments *given) {
-  static oh_argument_t arguments[MOST_ARGUMENTS] = {RECORD(oh_argument_t, .kind = OH_ARGUMENT_ADDRESS)};
   struct device *device = chosen(location, number);
   if (!device) return RUN_ON_HOST;
-
-  struct clauses clauses = given->clauses;
-  void *copies = NULL;
-  for (uint32_t i = 0; i < given->count && !copies; i++)
-    if (UNLIKELY(is_capture(clauses.types[i]))) copies = offhost_map_privates(location, &clauses, given->count);
-
-  struct list *list = offhost_start_list(location, STEP_LAUNCH);
-  uint32_t count = 1;
-  for (uint32_t i = 0; i < given->count; i++) {
-    oh_argument_t argument = offhost_add_clause(list, &clauses, i);
-    if (!(clauses.types[i] & MAP_KERNEL_ARGUMENT)) continue;
-    if (count == MOST_ARGUMENTS) offhost_fail(location, "a target region may use %d variables", MOST_ARGUMENTS - 1);
-    arguments[count++] = argument;
-  }
-  device->is_busy = given->flags & LAUNCH_NOWAIT;
-  oh_launch_t launch = RECORD(oh_launch_t, .flags = device->is_busy ? 0 : OH_LAUNCH_WAIT,
-                              .kernel = offhost_kernel(location, device, region), .arguments = (uintptr_t)arguments,
-                              .argument_count = count, .items = (uintptr_t)list->items, .item_count = list->count,
-                              .grid = {1, 1, 1}, .block = {1, 1, 1});
-  check(location, oh_kernel_launch(device->handle, OH_DEFAULT_QUEUE, &launch));
-  if (copies) free(copies);
+  const struct clauses clauses = given->clauses;
+  struct construct *construct = construct_at(location, STEP_LAUNCH, &clauses, region);
+  if (refill(construct, STEP_LAUNCH, &clauses, given->count) && construct->device == device)
+    launch(location, device, construct, given->flags);
+  else launch_afresh(location, device, construct, region, given);
   return 0;
 }
 
@@ -54,23 +60,30 @@ static void return_address(const location_t *location, oh_handle_t device, const
   clauses->bases[index] = found.relation ? (void *)(found.address - (begin - base)) : base;
 }
 
-__attribute__((always_inline)) static inline void move_data(enum step step, const location_t *location, int64_t number,
-                                                            int32_t count, const struct clauses *clauses) {
-  struct device *device = chosen(location, number);
-  if (!device) return;
-  uint64_t all_types = 0;
-  struct list *list = offhost_start_list(location, step);
-  for (int32_t i = 0; i < count; i++) {
-    all_types |= clauses->types[i];
-    if (step != STEP_UPDATE || !(clauses->types[i] & MAP_STRIDED)) offhost_add_clause(list, clauses, i);
-  }
+ALWAYS_INLINE void submit(enum step step, const location_t *location, const struct device *device, const struct list *list) {
   __auto_type call = step == STEP_ENTER ? oh_map_enter : step == STEP_EXIT ? oh_map_exit : oh_map_update;
   check(location, call(device->handle, OH_DEFAULT_QUEUE, list->items, list->count));
+}
 
-  for (int32_t i = 0; all_types & (MAP_RETURNS_ADDRESS | MAP_STRIDED) && i < count; i++) {
+__attribute__((noinline)) static void move_afresh(enum step step, const location_t *location, const struct device *device,
+                                                  struct construct *construct, int32_t count, const struct clauses *clauses) {
+  if (!construct) construct = offhost_add_construct(location, step, clauses, NULL);
+  offhost_make_list(construct, location, step, clauses, count);
+  submit(step, location, device, &construct->list);
+  for (int32_t i = 0; i < count; i++) {
     if (step == STEP_ENTER && clauses->types[i] & MAP_RETURNS_ADDRESS) return_address(location, device->handle, clauses, i);
     if (step == STEP_UPDATE && clauses->types[i] & MAP_STRIDED) offhost_update_strided(location, device->handle, clauses, i);
   }
+}
+
+ALWAYS_INLINE void move_data(enum step step, const location_t *location, int64_t number, int32_t count, const struct clauses *clauses) {
+  const struct device *device = chosen(location, number);
+  if (!device) return;
+  struct construct *construct = construct_at(location, step, clauses, NULL);
+  if (refill(construct, step, clauses, count)) return submit(step, location, device, &construct->list);
+  // With a copy made here, the usual path keeps the clauses in registers.
+  struct clauses copy = *clauses;
+  move_afresh(step, location, device, construct, count, &copy);
 }
 
 #define DATA_PARAMETERS                                                                                     \

@@ -10,6 +10,8 @@ pub const SOURCES: &[(&str, &str)] = with_contents![
     "device/long_double.c",
     "device/support.c",
     "guest/allocators.c",
+    "guest/constructs.c",
+    "guest/constructs.h",
     "guest/devices.c",
     "guest/devices.h",
     "guest/lambdas.c",

@@ -33,6 +33,7 @@ pub struct Part {
 }
 
 impl Part {
+    #[inline]
     pub fn entry(&self) -> Option<EntryId> {
         match self.target {
             Target::Present(id) | Target::Created(id) => Some(id),
@@ -112,11 +113,13 @@ impl List {
         Ok(())
     }
 
+    #[inline]
     pub fn keep_mapped(&mut self) {
         self.parts.retain(|part| part.entry().is_some());
     }
 
     /// Lists the parts that attach. Of several that name one slot, the lowest section counts.
+    #[inline]
     pub fn find_attaching(&mut self, items: &[MapItem]) {
         let item = |part: &Part| &items[part.item as usize];
         self.attaching.clear();
@@ -171,6 +174,7 @@ impl List {
         Ok(outermost)
     }
 
+    #[inline]
     fn clip(&mut self, table: &Table) {
         for part in self.parts.iter_mut().filter(|part| part.flags.contains(MapFlags::IMPLICIT)) {
             if let Target::Present(id) = part.target {
@@ -197,8 +201,25 @@ fn resolve(table: &Table, part: Part) -> std::result::Result<EntryId, Found> {
 }
 
 /// Validates all of an item, and gives its range.
-#[inline]
+#[inline(always)]
 pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
+    // One test of all fields at once passes the usual item.
+    let ends = [
+        item.begin.saturating_add(item.length),
+        item.slot.saturating_add(SLOT_BYTES),
+        item.name.saturating_add(item.name_length.into()),
+        item.file.saturating_add(item.file_length.into()),
+    ];
+    let is_usual = (ends.into_iter().fold(0, u64::max) <= caller.memory.0.len() as u64)
+        & ((item.name_length | item.file_length) as usize <= limits::NAME_BYTES)
+        & (item.flags.bits() & !MapFlags::all().difference(MapFlags::HOLD).bits() == 0)
+        & (item.alignment & item.alignment.wrapping_sub(1) == 0)
+        & (item.alignment as usize <= limits::ALIGNMENT);
+    if is_usual { Ok(Range { begin: item.begin, end: ends[0] }) } else { check_each_field(caller, item) }
+}
+
+#[inline(never)]
+fn check_each_field(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
     let site = Site::of(item, &caller.memory)?;
     let unknown = item.flags.bits() & !MapFlags::all().bits();
     require!(unknown == 0, InvalidArgument, "{site} has the unknown map flags {unknown:#x}");

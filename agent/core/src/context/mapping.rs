@@ -10,10 +10,11 @@ use crate::allocator::GRAIN;
 use crate::attachments::SLOT_BYTES;
 use crate::findings::Probe;
 use crate::table::{EntryId, Found, Row};
-use crate::{Caller, Device, Direction, Entry, Error, Event, QueueId, Range, Result, Sink, Site};
+use crate::{Caller, Device, Direction, Entry, Error, Event, QueueId, Range, Result, Sink, SiteId};
 
 impl<D: Device> Context<D> {
     /// Maps a list of ranges, as one step.
+    #[inline(always)]
     pub fn enter(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
@@ -21,10 +22,14 @@ impl<D: Device> Context<D> {
         items: &[MapItem],
     ) -> Result<()> {
         let queue = self.queue(queue)?;
-        self.enter_list(caller, queue, items)
+        match items {
+            [item] if self.enter_single(caller, queue, item)? => Ok(()),
+            _ => self.enter_list(caller, queue, items),
+        }
     }
 
     /// Releases a list of ranges, as one step.
+    #[inline(always)]
     pub fn exit(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
@@ -32,6 +37,11 @@ impl<D: Device> Context<D> {
         items: &[MapItem],
     ) -> Result<()> {
         let queue = self.queue(queue)?;
+        if let [item] = items
+            && self.exit_single(caller, queue, item)?
+        {
+            return Ok(());
+        }
         self.list.judge_present(&self.table, caller, items)?;
         self.exit_list(caller, queue, items)
     }
@@ -112,7 +122,11 @@ impl<D: Device> Context<D> {
             matches!(part.target, Target::Created(_)) || part.flags.contains(MapFlags::ALWAYS)
         })?;
         if slots > 0 {
-            self.attach(caller, queue, items)?;
+            self.list.find_attaching(items);
+            for position in 0..self.list.attaching.len() {
+                let part = self.list.attaching[position];
+                self.attach(caller, queue, &items[part.item as usize], mapped(&part), part.range.begin)?;
+            }
         }
         Ok(())
     }
@@ -138,21 +152,20 @@ impl<D: Device> Context<D> {
         self.list.parts.dedup_by_key(|part| part.target);
         while let Some(part) = self.list.parts.pop() {
             if has_ended(&self.table[mapped(&part)]) {
-                if let Some(contents) = &mut self.contents {
-                    let mut probe = Probe {
-                        device: &mut self.device,
-                        memory: &caller.memory,
-                        table: &self.table,
-                    };
-                    contents.ending(
-                        &mut probe,
-                        mapped(&part),
-                        accuser(caller.sink, self.number),
-                    )?;
-                }
-                self.unmap(caller, mapped(&part));
+                self.release(caller, mapped(&part))?;
             }
         }
+        Ok(())
+    }
+
+    /// Ends a mapping whose counts have reached 0.
+    #[inline]
+    pub(super) fn release(&mut self, caller: &mut Caller<'_, impl Sink>, id: EntryId) -> Result<()> {
+        if let Some(contents) = &mut self.contents {
+            let probe = &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
+            contents.ending(probe, id, accuser(caller.sink, self.number))?;
+        }
+        self.unmap(caller, id);
         Ok(())
     }
 
@@ -213,7 +226,7 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
-    fn create(
+    pub(super) fn create(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
         item: &MapItem,
@@ -221,7 +234,7 @@ impl<D: Device> Context<D> {
         alignment: u32,
     ) -> Result<EntryId> {
         self.check_table_room()?;
-        let site = caller.sites.intern(Site::of(item, &caller.memory)?)?;
+        let site = caller.sites.of_item(item, &caller.memory)?;
         let lead = if alignment == 0 { range.begin % GRAIN } else { 0 };
         let block = self
             .allocator
@@ -279,30 +292,29 @@ impl<D: Device> Context<D> {
                 && due(&part, &self.table[mapped(&part)])
             {
                 copied_until = range.end;
-                self.copy(
-                    caller,
-                    queue,
-                    &items[part.item as usize],
-                    Part { range, ..part },
-                    direction,
-                )?;
+                let site = self.site_of_copy(caller, &items[part.item as usize], mapped(&part));
+                self.copy(caller, queue, site, Part { range, ..part }, direction)?;
             }
         }
         Ok(())
     }
 
-    fn copy(
+    /// The step is under way, so too many sites can no longer be a reason to refuse it.
+    #[inline]
+    pub(super) fn site_of_copy(&self, caller: &mut Caller<'_, impl Sink>, item: &MapItem, id: EntryId) -> SiteId {
+        caller.sites.of_item(item, &caller.memory).unwrap_or_else(|_| self.table[id].site())
+    }
+
+    pub(super) fn copy(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
-        item: &MapItem,
+        site: SiteId,
         part: Part,
         direction: Direction,
     ) -> Result<()> {
         let (id, range) = (mapped(&part), part.range);
         let (row, device, table) = (&self.table[id], &mut self.device, &self.table);
-        // The step is under way, so too many sites can no longer be a reason to refuse it.
-        let site = caller.sites.intern(Site::of(item, &caller.memory)?).unwrap_or(row.site());
         let is_fresh =
             direction == Direction::ToDevice && matches!(part.target, Target::Created(_));
         let before = self.contents.as_mut().filter(|_| !is_fresh).map(|contents| {
@@ -346,34 +358,29 @@ impl<D: Device> Context<D> {
         )
     }
 
-    fn attach(
+    /// Attaches an item's slot, if that is mapped, to the section at `begin` in `target`.
+    #[inline(always)]
+    pub(super) fn attach(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
-        items: &[MapItem],
+        &MapItem { slot, base, .. }: &MapItem,
+        target: EntryId,
+        begin: u64,
     ) -> Result<()> {
-        self.list.find_attaching(items);
-        for part in &self.list.attaching {
-            let MapItem { slot, base, .. } = items[part.item as usize];
-            let Found::Contained(holder) = self.table.find(Range::new(slot, SLOT_BYTES)?) else {
-                continue;
-            };
-            let value = self.table[mapped(part)].translate(base);
-            let written = self.attachments.set(slot, value, part.range.begin);
-            if written {
-                let address = self.table[holder].translate(slot);
-                self.device.upload(queue, address, &value.to_le_bytes())?;
-                if let Some(contents) = &mut self.contents {
-                    let mut probe = Probe {
-                        device: &mut self.device,
-                        memory: &caller.memory,
-                        table: &self.table,
-                    };
-                    contents.agree(&mut probe, holder, Range::new(slot, SLOT_BYTES)?, false)?;
-                }
+        let slot = Range { begin: slot, end: slot + SLOT_BYTES };
+        let Found::Contained(holder) = self.table.find(slot) else { return Ok(()) };
+        let value = self.table[target].translate(base);
+        let written = self.attachments.set(slot.begin, value, begin);
+        if written {
+            let address = self.table[holder].translate(slot.begin);
+            self.device.upload(queue, address, &value.to_le_bytes())?;
+            if let Some(contents) = &mut self.contents {
+                let probe = &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
+                contents.agree(probe, holder, slot, false)?;
             }
-            caller.sink.record(self.number, Event::Attached { written });
         }
+        caller.sink.record(self.number, Event::Attached { written });
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod memory;
 mod pinning;
 mod programs;
 mod queues;
+mod single;
 mod spans;
 mod symbols;
 

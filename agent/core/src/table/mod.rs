@@ -1,5 +1,6 @@
 //! The mapping table: guest ranges that never overlap, each with its place on the device.
 
+mod index;
 mod row;
 
 use std::cell::OnceCell;
@@ -27,14 +28,15 @@ pub enum Found {
 pub struct Table {
     rows: Slab<Row>,
     vacant: Vec<EntryId>,
-    by_guest: BTreeMap<u64, EntryId>,
+    len: usize,
+    by_guest: index::Index,
     /// Few guests copy by a mapping's device address, so only they pay for this index.
     by_device: OnceCell<BTreeMap<DeviceAddress, EntryId>>,
 }
 
 impl Table {
     pub fn len(&self) -> usize {
-        self.by_guest.len()
+        self.len
     }
 
     pub fn reader(&self) -> SlabReader<Row> {
@@ -43,31 +45,38 @@ impl Table {
 
     /// The entries in order of guest address.
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
-        self.by_guest.values().map(|&id| self[id].entry())
+        self.by_guest.values().map(|id| self[EntryId(id)].entry())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, range: Range) -> Found {
-        let before = self.by_guest.range(..=range.begin).next_back().map(|(_, &id)| id);
-        let at_begin = before.filter(|&id| self[id].range().end > range.begin);
-        if let Some(id) = at_begin.filter(|&id| self[id].range().end >= range.end) {
-            return Found::Contained(id);
+        let (before, next) = self.by_guest.around(range.begin);
+        let end = before.map_or(0, |id| self[EntryId(id)].range().end);
+        match before.map(EntryId).filter(|_| end > range.begin) {
+            Some(id) if end >= range.end => Found::Contained(id),
+            None if next >= range.end => Found::Absent,
+            at_begin => self.find_partial(at_begin, next, range.end),
         }
-        let from = at_begin.map_or(range.begin, |id| self[id].range().end);
-        let later = self.by_guest.range(from..range.end).map(|(_, &id)| id);
+    }
+
+    /// `next` is where the entry after `at_begin` starts.
+    #[cold]
+    fn find_partial(&self, at_begin: Option<EntryId>, mut next: u64, end: u64) -> Found {
+        let later = std::iter::from_fn(|| {
+            let id;
+            (id, next) = self.by_guest.around(Some(next).filter(|&next| next < end)?);
+            id.map(EntryId)
+        });
         let mut overlapped = at_begin.into_iter().chain(later);
-        match overlapped.next() {
-            Some(first) => Found::Partial(first, overlapped.next()),
-            None => Found::Absent,
-        }
+        overlapped.next().map_or(Found::Absent, |first| Found::Partial(first, overlapped.next()))
     }
 
     /// The last counted entry that starts at or before a device address, with its device memory.
     pub fn device_range_before(&self, address: DeviceAddress) -> Option<(EntryId, Range)> {
         let index = self.by_device.get_or_init(|| {
-            let counted =
-                self.by_guest.values().filter(|&&id| self[id].kind() == MappingKind::Counted);
-            counted.map(|&id| (self[id].entry().address, id)).collect()
+            let ids = self.by_guest.values().map(EntryId);
+            let counted = ids.filter(|&id| self[id].kind() == MappingKind::Counted);
+            counted.map(|id| (self[id].entry().address, id)).collect()
         });
         let (&begin, &id) = index.range(..=address).next_back()?;
         Some((id, Range { begin, end: begin + self[id].range().length() }))
@@ -78,7 +87,8 @@ impl Table {
     pub fn insert(&mut self, entry: &Entry) -> EntryId {
         let id = self.vacant.pop().unwrap_or(EntryId(self.len() as u32));
         self.rows.reach(id.0 as usize).fill(entry);
-        self.by_guest.insert(entry.range.begin, id);
+        self.by_guest.insert(entry.range.begin, id.0);
+        self.len += 1;
         if let (Some(index), Some(_)) = (self.by_device.get_mut(), entry.block) {
             index.insert(entry.address, id);
         }
@@ -89,7 +99,8 @@ impl Table {
     pub fn remove(&mut self, id: EntryId) -> Entry {
         let entry = self[id].entry();
         self[id].vacate();
-        self.by_guest.remove(&entry.range.begin);
+        self.by_guest.remove(entry.range.begin);
+        self.len -= 1;
         if let (Some(index), Some(_)) = (self.by_device.get_mut(), entry.block) {
             index.remove(&entry.address);
         }

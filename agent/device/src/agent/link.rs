@@ -4,16 +4,16 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use offhost_abi::Status;
-use offhost_core::{Error, Result};
+use offhost_core::{Dispatch, Error, QueueId, Result};
 use rustix::thread::futex::Timespec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Watch;
 use super::child::{self, Child};
-use crate::Family;
 use crate::channel::{self, Channel, Note, SLOTS, Side};
 use crate::waiting::Spinner;
+use crate::{Family, launches};
 
 /// The cause of a loss that the run's [`Watch`] asked for.
 pub const STOPPED: &str = "stopped before it had finished";
@@ -75,21 +75,57 @@ impl Link {
         self.loss.as_ref()
     }
 
-    /// Adds a command to the ring, and gives the position after it.
-    #[inline]
+    /// Hands a command over, and gives the position after it.
     pub fn post(&mut self, command: &impl Serialize) -> Result<u64> {
         self.encoded.clear();
         postcard::to_io(command, &mut self.encoded).expect("a vector takes any command");
+        if self.can_mail(self.encoded.len()) {
+            self.channel.mail_command(self.posted, &self.encoded, &[]);
+            return Ok(self.announce(1));
+        }
+        self.post_in_ring()
+    }
+
+    /// The same for a launch.
+    #[inline(always)]
+    pub fn post_launch(&mut self, queue: QueueId, dispatch: &Dispatch<'_>) -> Result<u64> {
+        let (head, words) = launches::encode(queue, dispatch);
+        let (head, tail) = (bytemuck::bytes_of(&head), dispatch.arguments);
+        if self.can_mail(8 * words + tail.len()) {
+            // With a length that is constant, each copy is a plain store.
+            match words {
+                1 => self.channel.mail_command(self.posted, &head[..8], tail),
+                _ => self.channel.mail_command(self.posted, head, tail),
+            }
+            return Ok(self.announce(1));
+        }
+        self.encoded.clear();
+        self.encoded.extend_from_slice(&head[..8 * words]);
+        self.encoded.extend_from_slice(tail);
+        self.post_in_ring()
+    }
+
+    #[inline]
+    fn can_mail(&self, bytes: usize) -> bool {
+        self.completed == self.posted && channel::fits_mailbox(self.posted, bytes)
+    }
+
+    fn post_in_ring(&mut self) -> Result<u64> {
         // The core's limits keep every command to under half of the ring.
-        let end = self.posted + channel::slots_for(self.encoded.len());
-        if end > self.completed + SLOTS {
+        let slots = channel::slots_for(self.encoded.len());
+        if self.posted + slots > self.completed + SLOTS {
             // Waiting for room for many commands keeps the two sides off each other's cache lines.
-            self.wait_for(end - SLOTS / 2)?;
+            self.wait_for(self.posted + slots - SLOTS / 2)?;
         }
         self.channel.write_command(self.posted, &self.encoded);
-        self.posted = end;
+        Ok(self.announce(slots))
+    }
+
+    #[inline]
+    fn announce(&mut self, slots: u64) -> u64 {
+        self.posted += slots;
         self.channel.bell(Side::Device).ring();
-        Ok(end)
+        self.posted
     }
 
     /// Posts a command and waits for its reply. A refusal gets the status `refused`.

@@ -68,7 +68,7 @@ impl Remote {
         };
         Ok(Self {
             link,
-            arena: memory.zip(base).map(|(memory, base)| Arena::new(memory, base)),
+            arena: memory.zip(base).map(|(memory, base)| Arena::new(memory, base, open.cores as usize)),
             staging: Staging::new(started.staging),
             timer: CopyTimer::new(settings.time_copies),
             properties: Properties { architecture, segment_bytes },
@@ -188,10 +188,13 @@ impl Device for Remote {
         self.link.request(&Command::Global(program, name), Status::NotFound)
     }
 
-    #[inline]
+    #[inline(always)]
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()> {
         let before = self.link.posted();
-        let after = self.link.post(&Command::Post(queue, work))?;
+        let after = match &work {
+            Work::Launch(dispatch) => self.link.post_launch(queue, dispatch),
+            _ => self.link.post(&Command::Post(queue, work)),
+        }?;
         self.timeline.add(queue, before, after);
         match work {
             Work::Launch(dispatch) => self.kernels.launched(dispatch.kernel, before, after),

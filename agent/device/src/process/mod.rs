@@ -11,12 +11,13 @@ use std::fs::File;
 
 use anyhow::anyhow;
 use backend::{Backend, Failure, Outcome};
+use offhost_core::Work;
 use serde::Serialize;
 
-use crate::channel::{self, Channel, Note, Side};
+use crate::channel::{self, Channel, CommandBuffer, Note, Side};
 use crate::protocol::{self, Command, Start, Started};
 use crate::waiting::Spinner;
-use crate::{Description, Family, children};
+use crate::{Description, Family, children, launches};
 
 /// The first argument with which the agent's binary must call [`serve`].
 pub const ROLE: &str = "device-process";
@@ -30,8 +31,9 @@ pub fn serve(parent: u32) -> ! {
     let Ok(channel) = channel else { crash::exit() };
     let channel = crash::report_to(channel);
 
+    let buffer = vec![0; size_of::<CommandBuffer>()].try_into().expect("it has that length");
     let mut server =
-        Server { channel, position: 0, command: Vec::new(), spinner: Spinner::default() };
+        Server { channel, position: 0, buffer, length: 0, spinner: Spinner::default() };
     if let Err(Failure::Refused(cause) | Failure::Fatal(cause)) = server.start() {
         crash::end(&format!("{cause:#}"));
     }
@@ -41,14 +43,16 @@ pub fn serve(parent: u32) -> ! {
 struct Server {
     channel: &'static Channel,
     position: u64,
-    command: Vec<u8>,
+    buffer: Box<CommandBuffer>,
+    /// That of the command in the buffer.
+    length: usize,
     spinner: Spinner,
 }
 
 impl Server {
     fn start(&mut self) -> Outcome<()> {
         self.receive();
-        let (id, family, policy) = match decode(&self.command)? {
+        let (id, family, policy) = match decode(self.command())? {
             Start::List(family, policy) => (None, family, policy),
             Start::Serve(id, policy) => (Some(id), id.family, policy),
         };
@@ -98,7 +102,15 @@ impl Server {
     /// The agent has moved on from a command without a reply, so its failure ends the process.
     #[inline]
     fn carry_out(&self, backend: &mut dyn Backend) -> Outcome<()> {
-        match decode(&self.command)? {
+        match launches::decode(self.command()) {
+            Some((queue, dispatch)) => backend.post(queue, Work::Launch(dispatch)),
+            None => self.carry_out_other(backend),
+        }
+    }
+
+    #[inline(never)]
+    fn carry_out_other(&self, backend: &mut dyn Backend) -> Outcome<()> {
+        match decode(self.command())? {
             Command::Post(queue, work) => backend.post(queue, work),
             Command::Wait(until) => backend.wait(until),
             Command::Open(settings) => {
@@ -121,7 +133,7 @@ impl Server {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(&mut self) {
         let Self { channel, position, .. } = *self;
         if !channel.has_command(position) {
@@ -129,12 +141,17 @@ impl Server {
                 (channel.bell(Side::Device), channel.shares_core(Side::Device));
             self.spinner.wait_or_sleep(bell, shares_core, || channel.has_command(position));
         }
-        channel.read_command(position, &mut self.command);
+        self.length = channel.read_command(position, &mut self.buffer);
+    }
+
+    #[inline]
+    fn command(&self) -> &[u8] {
+        &self.buffer[..self.length]
     }
 
     #[inline]
     fn complete(&mut self) {
-        self.position += channel::slots_for(self.command.len());
+        self.position += channel::slots_for(self.length);
         self.channel.complete(self.position);
     }
 

@@ -1,7 +1,7 @@
 //! Each call, from checked parameters to the core. The interface's declaration documents them.
 
 use offhost_abi::{
-    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, ParameterInfo, SymbolInfo,
+    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, ParameterInfo, Record, SymbolInfo,
     SymbolKind, limits,
 };
 use offhost_core::{Caller, Context, LaunchRequest, Result};
@@ -10,9 +10,6 @@ use offhost_device::Remote;
 use super::Call;
 use super::parameters::{Slot, read_record, read_records};
 use crate::observer::Recorder;
-
-type ListStep =
-    fn(&mut Context<Remote>, &mut Caller<'_, Recorder>, Handle, &[MapItem]) -> Result<()>;
 
 fn symbol_kind(raw: u32) -> Result<SymbolKind> {
     SymbolKind::from_raw(raw).ok_or_else(|| error!(InvalidArgument, "{raw} is no kind of symbol"))
@@ -212,16 +209,21 @@ impl Call<'_> {
         self.map_list(device, queue, (items, count), Context::update)
     }
 
-    #[inline]
+    #[inline(always)]
     fn map_list(
         &mut self,
         device: Handle,
         queue: Handle,
         items: (u64, u32),
-        step: ListStep,
+        step: impl FnOnce(&mut Context<Remote>, &mut Caller<'_, Recorder>, Handle, &[MapItem]) -> Result<()>,
     ) -> Result<()> {
-        let items =
-            read_records(&self.caller.memory, items, limits::LIST_ITEMS, &mut self.scratch.items)?;
+        let (memory, single) = (&self.caller.memory, &mut [MapItem::new()]);
+        let items = if let (address, 1) = items {
+            single[0] = read_record(memory, address)?;
+            single
+        } else {
+            read_records(memory, items, limits::LIST_ITEMS, &mut self.scratch.items)?
+        };
         step(self.devices.get(device)?, &mut self.caller, queue, items)
     }
 

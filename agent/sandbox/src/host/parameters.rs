@@ -84,7 +84,7 @@ fn number_size<T>(_: &GuestMemory<'_>, _: u64) -> Result<u64> {
 }
 
 /// The size that the guest gives a record. A newer guest's may be larger than ours.
-#[inline]
+#[inline(always)]
 fn record_size<T: Record>(memory: &GuestMemory<'_>, address: u64) -> Result<u64> {
     let size: u32 = bytemuck::pod_read_unaligned(memory.read(address, 4, T::NAME)?);
     let (least, most) = (size_of::<T>(), limits::RECORD_BYTES);
@@ -116,9 +116,20 @@ fn decode<T: Record>(bytes: &[u8]) -> Result<T> {
     Ok(bytemuck::pod_read_unaligned(known))
 }
 
-#[inline]
+#[inline(always)]
 pub fn read_record<T: Record>(memory: &GuestMemory<'_>, address: u64) -> Result<T> {
-    decode(memory.read(address, record_size::<T>(memory, address)?, T::NAME)?)
+    match as_we_know_them::<T>(memory, address, 1) {
+        Some(bytes) => Ok(bytemuck::pod_read_unaligned(bytes)),
+        None => decode(memory.read(address, record_size::<T>(memory, address)?, T::NAME)?),
+    }
+}
+
+/// The bytes of some records, if they are in bounds and all have this release's size.
+#[inline(always)]
+fn as_we_know_them<'a, T>(memory: &'a GuestMemory<'_>, address: u64, count: u32) -> Option<&'a [u8]> {
+    let bytes = memory.0.get(address as usize..)?.get(..size_of::<T>() * count as usize)?;
+    let size = (size_of::<T>() as u32).to_le_bytes();
+    bytes.chunks_exact(size_of::<T>()).all(|record| record[..4] == size).then_some(bytes)
 }
 
 /// Copies an array out, since the call may go on to write over it.
@@ -130,13 +141,15 @@ pub fn read_records<'a, T: Record>(
     records: &'a mut Vec<T>,
 ) -> Result<&'a [T]> {
     records.clear();
-    if count > 0 {
-        require!(
-            count as usize <= limit,
-            LimitExceeded,
-            "a call may have {limit} {}s, not {count}",
-            T::NAME
-        );
+    require!(
+        count as usize <= limit,
+        LimitExceeded,
+        "a call may have {limit} {}s, not {count}",
+        T::NAME
+    );
+    if let Some(bytes) = as_we_know_them::<T>(memory, address, count) {
+        records.extend(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>));
+    } else if count > 0 {
         let size = record_size::<T>(memory, address)?;
         let bytes = memory.read(address, size * u64::from(count), "an array of records")?;
         for index in 0..count as usize {

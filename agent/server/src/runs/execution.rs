@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use offhost_device::{DeviceId, Lease};
+use offhost_device::{DeviceId, Family, Lease};
 use offhost_sandbox::{
     Folder, Limits, Report, Requests, RunSpec, SettingNames, Stdin, Surroundings,
 };
@@ -120,7 +120,8 @@ impl Agent {
                 cores: definition.limits.cores.map(u32::from),
                 written_bytes: Some(definition.limits.output.0),
             },
-            time_kernels: definition.exclusive,
+            // On a GPU it slows each launch down by microseconds.
+            time_kernels: definition.exclusive || devices.iter().all(|id| id.family == Family::Cpu),
         };
         let surroundings = Surroundings {
             log: live.journal.clone(),

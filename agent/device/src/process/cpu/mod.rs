@@ -39,7 +39,9 @@ pub struct Cpu {
     arena: Option<SharedMemory>,
     pool: Pool,
     programs: HashMap<ProgramId, Library>,
-    kernels: HashMap<KernelId, Kernel>,
+    /// By their numbers, which are small.
+    kernels: Vec<Kernel>,
+    times_kernels: bool,
     events: HashMap<EventId, Instant>,
     /// Reused, so that a launch of one block needs no heap.
     grid: Grid,
@@ -52,22 +54,26 @@ impl Cpu {
             arena: None,
             pool: Pool::new(1),
             programs: HashMap::default(),
-            kernels: HashMap::default(),
+            kernels: Vec::new(),
+            times_kernels: false,
             events: HashMap::default(),
             grid: Grid::default(),
         }
     }
 
+    #[inline]
     fn launch(&mut self, dispatch: Dispatch<'_>) {
-        let start = Instant::now();
-        match self.kernels[&dispatch.kernel] {
+        let start = self.times_kernels.then(Instant::now);
+        match self.kernels[dispatch.kernel as usize] {
             Kernel::Plain(function) => function.call_with_words(dispatch.arguments),
             Kernel::Blocks(function) => {
                 self.grid.prepare(function, dispatch);
                 self.pool.run(&self.grid);
             }
         }
-        self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
+        if let Some(start) = start {
+            self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
+        }
     }
 }
 
@@ -78,6 +84,7 @@ impl Backend for Cpu {
         // An image may bring an OpenMP runtime, with a second thread for each core.
         let stacks = 2 * u64::from(settings.cores) * pool::STACK_BYTES as u64;
         children::limit(Resource::As, arena.len() as u64 + stacks + SPARE_BYTES)?;
+        self.times_kernels = settings.time_kernels;
         self.pool = Pool::new(settings.cores as usize);
         Ok(Some(arena.address(0)))
     }
@@ -109,7 +116,8 @@ impl Backend for Cpu {
     ) -> Outcome<KernelLimits> {
         let function = Function::at(self.programs[&program].address(name)?);
         let convention = if offsets.is_some() { Kernel::Blocks } else { Kernel::Plain };
-        self.kernels.insert(kernel, convention(function));
+        self.kernels.resize(self.kernels.len().max(kernel as usize + 1), convention(function));
+        self.kernels[kernel as usize] = convention(function);
         Ok(machine::LIMITS)
     }
 

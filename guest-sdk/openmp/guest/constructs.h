@@ -1,0 +1,61 @@
+/* Each construct keeps its list. From one time to the next only addresses and lengths change. */
+#ifndef OFFHOST_CONSTRUCTS_H
+#define OFFHOST_CONSTRUCTS_H
+
+#include "lists.h"
+
+struct construct {
+  /* What tells apart the constructs of one place, as a macro or a template makes them. */
+  const int64_t *types;
+  const char **names;
+  const void *region;
+  struct construct *next;
+  /* Whether each section has one item, and no clause needs more than the list. */
+  bool is_plain;
+  struct list list;
+  /* For a target region: the device of its latest launch, and that launch. */
+  struct device *device;
+  oh_launch_t launch;
+};
+
+/* By place, for each step. */
+extern struct memo offhost_constructs[STEP_UPDATE + 1];
+
+struct construct *offhost_add_construct(const location_t *, enum step, const struct clauses *, const void *region);
+
+/* Makes the construct's list afresh. */
+void offhost_make_list(struct construct *, const location_t *, enum step, const struct clauses *, uint32_t count);
+
+ALWAYS_INLINE struct construct *construct_at(const location_t *location, enum step step, const struct clauses *clauses,
+                                             const void *region) {
+  struct construct *known = memo_get(&offhost_constructs[step], location);
+  while (known && (known->types != clauses->types || known->names != clauses->names || known->region != region)) known = known->next;
+  return known;
+}
+
+/* Says whether the construct's list now stands for these clauses. */
+ALWAYS_INLINE bool refill(struct construct *construct, enum step step, const struct clauses *clauses, uint32_t count) {
+  if (!construct || !construct->is_plain) return false;
+  oh_map_item_t *item = construct->list.items;
+  oh_argument_t *argument = construct->list.arguments;
+  for (uint32_t i = 0; i < count; i++) {
+    uint64_t type = clauses->types[i], base = (uintptr_t)clauses->bases[i], begin = (uintptr_t)clauses->begins[i];
+    if (step == STEP_LAUNCH && type & MAP_KERNEL_ARGUMENT) argument++;
+    if (type & MAP_ATTACH_ONLY) {
+      if (step > STEP_LAUNCH) continue;
+      if (UNLIKELY(item[-1].begin != begin || item[-1].base != *(uint64_t *)base)) return false;
+      item[-1].slot = base;
+    } else if (step == STEP_LAUNCH && type & MAP_BY_VALUE) {
+      argument->value = base;
+    } else if (step == STEP_LAUNCH && type & MAP_PRIVATE) {
+      argument->value = begin, argument->length = clauses->sizes[i];
+    } else {
+      int64_t size = clauses->sizes[i];
+      if (UNLIKELY(size < 0 || (!begin && size))) return false;
+      item->begin = begin, item->length = size, item->base = base, item++;
+    }
+  }
+  return true;
+}
+
+#endif
