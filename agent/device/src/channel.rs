@@ -96,11 +96,17 @@ impl Channel {
     }
 
     /// The same for one that fits the mailbox, when all before it have been completed.
-    #[inline]
+    #[inline(always)]
     pub fn mail_command(&self, position: u64, head: &[u8], tail: &[u8]) {
         self.0.write(MAILBOX + 8, head);
         self.0.write(MAILBOX + 8 + head.len(), tail);
         self.0.word(MAILBOX).store(position << 8 | (head.len() + tail.len()) as u64, Release);
+    }
+
+    /// For the side whose turn it is to write there, while it gets ready.
+    #[inline]
+    pub fn claim_mailbox(&self) {
+        self.0.claim(MAILBOX);
     }
 
     #[inline]
@@ -115,11 +121,12 @@ impl Channel {
     }
 
     /// Copies the command to the start of `buffer`, and gives its length.
-    #[inline]
+    #[inline(always)]
     pub fn read_command(&self, position: u64, buffer: &mut CommandBuffer) -> usize {
         let mailed = self.mailed_bytes();
         if mailed != 0 {
             self.0.read(MAILBOX + 8, &mut buffer[..PAYLOAD_BYTES]);
+            self.claim_mailbox();
             return mailed;
         }
         let length = buffer.len().min(self.0.word(slot(position)).load(Acquire) as u32 as usize);

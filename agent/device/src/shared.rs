@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+use std::arch::asm;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;
@@ -94,6 +95,14 @@ impl SharedMemory {
         assert!(offset.is_multiple_of(4));
         // SAFETY: as in `word`.
         unsafe { AtomicU32::from_ptr(self.at(offset, 4).cast()) }
+    }
+
+    /// Starts to take a cache line from the other core, ahead of a write to it.
+    #[inline]
+    pub fn claim(&self, offset: usize) {
+        let line = self.at(offset, 1);
+        // SAFETY: a prefetch is a hint, which changes no state and cannot fault.
+        unsafe { asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags)) }
     }
 
     /// Asks for one huge page behind the aligned extent at `offset`, of which a byte was touched.

@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
-const SPINS: u32 = 192;
+const SPINS: u32 = 64;
+/// Looking more often would take a cache line back before the peer has finished writing it.
+const PAUSES_PER_SPIN: u32 = 3;
 const YIELD_FOR: Duration = Duration::from_millis(1);
 /// Two peers whose spins always succeed would otherwise starve other runs.
-const SPINS_BETWEEN_YIELDS: u32 = 8192;
+const SPINS_BETWEEN_YIELDS: u32 = 4096;
 
 /// libc reads it from the thread's own memory, where rustix would make a system call in the jail.
 #[inline]
@@ -63,7 +65,7 @@ pub struct Spinner {
 impl Spinner {
     /// Says whether `ready` came true before it was time to sleep. Spinning cannot help while the
     /// peer needs this very core.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, peer_is_here: bool, mut ready: impl FnMut() -> bool) -> bool {
         if !peer_is_here && self.spins_since_yield < SPINS_BETWEEN_YIELDS {
             for _ in 0..SPINS {
@@ -71,7 +73,7 @@ impl Spinner {
                     return true;
                 }
                 self.spins_since_yield += 1;
-                std::hint::spin_loop();
+                (0..PAUSES_PER_SPIN).for_each(|_| std::hint::spin_loop());
             }
         }
         self.spins_since_yield = 0;
@@ -91,7 +93,7 @@ impl Spinner {
     }
 
     /// Waits for as long as it takes, with nothing else to watch.
-    #[inline]
+    #[inline(always)]
     pub fn wait_or_sleep(&mut self, bell: Bell<'_>, peer_is_here: bool, ready: impl Fn() -> bool) {
         if !self.wait(peer_is_here, &ready) {
             while !ready() {

@@ -45,6 +45,7 @@ pub struct Packer {
 }
 
 impl Packer {
+    #[inline(always)]
     fn pack(
         &mut self,
         memory: &GuestMemory<'_>,
@@ -105,6 +106,7 @@ impl Packer {
         Ok(())
     }
 
+    #[inline(always)]
     fn place(
         &mut self,
         memory: &GuestMemory<'_>,
@@ -135,6 +137,7 @@ impl Packer {
         Ok(())
     }
 
+    #[inline(always)]
     fn put(&mut self, offset: usize, bytes: &[u8]) {
         self.bytes[offset..offset + bytes.len()].copy_from_slice(bytes);
     }
@@ -265,6 +268,7 @@ impl<D: Device> Context<D> {
     }
 }
 
+#[inline(always)]
 fn check_shape((name, kernel): (&str, &Kernel), launch: &Launch) -> Result<()> {
     let &Launch { flags, grid, block, shared_bytes, reserved, .. } = launch;
     let unknown = flags.bits() & !LaunchFlags::all().bits();
@@ -276,6 +280,9 @@ fn check_shape((name, kernel): (&str, &Kernel), launch: &Launch) -> Result<()> {
         InvalidArgument,
         "kernel `{name}` was compiled for blocks of {required:?}, but got {block:?}"
     );
+    if (grid, block, shared_bytes) == ([1; 3], [1; 3], 0) {
+        return Ok(());
+    }
     for (what, given, most) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
         require!(
             given.iter().zip(most).all(|(size, most)| (1..=most).contains(size)),

@@ -4,6 +4,8 @@
 //! It is a B+ tree whose nodes lie in one vector and are searched without a branch. A node's keys
 //! are exactly the lowest of its subtrees, so one descent answers both halves of the question.
 
+use std::hint::{black_box, select_unpredictable};
+
 const WIDTH: usize = 32;
 const GROUP: usize = 8;
 /// With no node emptier than this, a key costs about 50 bytes at most.
@@ -87,9 +89,11 @@ impl Index {
         }
         for _ in 0..=self.height {
             let node = &self.nodes[value as usize];
+            // In a large tree these miss the cache, and need not wait for the keys to do so.
+            black_box((node.keys[0], node.values[0], node.values[WIDTH - 1]));
             let rank = node.rank(key);
             let after = node.keys[rank % WIDTH];
-            next = next.min(std::hint::select_unpredictable(rank < WIDTH, after, NO_KEY));
+            next = next.min(select_unpredictable(rank < WIDTH, after, NO_KEY));
             value = node.values[rank.wrapping_sub(1) % WIDTH];
         }
         (Some(value), next)

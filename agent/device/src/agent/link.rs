@@ -160,7 +160,10 @@ impl Link {
         }
         let shares_core = self.channel.shares_core(Side::Agent);
         self.spinner.wait(shares_core, || self.channel.completed() >= position);
-        if self.completed() >= position { Ok(()) } else { self.sleep_for(position) }
+        if self.completed() == self.posted {
+            self.channel.claim_mailbox();
+        }
+        if self.completed >= position { Ok(()) } else { self.sleep_for(position) }
     }
 
     #[cold]
