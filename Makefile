@@ -7,7 +7,8 @@ export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
-SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/bench/compare tests/bench/latency tests/bench/symbols tests/bench/watching tests/gpu-check/*
+SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/gpu-check/* \
+  $(addprefix tests/bench/,compare latency sharing symbols table watching)
 
 .NOTPARALLEL:
 .PHONY: demo run build test lint bench gpu-check regenerate binary test-guests
@@ -43,15 +44,19 @@ lint:
 	shellcheck $(SCRIPTS)
 	npm --prefix web run lint
 
-# offhost beside LLVM's libomptarget.
+# offhost beside LLVM's libomptarget. MATRIX=FILE has the solvers read a Matrix Market file.
 bench: binary
-	@tools/setup wasm peer
+	@tools/setup wasm peer openmp
 	tools/guest target/test-guests tests/bench
 	tools/guest target/guests examples/saxpy examples/cg
-	$(PEER_CC) tests/bench/overheads.c -o target/overheads-llvm
-	$(PEER_CC) tests/bench/saxpy.c -o target/saxpy-llvm
-	@tests/bench/latency target/saxpy-llvm $(OFFHOST) examples/saxpy
-	@tests/bench/compare target/overheads-llvm $(OFFHOST) target/test-guests/overheads.wasm
+	@mkdir -p target/bench
+	for name in overheads saxpy cg extras; do \
+	  $(PEER_CC) tests/bench/$$name.c -o target/bench/$$name -lm && \
+	  $(OFFHOST) cc -O2 tests/bench/$$name.c -o target/bench/$$name.wasm || exit; \
+	done
+	@tests/bench/compare
+	@tests/bench/sharing $(OFFHOST) target/test-guests/overheads.wasm
+	@tests/bench/latency target/bench/saxpy $(OFFHOST) examples/saxpy
 	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm
 

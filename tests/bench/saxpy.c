@@ -1,4 +1,4 @@
-/* examples/saxpy in OpenMP, for LLVM's runtime. */
+/* examples/saxpy in OpenMP, and with a second argument it waits for input at its end. */
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,4 +14,5 @@ int main(int argc, char **argv) {
   double sum = 0;
   for (int i = 0; i < n; i++) assert(y[i] == 2 * x[i] + 1), sum += y[i];
   printf("sum %.0f\n", sum);
+  if (argc > 2) fflush(stdout), getchar();
 }

@@ -134,7 +134,8 @@ impl Sites {
     #[inline]
     pub(crate) fn of_item(&mut self, item: &MapItem, memory: &GuestMemory<'_>) -> Result<SiteId> {
         let site = Site::of(item, memory)?;
-        let key = (item.name ^ u64::from(item.line) << 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;
+        let key =
+            (item.name ^ u64::from(item.line) << 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;
         let guess = self.recent.as_flattened()[key as usize];
         if (guess as usize) < self.store.count && self.store.get(SiteId(guess)) == site {
             return Ok(SiteId(guess));

@@ -6,6 +6,8 @@
 
 struct configuration {
   int32_t device_number, device_count, cores;
+  /* Where the guest has its `stdout` and `stderr`. */
+  uint64_t streams[2];
   /* Assignments such as "OMP_NUM_THREADS=4", each ended by a zero byte, and then an empty one. */
   char environment[4096];
 };

@@ -1,4 +1,5 @@
 /* Linked into every program's device code: what libomp does not know, as it is no offload runtime. */
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,3 +28,28 @@ int omp_get_num_devices(void) { return patched.configuration.device_count; }
 int omp_get_initial_device(void) { return patched.configuration.device_count; }
 int omp_is_initial_device(void) { return 0; }
 int omp_get_num_procs(void) { return patched.configuration.cores; }
+
+/* A region that names `stdout` or `stderr` gets the guest's pointer. The link wraps these calls. */
+static FILE *own(FILE *stream) {
+  const volatile uint64_t *guests = patched.configuration.streams;
+  return (uintptr_t)stream == guests[0] ? stdout : (uintptr_t)stream == guests[1] ? stderr : stream;
+}
+
+#define WRAP(result, name, parameters, arguments) \
+  result __real_##name parameters;                \
+  result __wrap_##name parameters { return __real_##name arguments; }
+
+WRAP(int, fflush, (FILE *stream), (own(stream)))
+WRAP(int, fputc, (int byte, FILE *stream), (byte, own(stream)))
+WRAP(int, putc, (int byte, FILE *stream), (byte, own(stream)))
+WRAP(int, fputs, (const char *text, FILE *stream), (text, own(stream)))
+WRAP(size_t, fwrite, (const void *items, size_t size, size_t count, FILE *stream), (items, size, count, own(stream)))
+WRAP(int, vfprintf, (FILE *stream, const char *format, va_list values), (own(stream), format, values))
+
+int __wrap_fprintf(FILE *stream, const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  int written = __wrap_vfprintf(stream, format, values);
+  va_end(values);
+  return written;
+}

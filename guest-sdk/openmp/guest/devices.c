@@ -62,7 +62,7 @@ static void configure_image(const location_t *location, int number) {
   static const char marker[] = CONFIGURATION_MARKER;
   oh_device_info_t device = RECORD(oh_device_info_t);
   check(location, oh_device_info(number, &device));
-  struct configuration configuration = {number, offhost_device_count, device.compute_units, ""};
+  struct configuration configuration = {number, offhost_device_count, device.compute_units, {(uintptr_t)stdout, (uintptr_t)stderr}, ""};
   size_t used = 0;
   for (char **assignment = environ; assignment && *assignment; assignment++) {
     if (strncmp(*assignment, "OMP_", 4) != 0 && strncmp(*assignment, "KMP_", 4) != 0) continue;

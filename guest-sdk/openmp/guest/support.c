@@ -35,6 +35,12 @@ void *offhost_reallocate(void *old, size_t bytes) {
 
 void *offhost_allocate(size_t bytes) { return memset(offhost_reallocate(NULL, bytes), 0, bytes); }
 
+/* For a `main` of three parameters. */
+char **offhost_environment(void) {
+  extern char **environ;
+  return environ;
+}
+
 static const char *after_spaces(const char *text) {
   while (isspace((unsigned char)*text)) text++;
   return text;

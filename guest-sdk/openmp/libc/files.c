@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,10 +16,27 @@
   if (name##_error) return name##_error
 #define PATH(name) name.path, name.length
 
+/* WASI cannot copy a descriptor, so opening a standard stream by name gives the stream itself. */
+static unsigned extra_openings[3];
+
+int close(int file) {
+  if (file >= 0 && file < 3 && extra_openings[file]) return extra_openings[file]--, 0;
+  int error = __wasi_fd_close(file);
+  return error ? (errno = error, -1) : 0;
+}
+
+int __stdio_close(FILE *stream) { return close(fileno(stream)); }
+
+/* It moves the descriptor, which serves `freopen` and those who close the old one next. */
+int __syscall_dup3(int old, int new, int) {
+  int error = __wasi_fd_renumber(old, new);
+  return error ? -error : new;
+}
+
 int __syscall_openat(int folder, intptr_t path, int flags, ...) {
   static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
   for (int i = 0; i < 3; i++)
-    if (strcmp((const char *)path, streams[i]) == 0) return i;
+    if (strcmp((const char *)path, streams[i]) == 0) return extra_openings[i]++, i;
 
   RESOLVE(place, folder, path);
   int access = flags & O_ACCMODE;

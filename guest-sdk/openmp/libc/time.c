@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <wasi/api.h>
 
@@ -40,6 +41,14 @@ int __clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, s
 
 __attribute__((alias("__clock_gettime"))) int clock_gettime(clockid_t, struct timespec *);
 __attribute__((alias("__clock_nanosleep"))) int clock_nanosleep(clockid_t, int, const struct timespec *, struct timespec *);
+
+int __syscall_getrusage(int, intptr_t result) {
+  struct timespec time;
+  __clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  *(struct rusage *)result = (struct rusage){.ru_utime = {time.tv_sec, time.tv_nsec / 1000},
+                                             .ru_maxrss = __builtin_wasm_memory_size(0) * 64};
+  return 0;
+}
 
 static long long floor_divide(long long a, long long b) { return a / b - (a % b < 0); }
 

@@ -21,35 +21,30 @@ const WITH_VALUE: [&str; 19] = [
 
 /// These ask for what a guest always has, or for what means nothing in one.
 #[rustfmt::skip]
-const IGNORED: [&str; 20] = [
-    "-fopenmp", "-fopenmp=libomp", "-pthread", "-static", "-rdynamic", "-pie", "-no-pie", "-fPIC",
-    "-fpic", "-fPIE", "-fpie", "-m64", "-g0", "-pipe", "-fexceptions", "-static-libgcc",
-    "-static-libstdc++", "-stdlib=libc++", "--offload-new-driver", "--offload-arch=host",
+const IGNORED: &[&str] = &[
+    "-fopenmp", "-pthread", "-static", "-rdynamic", "-pie", "-no-pie", "-fPIC", "-fpic", "-fPIE",
+    "-fpie", "-m64", "-g0", "-pipe", "-fexceptions", "-static-libgcc", "-static-libstdc++",
+    "-stdlib=libc++", "--offload-new-driver", "--offload-arch=host",
 ];
-const IGNORED_PREFIXES: [&str; 4] = ["-flto", "-foffload-lto", "-fuse-ld=", "-fvisibility"];
-const BUILT_IN_LIBRARIES: [&str; 12] = [
-    "c",
-    "m",
-    "rt",
-    "dl",
-    "pthread",
-    "atomic",
-    "omp",
-    "gomp",
-    "omptarget",
-    "stdc++",
-    "c++",
-    "c++abi",
+#[rustfmt::skip]
+const IGNORED_PREFIXES: &[&str] = &[
+    "-fopenmp=", "-flto", "-foffload-lto", "-fuse-ld=", "-fvisibility", "-fcf-protection",
+    "--offload-arch=x86",
+];
+/// These need libraries, or kinds of output, that guests do not have.
+const REFUSED_PREFIXES: &[&str] =
+    &["-fsanitize=", "--coverage", "-fprofile-", "-pg", "-Xarch_host"];
+#[rustfmt::skip]
+pub const BUILT_IN_LIBRARIES: &[&str] = &[
+    "c", "m", "rt", "dl", "pthread", "atomic", "gcc", "omp", "gomp", "omptarget",
+    "omptarget.devicertl", "stdc++", "stdc++fs", "c++", "c++abi",
 ];
 /// The linker's options for shared libraries, and whether each takes a value.
-const IGNORED_BY_LINKER: [(&str, bool); 7] = [
-    ("-rpath", true),
-    ("--rpath", true),
-    ("-rpath-link", true),
-    ("--as-needed", false),
-    ("--no-as-needed", false),
-    ("--start-group", false),
-    ("--end-group", false),
+#[rustfmt::skip]
+const IGNORED_BY_LINKER: &[(&str, bool)] = &[
+    ("-rpath", true), ("--rpath", true), ("-rpath-link", true), ("--as-needed", false),
+    ("--no-as-needed", false), ("--start-group", false), ("--end-group", false),
+    ("-Bsymbolic", false), ("-Bsymbolic-functions", false), ("-z", true),
 ];
 
 const ONLY_CPU: &str = "OpenMP programs run on the CPU device only; leave the option out, or give \
@@ -124,6 +119,7 @@ impl Invocation {
                 "-x" => language = Some(value_after("-x")?).filter(|name| name != "none"),
                 "-l" => invocation.add_library(&value_after("-l")?),
                 "-L" => invocation.add_for_linker([joined("-L", value_after("-L")?)]),
+                "-z" => drop(value_after("-z")?),
                 _ if text == "-Xlinker" => invocation.add_for_linker([value_after(&text)?]),
                 _ if text.starts_with("-Xopenmp-target") || text == "-Xarch_device" => {
                     invocation.add_for_device(value_after(&text)?)?;
@@ -210,7 +206,17 @@ impl Invocation {
                 bail!("a guest is one module and has no shared libraries; make a static one")
             }
             "-fopenmp-force-usm" => bail!(crate::ir::NO_UNIFIED_MEMORY),
-            _ if IGNORED.contains(&text) || starts(&IGNORED_PREFIXES) => {}
+            _ if IGNORED.contains(&text) || starts(IGNORED_PREFIXES) => {}
+            _ if text == "-r" || starts(REFUSED_PREFIXES) => {
+                bail!("a guest cannot be built with {text}")
+            }
+            _ if starts(&["-Wp,-MD,", "-Wp,-MMD,"]) => {
+                let mut parts =
+                    flag.as_bytes().splitn(3, |&byte| byte == b',').map(OsStr::from_bytes);
+                let (kind, file) =
+                    (parts.nth(1).unwrap_or_default(), parts.next().unwrap_or_default());
+                self.flags.extend([kind, "-MF".as_ref(), file].map(Into::into));
+            }
             _ if starts(&["-fopenmp-targets=", "--offload-targets="]) => {
                 let (_, targets) = text.split_once('=').unwrap_or_default();
                 let is_cpu = |triple: &str| triple.starts_with("x86_64");
@@ -219,7 +225,7 @@ impl Invocation {
             _ if starts(&["--offload-arch", "-foffload=", "--cuda-gpu-arch"]) => {
                 bail!("{text} cannot be built: {ONLY_CPU}");
             }
-            _ if starts(&["--target", "-target", "-Xarch_host"]) => {
+            _ if starts(&["--target", "-target"]) => {
                 bail!("{text} cannot be given: the host side of a guest is always wasm64");
             }
             _ if starts(&["-Wl,"]) => {

@@ -16,7 +16,7 @@ set(CMAKE_RANLIB "${OFFHOST_LLVM}/bin/llvm-ranlib" CACHE FILEPATH "")
 set(CMAKE_CROSSCOMPILING_EMULATOR "${OFFHOST}" run)
 
 # The machine's own libraries and headers are of no use to a guest.
-list(APPEND CMAKE_FIND_ROOT_PATH "${OFFHOST_SYSROOT}")
+list(APPEND CMAKE_FIND_ROOT_PATH "${OFFHOST_SYSROOT}" "${OFFHOST_LIBRARIES}")
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
@@ -34,6 +34,7 @@ pub fn print_toolchain_file(build: &Build<'_>) -> Result<()> {
         ("OFFHOST", std::env::current_exe()?),
         ("OFFHOST_LLVM", build.toolchain.llvm.clone()),
         ("OFFHOST_SYSROOT", build.libraries.sysroot()),
+        ("OFFHOST_LIBRARIES", build.libraries.placeholders().to_owned()),
     ];
     let mut text = String::from("# Made by `offhost cc --cmake-toolchain`, for this machine.\n");
     for (variable, path) in paths {

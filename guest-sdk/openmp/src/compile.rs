@@ -34,6 +34,11 @@ const HOST_SIDE: &str = "--offload-host-only -nogpuinc -msimd128";
 const DEVICE_SIDE: &str = "-c -w -fPIC -mlong-double-128 -nostdlibinc -Xclang=-fopenmp-is-target-device \
     -Xclang=-aux-triple -Xclang=wasm64-unknown-emscripten -Xclang=-fopenmp-host-ir-file-path";
 
+/// On WebAssembly alone, a `main` of two parameters has them in the names of its lambdas and local
+/// types, so the two sides would not agree on a template's kernel. One of three is plain on both.
+const IN_MANGLED_MAIN: &str = "Z4mainiP";
+const PLAIN_MAIN: &str = "-Dmain(...)=main(__VA_ARGS__, char **)";
+
 const DEPENDENCY_FLAGS: [&str; 2] = ["-MD", "-MMD"];
 
 pub fn ask(toolchain: &Toolchain, invocation: &Invocation) -> Result<()> {
@@ -75,8 +80,18 @@ pub fn compile(build: &Build<'_>, source: &Source, object: &Path) -> Result<()> 
         io::copy(&mut io::stdin(), &mut File::create(&path)?)?;
         return compile(build, &Source { path, language: source.language.clone() }, object);
     }
-    let host_code = host_code(build, source)?;
-    let device_code = device_code(build, source, &host_code)?;
+    let (mut code, mut extra) = (host_code(build, source, &[])?, &[][..]);
+    if code.lines().any(|line| line.starts_with(ir::KERNEL_NAME) && line.contains(IN_MANGLED_MAIN))
+    {
+        extra = &[PLAIN_MAIN, "-w"];
+        code = host_code(build, source, extra)?;
+    }
+    let host_code = build.scratch.join("mended.ll");
+    fs::write(
+        &host_code,
+        ir::mend(&code).with_context(|| format!("cannot compile {:?}", source.path))?,
+    )?;
+    let device_code = device_code(build, source, extra, &host_code)?;
     let invocation = &build.invocation;
     let mut clang = build.toolchain.command("clang");
     clang.args([HOST_TARGET, "-msimd128", "-Wno-deprecated-ofast"]).args(&invocation.optimisation);
@@ -88,8 +103,8 @@ pub fn compile(build: &Build<'_>, source: &Source, object: &Path) -> Result<()> 
     run(clang.arg(host_code).arg("-o").arg(object))
 }
 
-/// Gives a file of IR, mended and not yet optimised.
-fn host_code(build: &Build<'_>, source: &Source) -> Result<PathBuf> {
+/// Gives IR that is not yet optimised.
+fn host_code(build: &Build<'_>, source: &Source, extra: &[&str]) -> Result<String> {
     let (invocation, code) = (&build.invocation, build.scratch.join("host.ll"));
     let mut clang = host_front_end(build);
     if !invocation.wants_debug_information {
@@ -108,20 +123,22 @@ fn host_code(build: &Build<'_>, source: &Source) -> Result<PathBuf> {
     }
     clang.args(["-Xclang=-disable-llvm-passes", "-S", "-emit-llvm"]);
     add_source(clang.arg("-o").arg(&code), source);
-    run(&mut clang)?;
-
-    let mended = ir::mend(&fs::read_to_string(&code)?);
-    fs::write(&code, mended.with_context(|| format!("cannot compile {:?}", source.path))?)?;
-    Ok(code)
+    run(clang.args(extra))?;
+    Ok(fs::read_to_string(code)?)
 }
 
 /// Gives a container with the device's object.
-fn device_code(build: &Build<'_>, source: &Source, host_code: &Path) -> Result<PathBuf> {
+fn device_code(
+    build: &Build<'_>,
+    source: &Source,
+    extra: &[&str],
+    host_code: &Path,
+) -> Result<PathBuf> {
     let (regions, code) = (build.scratch.join("host.bc"), build.scratch.join("device.o"));
     run(build.toolchain.command("llvm-as").arg(host_code).arg("-o").arg(&regions))?;
 
     let (mut clang, headers) = (front_end(build), build.libraries.sysroot().join("include"));
-    clang.args(["-target", DEVICE_TRIPLE]).args(&build.invocation.device_flags);
+    clang.args(["-target", DEVICE_TRIPLE]).args(&build.invocation.device_flags).args(extra);
     clang.args(DEVICE_SIDE.split_whitespace()).arg(joined("-Xclang=", regions));
     clang.arg("-stdlib++-isystem").arg(headers.join("c++/v1")).arg("-idirafter").arg(headers);
     if build.invocation.has_flag(&DEPENDENCY_FLAGS) {

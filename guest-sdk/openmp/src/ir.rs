@@ -7,9 +7,19 @@ use anyhow::{Result, ensure};
 
 pub const NO_UNIFIED_MEMORY: &str = "`requires unified_shared_memory` is not supported: no device \
                                      can reach a guest's memory, so give the data map clauses";
+pub const KERNEL_NAME: &str = "@.offloading.entry_name";
 const REQUIRES_ENTRY: &str = "i32 16, ptr null";
 const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 const USED: &str = "@llvm.used = appending global [";
+
+/// libc starts no `main` that takes the environment.
+const CALL_OF_LONG_MAIN: &str = "
+declare ptr @offhost_environment()
+define i32 @__main_argc_argv(i32 %count, ptr %arguments) {
+  %environment = call ptr @offhost_environment()
+  %status = call i32 @main(i32 %count, ptr %arguments, ptr %environment)
+  ret i32 %status
+}";
 
 pub fn mend(code: &str) -> Result<String> {
     let mut mended = String::with_capacity(code.len());
@@ -18,7 +28,7 @@ pub fn mend(code: &str) -> Result<String> {
     let mut kept_count = 0;
     // The number of dimensions in each array of them that this function has.
     let mut ranks = HashMap::new();
-    let mut has_strides = false;
+    let (mut has_strides, mut has_long_main) = (false, false);
 
     for line in code.lines() {
         let (name, definition) = line.trim_start().split_once(" = ").unwrap_or_default();
@@ -28,6 +38,9 @@ pub fn mend(code: &str) -> Result<String> {
             continue;
         } else if line.starts_with("define ") {
             ranks.clear();
+            has_long_main |= line
+                .split_once(" @main(")
+                .is_some_and(|(_, rest)| rest.matches("ptr ").count() == 2);
         } else if line.starts_with('@') && line.contains(", section \"llvm_offload_entries\"") {
             ensure!(requirements(definition) & UNIFIED_SHARED_MEMORY == 0, NO_UNIFIED_MEMORY);
             kept_count += 1;
@@ -59,6 +72,9 @@ pub fn mend(code: &str) -> Result<String> {
     if has_strides {
         writeln!(mended, "declare void @offhost_describe_section(ptr, ptr, i64)")?;
     }
+    if has_long_main {
+        writeln!(mended, "{CALL_OF_LONG_MAIN}")?;
+    }
     if kept_count > 0 {
         let list = kept.join(", ");
         writeln!(mended, "{USED}{kept_count} x ptr] [{list}], section \"llvm.metadata\"")?;
@@ -84,7 +100,7 @@ fn requirements(entry: &str) -> u64 {
 fn with_plain_main(line: &str) -> Option<String> {
     const WASM_MAIN: &str = "__main_argc_argv";
     let is_region = line.starts_with('!') && line.contains(" = !{i32 0, ");
-    let is_kernel_name = line.starts_with("@.offloading.entry_name");
+    let is_kernel_name = line.starts_with(KERNEL_NAME);
     let (before, after) = line.split_once(WASM_MAIN).filter(|_| is_region || is_kernel_name)?;
     // A string's length is part of its type.
     let padding = r"\00".repeat(1 + WASM_MAIN.len() - "main".len());

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::Folders;
-use crate::arguments::joined;
+use crate::arguments::{BUILT_IN_LIBRARIES, joined};
 use crate::sources::SOURCES;
 use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, Toolchain, run};
 
@@ -63,6 +63,11 @@ impl Libraries {
         self.runtime.join("guest.a")
     }
 
+    /// It has empty libraries for CMake to find, where a program expects some of libc's to be apart.
+    pub fn placeholders(&self) -> &Path {
+        &self.runtime
+    }
+
     pub fn device_runtime(&self) -> PathBuf {
         self.runtime.join("device.a")
     }
@@ -105,7 +110,10 @@ impl Libraries {
     fn build_runtime(&self, toolchain: &Toolchain) -> Result<()> {
         let work = tempfile::tempdir_in(&self.folder)?;
         let made = work.path().join("made");
-        fs::create_dir(&made)?;
+        fs::create_dir_all(made.join("lib"))?;
+        for name in BUILT_IN_LIBRARIES {
+            fs::write(made.join(format!("lib/lib{name}.a")), "!<arch>\n")?;
+        }
         for (name, contents) in SOURCES {
             let path = work.path().join(name);
             fs::create_dir_all(path.parent().unwrap_or(&path))?;

@@ -13,9 +13,12 @@ use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, run};
 use crate::{Build, libraries, sections};
 
 /// The stack is as large as on Linux, and comes first so that its overflow traps.
-const GUEST_FLAGS: &str = "-mwasm64 --stack-first -z stack-size=8388608";
+const GUEST_FLAGS: &str = "-mwasm64 --stack-first -z stack-size=8388608 --wrap=__cxa_throw";
 const DEVICE_FLAGS: &str =
     "-shared -fuse-ld=lld -Wl,-Bsymbolic,--no-undefined,--gc-sections,--as-needed";
+/// The calls that `device/support.c` gives the device's own streams.
+const STREAM_CALLS: [&str; 7] =
+    ["fflush", "fprintf", "fputc", "fputs", "fwrite", "putc", "vfprintf"];
 /// libstdc++ is for `new`, `delete` and the guards of statics.
 const DEVICE_LIBRARIES: &str = "-lomp -lm -l:libatomic.so.1 -l:libstdc++.so.6";
 
@@ -59,6 +62,7 @@ fn link_device(build: &Build<'_>, objects: &[Member<'_>]) -> Result<Vec<u8>> {
     let mut clang = build.toolchain.command("clang");
     clang.args(["-target", DEVICE_TRIPLE]).args(DEVICE_FLAGS.split(' ')).arg("-o").arg(&image);
     clang.args((!build.invocation.wants_debug_information).then_some("-Wl,--strip-debug"));
+    clang.args(STREAM_CALLS.map(|name| format!("-Wl,--wrap={name}")));
     for (index, object) in objects.iter().enumerate() {
         let path = build.scratch.join(format!("device-code-{index}.o"));
         fs::write(&path, &object.bytes)?;
@@ -69,7 +73,8 @@ fn link_device(build: &Build<'_>, objects: &[Member<'_>]) -> Result<Vec<u8>> {
     run(clang.args(DEVICE_LIBRARIES.split(' '))).inspect_err(|_| {
         eprintln!(
             "offhost: the device code did not link. A function or variable that a target region \
-             takes from another file needs `#pragma omp declare target` there."
+             takes from another file needs `#pragma omp declare target` there. Of `std::`, a region \
+             has only what its headers define."
         );
     })?;
     Ok(fs::read(image)?)

@@ -34,9 +34,13 @@ pub const SOURCES: &[(&str, &str)] = with_contents![
     "guest/tasks.h",
     "guest/teams.c",
     "guest/teams.h",
+    "libc/absent.c",
+    "libc/atomics.c",
     "libc/files.c",
     "libc/folders.c",
     "libc/paths.c",
     "libc/paths.h",
+    "libc/rand.c",
+    "libc/throw.c",
     "libc/time.c",
 ];

@@ -49,6 +49,10 @@ pub struct List {
     pub(crate) arguments: Vec<Argument>,
     /// The names of fields, which items point to.
     names: Vec<String>,
+    /// Those after this many are kept only for their capacity.
+    name_count: usize,
+    /// The field that is being visited, such as `.rows[].cells`.
+    path: String,
     is_update: bool,
 }
 
@@ -57,14 +61,14 @@ impl List {
     pub(crate) fn reset(&mut self, is_update: bool) {
         self.items.clear();
         self.arguments.clear();
-        self.names.clear();
+        self.name_count = 0;
         self.is_update = is_update;
     }
 
     /// Adds a value with all that it points to. With `FROM`, it must be borrowed exclusively.
     #[inline]
     pub(crate) fn add<T: Mappable + ?Sized>(&mut self, origin: Origin, flags: MapFlags, value: &T) {
-        Visitor { list: self, origin, flags, path: String::new() }.allocation(0, value);
+        Visitor { list: self, origin, flags }.allocation(0, value);
     }
 
     #[inline]
@@ -85,8 +89,6 @@ pub struct Visitor<'a> {
     list: &'a mut List,
     origin: Origin,
     flags: MapFlags,
-    /// Such as `.rows[].cells`.
-    path: String,
 }
 
 impl Visitor<'_> {
@@ -124,12 +126,12 @@ impl Visitor<'_> {
     }
 
     fn below(&mut self, steps: &[&str], visit: impl FnOnce(&mut Self)) {
-        let length = self.path.len();
+        let length = self.list.path.len();
         if length < MAX_NAME_BYTES {
-            self.path.extend(steps.iter().copied());
+            self.list.path.extend(steps.iter().copied());
         }
         visit(self);
-        self.path.truncate(length);
+        self.list.path.truncate(length);
     }
 
     #[inline]
@@ -140,10 +142,14 @@ impl Visitor<'_> {
         }
         let mut item = self.origin.item(flags, address_of(value), size_of_val(value) as u64);
         item.slot = slot;
-        if !self.path.is_empty() {
-            let name = [self.origin.name, &self.path].concat();
+        if !self.list.path.is_empty() {
+            let List { names, name_count, path, .. } = self.list;
+            *name_count += 1;
+            names.resize(names.len().max(*name_count), String::new());
+            let name = &mut names[*name_count - 1];
+            name.clear();
+            name.extend([self.origin.name, path]);
             (item.name, item.name_length) = (address_of(name.as_str()), name.len() as u32);
-            self.list.names.push(name);
         }
         self.list.items.push(item);
     }

@@ -1,9 +1,12 @@
 //! The work of `overheads.c`, row for row, through the Rust SDK.
 //!
 //! It prints "name/size nanoseconds" for each row: the median of five passes. An argument divides
-//! the repeats and the largest sizes, for a quick run.
+//! the repeats and the largest sizes, for a quick run. Two name a kind of work for `rates.rs`, and
+//! its milliseconds.
 
-use std::time::Instant;
+mod rates;
+
+use std::time::{Duration, Instant};
 
 use offhost_guest::{
     Array, Device, Grid, Mappable, Program, Result, alloc, from, include_kernels, to, to_from,
@@ -21,24 +24,35 @@ struct Bench {
 }
 
 fn main() -> Result<()> {
-    let divisor = std::env::args().nth(1).map_or(1, |text| text.parse().expect("a whole number"));
+    let mut arguments: Vec<_> = std::env::args().skip(1).collect();
+    let number = arguments.pop().map_or(1, |text| text.parse().expect("a whole number"));
     let device = Device::open(0)?;
-    let bench = Bench { program: device.load(include_kernels!("kernels"))?, device, divisor };
+    let bench =
+        Bench { program: device.load(include_kernels!("kernels"))?, device, divisor: number };
+    if let Some(work) = arguments.pop() {
+        return bench.rate(&work, Duration::from_millis(number as u64));
+    }
 
     let empty = bench.program.kernel("empty")?;
     bench.time("launch_empty", 0, REPEATS, || empty.run(Grid::SINGLE, ()))?;
-    for entries in [100, 10_000, 1_000_000 / divisor] {
+    for entries in [100, 10_000, 1_000_000 / bench.divisor] {
         bench.table(entries)?;
     }
     bench.attached()?;
     bench.transfer(4 << 10, 2000)?;
     bench.transfer(64 << 20, 3)?;
     bench.saxpy(1 << 20, 200)?;
-    bench.saxpy((1 << 25) / divisor, 5)
+    bench.saxpy((1 << 25) / bench.divisor, 5)
 }
 
 /// The generator of `overheads.c`.
 struct Picker(u64);
+
+impl Default for Picker {
+    fn default() -> Self {
+        Self(88_172_645_463_325_252)
+    }
+}
 
 impl Picker {
     fn below(&mut self, count: usize) -> usize {
@@ -75,7 +89,7 @@ impl Bench {
         let mut items = vec![[0_u8; STRIDE]; entries];
         let enter = |item: &[u8; STRIDE]| device.enter(to("p", &item[..ITEM]));
         let leave = |item: &mut [u8; STRIDE]| device.exit(from("p", &mut item[..ITEM]));
-        let mut any = Picker(88_172_645_463_325_252);
+        let mut any = Picker::default();
         items.iter().try_for_each(enter)?;
 
         self.time("present", entries, REPEATS, || {

@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <iostream>
 #include <numeric>
+#include <stdexcept>
 #include <vector>
 
 template <typename T> class Series {
@@ -36,4 +37,18 @@ inline void show() {
   std::cout << Series<long>(100).sum([=](long x) { return x * factor; }) << ' ' << seen << std::endl;
 }
 
-int main() { show(); }
+template <typename F> int on_device(F function) {
+  int result;
+#pragma omp target map(from : result)
+  result = function();
+  return result;
+}
+
+int main(int argc, char **argv) {
+  show();
+  struct Local {
+    int count;
+    int operator()() const { return count; }
+  };
+  if (on_device(Local{argc}) > 1) throw std::runtime_error(argv[1]);
+}

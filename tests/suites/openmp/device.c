@@ -109,5 +109,5 @@ int main(int argc, char **argv) {
   strides(), private_copies(), modifiers_reach_a_mappers_members(), routines(), devices_know_themselves();
   arrays_with_a_mapper_leave_nothing_mapped(), chained_without_waiting();
 #pragma omp target
-  printf("%d from the device\n", argc);
+  fprintf(stdout, "%d from ", argc), fputs("the device\n", stdout), fflush(stdout);
 }

@@ -47,7 +47,9 @@ fn objects_and_archives_link_later() {
         "flags",
         "\u{feff}-D 'SEED=(19 + 1)'\r\n-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu\r\n",
     );
-    machine.ask("cc @flags -g main.c -L. -lwork -lm -Wl,-rpath,/nowhere -o prog.wasm").clean();
+    machine
+        .ask("cc @flags -g main.c -L. -lwork -lm -Wl,-rpath,/nowhere,-z,relro -z now -o prog.wasm")
+        .clean();
     assert_eq!(machine.ask("run prog.wasm").clean().stdout, "42\n");
     assert!(machine.ask("inspect prog.wasm").clean().stdout.contains("x86-64-v2"));
 }
@@ -61,10 +63,11 @@ fn cmake_finds_openmp_and_runs_its_tests() {
         "cmake_minimum_required(VERSION 3.21)
          project(work C CXX)
          find_package(OpenMP 4.5 REQUIRED)
+         find_library(MATHS m REQUIRED)
          add_library(work library.c)
          add_executable(prog main.c)
          target_compile_definitions(prog PRIVATE SEED=20)
-         target_link_libraries(prog work OpenMP::OpenMP_C)
+         target_link_libraries(prog work OpenMP::OpenMP_C ${MATHS})
          enable_testing()
          add_test(NAME answer COMMAND prog)
          set_tests_properties(answer PROPERTIES PASS_REGULAR_EXPRESSION ^42)",

@@ -86,4 +86,12 @@ static void allocators(void) {
   omp_destroy_allocator(pool);
 }
 
-int main(void) { loops(), regions(), tasks(), allocators(), puts("done"); }
+static void wide_atomics(void) {
+  long double total = 1;
+#pragma omp parallel
+#pragma omp atomic
+  total *= 3;
+  CHECK(total == 3);
+}
+
+int main(void) { wide_atomics(), loops(), regions(), tasks(), allocators(), puts("done"); }

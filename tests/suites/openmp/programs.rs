@@ -35,7 +35,9 @@ fn host_constructs_work_with_one_thread() {
 
 #[test]
 fn templates_lambdas_and_constructors_work() {
-    assert_eq!(Machine::with_program("classes.cpp").ask("run a.out").clean().stdout, "15150 26\n");
+    let machine = Machine::with_program("classes.cpp");
+    assert_eq!(machine.ask("run a.out").clean().stdout, "15150 26\n");
+    machine.ask("run a.out -- because").ended(134, &["runtime_error` was thrown: because"]);
 }
 
 #[test]
@@ -47,6 +49,7 @@ fn wasi_serves_memory_past_4_gib() {
     let mut run = machine.typed(&format!("run a.out {flags} -- é"));
     let ran = machine.finish(run.stdin(File::open(machine.path("input")).unwrap()));
     assert_eq!(ran.clean().stdout, "é hello World\n");
+    assert_eq!(std::fs::read(machine.path("work/log")).unwrap(), b"logged");
     assert_eq!(std::fs::metadata(machine.path("work/kept")).unwrap().len(), (3 << 20) + 3);
 }
 

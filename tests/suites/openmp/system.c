@@ -40,11 +40,18 @@ static void clocks(void) {
   for (time_t t = -5000000000; t < 5000000000; t += 9999991) CHECK(mktime(gmtime(&t)) == t);
 }
 
-int main(int argc, char **argv) {
+static void streams(void) {
+  CHECK(fclose(fopen("/dev/stdout", "w")) == 0 && system("true") == -1);
+  CHECK(rand() == 1804289383 && (srand(42), rand()) == 71876166);
+  CHECK(freopen("/work/log", "w", stderr) && fputs("logged", stderr) >= 0 && fflush(stderr) == 0);
+}
+
+int main(int argc, char **argv, char **environment) {
   // Untouched, it takes no memory.
   char *volatile low = malloc((size_t)4 << 30), *high = malloc(2 * BYTES);
   CHECK(low && (uintptr_t)high > UINT32_MAX);
-  files(high), clocks();
+  files(high), clocks(), streams();
+  CHECK(!strcmp(environment[0], "GREETING=hello"));
   CHECK(getentropy(high, 32) == 0 && getentropy(high + 32, 32) == 0 && memcmp(high, high + 32, 32));
   CHECK(fgets(high, 100, stdin) != NULL);
 #pragma omp target map(high[0 : 1])

@@ -215,7 +215,11 @@ pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
         & (item.flags.bits() & !MapFlags::all().difference(MapFlags::HOLD).bits() == 0)
         & (item.alignment & item.alignment.wrapping_sub(1) == 0)
         & (item.alignment as usize <= limits::ALIGNMENT);
-    if is_usual { Ok(Range { begin: item.begin, end: ends[0] }) } else { check_each_field(caller, item) }
+    if is_usual {
+        Ok(Range { begin: item.begin, end: ends[0] })
+    } else {
+        check_each_field(caller, item)
+    }
 }
 
 #[inline(never)]

@@ -125,7 +125,13 @@ impl<D: Device> Context<D> {
             self.list.find_attaching(items);
             for position in 0..self.list.attaching.len() {
                 let part = self.list.attaching[position];
-                self.attach(caller, queue, &items[part.item as usize], mapped(&part), part.range.begin)?;
+                self.attach(
+                    caller,
+                    queue,
+                    &items[part.item as usize],
+                    mapped(&part),
+                    part.range.begin,
+                )?;
             }
         }
         Ok(())
@@ -160,9 +166,14 @@ impl<D: Device> Context<D> {
 
     /// Ends a mapping whose counts have reached 0.
     #[inline]
-    pub(super) fn release(&mut self, caller: &mut Caller<'_, impl Sink>, id: EntryId) -> Result<()> {
+    pub(super) fn release(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        id: EntryId,
+    ) -> Result<()> {
         if let Some(contents) = &mut self.contents {
-            let probe = &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
+            let probe =
+                &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
             contents.ending(probe, id, accuser(caller.sink, self.number))?;
         }
         self.unmap(caller, id);
@@ -301,7 +312,12 @@ impl<D: Device> Context<D> {
 
     /// The step is under way, so too many sites can no longer be a reason to refuse it.
     #[inline]
-    pub(super) fn site_of_copy(&self, caller: &mut Caller<'_, impl Sink>, item: &MapItem, id: EntryId) -> SiteId {
+    pub(super) fn site_of_copy(
+        &self,
+        caller: &mut Caller<'_, impl Sink>,
+        item: &MapItem,
+        id: EntryId,
+    ) -> SiteId {
         caller.sites.of_item(item, &caller.memory).unwrap_or_else(|_| self.table[id].site())
     }
 
@@ -376,7 +392,11 @@ impl<D: Device> Context<D> {
             let address = self.table[holder].translate(slot.begin);
             self.device.upload(queue, address, &value.to_le_bytes())?;
             if let Some(contents) = &mut self.contents {
-                let probe = &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
+                let probe = &mut Probe {
+                    device: &mut self.device,
+                    memory: &caller.memory,
+                    table: &self.table,
+                };
                 contents.agree(probe, holder, slot, false)?;
             }
         }

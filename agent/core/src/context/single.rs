@@ -39,7 +39,8 @@ impl<D: Device> Context<D> {
                 self.table[id].set_counts([1, 0]);
                 self.announce(caller, id)?;
                 if item.flags.contains(MapFlags::TO) {
-                    let part = Part { item: 0, flags: item.flags, range, target: Target::Created(id) };
+                    let part =
+                        Part { item: 0, flags: item.flags, range, target: Target::Created(id) };
                     self.copy(caller, queue, self.table[id].site(), part, Direction::ToDevice)?;
                 }
                 id
@@ -72,7 +73,8 @@ impl<D: Device> Context<D> {
             [1, 0] => {
                 row.set_counts([0, 0]);
                 if item.flags.contains(MapFlags::FROM) && !range.is_empty() {
-                    let part = Part { item: 0, flags: item.flags, range, target: Target::Present(id) };
+                    let part =
+                        Part { item: 0, flags: item.flags, range, target: Target::Present(id) };
                     let site = self.site_of_copy(caller, item, id);
                     self.copy(caller, queue, site, part, Direction::FromDevice)?;
                 }

@@ -68,7 +68,9 @@ impl Remote {
         };
         Ok(Self {
             link,
-            arena: memory.zip(base).map(|(memory, base)| Arena::new(memory, base, open.cores as usize)),
+            arena: memory
+                .zip(base)
+                .map(|(memory, base)| Arena::new(memory, base, open.cores as usize)),
             staging: Staging::new(started.staging),
             timer: CopyTimer::new(settings.time_copies),
             properties: Properties { architecture, segment_bytes },

@@ -1,8 +1,8 @@
 //! Each call, from checked parameters to the core. The interface's declaration documents them.
 
 use offhost_abi::{
-    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, ParameterInfo, Record, SymbolInfo,
-    SymbolKind, limits,
+    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, ParameterInfo, Record,
+    SymbolInfo, SymbolKind, limits,
 };
 use offhost_core::{Caller, Context, LaunchRequest, Result};
 use offhost_device::Remote;
@@ -215,7 +215,12 @@ impl Call<'_> {
         device: Handle,
         queue: Handle,
         items: (u64, u32),
-        step: impl FnOnce(&mut Context<Remote>, &mut Caller<'_, Recorder>, Handle, &[MapItem]) -> Result<()>,
+        step: impl FnOnce(
+            &mut Context<Remote>,
+            &mut Caller<'_, Recorder>,
+            Handle,
+            &[MapItem],
+        ) -> Result<()>,
     ) -> Result<()> {
         let (memory, single) = (&self.caller.memory, &mut [MapItem::new()]);
         let items = if let (address, 1) = items {

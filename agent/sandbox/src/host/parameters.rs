@@ -126,7 +126,11 @@ pub fn read_record<T: Record>(memory: &GuestMemory<'_>, address: u64) -> Result<
 
 /// The bytes of some records, if they are in bounds and all have this release's size.
 #[inline(always)]
-fn as_we_know_them<'a, T>(memory: &'a GuestMemory<'_>, address: u64, count: u32) -> Option<&'a [u8]> {
+fn as_we_know_them<'a, T>(
+    memory: &'a GuestMemory<'_>,
+    address: u64,
+    count: u32,
+) -> Option<&'a [u8]> {
     let bytes = memory.0.get(address as usize..)?.get(..size_of::<T>() * count as usize)?;
     let size = (size_of::<T>() as u32).to_le_bytes();
     bytes.chunks_exact(size_of::<T>()).all(|record| record[..4] == size).then_some(bytes)

@@ -127,6 +127,7 @@ fn define_for_files(linker: &mut Linker<State>) -> Result<()> {
             let [entries, capacity, filled] = bounce.buffer(entries, capacity, filled)?;
         } => calls(&mut state.wasi, file, entries, capacity, cookie, filled).await;
         fn fd_close(file: i32) {} => calls(&mut state.wasi, file).await;
+        fn fd_renumber(old: i32, new: i32) {} => calls(&mut state.wasi, old, new).await;
         fn fd_sync(file: i32) {} => calls(&mut state.wasi, file).await;
         fn fd_datasync(file: i32) {} => calls(&mut state.wasi, file).await;
         fn fd_fdstat_set_flags(file: i32, flags: i32) {} => calls(&mut state.wasi, file, flags);

@@ -101,6 +101,14 @@ exports! {
         gpu.check_host_range(to, length).and(gpu.check_device_range(from, length))?;
         gpu.post(stream, Work::Copy { to, from, length })?;
     }
+    Context fn cuMemcpyHtoD_v2(to: u64, from: *const u8, length: usize) {
+        gpu.check_device_range(to, length)?;
+        (to as *mut u8).copy_from(from, length);
+    }
+    Context fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, length: usize) {
+        gpu.check_device_range(from, length)?;
+        to.copy_from(from as *const u8, length);
+    }
     Context fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, length: usize, stream: usize) {
         gpu.check_device_range(to, length).and(gpu.check_device_range(from, length))?;
         gpu.post(stream, Work::Copy { to, from, length })?;
@@ -110,6 +118,9 @@ exports! {
         gpu.post(stream, Work::Fill { to, byte, length })?;
     }
 
+    Context fn cuModuleLoadData(module: &mut usize, image: *const u8) {
+        *module = gpu.modules.add(modules::load(image)?);
+    }
     Context fn cuModuleLoadDataEx(
         module: &mut usize, image: *const u8, count: u32, options: *const u32, values: *const *mut c_char
     ) {

@@ -1,0 +1,26 @@
+/* `rand` with glibc's sequence, so that a program makes the same input here as it does natively. */
+#include <stdint.h>
+
+enum { LENGTH = 31, LAG = 3, DISCARDED = 310 };
+
+static uint32_t state[LENGTH];
+static int position = -1;
+
+void srand(unsigned seed);
+
+int rand(void) {
+  if (position < 0) srand(1);
+  uint32_t sum = state[(position + LAG) % LENGTH] += state[position];
+  position = (position + 1) % LENGTH;
+  return sum >> 1;
+}
+
+void srand(unsigned seed) {
+  int64_t value = (int32_t)(seed ? seed : 1);
+  for (int i = 0; i < LENGTH; i++) {
+    state[i] = value;
+    value = (value * 16807 % INT32_MAX + INT32_MAX) % INT32_MAX;
+  }
+  position = 0;
+  for (int i = 0; i < DISCARDED; i++) rand();
+}
