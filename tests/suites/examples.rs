@@ -65,7 +65,7 @@ fn cg_says_what_is_wrong_with_a_file() {
         ("", "Matrix Market"),
         ("2 2 3\n1 1 1\n2 2 1\n", "3 entries"),
         ("2 2 2\n1 1 1\n3 3 1\n", "Matrix Market"),
-        ("2 2 2\n1 1 1\n\n2 2 1,5\n", "5:6"),
+        ("2 2 2\n1 1 1\n\n2 2 1,5\n", "line 5 has \"1,5\""),
         ("2 3 2\n1 1 1\n2 2 1\n", "not square"),
         ("2 2 3\n1 1 1\n2 2 1\n1 2 5\n", "not symmetric at (1, 2)"),
         ("2 2 2\n1 1 1\n2 2 -1\n", "not positive in row 2"),

@@ -64,10 +64,6 @@ enum Command {
     Client(client::Command),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
-    #[command(name = offhost_device::ROLE, hide = true)]
-    DeviceProcess { parent: u32 },
-    #[command(name = compiler::ROLE, hide = true)]
-    CompilerProcess { parent: u32 },
 }
 
 #[derive(Args)]
@@ -108,7 +104,19 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     console::print(&String::from_utf8_lossy(&script))
 }
 
+/// Becomes a child of the agent, if started as one. Parsing flags would slow every run's start.
+fn take_role() {
+    let mut arguments = std::env::args_os().skip(1).map(|word| word.into_string().ok());
+    let (role, parent) = (arguments.next().flatten(), arguments.next().flatten());
+    match (role.as_deref(), parent.and_then(|parent| parent.parse().ok())) {
+        (Some(offhost_device::ROLE), Some(parent)) => offhost_device::serve(parent),
+        (Some(compiler::ROLE), Some(parent)) => compiler::serve(parent),
+        _ => {}
+    }
+}
+
 fn main() -> ExitCode {
+    take_role();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {
@@ -127,8 +135,6 @@ fn main() -> ExitCode {
         Command::Serve(serve) => serve.execute().map(|()| 0),
         Command::Client(command) => command.execute(),
         Command::Completions { shell } => print_completions(shell).map(|()| 0),
-        Command::DeviceProcess { parent } => offhost_device::serve(parent),
-        Command::CompilerProcess { parent } => compiler::serve(parent),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         console::say(format_args!("{error:#}"));

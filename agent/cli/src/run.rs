@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use offhost_device::DeviceId;
+use offhost_device::{DeviceId, Family, Standby};
 use offhost_sandbox::{
     Compiler, Folder, Limits, Observer, Report, RunSpec, Scrutiny, SettingNames, Stdin, Stop,
     Surroundings,
@@ -86,7 +86,8 @@ impl Run {
     }
 
     fn run(&self, wasm: Vec<u8>, stop: &Stop, interruption: &Interruption) -> Result<u8> {
-        let guest = Compiler::new(places::module_cache()).compile(&wasm, stop);
+        let compile = || Compiler::new(places::module_cache()).compile(&wasm, stop);
+        let (guest, warm) = self.while_cpu_starts(compile);
         let guest = guest.with_context(|| self.guest.display().to_string())?;
         // Made beforehand, so that a wrong path does not cost a long run's results.
         let (report_file, trace_file) =
@@ -107,7 +108,7 @@ impl Run {
             stdin: Stdin::Inherited,
             requests: None,
             observer: Arc::clone(&observer),
-            warm: Vec::new(),
+            warm: warm.into_iter().collect(),
             lease: None,
         };
         let report = offhost_sandbox::run(&guest, &spec, surroundings)?;
@@ -124,6 +125,18 @@ impl Run {
             dashboard.close();
         }
         Ok(status)
+    }
+
+    /// Starting its process takes as long as loading a cached module. If that fails here, the run
+    /// tries again and says why.
+    fn while_cpu_starts<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Standby>) {
+        let Some(&cpu) = self.devices.iter().find(|id| id.family == Family::Cpu) else {
+            return (work(), None);
+        };
+        let jail = self.jail.policy();
+        let starting =
+            std::thread::Builder::new().spawn(move || offhost_sandbox::warm_up(cpu, jail));
+        (work(), starting.ok().and_then(|thread| thread.join().ok()?.ok()))
     }
 
     fn scrutiny(&self) -> Scrutiny {

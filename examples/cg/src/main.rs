@@ -3,6 +3,7 @@
 //! `offhost run cg.wasm --dir FOLDER::/data -- /data/MATRIX.mtx`, or with no file for a Poisson
 //! problem. The matrix goes to the device once, and only dot products come back until the end.
 
+mod market;
 mod matrix;
 
 use anyhow::{Context, Result, bail, ensure};

@@ -1,9 +1,9 @@
 //! The matrix, from a file or from Poisson's equation.
 
-use anyhow::{Context, Result, anyhow, ensure};
-use nalgebra_sparse::io::{MatrixMarketErrorKind, load_coo_from_matrix_market_str};
-use nalgebra_sparse::{CooMatrix, CsrMatrix};
+use anyhow::{Context, Result, ensure};
 use offhost_guest::{Array, Mappable};
+
+use crate::market::{self, Entries};
 
 /// A symmetric matrix with a positive diagonal, in compressed rows. `kernels.c` has its twin.
 #[derive(Mappable)]
@@ -21,47 +21,43 @@ impl Matrix {
 
     /// The five-point Laplacian on a square of `side` by `side` points.
     pub fn poisson(side: usize) -> Result<Self> {
-        let mut entries = CooMatrix::new(side * side, side * side);
-        for point in 0..side * side {
-            entries.push(point, point, 4.0);
-            let left = (point % side > 0).then(|| point - 1);
-            for neighbour in left.into_iter().chain(point.checked_sub(side)) {
-                entries.push(point, neighbour, -1.0);
-                entries.push(neighbour, point, -1.0);
+        let mut list = Vec::new();
+        for point in 0..(side * side) as u32 {
+            list.push(((point, point), 4.0));
+            let left = (point % side as u32 > 0).then(|| point - 1);
+            for neighbour in left.into_iter().chain(point.checked_sub(side as u32)) {
+                list.extend([((point, neighbour), -1.0), ((neighbour, point), -1.0)]);
             }
         }
-        Self::compress(&entries)
+        Self::compress(Entries { shape: [(side * side) as u32; 2], list })
     }
 
     /// Reads a Matrix Market file.
     pub fn read(path: &str) -> Result<Self> {
         let bytes = std::fs::read(path)
             .context("cannot read it; is its folder granted with --dir, or sent with --input?")?;
-        let text = &tidy_preamble(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
-        let entries = match load_coo_from_matrix_market_str::<f64>(text) {
-            Err(error) if error.kind() == MatrixMarketErrorKind::TypeMismatch => {
-                load_coo_from_matrix_market_str::<i64>(text).map(|integers| {
-                    let mut reals = CooMatrix::new(integers.nrows(), integers.ncols());
-                    integers
-                        .triplet_iter()
-                        .for_each(|(i, j, &value)| reals.push(i, j, value as f64));
-                    reals
-                })
-            }
-            read => read,
-        };
-        Self::compress(&entries.map_err(|error| {
-            anyhow!("not a real matrix in Matrix Market form: {}", error.message())
-        })?)
+        let entries = market::parse(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
+        Self::compress(entries.context("not a real matrix in Matrix Market form")?)
     }
 
-    fn compress(entries: &CooMatrix<f64>) -> Result<Self> {
-        let (rows, columns) = (entries.nrows(), entries.ncols());
+    fn compress(Entries { shape: [rows, columns], mut list }: Entries) -> Result<Self> {
         ensure!(rows == columns && rows > 0, "the matrix is {rows} by {columns}, not square");
-        ensure!(entries.nnz() >= rows, "the matrix has fewer entries than rows, so it is singular");
-        let matrix = CsrMatrix::from(entries);
-        let at = |row, column| matrix.index_entry(row, column).into_value();
-        for (row, column, &value) in matrix.triplet_iter() {
+        ensure!(
+            list.len() >= rows as usize,
+            "the matrix has fewer entries than rows, so it is singular"
+        );
+        list.sort_by_key(|&(place, _)| place);
+        // Entries at one place add up.
+        list.dedup_by(|later, first| (later.0 == first.0).then(|| first.1 += later.1).is_some());
+        let start = |row| list.partition_point(|&((other, _), _)| other < row) as u32;
+        let row_starts: Vec<_> = (0..=rows).map(start).collect();
+
+        let at = |row: u32, column: u32| {
+            let row =
+                &list[row_starts[row as usize] as usize..row_starts[row as usize + 1] as usize];
+            row.binary_search_by_key(&column, |&((_, column), _)| column).map_or(0.0, |k| row[k].1)
+        };
+        for &((row, column), value) in &list {
             let place = (row + 1, column + 1);
             ensure!(value.is_finite(), "the entry at {place:?} is {value}");
             let is_symmetric = (value - at(column, row)).abs() <= 1e-12 * value.abs();
@@ -70,23 +66,10 @@ impl Matrix {
         for row in 0..rows {
             ensure!(at(row, row) > 0.0, "the diagonal is not positive in row {}", row + 1);
         }
-        let narrow = |indices: &[usize]| indices.iter().map(|&index| index as u32).collect();
-        let (row_starts, columns, values) = matrix.disassemble();
         Ok(Self {
-            row_starts: narrow(&row_starts),
-            columns: narrow(&columns),
-            values: values.into(),
+            row_starts: row_starts.into(),
+            columns: list.iter().map(|&((_, column), _)| column).collect(),
+            values: list.iter().map(|&(_, value)| value).collect(),
         })
     }
-}
-
-/// The parser wants single spaces in the banner, and no blank line between that and the sizes.
-fn tidy_preamble(text: &str) -> String {
-    let mut lines = text.trim_start().lines().map(str::trim).peekable();
-    let mut tidy = lines.next().unwrap_or("").split_whitespace().collect::<Vec<_>>().join(" ");
-    while lines.next_if(|line| line.is_empty() || line.starts_with('%')).is_some() {
-        tidy.push_str("\n%");
-    }
-    tidy.extend(lines.flat_map(|line| ["\n", line]));
-    tidy
 }

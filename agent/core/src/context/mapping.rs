@@ -12,6 +12,8 @@ use crate::findings::Probe;
 use crate::table::{EntryId, Found, Row};
 use crate::{Caller, Device, Direction, Entry, Error, Event, QueueId, Range, Result, Sink, SiteId};
 
+const LARGEST_SCALAR_BYTES: u64 = 16;
+
 impl<D: Device> Context<D> {
     /// Maps a list of ranges, as one step.
     #[inline(always)]
@@ -115,7 +117,7 @@ impl<D: Device> Context<D> {
             row.set_counts([dynamic + u32::from(moved.0), hold + u32::from(moved.1)]);
             position += parts.len();
             if let Target::Created(id) = parts[0].target {
-                self.announce(caller, id)?;
+                self.announce(caller, id, parts[0].flags)?;
             }
         }
         self.synchronise(caller, queue, items, Direction::ToDevice, |part, _| {
@@ -186,11 +188,17 @@ impl<D: Device> Context<D> {
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
         id: EntryId,
+        flags: MapFlags,
     ) -> Result<()> {
         let row = &self.table[id];
         caller.sink.record(self.number, Event::Mapped(&row.entry()));
         if let Some(usage) = self.usage.as_mut().filter(|_| row.kind() == MappingKind::Counted) {
-            usage.created(row, accuser(caller.sink, self.number));
+            let is_scalar = row.range().length() <= LARGEST_SCALAR_BYTES;
+            usage.created(
+                row,
+                is_scalar && flags.contains(MapFlags::IMPLICIT),
+                accuser(caller.sink, self.number),
+            );
         }
         let Some(contents) = &mut self.contents else { return Ok(()) };
         contents.created(

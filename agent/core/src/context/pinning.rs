@@ -84,7 +84,7 @@ impl<D: Device> Context<D> {
         let site = caller.sites.intern(Site::of(item, &caller.memory)?)?;
         let entry = Entry::infinite(range, address, kind, site);
         let id = self.table.insert(&entry);
-        self.announce(caller, id).map(|()| true)
+        self.announce(caller, id, item.flags).map(|()| true)
     }
 }
 

@@ -37,7 +37,7 @@ impl<D: Device> Context<D> {
             Found::Absent if !range.is_empty() => {
                 let id = self.create(caller, item, range, item.alignment)?;
                 self.table[id].set_counts([1, 0]);
-                self.announce(caller, id)?;
+                self.announce(caller, id, item.flags)?;
                 if item.flags.contains(MapFlags::TO) {
                     let part =
                         Part { item: 0, flags: item.flags, range, target: Target::Created(id) };

@@ -57,11 +57,12 @@ impl Usage {
         }
     }
 
+    /// `is_incidental` is for a scalar that a compiler maps, as for a reduction. That costs nothing.
     #[inline]
-    pub fn created(&mut self, row: &Row, mut accuse: impl Accuse) {
+    pub fn created(&mut self, row: &Row, is_incidental: bool, mut accuse: impl Accuse) {
         row.usage.set(self.epoch | UNUSED);
         let (slot, fingerprint) = fingerprint(row);
-        if self.freed[slot] == fingerprint {
+        if self.freed[slot] == fingerprint && !is_incidental {
             accuse(Mistake::RepeatedAllocation, row.site(), row.range().length());
         }
     }
