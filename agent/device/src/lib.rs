@@ -18,6 +18,7 @@ mod launches;
 mod process;
 mod protocol;
 mod shared;
+mod threads;
 mod waiting;
 
 pub use agent::{

@@ -89,14 +89,21 @@ pub fn send_file(socket: impl AsFd, file: BorrowedFd<'_>) -> io::Result<()> {
     Ok(())
 }
 
+/// In the device process.
 pub fn receive_file() -> io::Result<OwnedFd> {
+    receive_file_from(rustix::stdio::stdin())
+}
+
+pub fn receive_file_from(socket: impl AsFd) -> io::Result<OwnedFd> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let (socket, flags) = (rustix::stdio::stdin(), RecvFlags::CMSG_CLOEXEC);
-    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    rustix::io::retry_on_intr(|| {
+        rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
+    })?;
     let file = control.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
         _ => None,
     });
-    file.ok_or_else(|| io::Error::other("a file from the agent did not arrive"))
+    file.ok_or_else(|| io::Error::other("a file did not arrive"))
 }

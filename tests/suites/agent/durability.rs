@@ -58,14 +58,14 @@ fn after_a_crash_all_is_there_and_goes_on() {
 }
 
 #[test]
-fn a_crash_at_any_moment_loses_nothing_that_was_acknowledged() {
+fn two_hundred_crashes_under_load_lose_nothing_that_was_acknowledged() {
     const FLAGS: &str = "--max-runs 2";
     let mut agent = Agent::start(FLAGS);
     let module = agent.upload(&fs::read(guest("saxpy")).unwrap());
     agent.send("PUT /v1/deployments/job", json!({"module": module})).ok();
     let bearer = format!("Bearer {ADMIN}");
     let mut total = 0;
-    for round in 0..12 {
+    for round in 0..200 {
         // Each gives the answers that it got before the agent died.
         let repeat = |route: &str, body: &dyn Fn(u64) -> Value| -> Vec<Value> {
             let answers = (0..).map_while(|n| {
@@ -88,7 +88,7 @@ fn a_crash_at_any_moment_loses_nothing_that_was_acknowledged() {
                     )
                 }),
             ];
-            std::thread::sleep(Duration::from_millis(20 + 13 * round));
+            std::thread::sleep(Duration::from_millis(5 + 13 * round % 97));
             agent.signal(Signal::KILL);
             callers.map(|caller| caller.join().unwrap())
         });
@@ -108,7 +108,8 @@ fn a_crash_at_any_moment_loses_nothing_that_was_acknowledged() {
             );
         }
     }
-    assert!(total > 0);
+    println!("{total} runs were acknowledged");
+    assert!(total > 200);
 }
 
 #[test]

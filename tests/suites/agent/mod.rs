@@ -5,6 +5,7 @@ mod admission;
 mod deployments;
 mod durability;
 mod files;
+mod hostile;
 mod http;
 mod load;
 mod runs;

@@ -114,9 +114,25 @@ struct State {
     events: HashMap<EventId, u64>,
     pending: Vec<Job>,
     posted: u64,
+    request_count: u32,
+    /// The number of the request that fails, and whether the device is lost from then on.
+    failure: Option<(u32, bool)>,
 }
 
 impl State {
+    /// Only some requests can be refused, but any can find the device lost.
+    fn take_request(&mut self, can_be_refused: bool) -> Result<()> {
+        self.request_count += 1;
+        let Some((number, is_loss)) = self.failure else { return Ok(()) };
+        require!(!is_loss || self.request_count <= number, DeviceLost, "lost on purpose");
+        require!(
+            !can_be_refused || self.request_count != number + 1,
+            OutOfMemory,
+            "refused on purpose"
+        );
+        Ok(())
+    }
+
     fn push(&mut self, queue: QueueId, after: Option<u64>, effect: impl Fn(&mut Memory) + 'static) {
         self.posted += 1;
         self.pending.push(Job { number: self.posted, queue, after, effect: Box::new(effect) });
@@ -154,6 +170,16 @@ impl LazyDevice {
         self.state().bodies.insert(name.to_owned(), Rc::new(body));
     }
 
+    #[allow(dead_code, reason = "it is for `tests/fuzz`")]
+    pub fn plan_failure(&self, failure: Option<(u32, bool)>) {
+        self.state().failure = failure;
+    }
+
+    #[allow(dead_code, reason = "it is for `tests/fuzz`")]
+    pub fn request_count(&self) -> u32 {
+        self.state().request_count
+    }
+
     pub fn requests(&self) -> Requests {
         self.state().requests
     }
@@ -188,6 +214,7 @@ impl Device for LazyDevice {
     fn reserve(&mut self, length: u64) -> Result<DeviceAddress> {
         let room = CAPACITY - self.reserved_bytes();
         let mut state = self.state();
+        state.take_request(true)?;
         state.requests.reserves += 1;
         require!(length <= room, OutOfMemory, "the device is full");
         let address = state.memory.add_region(length);
@@ -197,6 +224,7 @@ impl Device for LazyDevice {
 
     fn release(&mut self, segment: DeviceAddress) -> Result<()> {
         let mut state = self.state();
+        state.take_request(false)?;
         state.requests.releases += 1;
         state.segments.remove(&segment).expect("only a reserved segment is released");
         state.memory.regions.remove(&segment);
@@ -205,6 +233,7 @@ impl Device for LazyDevice {
 
     fn upload(&mut self, queue: QueueId, destination: DeviceAddress, bytes: &[u8]) -> Result<u64> {
         let mut state = self.state();
+        state.take_request(false)?;
         state.requests.uploads += 1;
         state.requests.uploaded_bytes += bytes.len() as u64;
         let staged = bytes.to_vec();
@@ -214,6 +243,7 @@ impl Device for LazyDevice {
 
     fn download(&mut self, queue: QueueId, source: DeviceAddress, bytes: &mut [u8]) -> Result<u64> {
         let mut state = self.state();
+        state.take_request(false)?;
         state.requests.downloads += 1;
         state.requests.downloaded_bytes += bytes.len() as u64;
         state.finish_queue(queue, u64::MAX);
@@ -223,6 +253,7 @@ impl Device for LazyDevice {
 
     fn load(&mut self, program: ProgramId, _: Format, image: &[u8]) -> Result<()> {
         let mut state = self.state();
+        state.take_request(true)?;
         state.requests.loads += 1;
         let globals = Image::parse(&Member::bare(image)).unwrap().symbols.globals;
         let globals = globals.into_iter();
@@ -234,6 +265,7 @@ impl Device for LazyDevice {
 
     fn unload(&mut self, program: ProgramId) -> Result<()> {
         let mut state = self.state();
+        state.take_request(false)?;
         state.requests.unloads += 1;
         for address in state.programs.remove(&program).expect("a loaded program").values() {
             state.memory.regions.remove(address);
@@ -249,6 +281,7 @@ impl Device for LazyDevice {
         _: Option<&Signature>,
     ) -> Result<KernelLimits> {
         let mut state = self.state();
+        state.take_request(true)?;
         state.requests.look_ups += 1;
         assert!(state.programs.contains_key(&program), "program {program} is not loaded");
         let body = state.bodies.get(name).cloned();
@@ -259,12 +292,14 @@ impl Device for LazyDevice {
 
     fn global(&mut self, program: ProgramId, name: &str) -> Result<DeviceAddress> {
         let mut state = self.state();
+        state.take_request(true)?;
         state.requests.look_ups += 1;
         Ok(state.programs[&program][name])
     }
 
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()> {
         let mut state = self.state();
+        state.take_request(false)?;
         state.requests.posts += 1;
         match work {
             Work::Launch(dispatch) => {
@@ -294,6 +329,7 @@ impl Device for LazyDevice {
 
     fn wait(&mut self, until: Until) -> Result<()> {
         let mut state = self.state();
+        state.take_request(false)?;
         state.requests.waits += 1;
         match until {
             Until::Queue(queue) => state.finish_queue(queue, u64::MAX),
@@ -325,6 +361,6 @@ impl Device for LazyDevice {
     fn elapsed(&mut self, start: EventId, end: EventId) -> Result<u64> {
         assert!(self.reached(start)? && self.reached(end)?, "an event has not been reached");
         let state = self.state();
-        Ok(state.events[&end] - state.events[&start])
+        Ok(state.events[&end].saturating_sub(state.events[&start]))
     }
 }

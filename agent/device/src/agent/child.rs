@@ -7,12 +7,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rustix::net::{AddressFamily, Shutdown, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::Pid;
 use rustix::thread::CpuSet;
 
 use super::Lease;
-use crate::{Family, children, protocol};
+use crate::{Family, children, protocol, threads};
 
 /// What an operator may set to choose among GPUs.
 const CUDA_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
@@ -43,7 +43,6 @@ impl Child {
     pub fn spawn(family: Family) -> io::Result<Self> {
         let (kind, flags) = (SocketType::STREAM, SocketFlags::CLOEXEC);
         let (socket, theirs) = rustix::net::socketpair(AddressFamily::UNIX, kind, flags, None)?;
-        rustix::net::shutdown(&socket, Shutdown::Read)?;
 
         let mut command = children::command(crate::ROLE);
         command.stdin(theirs);
@@ -55,7 +54,11 @@ impl Child {
             // With XNACK, a kernel could page in any memory of its process.
             Family::Hsa => command.env("HSA_XNACK", "0").envs(passed_on(HSA_VARIABLES)),
         };
-        Ok(Self { process: Some(children::spawn(command)?), socket, lease: None })
+        let process = children::spawn(command)?;
+        let id = process.id();
+        let child = Self { process: Some(process), socket, lease: None };
+        threads::supervise(child.socket.try_clone()?, id)?;
+        Ok(child)
     }
 
     pub fn send_file(&self, file: BorrowedFd<'_>) -> io::Result<()> {

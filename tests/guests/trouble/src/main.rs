@@ -1,6 +1,8 @@
 //! A guest that does as its arguments say, mostly what it should not.
 
 mod files;
+mod hoarding;
+mod native;
 mod puppet;
 mod service;
 
@@ -75,7 +77,11 @@ fn obey(arguments: &[&str]) -> Outcome {
                 }
             });
         }
-        ["native", name, text] => native(name, text)?,
+        ["native", name, text] => native::launch(name, text)?,
+        ["constructor", name, text] => native::construct(name, text)?,
+        ["die-in-copy"] => native::die_in_copy()?,
+        ["take-all", what] => hoarding::hoard(what)?,
+        ["snoop"] => hoarding::snoop()?,
         _ => files::obey(arguments)?,
     }
     Ok(())
@@ -137,20 +143,6 @@ fn crash_in_scope() -> Result<()> {
         let _mapped = device.map(to_from("result", &mut result))?;
         kernel(&device, "write_wildly")?.launch(Grid::SINGLE, (WILD,))?;
     }
-    println!("{result}");
-    Ok(())
-}
-
-fn native(name: &str, text: &str) -> Result<()> {
-    let kernel = Device::open(0)?.load(include_kernels!("native"))?.kernel(name)?;
-    let (text, mut result) = (to("text", [text.as_bytes(), &[0]].concat()), 0_i64);
-    let place = to_from("result", &mut result);
-    match name {
-        "plain" => {
-            kernel.launch(Grid::line(9, 9), (text, place, 1_i64, 1_u8, 1_u32, 1_i64, 2_i64, 3_i64))
-        }
-        _ => kernel.launch(Grid::SINGLE, (text, place)),
-    }?;
     println!("{result}");
     Ok(())
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use rustix::process::Resource;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use crate::{Family, JailPolicy, WEAK_JAIL_FLAG, children};
+use crate::{Family, JailPolicy, WEAK_JAIL_FLAG, children, threads};
 
 /// Each program keeps a file open, and a GPU driver some dozens.
 const MAX_FILES: u64 = 2048;
@@ -36,13 +36,16 @@ pub fn enter(family: Family, policy: JailPolicy) -> anyhow::Result<Vec<String>> 
     let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
     rustix::thread::set_capabilities(None, sets).context("cannot give up capabilities")?;
 
+    // It cannot be had under a container runtime that listens to seccomp itself, so it is no wall.
+    let unlimited = threads::submit_to_agent().err();
     let walls = [("Landlock", files::confine(family)), ("seccomp", system_calls::confine(family))];
     let gaps = walls.into_iter().filter_map(|(name, outcome)| {
         outcome.err().map(|cause| format!("the jail lacks {name}: {cause:#}"))
     });
-    let gaps: Vec<_> = gaps.collect();
+    let mut gaps: Vec<_> = gaps.collect();
     if policy == JailPolicy::Required && !gaps.is_empty() {
         bail!("{}; {WEAK_JAIL_FLAG} runs kernels all the same", gaps.join("; "));
     }
+    gaps.extend(unlimited.map(|cause| format!("the jail cannot limit threads: {cause}")));
     Ok(gaps)
 }

@@ -1,0 +1,80 @@
+//! A limit on a device process's threads, which would otherwise use up the machine's process ids.
+//!
+//! Linux's own limits count by user or need a cgroup. So seccomp holds each `clone` until a thread
+//! of the agent has counted.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+
+use libc::*;
+use rustix::event::{PollFd, PollFlags};
+
+use crate::protocol;
+
+/// Beyond those for an image's own pool and for libomp's, with one on each core.
+const SPARE_THREADS: u64 = 256;
+
+/// In the device process: hands the say over its threads to the agent.
+pub fn submit_to_agent() -> io::Result<()> {
+    let step = |code: u32, jf: u8, k: u32| sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, std::mem::offset_of!(seccomp_data, nr) as u32),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_clone as u32),
+        step(BPF_RET | BPF_K, 0, SECCOMP_RET_USER_NOTIF),
+        step(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
+    ];
+    let program = sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    let flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // SAFETY: Linux copies the program, which outlives the call. What it gives back is a new file.
+    let listener = match unsafe { syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) } {
+        -1 => return Err(io::Error::last_os_error()),
+        // SAFETY: nothing else owns it.
+        file => unsafe { OwnedFd::from_raw_fd(file as c_int) },
+    };
+    protocol::send_file(rustix::stdio::stdin(), listener.as_fd())
+}
+
+/// In the agent: answers for the process at the other end of `socket`, for as long as it lives.
+pub fn supervise(socket: OwnedFd, process: u32) -> io::Result<()> {
+    let supervise = move || {
+        let listener = protocol::receive_file_from(&socket);
+        let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Read);
+        let Ok(listener) = listener else { return };
+        while has_request(&listener) {
+            answer(&listener, has_room(process));
+        }
+    };
+    std::thread::Builder::new().name("thread limit".into()).spawn(supervise).map(drop)
+}
+
+fn has_request(listener: &OwnedFd) -> bool {
+    let mut polled = [PollFd::new(listener, PollFlags::IN)];
+    let result = rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None));
+    result.is_ok() && polled[0].revents() == PollFlags::IN
+}
+
+/// Each thread may have one request granted and not yet carried out, so there can be twice the limit.
+fn has_room(process: u32) -> bool {
+    // SAFETY: it takes no pointer.
+    let cores = unsafe { sysconf(_SC_NPROCESSORS_CONF) }.max(1) as u64;
+    // The folder has a link for each thread.
+    let tasks = std::fs::metadata(format!("/proc/{process}/task"));
+    tasks.is_ok_and(|tasks| tasks.nlink() < 2 * cores + SPARE_THREADS)
+}
+
+/// A request whose thread has died meanwhile fails, which needs no answer.
+fn answer(listener: &OwnedFd, is_granted: bool) {
+    let (error, flags) =
+        if is_granted { (0, SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32) } else { (-EAGAIN, 0) };
+    // SAFETY: zeros are a valid request, and each call gets the struct that its number names.
+    unsafe {
+        let mut request: seccomp_notif = std::mem::zeroed();
+        if ioctl(listener.as_raw_fd(), SECCOMP_IOCTL_NOTIF_RECV, &mut request) == 0 {
+            let response = seccomp_notif_resp { id: request.id, val: 0, error, flags };
+            ioctl(listener.as_raw_fd(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+        }
+    }
+}

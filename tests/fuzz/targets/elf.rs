@@ -1,0 +1,5 @@
+//! See `parsers::image`.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| offhost_fuzz::parsers::image(bytes));

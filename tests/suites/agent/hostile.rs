@@ -1,0 +1,168 @@
+//! Guests, kernels and device processes that misbehave under a live agent, each beside a good run.
+//! Every target is a file or a process of the test's own.
+
+use std::fs;
+use std::process::{Child, Command, Stdio};
+
+use libc::{EACCES, ENOSYS};
+use serde_json::{Value, json};
+
+use super::Agent;
+use crate::harness::eventually;
+
+const LIMITS: &str =
+    "[limits]\nmemory = '64MiB'\ndevice_memory = '64MiB'\nlog = '1MiB'\noutput = '1MiB'";
+
+/// An agent on which `bad` has a minute, and `endless` is soon stopped.
+struct Arena(Agent);
+
+impl Arena {
+    fn new() -> Self {
+        let agent = Agent::start("--allow-dir shared");
+        agent.deploy("good", "trouble", "folders = ['SHARED::/shared']").clean();
+        agent.deploy("bad", "trouble", &format!("{LIMITS}\ntimeout = '60s'")).clean();
+        agent.deploy("endless", "trouble", &format!("{LIMITS}\ntimeout = '500ms'")).clean();
+        Self(agent)
+    }
+
+    /// The good run holds a mapping throughout, and its launches start with the trouble.
+    fn beside_a_good_run<T>(&self, trouble: impl FnOnce(&Agent) -> T) -> T {
+        let Self(agent) = self;
+        let _ = fs::remove_file(agent.machine.path("shared/go"));
+        let good = agent.detach("good", "count-after /shared/go 100000");
+        agent.await_start(good);
+        agent.machine.write("shared/go", "");
+        let outcome = trouble(agent);
+        assert_eq!(agent.ended(good)["stdout"], "started\n100000\n");
+        // The two that are kept warm.
+        eventually(|| agent.children().len() <= 2);
+        println!("contained");
+        outcome
+    }
+
+    #[track_caller]
+    fn expect(&self, deployment: &str, arguments: &str, status: &str, words: &str) -> Value {
+        let run = self.beside_a_good_run(|agent| agent.call(deployment, arguments));
+        let text = run.to_string();
+        assert!(run["status"] == status && text.contains(words), "{arguments}: {text:.3000}");
+        run
+    }
+
+    /// The number that a probe leaves.
+    #[track_caller]
+    fn probe(&self, arguments: &str) -> i32 {
+        let run = self.expect("bad", arguments, "exited", "\"exit_code\":0");
+        run["stdout"].as_str().unwrap().trim().parse().unwrap()
+    }
+}
+
+#[test]
+fn guests_that_run_on_or_overflow_are_ended() {
+    let arena = Arena::new();
+    arena.expect("endless", "spin", "timed_out", "limits.timeout");
+    arena.expect("endless", "sleep", "timed_out", "limits.timeout");
+    arena.expect("bad", "recurse", "trapped", "call stack exhausted");
+    arena.expect("bad", "flood", "failed", "limits.log");
+    arena.expect("bad", "fill 0", "failed", "limits.output");
+    arena.expect("bad", "create-many", "failed", "over 10000 files");
+    arena.expect("bad", "hoard 100", "trapped", "limits.memory");
+}
+
+#[test]
+fn guests_that_hoard_meet_a_stated_limit() {
+    let arena = Arena::new();
+    for (what, refusal) in [
+        ("mappings", "limits.device_memory"),
+        ("allocations", "limits.device_memory"),
+        ("events", "may have 65536 events"),
+        ("queues", "may have 255 queues"),
+        ("programs", "may have 256 programs"),
+    ] {
+        arena.expect("bad", &format!("take-all {what}"), "exited", refusal);
+    }
+    arena.expect("bad", "open-many", "exited", "Error");
+    arena.expect("endless", "take-all processes", "timed_out", "is open already");
+}
+
+/// A process that must be left alone, and is killed when this is dropped.
+struct Canary(Child);
+
+impl Drop for Canary {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn native_code_stays_in_its_jail(way: &str) {
+    let arena = Arena::new();
+    arena.expect("bad", &format!("{way} crash -"), "exited", "segmentation fault");
+    arena.expect("endless", &format!("{way} spin -"), "timed_out", "limits.timeout");
+    arena.expect("endless", &format!("{way} freeze -"), "timed_out", "limits.timeout");
+    arena.expect("bad", &format!("{way} flood x"), "failed", "limits.log");
+
+    let stacks = 16 * std::thread::available_parallelism().unwrap().get() as i32;
+    assert!((1..1024 + stacks).contains(&arena.probe(&format!("{way} exhaust_memory -"))));
+    assert!((200..2048).contains(&arena.probe(&format!("{way} exhaust_threads -"))));
+    assert_eq!(arena.probe(&format!("{way} exhaust_processes -")), 0);
+
+    let mut canary = Canary(Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
+    let (process, file) = (canary.0.id(), arena.0.machine.path("canary"));
+    fs::write(&file, "alive").unwrap();
+    for (probe, error) in [
+        (format!("read_file {}", file.display()), EACCES),
+        (format!("write_file {}", file.display()), EACCES),
+        (format!("read_file /proc/{process}/environ"), EACCES),
+        ("make_socket -".to_owned(), ENOSYS),
+        (format!("signal_process {process}"), ENOSYS),
+        (format!("trace_process {process}"), ENOSYS),
+        (format!("read_process {process}"), ENOSYS),
+    ] {
+        assert_eq!(arena.probe(&format!("{way} {probe}")), error, "{probe}");
+    }
+    assert!(canary.0.try_wait().unwrap().is_none() && fs::read(file).unwrap() == b"alive");
+}
+
+#[test]
+fn kernels_stay_in_their_jail() {
+    native_code_stays_in_its_jail("native");
+}
+
+#[test]
+fn constructors_stay_in_their_jail() {
+    native_code_stays_in_its_jail("constructor");
+}
+
+#[test]
+fn a_device_process_that_lies_or_dies_costs_only_its_run() {
+    let arena = Arena::new();
+    arena.expect("bad", "die-in-copy", "exited", "was lost");
+    for seed in 0..4 {
+        let arguments = format!("native scribble {seed}");
+        let run = arena.beside_a_good_run(|agent| agent.call("bad", &arguments));
+        // Its own result is noise, if it gets one.
+        assert!(run["status"] == "exited" && run["stdout"] != "0\n", "{run}");
+    }
+}
+
+#[test]
+fn a_later_run_never_sees_an_earlier_runs_bytes() {
+    let arena = Arena::new();
+    (0..5).for_each(|_| assert_eq!(arena.0.call("bad", "snoop")["stdout"], "0\n"));
+}
+
+/// Cranelift needs memory for each local in each block.
+#[test]
+fn a_module_that_is_huge_to_compile_is_refused() {
+    const COUNT: usize = 49_000;
+    let reads: String = (0..COUNT).map(|local| format!("(drop (local.get {local}))")).collect();
+    let blocks = "(block (br_if 0 (global.get 0)))".repeat(COUNT);
+    let locals = " i32".repeat(COUNT);
+    let function = format!("(func (export \"_start\") (local{locals}) {blocks} {reads})");
+    let module = wat::parse_str(format!("(module (global (mut i32) (i32.const 0)) {function})"));
+    Arena::new().beside_a_good_run(|agent| {
+        let module = agent.upload(&module.unwrap());
+        let answer = agent.send("PUT /v1/deployments/bomb", json!({"module": module}));
+        let text = answer.text();
+        assert!(answer.status == 422 && text.contains("compile"), "{} {text}", answer.status);
+    });
+}
