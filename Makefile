@@ -7,11 +7,11 @@ export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
-SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/fuzz/run tests/gpu-check/* \
+SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/fuzz/run tests/install tests/gpu-check/* \
   $(addprefix tests/bench/,compare latency sharing symbols table watching)
 
 .NOTPARALLEL:
-.PHONY: demo run build test lint bench gpu-check regenerate binary test-guests
+.PHONY: dist install-check demo run build test lint bench gpu-check regenerate binary test-guests
 
 # Solves a Poisson problem on the CPU device.
 run: binary
@@ -59,6 +59,14 @@ bench: binary
 	@tests/bench/latency target/bench/saxpy $(OFFHOST) examples/saxpy
 	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm
+
+# A release archive in target/dist.
+dist: build
+	@tools/dist
+
+# Tries both ways of `cargo install`.
+install-check: build
+	tests/install
 
 # The folder target/gpu-check, for a GPU machine that has no Rust.
 gpu-check: test-guests

@@ -41,8 +41,8 @@ fn cg_solves_a_file_with_the_matrix_copied_once() {
 fn cg_reads_a_file_however_it_was_saved() {
     let (machine, clean) = (Machine::cpu(), second_differences("real symmetric"));
     let solve = |bytes: &[u8]| {
-        machine.write("a.mtx", bytes);
-        machine.run("cg", "--dir . -- a.mtx").clean().stdout
+        machine.write("größe 1.mtx", bytes);
+        machine.finish(machine.prepare("cg", "--dir . --").arg("größe 1.mtx")).clean().stdout
     };
     let expected = solve(clean.as_bytes());
     let texts = [

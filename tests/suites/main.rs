@@ -13,4 +13,5 @@ mod jail;
 mod kernel_header;
 mod limits;
 mod modules;
+mod newcomer;
 mod openmp;

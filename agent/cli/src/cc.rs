@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use offhost_openmp::{Folders, Language, ToolFailed};
+use offhost_openmp::{Language, ToolFailed};
 
 use crate::places;
 
@@ -24,8 +24,7 @@ pub struct Cc {
 impl Cc {
     /// Gives the status to exit with, which is clang's where the program is at fault.
     pub fn execute(self, language: Language) -> anyhow::Result<u8> {
-        let folders = Folders { data: places::data(), cache: places::cache() };
-        match offhost_openmp::drive(language, self.arguments, &folders) {
+        match offhost_openmp::drive(language, self.arguments, &places::for_openmp()) {
             Err(error) if error.is::<ToolFailed>() => Ok(1),
             result => result.map(|()| 0),
         }

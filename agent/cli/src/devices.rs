@@ -53,6 +53,10 @@ impl Listing {
         }
         listing
     }
+
+    pub fn why_none(&self, family: Family) -> Option<&str> {
+        self.unavailable.iter().find(|it| it.back_end == family).map(|it| it.reason.as_str())
+    }
 }
 
 impl fmt::Display for Listing {

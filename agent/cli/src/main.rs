@@ -5,8 +5,10 @@ mod client;
 mod console;
 mod dashboard;
 mod devices;
+mod doctor;
 mod exit;
 mod inspect;
+mod new;
 mod places;
 mod run;
 mod serve;
@@ -49,6 +51,8 @@ struct Cli {
 enum Command {
     /// Run a guest once
     Run(run::Run),
+    /// Write a guest project, in Rust or with OpenMP
+    New(new::New),
     /// Compile a C program with OpenMP offloading into a guest
     Cc(cc::Cc),
     /// The same for C++
@@ -56,6 +60,8 @@ enum Command {
     Cxx(cc::Cc),
     /// List this machine's devices, and say why a back end has none
     Devices(devices::Devices),
+    /// Say what is missing for each kind of guest and device, and how to install it
+    Doctor(doctor::Doctor),
     /// Show what a device image or a guest holds
     Inspect(inspect::Inspect),
     /// Be an agent that runs what is deployed to it
@@ -128,6 +134,8 @@ fn main() -> ExitCode {
 
     let status = match cli.command {
         Command::Run(run) => run.execute(),
+        Command::New(new) => new.execute().map(|()| 0),
+        Command::Doctor(doctor) => doctor.execute(),
         Command::Cc(cc) => cc.execute(Language::C),
         Command::Cxx(cc) => cc.execute(Language::Cxx),
         Command::Devices(devices) => devices.execute().map(|()| 0),

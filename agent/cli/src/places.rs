@@ -12,12 +12,12 @@ fn own_folder(variable: &str, default: &str) -> Option<PathBuf> {
     Some(chosen.or_else(|| Some(std::env::home_dir()?.join(default)))?.join("offhost"))
 }
 
-pub fn data() -> Option<PathBuf> {
-    own_folder("XDG_DATA_HOME", ".local/share")
+fn cache() -> Option<PathBuf> {
+    own_folder("XDG_CACHE_HOME", ".cache")
 }
 
-pub fn cache() -> Option<PathBuf> {
-    own_folder("XDG_CACHE_HOME", ".cache")
+pub fn for_openmp() -> offhost_openmp::Folders {
+    offhost_openmp::Folders { data: own_folder("XDG_DATA_HOME", ".local/share"), cache: cache() }
 }
 
 pub fn module_cache() -> Option<PathBuf> {

@@ -99,3 +99,18 @@ pub fn for_cubin(architecture: &str, ptx: &Path) -> Command {
     command.arg(format!("-arch={architecture}")).arg(ptx);
     command
 }
+
+/// Whether kernels can be built for the CPU, as all builds need.
+pub fn has_cpu_compiler() -> bool {
+    ask(chosen(CC).unwrap_or("cc".into()), "--version").is_some()
+}
+
+/// Whether they can be built for NVIDIA's GPUs.
+pub fn has_nvidia_compiler() -> bool {
+    for_ptx().is_some()
+}
+
+/// Whether they can be built for AMD's.
+pub fn has_amd_compiler() -> bool {
+    for_amd(&AMD_PROCESSORS).is_some()
+}

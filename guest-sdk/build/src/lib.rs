@@ -28,6 +28,7 @@ use std::{fmt, fs};
 
 use offhost_image::{Architecture, Format};
 
+pub use crate::compilers::{has_amd_compiler, has_cpu_compiler, has_nvidia_compiler};
 use crate::job::Job;
 
 /// Why the kernels were not built. It prints as plain text, also when `main` returns it.

@@ -62,6 +62,12 @@ pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) ->
     }
 }
 
+/// Says which toolchain would be used, or what is missing and how to get it.
+pub fn check(folders: &Folders) -> Result<String> {
+    let Toolchain { llvm, emscripten } = Toolchain::find(folders)?;
+    Ok(format!("{} and {}", llvm.display(), emscripten.display()))
+}
+
 /// One run of the driver.
 struct Build<'a> {
     language: Language,

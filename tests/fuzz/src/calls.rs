@@ -1,11 +1,9 @@
 //! Any sequence of host calls, above a device that panics at a request that should have been refused.
 
 #[expect(dead_code, reason = "the core's own tests use the rest")]
-#[path = "../../../agent/core/tests/core/device.rs"]
 mod device;
 
 #[expect(dead_code, reason = "only records are read")]
-#[path = "../../../agent/sandbox/src/host/parameters.rs"]
 mod parameters;
 
 use device::LazyDevice;

@@ -1,4 +1,6 @@
 //! What the fuzz targets do with their bytes. `tests/fuzz/run` runs them, and CI a seeded few.
+//!
+//! The private modules of other crates that they use are here as links.
 
 #[macro_use]
 extern crate offhost_core;

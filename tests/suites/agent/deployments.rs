@@ -104,6 +104,14 @@ fn a_manifest_is_the_same_however_it_was_saved() {
         agent.machine.write("m.toml", text);
         assert!(agent.cli("deploy m.toml").clean().stdout.contains("unchanged"));
     }
+
+    let folder = agent.machine.path("mes données");
+    fs::create_dir(&folder).unwrap();
+    fs::copy(guest("saxpy"), folder.join("größe 1.wasm")).unwrap();
+    let moved = clean.replace(guest("saxpy").to_str().unwrap(), "größe 1.wasm");
+    fs::write(folder.join("offhost.toml"), moved).unwrap();
+    let ran = agent.machine.finish(agent.command(ADMIN, "deploy").arg(folder));
+    assert!(ran.clean().stdout.contains("unchanged"));
 }
 
 #[test]

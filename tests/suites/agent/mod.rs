@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod compatibility;
 mod deployments;
 mod durability;
 mod files;

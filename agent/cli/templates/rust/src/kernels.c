@@ -1,0 +1,1 @@
+../../../../../examples/saxpy/src/kernels.c

@@ -1,0 +1,75 @@
+;; Imports every call of this release. It loads the image on its standard input, and has that
+;; image's kernel capitalise a word.
+(module
+  (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
+  (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
+  (import "offhost_v1" "last_error" (func $last_error (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "device_list" (func $device_list (param i64) (result i32)))
+  (import "offhost_v1" "device_info" (func $device_info (param i32 i64) (result i32)))
+  (import "offhost_v1" "device_open" (func $device_open (param i32 i64) (result i32)))
+  (import "offhost_v1" "device_close" (func $device_close (param i64) (result i32)))
+  (import "offhost_v1" "program_load" (func $program_load (param i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "program_unload" (func $program_unload (param i64 i64) (result i32)))
+  (import "offhost_v1" "symbol_has" (func $symbol_has (param i64 i64 i32 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "symbol_get" (func $symbol_get (param i64 i64 i32 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "symbol_info" (func $symbol_info (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "kernel_parameter" (func $kernel_parameter (param i64 i64 i32 i64) (result i32)))
+  (import "offhost_v1" "memory_allocate" (func $memory_allocate (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "memory_free" (func $memory_free (param i64 i64) (result i32)))
+  (import "offhost_v1" "copy_to_device" (func $copy_to_device (param i64 i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "copy_from_device" (func $copy_from_device (param i64 i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "copy_within_device" (func $copy_within_device (param i64 i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "copy_between_devices" (func $copy_between_devices (param i64 i64 i64 i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "memory_fill" (func $memory_fill (param i64 i64 i64 i32 i64) (result i32)))
+  (import "offhost_v1" "map_enter" (func $map_enter (param i64 i64 i64 i32) (result i32)))
+  (import "offhost_v1" "map_exit" (func $map_exit (param i64 i64 i64 i32) (result i32)))
+  (import "offhost_v1" "map_update" (func $map_update (param i64 i64 i64 i32) (result i32)))
+  (import "offhost_v1" "map_look_up" (func $map_look_up (param i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "map_associate" (func $map_associate (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "map_disassociate" (func $map_disassociate (param i64 i64) (result i32)))
+  (import "offhost_v1" "map_bind_global" (func $map_bind_global (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "queue_create" (func $queue_create (param i64 i64) (result i32)))
+  (import "offhost_v1" "queue_destroy" (func $queue_destroy (param i64 i64) (result i32)))
+  (import "offhost_v1" "queue_wait" (func $queue_wait (param i64 i64) (result i32)))
+  (import "offhost_v1" "queue_wait_event" (func $queue_wait_event (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "event_create" (func $event_create (param i64 i64) (result i32)))
+  (import "offhost_v1" "event_destroy" (func $event_destroy (param i64 i64) (result i32)))
+  (import "offhost_v1" "event_record" (func $event_record (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "event_query" (func $event_query (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "event_wait" (func $event_wait (param i64 i64) (result i32)))
+  (import "offhost_v1" "event_elapsed" (func $event_elapsed (param i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "kernel_launch" (func $kernel_launch (param i64 i64 i64) (result i32)))
+  (import "offhost_v1" "service_next" (func $service_next (param i64) (result i32)))
+  (import "offhost_v1" "service_read" (func $service_read (param i64 i64 i64 i64) (result i32)))
+  (import "offhost_v1" "service_reply" (func $service_reply (param i32 i64 i64) (result i32)))
+  (memory (export "memory") 4)
+
+  ;; The device's handle goes to 0, the program's to 8, and counts of bytes to 16.
+  (data (i32.const 64) "kept\n")
+  (data (i32.const 80) "capitalise")
+  ;; What to write, and then the kernel's count.
+  (data (i32.const 96) "\40\00\00\00\05\00\00\00\04")
+  ;; A MapItem for the word, with TO and FROM.
+  (data (i32.const 128) "\48\00\00\00\03\00\00\00\40\00\00\00\00\00\00\00\04\00\00\00\00\00\00\00\40\00\00\00\00\00\00\00\00\00\00\00\00\00\00\00\50\00\00\00\00\00\00\00\00\00\00\00\00\00\00\00\0a")
+  ;; Two Arguments: that item, and the count by value.
+  (data (i32.const 256) "\18\00\00\00\03\00\00\00\00\00\00\00\00\00\00\00\00\00\00\00\00\00\00\00\18\00\00\00\01\00\00\00\68\00\00\00\00\00\00\00\04")
+  ;; A Launch with WAIT, of two blocks of two threads. Its kernel goes to 392.
+  (data (i32.const 384) "\48\00\00\00\01\00\00\00\00\00\00\00\00\00\00\00\00\01\00\00\00\00\00\00\80\00\00\00\00\00\00\00\02\00\00\00\01\00\00\00\02\00\00\00\01\00\00\00\01\00\00\00\02\00\00\00\01\00\00\00\01")
+
+  (func $check (param $status i32) (if (local.get $status) (then unreachable)))
+
+  (func (export "_start") (local $length i32) (local $device i64)
+    (loop $more
+      (i32.store (i32.const 32) (i32.add (i32.const 4096) (local.get $length)))
+      (i32.store (i32.const 36) (i32.const 4096))
+      (call $check (call $read (i32.const 0) (i32.const 32) (i32.const 1) (i32.const 16)))
+      (local.set $length (i32.add (local.get $length) (i32.load (i32.const 16))))
+      (br_if $more (i32.load (i32.const 16))))
+    (call $check (call $device_open (i32.const 0) (i64.const 0)))
+    (local.set $device (i64.load (i32.const 0)))
+    (call $check (call $program_load
+      (local.get $device) (i64.const 4096) (i64.extend_i32_u (local.get $length)) (i64.const 8)))
+    (call $check (call $symbol_get
+      (local.get $device) (i64.load (i32.const 8)) (i32.const 1) (i64.const 80) (i64.const 10) (i64.const 392)))
+    (call $check (call $kernel_launch (local.get $device) (i64.const 0) (i64.const 384)))
+    (call $check (call $write (i32.const 1) (i32.const 96) (i32.const 1) (i32.const 16)))))

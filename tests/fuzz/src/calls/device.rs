@@ -1,0 +1,1 @@
+../../../../agent/core/tests/core/device.rs

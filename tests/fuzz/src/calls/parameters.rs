@@ -1,0 +1,1 @@
+../../../../agent/sandbox/src/host/parameters.rs

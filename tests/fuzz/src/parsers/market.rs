@@ -1,0 +1,1 @@
+../../../../examples/cg/src/market.rs

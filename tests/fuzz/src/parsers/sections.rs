@@ -1,0 +1,1 @@
+../../../../guest-sdk/openmp/src/sections.rs
