@@ -119,7 +119,7 @@ fn kernels_are_timed_only_for_a_report() {
 #[test]
 fn a_refusal_by_the_runtime_leaves_the_device_usable() {
     for (settings, arguments, cause) in [
-        ("fail hsa_amd_memory_pool_allocate 0x1008", "-- allocate 1", "OUT_OF_RESOURCES"),
+        ("memory 1100000", "-- allocate 1", "OUT_OF_RESOURCES"),
         ("fail hsa_executable_freeze 0x1010", "-- crash-and-poll", "INVALID_CODE_OBJECT"),
         (
             "fail hsa_executable_get_symbol_by_name 0x1013",

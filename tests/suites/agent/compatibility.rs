@@ -30,7 +30,7 @@ fn an_earlier_guest_and_manifest_still_run() {
 fn an_earlier_state_opens_whole() {
     for machine in each_release() {
         let token = fs::read_to_string(machine.path("caller-token")).unwrap();
-        let agent = Agent::on(machine, "--keep-for 100y");
+        let agent = Agent::on(machine, "--keep-for 20y");
         let run = agent.ended(1);
         assert!(run["stdout"] == "KEPT\n" && run["report"]["counters"]["launches"] == 1, "{run}");
         assert!(agent.get("/v1/runs/1/trace").text().contains("capitalise"));

@@ -86,7 +86,8 @@ impl System {
     pub fn allocate(&mut self, pool: u64, length: usize) -> Result<u64> {
         require(length > 0, INVALID_ARGUMENT)?;
         match pool {
-            facts::GPU_COARSE => self.device_memory.allocate(length, SETTINGS.memory),
+            // As on a real GPU, not all of it can be had.
+            facts::GPU_COARSE => self.device_memory.allocate(length, SETTINGS.memory / 16 * 15),
             facts::HOST_FINE => self.host_memory.allocate(length, u64::MAX),
             facts::HOST_KERNARG => self.argument_memory.allocate(length, u64::MAX),
             _ => return Err(INVALID_ARGUMENT),
