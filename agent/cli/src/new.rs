@@ -12,8 +12,12 @@ type Files = &'static [(&'static str, &'static str)];
 
 include!(concat!(env!("OUT_DIR"), "/files.rs"));
 
-/// Cargo keeps these for folders of its own.
-const RESERVED_NAMES: [&str; 4] = ["build", "deps", "examples", "incremental"];
+/// Cargo keeps the first four for folders of its own, and the rest are the SDK's crates.
+#[rustfmt::skip]
+const RESERVED_NAMES: [&str; 9] = [
+    "build", "deps", "examples", "incremental",
+    "offhost-abi", "offhost-build", "offhost-derive", "offhost-guest", "offhost-image",
+];
 
 #[derive(Args)]
 pub struct New {
@@ -41,8 +45,14 @@ impl New {
         let is_taken = fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some());
         ensure!(!is_taken, "{folder:?} already holds files");
 
-        // TOML and the shell both read JSON's quoting of a path.
-        let offhost = serde_json::to_string(&own_command()?)?;
+        let offhost = match own_command()?.to_string_lossy() {
+            path if openmp => format!(
+                "'{path}'",
+                path = path.replace('\'', r"'\''").replace('$', "$$").replace('#', r"\#")
+            ),
+            // TOML reads JSON's strings.
+            path => serde_json::to_string(&path)?,
+        };
         for (path, text) in if openmp { OPENMP } else { RUST } {
             write(
                 &folder.join(path),
@@ -62,7 +72,11 @@ fn write_sdk(folder: &Path) -> Result<()> {
     SDK.iter().try_for_each(|&(path, text)| {
         // The workspace's manifest is wanted for what its members inherit, and not for their list.
         let members = text.find("members = [").zip(text.find("[workspace.package]"));
-        let (start, end) = members.filter(|_| path == "Cargo.toml").unwrap_or_default();
+        let (start, end) = if path == "Cargo.toml" {
+            members.context("the SDK has no list of members")?
+        } else {
+            (0, 0)
+        };
         write(&folder.join(path), &[&text[..start], &text[end..]].concat())
     })
 }

@@ -43,17 +43,23 @@ pub fn supervise(socket: OwnedFd, process: u32) -> io::Result<()> {
         let listener = protocol::receive_file_from(&socket);
         let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Read);
         let Ok(listener) = listener else { return };
-        while has_request(&listener) {
+        while wait_for_request(&listener) {
             answer(&listener, has_room(process));
         }
     };
     std::thread::Builder::new().name("thread limit".into()).spawn(supervise).map(drop)
 }
 
-fn has_request(listener: &OwnedFd) -> bool {
-    let mut polled = [PollFd::new(listener, PollFlags::IN)];
-    let result = rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None));
-    result.is_ok() && polled[0].revents() == PollFlags::IN
+/// Says whether the process is still there.
+fn wait_for_request(listener: &OwnedFd) -> bool {
+    loop {
+        let mut polled = [PollFd::new(listener, PollFlags::IN)];
+        // A signal can make it fail, or report an error, and then it is simply asked again.
+        let _ = rustix::event::poll(&mut polled, None);
+        if polled[0].revents().intersects(PollFlags::IN | PollFlags::HUP) {
+            return polled[0].revents().contains(PollFlags::IN);
+        }
+    }
 }
 
 /// Each thread may have one request granted and not yet carried out, so there can be twice the limit.
@@ -74,7 +80,9 @@ fn answer(listener: &OwnedFd, is_granted: bool) {
         let mut request: seccomp_notif = std::mem::zeroed();
         if ioctl(listener.as_raw_fd(), SECCOMP_IOCTL_NOTIF_RECV, &mut request) == 0 {
             let response = seccomp_notif_resp { id: request.id, val: 0, error, flags };
-            ioctl(listener.as_raw_fd(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+            while ioctl(listener.as_raw_fd(), SECCOMP_IOCTL_NOTIF_SEND, &response) != 0
+                && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+            {}
         }
     }
 }

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 
+const BANNER: &str = "%%MatrixMarket matrix coordinate real symmetric";
+
 /// A matrix's rows and columns, and its values by their places, which count from 0.
 pub struct Entries {
     pub shape: [u32; 2],
@@ -35,7 +37,7 @@ pub fn parse(text: &str) -> Result<Entries> {
             "real" | "double" | "integer",
             symmetry @ ("general" | "symmetric"),
         ] => (layout == "coordinate", symmetry == "symmetric"),
-        _ => bail!("its first line is {banner:.80?}"),
+        _ => bail!("its first line is {banner:.80?}, and not like {BANNER:?}"),
     };
     let mut lines = (1..)
         .zip(text.lines().map(str::trim_ascii))

@@ -35,7 +35,7 @@ ALWAYS_INLINE struct construct *construct_at(const location_t *location, enum st
 
 /* Says whether the construct's list now stands for these clauses. */
 ALWAYS_INLINE bool refill(struct construct *construct, enum step step, const struct clauses *clauses, uint32_t count) {
-  if (!construct || !construct->is_plain) return false;
+  if (!construct || !construct->is_plain || clauses->mappers) return false;
   oh_map_item_t *item = construct->list.items;
   oh_argument_t *argument = construct->list.arguments;
   for (uint32_t i = 0; i < count; i++) {

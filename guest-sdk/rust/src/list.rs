@@ -8,7 +8,7 @@ use crate::sys::{self, Argument, ArgumentKind, MapFlags, MapItem, Record, addres
 /// What CUDA kernels expect of an array.
 const ALIGNMENT: u32 = 256;
 /// A field's name stops growing here, however deep it lies.
-const MAX_NAME_BYTES: usize = 256;
+const MAX_NAME_STEPS: usize = 32;
 
 /// A variable's name, and the line that mapped it.
 #[derive(Clone, Copy)]
@@ -42,17 +42,38 @@ impl Origin {
     }
 }
 
+/// A variable's name and a path, joined. A loop maps the same fields each time, so it is kept.
+#[derive(Default)]
+struct FieldName {
+    steps: Vec<&'static str>,
+    text: String,
+}
+
+impl FieldName {
+    #[inline]
+    fn join(&mut self, steps: impl Iterator<Item = &'static str> + Clone) -> &str {
+        let place = |step: &'static str| (step.as_ptr(), step.len());
+        if !self.steps.iter().copied().map(place).eq(steps.clone().map(place)) {
+            self.steps.clear();
+            self.steps.extend(steps.clone());
+            self.text.clear();
+            self.text.extend(steps);
+        }
+        &self.text
+    }
+}
+
 /// The lists of the call in the making. They point into values that the caller keeps borrowed.
 #[derive(Default)]
 pub struct List {
     pub(crate) items: Vec<MapItem>,
     pub(crate) arguments: Vec<Argument>,
     /// The names of fields, which items point to.
-    names: Vec<String>,
-    /// Those after this many are kept only for their capacity.
+    names: Vec<FieldName>,
+    /// Those after this many are left from earlier calls.
     name_count: usize,
-    /// The field that is being visited, such as `.rows[].cells`.
-    path: String,
+    /// The way to the field that is being visited, such as `.`, `rows`, `[]`.
+    path: Vec<&'static str>,
     is_update: bool,
 }
 
@@ -93,7 +114,7 @@ pub struct Visitor<'a> {
 
 impl Visitor<'_> {
     /// Takes note of a field.
-    pub fn field<T: Mappable>(&mut self, name: &str, field: &T) {
+    pub fn field<T: Mappable>(&mut self, name: &'static str, field: &T) {
         self.below(&[".", name], |visitor| {
             if !T::IS_PLAIN {
                 field.visit(visitor);
@@ -125,9 +146,10 @@ impl Visitor<'_> {
         value.visit(self);
     }
 
-    fn below(&mut self, steps: &[&str], visit: impl FnOnce(&mut Self)) {
+    #[inline]
+    fn below(&mut self, steps: &[&'static str], visit: impl FnOnce(&mut Self)) {
         let length = self.list.path.len();
-        if length < MAX_NAME_BYTES {
+        if length < MAX_NAME_STEPS {
             self.list.path.extend(steps.iter().copied());
         }
         visit(self);
@@ -145,11 +167,10 @@ impl Visitor<'_> {
         if !self.list.path.is_empty() {
             let List { names, name_count, path, .. } = self.list;
             *name_count += 1;
-            names.resize(names.len().max(*name_count), String::new());
-            let name = &mut names[*name_count - 1];
-            name.clear();
-            name.extend([self.origin.name, path]);
-            (item.name, item.name_length) = (address_of(name.as_str()), name.len() as u32);
+            names.resize_with(names.len().max(*name_count), FieldName::default);
+            let name = names[*name_count - 1]
+                .join([self.origin.name].into_iter().chain(path.iter().copied()));
+            (item.name, item.name_length) = (address_of(name), name.len() as u32);
         }
         self.list.items.push(item);
     }

@@ -73,9 +73,16 @@ pub fn play(bytes: &[u8]) {
     let standby =
         Standby::start("cpu".parse().unwrap(), JailPolicy::Required, Arc::new(|| true)).unwrap();
     stop_own_children();
-    let memory = File::options().write(true).open("/proc/self/mem").unwrap();
+    let memory = File::options().read(true).write(true).open("/proc/self/mem").unwrap();
     let impostor =
         Impostor { script: bytes.to_vec(), memory, channel: channel_address(), completed: 1 };
+    let mut word = [0; 8];
+    impostor.memory.read_exact_at(&mut word, impostor.channel + MAILBOX).unwrap();
+    assert_eq!(
+        u64::from_le_bytes(word),
+        impostor.completed << 8,
+        "the channel's layout has changed"
+    );
     let impostor = Arc::new(Mutex::new(impostor));
     let (watched, output) = (Arc::clone(&impostor), std::io::stderr());
     let settings = Settings {

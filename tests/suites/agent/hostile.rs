@@ -64,6 +64,7 @@ fn guests_that_run_on_or_overflow_are_ended() {
     arena.expect("bad", "recurse", "trapped", "call stack exhausted");
     arena.expect("bad", "flood", "failed", "limits.log");
     arena.expect("bad", "fill 0", "failed", "limits.output");
+    arena.expect("bad", "fill-many", "failed", "limits.output");
     arena.expect("bad", "create-many", "failed", "over 10000 files");
     arena.expect("bad", "hoard 100", "trapped", "limits.memory");
 }

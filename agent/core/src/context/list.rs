@@ -215,6 +215,7 @@ pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
         & (item.flags.bits() & !MapFlags::all().difference(MapFlags::HOLD).bits() == 0)
         & (item.alignment & item.alignment.wrapping_sub(1) == 0)
         & (item.alignment as usize <= limits::ALIGNMENT);
+    debug_assert!(!is_usual || check_each_field(caller, item).is_ok());
     if is_usual {
         Ok(Range { begin: item.begin, end: ends[0] })
     } else {

@@ -17,7 +17,7 @@ pub struct Arena {
     pub base: DeviceAddress,
     /// The offsets of the extents for which a huge page was asked.
     collapsed: HashSet<usize>,
-    /// The device is idle during a copy, so the copy may use its cores.
+    /// The device is idle during a copy, so the copy may use as many cores as it has.
     cores: usize,
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use wasmtime::{Result, ensure, format_err};
 use wiggle::GuestMemory;
 
-/// A read or a write moves at most this much at once. A longer path or list is a fault.
+/// A read or a write moves at most this much at once. Any other argument that is longer is a fault.
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_PIECES: u64 = 1024;
 /// A pointer and a length.
@@ -90,7 +90,7 @@ impl<'a> Bounce<'a> {
 
     /// A buffer, its capacity, and the size that says how much of it was filled.
     pub fn buffer(&mut self, address: u64, capacity: u64, filled: u64) -> Result<[i32; 3]> {
-        let (capacity, filled) = (capacity.min(MAX_BYTES), self.size(filled)?);
+        let filled = self.size(filled)?;
         let start = self.result(Kind::Counted(filled as usize), address, capacity)?;
         Ok([start, capacity as i32, filled])
     }
@@ -130,7 +130,7 @@ impl<'a> Bounce<'a> {
     pub fn scatter(&mut self, list: u64, count: u64, filled: u64) -> Result<[i32; 2]> {
         let piece = self.pieces(list, count)?.into_iter().find(|&[_, length]| length > 0);
         let [address, length] = piece.unwrap_or_default();
-        let [start, length, filled] = self.buffer(address, length, filled)?;
+        let [start, length, filled] = self.buffer(address, length.min(MAX_BYTES), filled)?;
         Ok([self.one_piece(start, length), filled])
     }
 

@@ -28,16 +28,18 @@ pub struct FileBudget {
     request: u64,
     bytes: u64,
     files: u64,
-    has_moved: bool,
+    /// Seeks that no write has paid for. A guest may make one in each of its files before it writes.
+    moves: u64,
 }
 
 impl FileBudget {
     pub fn new(limit: u64, setting: &'static str, output: Arc<Output>) -> Self {
-        Self { limit, setting, output, request: 0, bytes: 0, files: 0, has_moved: false }
+        Self { limit, setting, output, request: 0, bytes: 0, files: 0, moves: 0 }
     }
 
     fn spend_on_write(&mut self, host: &Host, bytes: u32) -> Result<()> {
-        let least = if std::mem::take(&mut self.has_moved) { BLOCK_BYTES } else { 0 };
+        let least = if self.moves > 0 { BLOCK_BYTES } else { 0 };
+        self.moves = self.moves.min(MAX_CREATED_FILES).saturating_sub(1);
         self.spend(host, least.max(bytes.into()), 0)
     }
 
@@ -114,10 +116,10 @@ around! { |budget, state, memory, printed|
         budget.spend(&state.host, BLOCK_BYTES.max(result_at(memory, written)?.into()), 0)?;
     };
     fn fd_seek(file: i32, offset: i64, whence: i32, position: i32) after {
-        budget.has_moved |= offset != 0;
+        budget.moves += u64::from(offset != 0);
     };
     fn fd_filestat_set_size(file: i32, size: i64) after {
-        budget.has_moved = true;
+        budget.moves += 1;
     };
     fn path_create_directory(folder: i32, path: i32, length: i32) after {
         budget.spend(&state.host, 0, 1)?;

@@ -1,5 +1,6 @@
 //! WASI preview 1 for wasm64, as Emscripten declares it: every pointer and size has 64 bits.
-//! Each call goes through a [`Bounce`] to the one that a 32-bit guest would make.
+//! Each call goes through a [`Bounce`] to the one that a 32-bit guest would make. A guest has
+//! no sockets, so their calls are left out.
 
 use wasmtime::{Linker, Result};
 use wasmtime_wasi::p1::WasiP1Ctx;
@@ -75,6 +76,7 @@ fn define_for_process(linker: &mut Linker<State>) -> Result<()> {
             let wanted = bounce.input(wanted, count.saturating_mul(SUBSCRIPTION_BYTES))?;
             let (events, happened) = (bounce.output(events, count * EVENT_BYTES)?, bounce.size(happened)?);
         } => calls(&mut state.wasi, wanted, events, count as i32, happened).await;
+        fn proc_raise(signal: i32) {} => calls(&mut state.wasi, signal);
         fn sched_yield() {} => calls(&mut state.wasi);
     }
     // It has no other pointer, so its buffer can be the whole of the narrow memory.
@@ -128,6 +130,13 @@ fn define_for_files(linker: &mut Linker<State>) -> Result<()> {
         } => calls(&mut state.wasi, file, entries, capacity, cookie, filled).await;
         fn fd_close(file: i32) {} => calls(&mut state.wasi, file).await;
         fn fd_renumber(old: i32, new: i32) {} => calls(&mut state.wasi, old, new).await;
+        fn fd_advise(file: i32, offset: i64, length: i64, advice: i32) {}
+            => calls(&mut state.wasi, file, offset, length, advice).await;
+        fn fd_allocate(file: i32, offset: i64, length: i64) {} => calls(&mut state.wasi, file, offset, length);
+        fn fd_fdstat_set_rights(file: i32, rights: i64, inherited: i64) {}
+            => calls(&mut state.wasi, file, rights, inherited);
+        fn fd_filestat_set_times(file: i32, read: i64, changed: i64, which: i32) {}
+            => calls(&mut state.wasi, file, read, changed, which).await;
         fn fd_sync(file: i32) {} => calls(&mut state.wasi, file).await;
         fn fd_datasync(file: i32) {} => calls(&mut state.wasi, file).await;
         fn fd_fdstat_set_flags(file: i32, flags: i32) {} => calls(&mut state.wasi, file, flags);
@@ -159,6 +168,17 @@ fn define_for_paths(linker: &mut Linker<State>) -> Result<()> {
         fn path_rename(from: i32, old: u64, old_length: u64, to: i32, new: u64, length: u64) {
             let (old, new) = (bounce.input(old, old_length)?, bounce.input(new, length)?);
         } => calls(&mut state.wasi, from, old, old_length as i32, to, new, length as i32).await;
+        fn path_filestat_set_times(
+            folder: i32, lookup: i32, path: u64, length: u64, read: i64, changed: i64, which: i32
+        ) {
+            let path = bounce.input(path, length)?;
+        } => calls(&mut state.wasi, folder, lookup, path, length as i32, read, changed, which).await;
+        fn path_link(from: i32, lookup: i32, old: u64, old_length: u64, to: i32, new: u64, length: u64) {
+            let (old, new) = (bounce.input(old, old_length)?, bounce.input(new, length)?);
+        } => budget(state, from, lookup, old, old_length as i32, to, new, length as i32).await;
+        fn path_symlink(old: u64, old_length: u64, folder: i32, new: u64, length: u64) {
+            let (old, new) = (bounce.input(old, old_length)?, bounce.input(new, length)?);
+        } => budget(state, old, old_length as i32, folder, new, length as i32).await;
         fn path_readlink(folder: i32, path: u64, length: u64, target: u64, capacity: u64, filled: u64) {
             let path = bounce.input(path, length)?;
             let [target, capacity, filled] = bounce.buffer(target, capacity, filled)?;

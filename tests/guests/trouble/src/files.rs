@@ -30,6 +30,18 @@ pub fn obey(arguments: &[&str]) -> Outcome {
                 file.seek(SeekFrom::Current(stride.parse()?))?;
             }
         }
+        ["fill-many"] => {
+            let files = (0..100)
+                .map(|name| File::create(format!("{name}")))
+                .collect::<Result<Vec<_>, _>>()?;
+            (0..100).try_for_each(|name| fs::remove_file(format!("{name}")))?;
+            for _ in 0..10 {
+                files
+                    .iter()
+                    .try_for_each(|mut file| file.seek(SeekFrom::Current(4096)).map(drop))?;
+                files.iter().try_for_each(|mut file| file.write_all(b"x"))?;
+            }
+        }
         ["stretch"] => File::create("sparse")?.set_len(1 << 40)?,
         ["create-many"] => (0_u32..).try_for_each(|number| fs::create_dir(number.to_string()))?,
         ["open-many"] => {
