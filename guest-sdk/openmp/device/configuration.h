@@ -12,6 +12,9 @@ struct configuration {
   char environment[4096];
 };
 
+/* The most function pointers that a guest with `indirect` functions may have. */
+#define GUEST_FUNCTIONS 65536
+
 /* The configuration follows this in the image. */
 #define CONFIGURATION_MARKER "offhost: the device's settings:"
 

@@ -11,6 +11,7 @@
 #define COMPLEX_AS(result, name) FORWARD(result, name, (long double _Complex z), (z))
 #define COMPLEX(name) COMPLEX_AS(long double _Complex, name)
 
+// clang-format off
 UNARY(acos) UNARY(acosh) UNARY(asin) UNARY(asinh) UNARY(atan) UNARY(atanh) UNARY(cbrt) UNARY(ceil) UNARY(cos)
 UNARY(cosh) UNARY(erf) UNARY(erfc) UNARY(exp) UNARY(exp2) UNARY(exp10) UNARY(expm1) UNARY(fabs) UNARY(floor)
 UNARY(lgamma) UNARY(log) UNARY(log10) UNARY(log1p) UNARY(log2) UNARY(logb) UNARY(nearbyint) UNARY(rint) UNARY(round)
@@ -23,6 +24,9 @@ FORWARD(long double, fma, (long double x, long double y, long double z), (x, y, 
 COMPLEX(cexp) COMPLEX(clog) COMPLEX(csqrt) COMPLEX(csin) COMPLEX(ccos) COMPLEX(ctan) COMPLEX(csinh) COMPLEX(ccosh)
 COMPLEX(ctanh) COMPLEX_AS(long double, cabs) COMPLEX_AS(long double, carg)
 FORWARD(long double _Complex, cpow, (long double _Complex z, long double _Complex w), (z, w))
+    // clang-format on
 
-/* The guest's math.h classifies with this. */
-int __fpclassifyl(long double x) { return __builtin_fpclassify(0, 1, 4, 3, 2, x); }
+    /* The guest's math.h classifies with this. */
+    int __fpclassifyl(long double x) {
+  return __builtin_fpclassify(0, 1, 4, 3, 2, x);
+}

@@ -62,12 +62,12 @@ static FILE *own(FILE *stream) {
   result __real_##name parameters;                \
   result __wrap_##name parameters { return __real_##name arguments; }
 
-WRAP(int, fflush, (FILE *stream), (own(stream)))
+WRAP(int, fflush, (FILE * stream), (own(stream)))
 WRAP(int, fputc, (int byte, FILE *stream), (byte, own(stream)))
 WRAP(int, putc, (int byte, FILE *stream), (byte, own(stream)))
 WRAP(int, fputs, (const char *text, FILE *stream), (text, own(stream)))
 WRAP(size_t, fwrite, (const void *items, size_t size, size_t count, FILE *stream), (items, size, count, own(stream)))
-WRAP(int, vfprintf, (FILE *stream, const char *format, va_list values), (own(stream), format, values))
+WRAP(int, vfprintf, (FILE * stream, const char *format, va_list values), (own(stream), format, values))
 
 int __wrap_fprintf(FILE *stream, const char *format, ...) {
   va_list values;

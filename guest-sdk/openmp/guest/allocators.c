@@ -62,7 +62,8 @@ void *omp_aligned_alloc(size_t alignment, size_t bytes, omp_allocator_handle_t h
     allocator->used_bytes += bytes;
     return end;
   }
-  if (allocator->fallback == omp_atv_abort_fb) offhost_fail(NULL, "an allocator with `abort_fb` cannot give %zu bytes", bytes);
+  if (allocator->fallback == omp_atv_abort_fb)
+    offhost_fail(NULL, "an allocator with `abort_fb` cannot give %zu bytes", bytes);
   if (allocator->fallback == omp_atv_null_fb) return NULL;
   return omp_aligned_alloc(alignment, bytes, allocator->fallback_allocator ?: omp_default_mem_alloc);
 }
@@ -83,7 +84,9 @@ void *omp_aligned_calloc(size_t alignment, size_t count, size_t size, omp_alloca
   return pointer ? memset(pointer, 0, bytes) : NULL;
 }
 
-void *omp_calloc(size_t count, size_t size, omp_allocator_handle_t handle) { return omp_aligned_calloc(1, count, size, handle); }
+void *omp_calloc(size_t count, size_t size, omp_allocator_handle_t handle) {
+  return omp_aligned_calloc(1, count, size, handle);
+}
 
 void *omp_realloc(void *old, size_t bytes, omp_allocator_handle_t handle, omp_allocator_handle_t old_handle) {
   if (!old) return omp_alloc(bytes, handle);
@@ -100,7 +103,8 @@ void *__kmpc_aligned_alloc(int32_t, size_t alignment, size_t bytes, omp_allocato
   return omp_aligned_alloc(alignment, bytes, handle);
 }
 void __kmpc_free(int32_t, void *pointer, omp_allocator_handle_t handle) { omp_free(pointer, handle); }
-omp_allocator_handle_t __kmpc_init_allocator(int32_t, omp_memspace_handle_t space, int32_t count, omp_alloctrait_t *traits) {
+omp_allocator_handle_t __kmpc_init_allocator(int32_t, omp_memspace_handle_t space, int32_t count,
+                                             omp_alloctrait_t *traits) {
   return omp_init_allocator(space, count, traits);
 }
 void __kmpc_destroy_allocator(int32_t, omp_allocator_handle_t handle) { omp_destroy_allocator(handle); }

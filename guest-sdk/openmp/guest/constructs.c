@@ -5,7 +5,9 @@ struct memo offhost_constructs[STEP_UPDATE + 1];
 struct construct *offhost_add_construct(const location_t *location, enum step step, const struct clauses *clauses,
                                         const void *region) {
   struct construct *construct = offhost_allocate(sizeof *construct);
-  *construct = (struct construct){.types = clauses->types, .names = clauses->names, .region = region,
+  *construct = (struct construct){.types = clauses->types,
+                                  .names = clauses->names,
+                                  .region = region,
                                   .next = memo_get(&offhost_constructs[step], location)};
   offhost_memo_set(&offhost_constructs[step], location, construct);
   return construct;

@@ -29,7 +29,8 @@ void offhost_make_list(struct construct *, const location_t *, enum step, const 
 ALWAYS_INLINE struct construct *construct_at(const location_t *location, enum step step, const struct clauses *clauses,
                                              const void *region) {
   struct construct *known = memo_get(&offhost_constructs[step], location);
-  while (known && (known->types != clauses->types || known->names != clauses->names || known->region != region)) known = known->next;
+  while (known && (known->types != clauses->types || known->names != clauses->names || known->region != region))
+    known = known->next;
   return known;
 }
 

@@ -18,7 +18,7 @@ struct entry {
   uint64_t size, data;
   void *auxiliary;
 };
-enum { ENTRY_INDIRECT = 0x8, ENTRY_REQUIRES = 0x10 };
+enum { ENTRY_INDIRECT = 0x8 };
 
 /* The linker defines these where the program has device code. */
 extern __attribute__((weak)) const struct entry __start_llvm_offload_entries[], __stop_llvm_offload_entries[];
@@ -46,7 +46,8 @@ static void read_default_device(void) {
 /* After libc has its environment, and before the program's own constructors. */
 __attribute__((constructor(101))) static void start(void) {
   const char *policy = getenv("OMP_TARGET_OFFLOAD");
-  if (policy && !offloading_is("") && !offloading_is("default") && !offloading_is("mandatory") && !offloading_is("disabled"))
+  if (policy && !offloading_is("") && !offloading_is("default") && !offloading_is("mandatory") &&
+      !offloading_is("disabled"))
     offhost_fail(NULL, "OMP_TARGET_OFFLOAD is \"%s\"; it may be default, mandatory or disabled", policy);
   read_default_device();
 
@@ -62,13 +63,15 @@ static void configure_image(const location_t *location, int number) {
   static const char marker[] = CONFIGURATION_MARKER;
   oh_device_info_t device = RECORD(oh_device_info_t);
   check(location, oh_device_info(number, &device));
-  struct configuration configuration = {number, offhost_device_count, device.compute_units, {(uintptr_t)stdout, (uintptr_t)stderr}, ""};
+  struct configuration configuration = {
+      number, offhost_device_count, device.compute_units, {(uintptr_t)stdout, (uintptr_t)stderr}, ""};
   size_t used = 0;
   for (char **assignment = environ; assignment && *assignment; assignment++) {
     if (strncmp(*assignment, "OMP_", 4) != 0 && strncmp(*assignment, "KMP_", 4) != 0) continue;
     size_t bytes = strlen(*assignment) + 1;
     if (used + bytes >= sizeof configuration.environment)
-      offhost_fail(location, "the OMP_ and KMP_ variables may have %zu bytes in all", sizeof configuration.environment - 1);
+      offhost_fail(location, "the OMP_ and KMP_ variables may have %zu bytes in all",
+                   sizeof configuration.environment - 1);
     memcpy(configuration.environment + used, *assignment, bytes);
     used += bytes;
   }
@@ -77,16 +80,33 @@ static void configure_image(const location_t *location, int number) {
   memcpy(found + sizeof marker, &configuration, sizeof configuration);
 }
 
-static void bind_globals(const location_t *location, const struct device *device) {
-  EACH_ENTRY(entry) {
-    if (entry->size == 0 || entry->flags & (ENTRY_INDIRECT | ENTRY_REQUIRES)) continue;
-    oh_handle_t symbol;
-    size_t length = strlen(entry->name);
-    check(location, oh_symbol_get(device->handle, device->program, OH_SYMBOL_GLOBAL, entry->name, length, &symbol));
-    oh_map_item_t item = RECORD(oh_map_item_t, .begin = (uintptr_t)entry->address, .length = entry->size,
-                                .name = (uintptr_t)entry->name, .name_length = length);
-    check(location, oh_map_bind_global(device->handle, &item, symbol));
-  }
+static oh_handle_t find(const location_t *location, const struct device *device, oh_symbol_kind_t kind,
+                        const char *name) {
+  oh_handle_t symbol;
+  check(location, oh_symbol_get(device->handle, device->program, kind, name, strlen(name), &symbol));
+  return symbol;
+}
+
+static oh_device_address_t address_of(const location_t *location, const struct device *device, const char *global) {
+  oh_symbol_info_t info = RECORD(oh_symbol_info_t);
+  check(location, oh_symbol_info(device->handle, find(location, device, OH_SYMBOL_GLOBAL, global), &info));
+  return info.address;
+}
+
+/* The entry names a global that holds the function's device address. */
+static void bind_function(const location_t *location, const struct device *device, const struct entry *entry) {
+  uintptr_t index = (uintptr_t)entry->address;
+  if (index >= GUEST_FUNCTIONS)
+    offhost_fail(location, "`indirect` serves programs of %d function pointers", GUEST_FUNCTIONS);
+  oh_device_address_t slot = address_of(location, device, "offhost_indirect_functions") + index * sizeof(void *);
+  check(location, oh_copy_within_device(device->handle, OH_DEFAULT_QUEUE, slot,
+                                        address_of(location, device, entry->name), sizeof(void *)));
+}
+
+static void bind_variable(const location_t *location, const struct device *device, const struct entry *entry) {
+  oh_map_item_t item = RECORD(oh_map_item_t, .begin = (uintptr_t)entry->address, .length = entry->size,
+                              .name = (uintptr_t)entry->name, .name_length = strlen(entry->name));
+  check(location, oh_map_bind_global(device->handle, &item, find(location, device, OH_SYMBOL_GLOBAL, entry->name)));
 }
 
 struct device *offhost_open_device(const location_t *location, int64_t number) {
@@ -101,21 +121,22 @@ struct device *offhost_open_device(const location_t *location, int64_t number) {
   if (offhost_image) {
     configure_image(location, number);
     check(location, oh_program_load(device->handle, offhost_image, offhost_image_bytes, &device->program));
-    bind_globals(location, device);
+    EACH_ENTRY (entry) {
+      if (entry->size > 0) (entry->flags & ENTRY_INDIRECT ? bind_function : bind_variable)(location, device, entry);
+    }
   }
   return device;
 }
 
 oh_handle_t offhost_kernel(const location_t *location, struct device *device, const void *region) {
   static struct memo names;
-  if (names.count == 0) EACH_ENTRY(entry) {
-    if (entry->size == 0 && entry->address) offhost_memo_set(&names, entry->address, (void *)entry->name);
-  }
+  if (names.count == 0)
+    EACH_ENTRY (entry) {
+      if (entry->size == 0 && entry->address) offhost_memo_set(&names, entry->address, (void *)entry->name);
+    }
   const char *name = memo_get(&names, region);
   if (!name) offhost_fail(location, "this target region has no device code; compile its file with `offhost cc`");
-  oh_handle_t kernel;
-  check(location, oh_symbol_get(device->handle, device->program, OH_SYMBOL_KERNEL, name, strlen(name), &kernel));
-  return kernel;
+  return find(location, device, OH_SYMBOL_KERNEL, name);
 }
 
 void offhost_wait_for_devices(const location_t *location) {

@@ -18,7 +18,8 @@ struct device *offhost_open_device(const location_t *, int64_t number);
 
 /* The device with this number, or null for the host. */
 static inline struct device *offhost_device(const location_t *location, int64_t number) {
-  if ((uint64_t)number < (uint64_t)offhost_device_count && offhost_devices[number].handle) return &offhost_devices[number];
+  if ((uint64_t)number < (uint64_t)offhost_device_count && offhost_devices[number].handle)
+    return &offhost_devices[number];
   return offhost_open_device(location, number);
 }
 

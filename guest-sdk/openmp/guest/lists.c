@@ -10,7 +10,9 @@ void offhost_start_list(struct list *list, const location_t *location, enum step
 }
 
 static oh_map_flags_t flags_of(uint64_t type) {
-  _Static_assert(+MAP_TO == OH_MAP_TO && +MAP_FROM == OH_MAP_FROM && +MAP_ALWAYS == OH_MAP_ALWAYS && +MAP_DELETE == OH_MAP_DELETE, "");
+  _Static_assert(
+      +MAP_TO == OH_MAP_TO && +MAP_FROM == OH_MAP_FROM && +MAP_ALWAYS == OH_MAP_ALWAYS && +MAP_DELETE == OH_MAP_DELETE,
+      "");
   return (type & (MAP_TO | MAP_FROM | MAP_ALWAYS | MAP_DELETE)) | (type & MAP_PRESENT ? OH_MAP_PRESENT : 0) |
          (type & MAP_HOLD ? OH_MAP_HOLD : 0) | (type & MAP_IMPLICIT ? OH_MAP_IMPLICIT : 0);
 }
@@ -49,7 +51,8 @@ static void attach(struct list *list, void *slot, const void *base, const void *
 }
 
 /* Gives the item, if there is one. */
-static oh_map_item_t *add_section(struct list *list, void *base, void *begin, int64_t size, uint64_t type, const char *name) {
+static oh_map_item_t *add_section(struct list *list, void *base, void *begin, int64_t size, uint64_t type,
+                                  const char *name) {
   bool is_entering = list->step <= STEP_LAUNCH;
   if (type & MAP_ATTACH_ONLY || is_capture(type)) {
     if (is_entering) attach(list, base, is_capture(type) ? begin : *(void **)base, begin, name);
@@ -70,16 +73,18 @@ static oh_map_item_t *add_section(struct list *list, void *base, void *begin, in
 }
 
 /* clang's mappers pass on `to` and `from` alone, but OpenMP applies the clause's modifiers too. */
-void __tgt_push_mapper_component(struct list *list, void *base, void *begin, int64_t size, int64_t type, const char *name) {
+void __tgt_push_mapper_component(struct list *list, void *base, void *begin, int64_t size, int64_t type,
+                                 const char *name) {
   uint64_t inherited = MAP_ALWAYS | MAP_DELETE | MAP_HOLD | MAP_IMPLICIT | (size > 0 ? MAP_PRESENT : 0);
-  add_section(list, base, begin, size, (type & ~(MAP_IMPLICIT | MAP_RETURNS_ADDRESS)) | (list->mapper_type & inherited), name);
+  add_section(list, base, begin, size, (type & ~(MAP_IMPLICIT | MAP_RETURNS_ADDRESS)) | (list->mapper_type & inherited),
+              name);
 }
 
 int64_t __tgt_mapper_num_components(struct list *list) { return list->count; }
 
 /* Gives an item through which the variable's base can be translated. */
-static oh_map_item_t *add_mapped(struct list *list, mapper_t *mapper, void *base, void *begin, int64_t size, uint64_t type,
-                                 const char *name) {
+static oh_map_item_t *add_mapped(struct list *list, mapper_t *mapper, void *base, void *begin, int64_t size,
+                                 uint64_t type, const char *name) {
   uint32_t first = list->count;
   list->mapper_type = type;
   mapper(list, base, begin, size, type, name);
@@ -96,13 +101,15 @@ static oh_argument_t add_clause(struct list *list, const struct clauses *clauses
   void *base = clauses->bases[index], *begin = clauses->begins[index];
   int64_t size = clauses->sizes[index];
   uint64_t type = clauses->types[index];
-  if (type & MAP_PRIVATE) return RECORD(oh_argument_t, .kind = OH_ARGUMENT_PRIVATE, .value = (uintptr_t)begin, .length = size);
+  if (type & MAP_PRIVATE)
+    return RECORD(oh_argument_t, .kind = OH_ARGUMENT_PRIVATE, .value = (uintptr_t)begin, .length = size);
 
   oh_map_item_t *item = NULL;
   if (!(type & MAP_BY_VALUE) || is_capture(type)) {
     const char *name = clauses->names ? clauses->names[index] : NULL;
     mapper_t *mapper = clauses->mappers ? clauses->mappers[index] : NULL;
-    item = mapper ? add_mapped(list, mapper, base, begin, size, type, name) : add_section(list, base, begin, size, type, name);
+    item = mapper ? add_mapped(list, mapper, base, begin, size, type, name)
+                  : add_section(list, base, begin, size, type, name);
   }
   if (item) return RECORD(oh_argument_t, .kind = OH_ARGUMENT_ITEM, .value = item - list->items);
   return RECORD(oh_argument_t, .kind = OH_ARGUMENT_ADDRESS, .value = (uintptr_t)base);
@@ -116,7 +123,9 @@ void offhost_add_clauses(struct list *list, const struct clauses *clauses, uint3
   for (uint32_t i = 0; i < count; i++) {
     if (list->step == STEP_UPDATE && clauses->types[i] & MAP_STRIDED) continue;
     oh_argument_t argument = add_clause(list, clauses, i);
-    if (list->step == STEP_LAUNCH && clauses->types[i] & MAP_KERNEL_ARGUMENT) list->arguments[list->argument_count++] = argument;
+    if (list->step == STEP_LAUNCH && clauses->types[i] & MAP_KERNEL_ARGUMENT)
+      list->arguments[list->argument_count++] = argument;
   }
-  if (list->argument_count > MOST_ARGUMENTS) offhost_fail(list->location, "a target region may use %d variables", MOST_ARGUMENTS - 1);
+  if (list->argument_count > MOST_ARGUMENTS)
+    offhost_fail(list->location, "a target region may use %d variables", MOST_ARGUMENTS - 1);
 }

@@ -24,24 +24,24 @@ static struct share share_of(int32_t schedule, uint64_t iterations, int64_t chun
   return (struct share){team * size, size, size * (teams < chunks ? teams : chunks), team == (chunks - 1) % teams};
 }
 
-#define LOOP_CALLS(suffix, index_t, step_t)                                                                        \
-  void __kmpc_for_static_init_##suffix(const location_t *, int32_t, int32_t schedule, int32_t *has_last,           \
-                                       index_t *lower, index_t *upper, step_t *stride, step_t, step_t chunk) {     \
-    struct share share = share_of(schedule, *upper < *lower ? 0 : (uint64_t)*upper - *lower + 1, chunk);           \
-    if (*upper >= *lower) *lower += share.first, *upper = *lower + share.count - 1;                                \
-    *stride = share.stride, *has_last = share.has_last;                                                            \
-  }                                                                                                                \
-  void __kmpc_dispatch_init_##suffix(const location_t *, int32_t, int32_t, index_t lower, index_t upper,           \
-                                     step_t stride, step_t) {                                                      \
-    offhost_region->loop = (struct loop){lower <= upper, lower, upper, stride};                                    \
-  }                                                                                                                \
-  int32_t __kmpc_dispatch_next_##suffix(const location_t *, int32_t, int32_t *has_last, index_t *lower,            \
-                                        index_t *upper, step_t *stride) {                                          \
-    struct loop *loop = &offhost_region->loop;                                                                     \
-    if (!loop->is_pending) return 0;                                                                               \
-    *has_last = 1, *lower = loop->lower, *upper = loop->upper, *stride = loop->stride, loop->is_pending = false;   \
-    return 1;                                                                                                      \
-  }                                                                                                                \
+#define LOOP_CALLS(suffix, index_t, step_t)                                                                      \
+  void __kmpc_for_static_init_##suffix(const location_t *, int32_t, int32_t schedule, int32_t *has_last,         \
+                                       index_t *lower, index_t *upper, step_t *stride, step_t, step_t chunk) {   \
+    struct share share = share_of(schedule, *upper < *lower ? 0 : (uint64_t)*upper - *lower + 1, chunk);         \
+    if (*upper >= *lower) *lower += share.first, *upper = *lower + share.count - 1;                              \
+    *stride = share.stride, *has_last = share.has_last;                                                          \
+  }                                                                                                              \
+  void __kmpc_dispatch_init_##suffix(const location_t *, int32_t, int32_t, index_t lower, index_t upper,         \
+                                     step_t stride, step_t) {                                                    \
+    offhost_region->loop = (struct loop){lower <= upper, lower, upper, stride};                                  \
+  }                                                                                                              \
+  int32_t __kmpc_dispatch_next_##suffix(const location_t *, int32_t, int32_t *has_last, index_t *lower,          \
+                                        index_t *upper, step_t *stride) {                                        \
+    struct loop *loop = &offhost_region->loop;                                                                   \
+    if (!loop->is_pending) return 0;                                                                             \
+    *has_last = 1, *lower = loop->lower, *upper = loop->upper, *stride = loop->stride, loop->is_pending = false; \
+    return 1;                                                                                                    \
+  }                                                                                                              \
   void __kmpc_dispatch_fini_##suffix(const location_t *, int32_t) {}
 
 LOOP_CALLS(4, int32_t, int32_t)

@@ -42,7 +42,9 @@ void *omp_get_mapped_ptr(const void *pointer, int number) {
 int omp_target_is_present(const void *pointer, int number) { return omp_get_mapped_ptr(pointer, number) != NULL; }
 
 /* No device can reach the guest's memory. */
-int omp_target_is_accessible(const void *, size_t, int number) { return number == -1 || number == offhost_device_count; }
+int omp_target_is_accessible(const void *, size_t, int number) {
+  return number == -1 || number == offhost_device_count;
+}
 
 int omp_target_associate_ptr(const void *host, const void *address, size_t bytes, size_t offset, int number) {
   static const char name[] = "omp_target_associate_ptr";
@@ -86,25 +88,28 @@ int omp_target_memcpy_rect(void *to, const void *from, size_t element, int rank,
                            const size_t *from_extents, int to_number, int from_number) {
   // This is how a program asks for the most dimensions.
   if (!to && !from) return INT_MAX;
-  if (!to || !from || element == 0 || rank < 1 || !volume || !to_offsets || !from_offsets || !to_extents || !from_extents)
+  if (!to || !from || element == 0 || rank < 1 || !volume || !to_offsets || !from_offsets || !to_extents ||
+      !from_extents)
     return FAILURE;
   if (rank == 1)
-    return omp_target_memcpy(to, from, element * *volume, element * *to_offsets, element * *from_offsets, to_number, from_number);
+    return omp_target_memcpy(to, from, element * *volume, element * *to_offsets, element * *from_offsets, to_number,
+                             from_number);
 
   size_t to_slice = element, from_slice = element;
   for (int i = 1; i < rank; i++) to_slice *= to_extents[i], from_slice *= from_extents[i];
   for (size_t i = 0; i < *volume; i++)
-    if (omp_target_memcpy_rect((char *)to + to_slice * (*to_offsets + i), (const char *)from + from_slice * (*from_offsets + i),
-                               element, rank - 1, volume + 1, to_offsets + 1, from_offsets + 1, to_extents + 1,
-                               from_extents + 1, to_number, from_number))
+    if (omp_target_memcpy_rect((char *)to + to_slice * (*to_offsets + i),
+                               (const char *)from + from_slice * (*from_offsets + i), element, rank - 1, volume + 1,
+                               to_offsets + 1, from_offsets + 1, to_extents + 1, from_extents + 1, to_number,
+                               from_number))
       return FAILURE;
   return 0;
 }
 
 /* The asynchronous routines finish before they return, which is one of the orders that they allow. */
 
-int omp_target_memcpy_async(void *to, const void *from, size_t bytes, size_t to_offset, size_t from_offset, int to_number,
-                            int from_number, int count, omp_depend_t *objects) {
+int omp_target_memcpy_async(void *to, const void *from, size_t bytes, size_t to_offset, size_t from_offset,
+                            int to_number, int from_number, int count, omp_depend_t *objects) {
   offhost_require_ready(count, objects);
   return omp_target_memcpy(to, from, bytes, to_offset, from_offset, to_number, from_number);
 }

@@ -31,8 +31,12 @@ int omp_get_level(void) { return offhost_region->level; }
 int omp_get_ancestor_thread_num(int level) { return level >= 0 && level <= omp_get_level() ? 0 : -1; }
 int omp_get_team_size(int level) { return level >= 0 && level <= omp_get_level() ? 1 : -1; }
 
-void omp_set_schedule(omp_sched_t schedule, int chunk) { offhost_settings.schedule = schedule, offhost_settings.chunk = chunk; }
-void omp_get_schedule(omp_sched_t *schedule, int *chunk) { *schedule = offhost_settings.schedule, *chunk = offhost_settings.chunk; }
+void omp_set_schedule(omp_sched_t schedule, int chunk) {
+  offhost_settings.schedule = schedule, offhost_settings.chunk = chunk;
+}
+void omp_get_schedule(omp_sched_t *schedule, int *chunk) {
+  *schedule = offhost_settings.schedule, *chunk = offhost_settings.chunk;
+}
 
 /* A guest cannot see or choose its processor, so there are no places. */
 omp_proc_bind_t omp_get_proc_bind(void) { return omp_proc_bind_false; }
@@ -65,5 +69,6 @@ void omp_display_env(int) {
           "OPENMP DISPLAY ENVIRONMENT BEGIN\n  _OPENMP='202011'\n  [host] OMP_THREAD_LIMIT='1'\n"
           "  [host] OMP_NUM_THREADS='%d'\n  [host] OMP_NUM_TEAMS='%d'\n  [host] OMP_CANCELLATION='%s'\n"
           "  [host] OMP_DEFAULT_DEVICE='%d'\nOPENMP DISPLAY ENVIRONMENT END\n",
-          omp_get_max_threads(), omp_get_max_teams(), omp_get_cancellation() ? "TRUE" : "FALSE", omp_get_default_device());
+          omp_get_max_threads(), omp_get_max_teams(), omp_get_cancellation() ? "TRUE" : "FALSE",
+          omp_get_default_device());
 }

@@ -36,18 +36,19 @@ static void add_runs(struct walk *walk, const char *begin, const struct dimensio
     if (walk->list->count == BATCH_ITEMS) flush(walk);
     return;
   }
-  for (uint64_t i = 0; i < dimensions->count; i++) add_runs(walk, begin + i * dimensions->stride_bytes, dimensions + 1, rank - 1);
+  for (uint64_t i = 0; i < dimensions->count; i++)
+    add_runs(walk, begin + i * dimensions->stride_bytes, dimensions + 1, rank - 1);
 }
 
-void offhost_update_strided(const location_t *location, oh_handle_t device, const struct clauses *clauses, int32_t index) {
+void offhost_update_strided(const location_t *location, oh_handle_t device, const struct clauses *clauses,
+                            int32_t index) {
   const struct dimension *dimensions = clauses->begins[index];
   uint64_t rank = dimensions[1].offset - 1, run_bytes = dimensions[rank].stride_bytes;
   while (rank > 0 && dimensions[rank - 1].stride_bytes == run_bytes) run_bytes *= dimensions[--rank].count;
 
   static struct list list;
   offhost_start_list(&list, location, STEP_UPDATE);
-  struct walk walk = {&list, device, clauses->types[index], run_bytes,
-                      clauses->names ? clauses->names[index] : NULL};
+  struct walk walk = {&list, device, clauses->types[index], run_bytes, clauses->names ? clauses->names[index] : NULL};
   add_runs(&walk, (const char *)dimensions[0].offset, dimensions, rank);
   flush(&walk);
 }

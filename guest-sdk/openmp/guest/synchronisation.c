@@ -7,7 +7,9 @@ void __kmpc_flush(const location_t *) {}
 /* The thread that cancels leaves at once, so none is left to find a cancellation. */
 int32_t __kmpc_cancel(const location_t *, int32_t, int32_t) { return omp_get_cancellation(); }
 int32_t __kmpc_cancellationpoint(const location_t *, int32_t, int32_t) { return 0; }
-int32_t __kmpc_cancel_barrier(const location_t *location, int32_t thread) { return __kmpc_barrier(location, thread), 0; }
+int32_t __kmpc_cancel_barrier(const location_t *location, int32_t thread) {
+  return __kmpc_barrier(location, thread), 0;
+}
 
 /* Whether this thread runs the block. */
 int32_t __kmpc_single(const location_t *, int32_t) { return 1; }
@@ -16,7 +18,9 @@ int32_t __kmpc_masked(const location_t *, int32_t, int32_t thread) { return thre
 void __kmpc_end_single(const location_t *, int32_t) {}
 void __kmpc_end_master(const location_t *, int32_t) {}
 void __kmpc_end_masked(const location_t *, int32_t) {}
-void __kmpc_copyprivate(const location_t *location, int32_t thread, size_t, void *, void *, int32_t) { __kmpc_barrier(location, thread); }
+void __kmpc_copyprivate(const location_t *location, int32_t thread, size_t, void *, void *, int32_t) {
+  __kmpc_barrier(location, thread);
+}
 
 void __kmpc_critical(const location_t *, int32_t, void *) {}
 void __kmpc_critical_with_hint(const location_t *, int32_t, void *, uint32_t) {}
@@ -42,7 +46,8 @@ void omp_unset_lock(omp_lock_t *lock) { DEPTH(lock) = 0; }
 int omp_test_lock(omp_lock_t *lock) { return DEPTH(lock) ? 0 : ++DEPTH(lock); }
 
 void omp_set_lock(omp_lock_t *lock) {
-  if (!omp_test_lock(lock)) offhost_fail(NULL, "deadlock: the lock is set, and the host has no other thread to unset it");
+  if (!omp_test_lock(lock))
+    offhost_fail(NULL, "deadlock: the lock is set, and the host has no other thread to unset it");
 }
 
 void omp_init_nest_lock(omp_nest_lock_t *lock) { DEPTH(lock) = 0; }

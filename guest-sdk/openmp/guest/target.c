@@ -15,14 +15,16 @@ ALWAYS_INLINE struct device *chosen(const location_t *location, int64_t number) 
   return offhost_device(location, number == DEFAULT_DEVICE ? offhost_settings.default_device : number);
 }
 
-ALWAYS_INLINE void launch(const location_t *location, struct device *device, struct construct *construct, uint64_t flags) {
+ALWAYS_INLINE void launch(const location_t *location, struct device *device, struct construct *construct,
+                          uint64_t flags) {
   device->is_busy = flags & LAUNCH_NOWAIT;
   construct->launch.flags = flags & LAUNCH_NOWAIT ? 0 : OH_LAUNCH_WAIT;
   check(location, oh_kernel_launch(device->handle, OH_DEFAULT_QUEUE, &construct->launch));
 }
 
-__attribute__((noinline)) static void launch_afresh(const location_t *location, struct device *device, struct construct *construct,
-                                                    const void *region, const struct kernel_arguments *given) {
+__attribute__((noinline)) static void launch_afresh(const location_t *location, struct device *device,
+                                                    struct construct *construct, const void *region,
+                                                    const struct kernel_arguments *given) {
   struct clauses clauses = given->clauses;
   if (!construct) construct = offhost_add_construct(location, STEP_LAUNCH, &clauses, region);
   void *copies = NULL;
@@ -32,9 +34,10 @@ __attribute__((noinline)) static void launch_afresh(const location_t *location, 
 
   const struct list *list = &construct->list;
   construct->device = device;
-  construct->launch = RECORD(oh_launch_t, .kernel = offhost_kernel(location, device, region), .arguments = (uintptr_t)list->arguments,
-                             .argument_count = list->argument_count, .items = (uintptr_t)list->items, .item_count = list->count,
-                             .grid = {1, 1, 1}, .block = {1, 1, 1});
+  construct->launch =
+      RECORD(oh_launch_t, .kernel = offhost_kernel(location, device, region), .arguments = (uintptr_t)list->arguments,
+             .argument_count = list->argument_count, .items = (uintptr_t)list->items, .item_count = list->count,
+             .grid = {1, 1, 1}, .block = {1, 1, 1});
   launch(location, device, construct, given->flags);
   free(copies);
 }
@@ -52,7 +55,8 @@ int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t,
 }
 
 /* For `use_device_ptr` and `use_device_addr`. What is not mapped keeps its host address. */
-static void return_address(const location_t *location, oh_handle_t device, const struct clauses *clauses, int32_t index) {
+static void return_address(const location_t *location, oh_handle_t device, const struct clauses *clauses,
+                           int32_t index) {
   char *begin = clauses->begins[index], *base = clauses->bases[index];
   if (clauses->types[index] & MAP_THROUGH_POINTER) base = *(char **)base;
   oh_mapping_info_t found = RECORD(oh_mapping_info_t);
@@ -60,23 +64,28 @@ static void return_address(const location_t *location, oh_handle_t device, const
   clauses->bases[index] = found.relation ? (void *)(found.address - (begin - base)) : base;
 }
 
-ALWAYS_INLINE void submit(enum step step, const location_t *location, const struct device *device, const struct list *list) {
+ALWAYS_INLINE void submit(enum step step, const location_t *location, const struct device *device,
+                          const struct list *list) {
   __auto_type call = step == STEP_ENTER ? oh_map_enter : step == STEP_EXIT ? oh_map_exit : oh_map_update;
   check(location, call(device->handle, OH_DEFAULT_QUEUE, list->items, list->count));
 }
 
-__attribute__((noinline)) static void move_afresh(enum step step, const location_t *location, const struct device *device,
-                                                  struct construct *construct, int32_t count, const struct clauses *clauses) {
+__attribute__((noinline)) static void move_afresh(enum step step, const location_t *location,
+                                                  const struct device *device, struct construct *construct,
+                                                  int32_t count, const struct clauses *clauses) {
   if (!construct) construct = offhost_add_construct(location, step, clauses, NULL);
   offhost_make_list(construct, location, step, clauses, count);
   submit(step, location, device, &construct->list);
   for (int32_t i = 0; i < count; i++) {
-    if (step == STEP_ENTER && clauses->types[i] & MAP_RETURNS_ADDRESS) return_address(location, device->handle, clauses, i);
-    if (step == STEP_UPDATE && clauses->types[i] & MAP_STRIDED) offhost_update_strided(location, device->handle, clauses, i);
+    if (step == STEP_ENTER && clauses->types[i] & MAP_RETURNS_ADDRESS)
+      return_address(location, device->handle, clauses, i);
+    if (step == STEP_UPDATE && clauses->types[i] & MAP_STRIDED)
+      offhost_update_strided(location, device->handle, clauses, i);
   }
 }
 
-ALWAYS_INLINE void move_data(enum step step, const location_t *location, int64_t number, int32_t count, const struct clauses *clauses) {
+ALWAYS_INLINE void move_data(enum step step, const location_t *location, int64_t number, int32_t count,
+                             const struct clauses *clauses) {
   const struct device *device = chosen(location, number);
   if (!device) return;
   struct construct *construct = construct_at(location, step, clauses, NULL);
@@ -86,17 +95,17 @@ ALWAYS_INLINE void move_data(enum step step, const location_t *location, int64_t
   move_afresh(step, location, device, construct, count, &copy);
 }
 
-#define DATA_PARAMETERS                                                                                     \
+#define DATA_PARAMETERS                                                                                         \
   const location_t *location, int64_t device, int32_t count, void **bases, void **begins, const int64_t *sizes, \
       const int64_t *types, const char **names, mapper_t **mappers
 
 /* With `nowait`, the task around the call has already waited for its dependences. */
-#define DATA_CONSTRUCT(name, step)                                                                     \
-  void __tgt_target_data_##name##_mapper(DATA_PARAMETERS) {                                            \
+#define DATA_CONSTRUCT(name, step)                                                                            \
+  void __tgt_target_data_##name##_mapper(DATA_PARAMETERS) {                                                   \
     move_data(step, location, device, count, &(struct clauses){bases, begins, sizes, types, names, mappers}); \
-  }                                                                                                    \
-  void __tgt_target_data_##name##_nowait_mapper(DATA_PARAMETERS, int32_t, void *, int32_t, void *) {   \
-    __tgt_target_data_##name##_mapper(location, device, count, bases, begins, sizes, types, names, mappers); \
+  }                                                                                                           \
+  void __tgt_target_data_##name##_nowait_mapper(DATA_PARAMETERS, int32_t, void *, int32_t, void *) {          \
+    __tgt_target_data_##name##_mapper(location, device, count, bases, begins, sizes, types, names, mappers);  \
   }
 
 DATA_CONSTRUCT(begin, STEP_ENTER)

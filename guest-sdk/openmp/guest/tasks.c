@@ -51,7 +51,11 @@ static struct task *make_task(int32_t flags, size_t bytes) {
   static uint64_t count;
   struct task *task = aligned_alloc(_Alignof(struct task), sizeof *task + (bytes + 63) / 64 * 64);
   if (!task) offhost_fail(NULL, "the guest has no memory left for a task");
-  *task = (struct task){++count, current->number, bytes, flags | (current->flags & TASK_FINAL), .region = offhost_region,
+  *task = (struct task){++count,
+                        current->number,
+                        bytes,
+                        flags | (current->flags & TASK_FINAL),
+                        .region = offhost_region,
                         .settings = offhost_settings};
   return task;
 }
@@ -117,7 +121,8 @@ static void finish(struct task *task) {
   if (!was_listed || is_releasing) return;
   is_releasing = true;
   for (struct task *next = unfinished; next;) {
-    bool is_ready = !next->has_started && !is_blocked(next->parent_number, next, next->dependence_count, next->dependences);
+    bool is_ready =
+        !next->has_started && !is_blocked(next->parent_number, next, next->dependence_count, next->dependences);
     if (is_ready) run(next);
     next = is_ready ? unfinished : next->next_unfinished;
   }
@@ -184,10 +189,12 @@ void offhost_require_ready(int count, const omp_depend_t *objects) {
     if (is_blocked(current->number, NULL, (*object)[-1].address, *object)) fail_deadlock(NULL);
 }
 
-int32_t __kmpc_omp_taskwait(const location_t *location, int32_t) { return offhost_wait_for_tasks(location, current), 0; }
+int32_t __kmpc_omp_taskwait(const location_t *location, int32_t) {
+  return offhost_wait_for_tasks(location, current), 0;
+}
 
-void __kmpc_omp_taskwait_deps_51(const location_t *location, int32_t, int32_t count, const struct dependence *dependences,
-                                 int32_t, void *, int32_t is_nowait) {
+void __kmpc_omp_taskwait_deps_51(const location_t *location, int32_t, int32_t count,
+                                 const struct dependence *dependences, int32_t, void *, int32_t is_nowait) {
   if (is_nowait) return;
   if (is_blocked(current->number, NULL, count, dependences)) fail_deadlock(location);
   offhost_wait_for_devices(location);
@@ -231,7 +238,9 @@ void __kmpc_taskloop_5(const location_t *, int32_t, struct body *pattern, int32_
   begin(original), end(original);
 }
 
-void __kmpc_taskloop(const location_t *location, int32_t thread, struct body *pattern, int32_t condition, uint64_t *lower,
-                     uint64_t *upper, int64_t step, int32_t has_no_group, int32_t split, uint64_t amount, duplicate_t *duplicate) {
-  __kmpc_taskloop_5(location, thread, pattern, condition, lower, upper, step, has_no_group, split, amount, false, duplicate);
+void __kmpc_taskloop(const location_t *location, int32_t thread, struct body *pattern, int32_t condition,
+                     uint64_t *lower, uint64_t *upper, int64_t step, int32_t has_no_group, int32_t split,
+                     uint64_t amount, duplicate_t *duplicate) {
+  __kmpc_taskloop_5(location, thread, pattern, condition, lower, upper, step, has_no_group, split, amount, false,
+                    duplicate);
 }

@@ -40,8 +40,8 @@ static void call_body(void (*body)(), int count, void **arguments) {
 }
 
 static void enter(struct region *region, int levels) {
-  *region = (struct region){offhost_region, offhost_settings, offhost_region->level + levels, offhost_region->team,
-                            offhost_region->team_count, {}};
+  *region = (struct region){offhost_region,       offhost_settings,           offhost_region->level + levels,
+                            offhost_region->team, offhost_region->team_count, {}};
   offhost_region = region;
 }
 
@@ -101,7 +101,8 @@ void __kmpc_push_num_threads(const location_t *, int32_t, int32_t) {}
 void __kmpc_push_proc_bind(const location_t *, int32_t, int32_t) {}
 void __kmpc_set_thread_limit(const location_t *, int32_t, int32_t) {}
 
-void __kmpc_push_num_threads_strict(const location_t *location, int32_t, int32_t threads, int32_t severity, const char *message) {
+void __kmpc_push_num_threads_strict(const location_t *location, int32_t, int32_t threads, int32_t severity,
+                                    const char *message) {
   void __kmpc_error(const location_t *, int32_t, const char *);
   if (threads > 1) __kmpc_error(location, severity, message ? message : "a team on the host has only one thread");
 }

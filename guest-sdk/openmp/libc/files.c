@@ -40,12 +40,14 @@ int __syscall_openat(int folder, intptr_t path, int flags, ...) {
 
   RESOLVE(place, folder, path);
   int access = flags & O_ACCMODE;
-  __wasi_rights_t rights = (access != O_WRONLY ? __WASI_RIGHTS_FD_READ : 0) | (access == O_WRONLY || access == O_RDWR ? __WASI_RIGHTS_FD_WRITE : 0);
+  __wasi_rights_t rights = (access != O_WRONLY ? __WASI_RIGHTS_FD_READ : 0) |
+                           (access == O_WRONLY || access == O_RDWR ? __WASI_RIGHTS_FD_WRITE : 0);
   __wasi_oflags_t how = (flags & O_CREAT ? __WASI_OFLAGS_CREAT : 0) | (flags & O_EXCL ? __WASI_OFLAGS_EXCL : 0) |
-                        (flags & O_TRUNC ? __WASI_OFLAGS_TRUNC : 0) | (flags & O_DIRECTORY ? __WASI_OFLAGS_DIRECTORY : 0);
+                        (flags & O_TRUNC ? __WASI_OFLAGS_TRUNC : 0) |
+                        (flags & O_DIRECTORY ? __WASI_OFLAGS_DIRECTORY : 0);
   __wasi_fd_t file;
-  int error = __wasi_path_open(place.folder, flags & O_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW, PATH(place), how,
-                               rights, rights, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0, &file);
+  int error = __wasi_path_open(place.folder, flags & O_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW, PATH(place),
+                               how, rights, rights, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0, &file);
   return error ? -error : (int)file;
 }
 
@@ -55,7 +57,8 @@ int __syscall_fcntl64(int file, int command, ...) {
   if (error) return -error;
   if (command == F_GETFD || command == F_SETFD) return 0;
   if (command == F_GETFL) {
-    int reads = !!(status.fs_rights_base & __WASI_RIGHTS_FD_READ), writes = !!(status.fs_rights_base & __WASI_RIGHTS_FD_WRITE);
+    int reads = !!(status.fs_rights_base & __WASI_RIGHTS_FD_READ),
+        writes = !!(status.fs_rights_base & __WASI_RIGHTS_FD_WRITE);
     return (!writes ? O_RDONLY : reads ? O_RDWR : O_WRONLY) | (status.fs_flags & __WASI_FDFLAGS_APPEND ? O_APPEND : 0);
   }
   if (command != F_SETFL) return -EINVAL;
@@ -66,7 +69,9 @@ int __syscall_fcntl64(int file, int command, ...) {
   return -__wasi_fd_fdstat_set_flags(file, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0);
 }
 
-static struct timespec time_of(__wasi_timestamp_t time) { return (struct timespec){time / 1000000000, time % 1000000000}; }
+static struct timespec time_of(__wasi_timestamp_t time) {
+  return (struct timespec){time / 1000000000, time % 1000000000};
+}
 
 static mode_t mode_of(__wasi_filetype_t type) {
   switch (type) {
@@ -80,10 +85,16 @@ static mode_t mode_of(__wasi_filetype_t type) {
 
 static int describe(int error, const __wasi_filestat_t *file, intptr_t result) {
   if (error) return -error;
-  *(struct stat *)result = (struct stat){
-      .st_dev = file->dev, .st_ino = file->ino, .st_mode = mode_of(file->filetype), .st_nlink = file->nlink,
-      .st_size = file->size, .st_blksize = 4096, .st_blocks = (file->size + 511) / 512, .st_atim = time_of(file->atim),
-      .st_mtim = time_of(file->mtim), .st_ctim = time_of(file->ctim)};
+  *(struct stat *)result = (struct stat){.st_dev = file->dev,
+                                         .st_ino = file->ino,
+                                         .st_mode = mode_of(file->filetype),
+                                         .st_nlink = file->nlink,
+                                         .st_size = file->size,
+                                         .st_blksize = 4096,
+                                         .st_blocks = (file->size + 511) / 512,
+                                         .st_atim = time_of(file->atim),
+                                         .st_mtim = time_of(file->mtim),
+                                         .st_ctim = time_of(file->ctim)};
   return 0;
 }
 
@@ -101,7 +112,9 @@ int __syscall_newfstatat(int folder, intptr_t path, intptr_t result, int flags) 
 }
 
 int __syscall_stat64(intptr_t path, intptr_t result) { return __syscall_newfstatat(AT_FDCWD, path, result, 0); }
-int __syscall_lstat64(intptr_t path, intptr_t result) { return __syscall_newfstatat(AT_FDCWD, path, result, AT_SYMLINK_NOFOLLOW); }
+int __syscall_lstat64(intptr_t path, intptr_t result) {
+  return __syscall_newfstatat(AT_FDCWD, path, result, AT_SYMLINK_NOFOLLOW);
+}
 
 /* WASI shows no permissions, so this asks only whether the file is there. */
 int __syscall_faccessat(int folder, intptr_t path, int, int) {

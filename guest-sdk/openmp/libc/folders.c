@@ -49,7 +49,8 @@ static int take_entry(DIR *folder) {
                        : head.d_type == __WASI_FILETYPE_REGULAR_FILE  ? DT_REG
                        : head.d_type == __WASI_FILETYPE_SYMBOLIC_LINK ? DT_LNK
                                                                       : DT_UNKNOWN;
-  folder->entry = (struct dirent){.d_ino = head.d_ino, .d_off = head.d_next, .d_reclen = sizeof folder->entry, .d_type = type};
+  folder->entry =
+      (struct dirent){.d_ino = head.d_ino, .d_off = head.d_next, .d_reclen = sizeof folder->entry, .d_type = type};
   memcpy(folder->entry.d_name, folder->buffer + folder->offset + sizeof head, head.d_namlen);
   folder->offset += sizeof head + head.d_namlen, folder->position = head.d_next;
   return 1;

@@ -20,7 +20,8 @@ static int normalise(char *result, const char *from, const char *path) {
   for (size_t part; *(path += strspn(path, "/")); path += part) {
     part = strcspn(path, "/");
     if (part == 2 && path[0] == '.' && path[1] == '.') {
-      while (length > 0 && result[--length] != '/') {}
+      while (length > 0 && result[--length] != '/') {
+      }
     } else if (part != 1 || path[0] != '.') {
       if (length + 1 + part >= PATH_MAX) return -ENAMETOOLONG;
       result[length] = '/';
@@ -40,7 +41,8 @@ static void list_grants(void) {
     if (length >= PATH_MAX || __wasi_fd_prestat_dir_name(FIRST_GRANT + grant_count, (uint8_t *)given, length)) return;
     given[length] = 0;
     if (normalise(name, "", given)) return;
-    if (!(grants = realloc(grants, (grant_count + 1) * sizeof *grants)) || !(grants[grant_count] = strdup(name))) abort();
+    if (!(grants = realloc(grants, (grant_count + 1) * sizeof *grants)) || !(grants[grant_count] = strdup(name)))
+      abort();
   }
 }
 

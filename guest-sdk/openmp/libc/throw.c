@@ -10,7 +10,10 @@ struct type {
   const struct type *base;
 };
 struct exception {
-  const struct { void *destructors[2]; const char *(*what)(const struct exception *); } *table;
+  const struct {
+    void *destructors[2];
+    const char *(*what)(const struct exception *);
+  } *table;
 };
 extern __attribute__((weak)) void *const one_base[] __asm__("_ZTVN10__cxxabiv120__si_class_type_infoE");
 

@@ -31,22 +31,25 @@ int clock_getres(clockid_t clock, struct timespec *result) {
 
 int __clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *) {
   if (time->tv_sec < 0 || time->tv_nsec < 0 || time->tv_nsec >= NANOSECONDS) return EINVAL;
-  __wasi_subscription_t alarm = {.type = __WASI_EVENTTYPE_CLOCK,
-                                 .u.clock = {.id = clock_of(clock), .timeout = time->tv_sec * NANOSECONDS + time->tv_nsec,
-                                             .flags = flags & TIMER_ABSTIME ? __WASI_SUBCLOCKFLAGS_SUBSCRIPTION_CLOCK_ABSTIME : 0}};
+  __wasi_subscription_t alarm = {
+      .type = __WASI_EVENTTYPE_CLOCK,
+      .u.clock = {.id = clock_of(clock),
+                  .timeout = time->tv_sec * NANOSECONDS + time->tv_nsec,
+                  .flags = flags & TIMER_ABSTIME ? __WASI_SUBCLOCKFLAGS_SUBSCRIPTION_CLOCK_ABSTIME : 0}};
   __wasi_event_t event;
   size_t count;
   return __wasi_poll_oneoff(&alarm, &event, 1, &count);
 }
 
 __attribute__((alias("__clock_gettime"))) int clock_gettime(clockid_t, struct timespec *);
-__attribute__((alias("__clock_nanosleep"))) int clock_nanosleep(clockid_t, int, const struct timespec *, struct timespec *);
+__attribute__((alias("__clock_nanosleep"))) int clock_nanosleep(clockid_t, int, const struct timespec *,
+                                                                struct timespec *);
 
 int __syscall_getrusage(int, intptr_t result) {
   struct timespec time;
   __clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  *(struct rusage *)result = (struct rusage){.ru_utime = {time.tv_sec, time.tv_nsec / 1000},
-                                             .ru_maxrss = __builtin_wasm_memory_size(0) * 64};
+  *(struct rusage *)result =
+      (struct rusage){.ru_utime = {time.tv_sec, time.tv_nsec / 1000}, .ru_maxrss = __builtin_wasm_memory_size(0) * 64};
   return 0;
 }
 
@@ -65,9 +68,15 @@ void _gmtime_js(time_t time, struct tm *date) {
   long long month = 70 * 12 + floor_divide(days * 400 * 12, DAYS_IN_400_YEARS) + 1;
   while (days_before(month) > days) month--;
   long long year = floor_divide(month, 12);
-  *date = (struct tm){.tm_sec = second % 60, .tm_min = second / 60 % 60, .tm_hour = second / 3600,
-                      .tm_mday = days - days_before(month) + 1, .tm_mon = month - year * 12, .tm_year = year,
-                      .tm_wday = ((days + 4) % 7 + 7) % 7, .tm_yday = days - days_before(year * 12), .tm_zone = "UTC"};
+  *date = (struct tm){.tm_sec = second % 60,
+                      .tm_min = second / 60 % 60,
+                      .tm_hour = second / 3600,
+                      .tm_mday = days - days_before(month) + 1,
+                      .tm_mon = month - year * 12,
+                      .tm_year = year,
+                      .tm_wday = ((days + 4) % 7 + 7) % 7,
+                      .tm_yday = days - days_before(year * 12),
+                      .tm_zone = "UTC"};
 }
 
 time_t _timegm_js(struct tm *date) {

@@ -34,6 +34,10 @@ const HOST_SIDE: &str = "--offload-host-only -nogpuinc -msimd128";
 const DEVICE_SIDE: &str = "-c -w -fPIC -mlong-double-128 -nostdlibinc -Xclang=-fopenmp-is-target-device \
     -Xclang=-aux-triple -Xclang=wasm64-unknown-emscripten -Xclang=-fopenmp-host-ir-file-path";
 
+/// These send indirect calls through the thunk in `device/indirect.c`.
+const THROUGH_THUNK: &str = "-Xclang=-target-feature -Xclang=+retpoline-indirect-calls \
+    -Xclang=-target-feature -Xclang=+retpoline-external-thunk";
+
 /// On WebAssembly alone, a `main` of two parameters has them in the names of its lambdas and local
 /// types, so the two sides would not agree on a template's kernel. One of three is plain on both.
 const IN_MANGLED_MAIN: &str = "Z4mainiP";
@@ -139,6 +143,7 @@ fn device_code(
 
     let (mut clang, headers) = (front_end(build), build.libraries.sysroot().join("include"));
     clang.args(["-target", DEVICE_TRIPLE]).args(&build.invocation.device_flags).args(extra);
+    clang.args(THROUGH_THUNK.split_whitespace());
     clang.args(DEVICE_SIDE.split_whitespace()).arg(joined("-Xclang=", regions));
     clang.arg("-stdlib++-isystem").arg(headers.join("c++/v1")).arg("-idirafter").arg(headers);
     if build.invocation.has_flag(&DEPENDENCY_FLAGS) {

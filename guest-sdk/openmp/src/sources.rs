@@ -7,6 +7,7 @@ macro_rules! with_contents {
 /// Those in `device/` are for the device, and the rest for the guest.
 pub const SOURCES: &[(&str, &str)] = with_contents![
     "device/configuration.h",
+    "device/indirect.c",
     "device/long_double.c",
     "device/support.c",
     "guest/allocators.c",

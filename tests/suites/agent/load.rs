@@ -58,7 +58,10 @@ fn after_5000_runs_the_agent_holds_no_more_than_after_1000() {
         }
     };
     run(1000);
-    eventually(|| holdings()[3] == 2);
+    // A warm process that is still starting has yet to get its thread and its descriptors.
+    let is_warm =
+        |line: &str| line.starts_with("offhost_device_warm_processes") && line.ends_with(" 2");
+    eventually(|| agent.get("/metrics").text().lines().any(is_warm) && holdings()[3] == 2);
     let early = holdings();
     run(4000);
     // A leak of one kibibyte a run would show.

@@ -92,6 +92,16 @@ static void devices_know_themselves(void) {
   }
 }
 
+int doubled(int value) { return 2 * value; }
+#pragma omp declare target enter(doubled) indirect
+
+static void function_pointers(void) {
+  int (*volatile function)(int) = doubled, result;
+#pragma omp target map(from : result)
+  result = function(21);
+  CHECK(result == 42);
+}
+
 static void chained_without_waiting(void) {
   int value = 1;
 #pragma omp target enter data map(to : value) nowait depend(out : value)
@@ -107,7 +117,7 @@ static void chained_without_waiting(void) {
 
 int main(int argc, char **argv) {
   strides(), private_copies(), modifiers_reach_a_mappers_members(), routines(), devices_know_themselves();
-  arrays_with_a_mapper_leave_nothing_mapped(), chained_without_waiting();
+  arrays_with_a_mapper_leave_nothing_mapped(), function_pointers(), chained_without_waiting();
 #pragma omp target
   fprintf(stdout, "%d from ", argc), fputs("the device\n", stdout), fflush(stdout);
 }
