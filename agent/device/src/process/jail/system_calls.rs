@@ -49,9 +49,18 @@ const GPU_DRIVER: &[c_long] = &[
 /// NVIDIA's driver listens on a local socket. It can neither connect nor accept.
 const LISTENING: &[c_long] = &[SYS_bind, SYS_listen, SYS_setsockopt, SYS_getsockopt, SYS_shutdown];
 
-/// These succeed and do nothing. AMD's runtime starts no thread unless it can set that thread's
-/// cores by its id, and a filter cannot tell such an id from another process's.
-const FEIGNED_FOR_AMD: &[c_long] = &[SYS_sched_setaffinity];
+/// A call that does nothing, with the error number that lets a driver go on.
+fn feigned(family: Family) -> Option<(c_long, c_int)> {
+    match family {
+        Family::Cpu => None,
+        // NVIDIA's driver removes its socket's name before it binds, and `cuInit` fails with error
+        // 304 unless that works or there is no such file.
+        Family::Cuda => Some((SYS_unlink, ENOENT)),
+        // AMD's runtime starts no thread unless it can set that thread's cores by its id, and a
+        // filter cannot tell such an id from another process's.
+        Family::Hsa => Some((SYS_sched_setaffinity, 0)),
+    }
+}
 
 /// These make a socket signal another process.
 const FIOSETOWN: c_int = 0x8901;
@@ -95,12 +104,13 @@ pub fn confine(family: Family) -> anyhow::Result<()> {
     let mut rules = match family {
         Family::Cpu => always(&[COMMON]),
         Family::Cuda => always(&[COMMON, GPU_DRIVER, LISTENING]),
-        Family::Hsa => {
-            // Of two filters the stricter counts, so the second may let these pass.
-            apply(always(&[FEIGNED_FOR_AMD]), SeccompAction::Errno(0), SeccompAction::Allow)?;
-            always(&[COMMON, GPU_DRIVER, FEIGNED_FOR_AMD])
-        }
+        Family::Hsa => always(&[COMMON, GPU_DRIVER]),
     };
+    if let Some((call, error)) = feigned(family) {
+        apply(always(&[&[call]]), SeccompAction::Errno(error as u32), SeccompAction::Allow)?;
+        // Of two filters the stricter counts, so the main one may let the call pass.
+        rules.insert(call, Vec::new());
+    }
     for (call, conditions) in conditional(family) {
         let conditions = conditions.into_iter().map(|(argument, comparison, value)| {
             SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value as u64)
