@@ -50,9 +50,7 @@ static size_t carry_out(const struct packet *packet) {
     case FENCE:
       *packet->fence.address = packet->fence.value;
       return HEADER_BYTES + sizeof packet->fence;
-    case TRAP:
-      set_event(packet->trap.event, true);
-      return HEADER_BYTES + sizeof packet->trap;
+    case TRAP: set_event(packet->trap.event, true); return HEADER_BYTES + sizeof packet->trap;
     case POLL:
       // A poll of a register flushes the GPU's view of host memory, which needs no work here.
       if (packet->polls_memory && *packet->poll.address != packet->poll.value) return 0;
