@@ -8,6 +8,7 @@ OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
 SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/fuzz/run tests/install tests/gpu-check/* \
+  $(addprefix tests/kernel-drivers/,build machine */populate) \
   $(addprefix tests/bench/,compare latency sharing symbols table watching)
 
 .NOTPARALLEL:
@@ -30,9 +31,10 @@ demo: build
 
 # All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
 test: lint test-guests
-	@tools/setup suites peer hsa
+	@tools/setup suites peer hsa drivers
 	cargo build --locked --package cuda-stand-in --package hsa-stand-in
 	tests/gpu-check/pack
+	tests/kernel-drivers/build
 	cargo test --locked --release $(HEAVY:%=--package %)
 	cargo test --locked --workspace $(HEAVY:%=--exclude %)
 	npm --prefix web test

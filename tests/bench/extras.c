@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BYTES = 64 << 20, TRIPS = 9, LAUNCHES = 100000 };
+enum { BYTES = 64 << 20, TRIPS = 9, BATCH = 100 };
 
 static void round_trip(char *bytes, char *volatile plain) {
   if (plain) {
@@ -26,9 +26,10 @@ int main(int argc, char **argv) {
   const char *mode = argv[argc - 1];
   launch();
   if (!strcmp(mode, "launches")) {
-    double start = omp_get_wtime();
-    for (int i = 0; i < LAUNCHES; i++) launch();
-    printf("launch/one_core %.0f\n", (omp_get_wtime() - start) * 1e9 / LAUNCHES);
+    double start = omp_get_wtime(), launches = 0;
+    for (; omp_get_wtime() - start < 0.5; launches += BATCH)
+      for (int i = 0; i < BATCH; i++) launch();
+    printf("launch/%s %.0f\n", argv[1], (omp_get_wtime() - start) * 1e9 / launches);
     return 0;
   }
 

@@ -4,6 +4,8 @@ use serde_json::json;
 
 use crate::harness::{Machine, built};
 
+const LOG: &str = "gpu-check.log";
+
 fn passes(stdout: &str) -> usize {
     stdout.lines().filter(|line| line.starts_with("ok ")).count()
 }
@@ -107,25 +109,54 @@ fn device_memory_has_a_hard_limit() {
 }
 
 #[test]
+fn new_device_memory_is_zero_whatever_the_driver_left_in_it() {
+    for machine in Machine::each() {
+        assert_eq!(machine.run("trouble", "-- snoop").clean().stdout, "0\n");
+    }
+}
+
+#[test]
+fn loaded_images_count_against_a_gpus_memory() {
+    for machine in [Machine::cuda(""), Machine::hsa("")] {
+        let printed =
+            machine.run("trouble", "--device-memory 16MiB -- take-all programs").clean().stdout;
+        assert!(
+            printed.starts_with("8: cannot load the image's code and variables: no room"),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
 fn the_check_folder_is_small_and_passes() {
     let size = |folder| {
         std::fs::read_dir(built(folder)).unwrap().map(|e| e.unwrap().metadata().unwrap().len())
     };
-    assert!(size("gpu-check").chain(size("gpu-check/guests")).sum::<u64>() < 50 << 20);
+    assert!(size("gpu-check").chain(size("gpu-check/guests")).sum::<u64>() < 55 << 20);
     for machine in Machine::each() {
         crate::examples::teach_histogram(&machine);
         let mut check = machine.command(built("gpu-check/check"));
         // A stand-in cannot run what Triton makes, so it is hidden even where it is installed.
         check.env("PYTHON", "false").args(["--quick", machine.device()]);
         let printed = machine.finish(&mut check).clean().stdout;
-        assert!(printed.ends_with("== 0 failed\n") && printed.contains("not run a Triton kernel"));
+        assert!(printed.contains("== 0 failed") && printed.contains("not run a Triton kernel"));
+        assert_eq!(std::fs::read_to_string(machine.path(LOG)).unwrap(), printed);
         assert_eq!(printed.contains("ok      CUDA C++"), machine.device() == "cuda:0");
     }
 }
 
 #[test]
-fn the_check_folder_fails_where_the_device_does() {
+fn the_check_folder_starts_with_a_diagnosis_and_goes_on_past_failures() {
     let machine = Machine::cuda("devices 0");
-    let ran = machine.finish(&mut machine.command(built("gpu-check/check"))).ended(1, &[]);
-    assert!(ran.stdout.contains("FAILED  saxpy") && !ran.stdout.contains("\nok "));
+    machine.finish(&mut machine.command(built("gpu-check/check"))).ended(1, &[]);
+    let log = std::fs::read_to_string(machine.path(LOG)).unwrap();
+    let places = [
+        "the stand-in has no GPU",
+        "CUDA_ERROR_NO_DEVICE",
+        "FAILED  saxpy",
+        "FAILED  overheads",
+        LOG,
+    ];
+    assert!(places.map(|words| log.find(words).expect(words)).is_sorted(), "{log}");
+    assert!(!log.contains("\nok "));
 }

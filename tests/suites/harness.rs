@@ -35,7 +35,7 @@ impl Machine {
 
     /// With the stand-in driver, whose settings these lines are.
     pub fn cuda(settings: &str) -> Self {
-        // cudarc tries the unversioned name first, and must not find a real driver under it.
+        // The benchmark's peer loads through cudarc, which tries the unversioned name first.
         let names = ["libcuda.so", "libcuda.so.1"];
         Self::gpu("cuda:0", &names, &format!("fault write_wildly 700\n{settings}"))
     }

@@ -32,7 +32,8 @@ fn devices_are_listed() {
         devices.last().unwrap(),
         &json!({
             "id": "hsa:1", "name": "Stand-in GPU", "architecture": "gfx90a:sramecc+:xnack-",
-            "memory_bytes": 1 << 30, "compute_units": 4, "max_block_threads": 1024,
+            "memory_bytes": 1 << 30, "context_bytes": 192 << 20, "is_exclusive_process": false,
+            "compute_units": 4, "max_block_threads": 1024,
             "max_shared_bytes": 64 << 10, "warnings": [],
         })
     );
@@ -40,7 +41,7 @@ fn devices_are_listed() {
 
 #[test]
 fn a_runtime_without_gpus_says_so() {
-    assert_eq!(why_none(&Machine::hsa("devices 0")), "its driver finds no device");
+    assert!(why_none(&Machine::hsa("devices 0")).contains("there is no device"));
 }
 
 #[test]
@@ -57,11 +58,11 @@ fn amds_own_runtime_loads_in_the_jail_and_says_why_it_has_no_gpu() {
     let mut devices = machine.offhost(&["devices"]);
     let listing = machine.finish(devices.env("ROCR_VISIBLE_DEVICES", "-1")).clean().stdout;
     let reason = match fs::File::options().read(true).write(true).open("/dev/kfd") {
-        Ok(_) => "its driver finds no device",
+        Ok(_) => "there is no device",
         Err(_) if fs::exists("/dev/kfd").unwrap() => "this user may not open /dev/kfd",
-        Err(_) => "no AMD GPU: /dev/kfd does not exist",
+        Err(_) => "/dev/kfd does not exist; `sudo modprobe amdgpu` makes it",
     };
-    assert!(listing.contains(&format!("hsa      none: {reason}")), "{listing}");
+    assert!(listing.contains("hsa      none: ") && listing.contains(reason), "{listing}");
 }
 
 #[test]
@@ -119,7 +120,7 @@ fn kernels_are_timed_only_for_a_report() {
 #[test]
 fn a_refusal_by_the_runtime_leaves_the_device_usable() {
     for (settings, arguments, cause) in [
-        ("memory 1100000", "-- allocate 1", "OUT_OF_RESOURCES"),
+        ("fail hsa_amd_memory_fill 0x1008", "-- allocate 1", "OUT_OF_RESOURCES"),
         ("fail hsa_executable_freeze 0x1010", "-- crash-and-poll", "INVALID_CODE_OBJECT"),
         (
             "fail hsa_executable_get_symbol_by_name 0x1013",

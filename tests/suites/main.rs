@@ -15,3 +15,4 @@ mod limits;
 mod modules;
 mod newcomer;
 mod openmp;
+mod vendor_libraries;

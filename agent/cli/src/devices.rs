@@ -41,15 +41,14 @@ impl Listing {
     pub fn find(jail: &Jail) -> Self {
         let mut listing = Self::default();
         for back_end in Family::ALL {
-            let reason = match offhost_sandbox::list_devices(back_end, jail.policy()) {
-                Ok(devices) if devices.is_empty() => "its driver finds no device".to_owned(),
-                Ok(devices) => {
-                    listing.devices.extend(devices);
-                    continue;
+            match offhost_sandbox::list_devices(back_end, jail.policy()) {
+                Ok(devices) => listing.devices.extend(devices),
+                Err(error) => {
+                    listing
+                        .unavailable
+                        .push(Unavailable { back_end, reason: format!("{error:#}") });
                 }
-                Err(error) => format!("{error:#}"),
-            };
-            listing.unavailable.push(Unavailable { back_end, reason });
+            }
         }
         listing
     }

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use offhost_device::JailPolicy;
+use offhost_device::{JailPolicy, tracer};
 use offhost_openmp::Language;
 use offhost_sandbox::compiler;
 use tracing_subscriber::filter::LevelFilter;
@@ -116,6 +116,7 @@ fn take_role() {
     let (role, parent) = (arguments.next().flatten(), arguments.next().flatten());
     match (role.as_deref(), parent.and_then(|parent| parent.parse().ok())) {
         (Some(offhost_device::ROLE), Some(parent)) => offhost_device::serve(parent),
+        (Some(tracer::ROLE), Some(parent)) => tracer::serve(parent),
         (Some(compiler::ROLE), Some(parent)) => compiler::serve(parent),
         _ => {}
     }

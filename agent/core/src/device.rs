@@ -21,7 +21,8 @@ pub type Nanoseconds = u64;
 /// A device with its own memory. Every request has been validated, and the core picks all numbers.
 ///
 /// An error other than `DeviceLost` leaves the device as it was. Copies, posts and waits happen in
-/// the middle of a step, so they may fail with `DeviceLost` only.
+/// the middle of a step, so they may fail with `DeviceLost` only. The exception is a launch, which a
+/// GPU's driver may refuse.
 pub trait Device {
     /// What the device is.
     fn properties(&self) -> Properties;
@@ -79,6 +80,9 @@ pub struct Properties {
     pub architecture: Architecture,
     /// The size in which it likes to have memory reserved.
     pub segment_bytes: u64,
+    /// The unit in which a GPU hands out memory, for segments and for images alike. The CPU has
+    /// none, and keeps images apart from its device memory.
+    pub gpu_page_bytes: Option<u64>,
 }
 
 /// What one kernel can be launched with.
@@ -90,6 +94,27 @@ pub struct KernelLimits {
     pub axis_threads: u64,
     /// The most dynamic block-shared memory.
     pub shared_bytes: u32,
+    /// What its threads' stacks take of the device's memory, if anything.
+    pub stacks: Option<Stacks>,
+}
+
+/// The device memory that a driver sets aside for the stacks of a launch, and then keeps.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Stacks {
+    /// For each thread.
+    pub thread_bytes: u64,
+    /// It provides for this many threads even in a smaller launch.
+    pub least_threads: u64,
+    /// No more than this many run at once.
+    pub most_threads: u64,
+}
+
+impl Stacks {
+    /// What a launch of this shape needs.
+    pub fn bytes(self, grid: [u32; 3], block: [u32; 3]) -> u64 {
+        let threads = grid.into_iter().chain(block).map(u64::from).fold(1, u64::saturating_mul);
+        self.thread_bytes.saturating_mul(threads.min(self.most_threads).max(self.least_threads))
+    }
 }
 
 /// Something for a queue to do.
@@ -110,7 +135,7 @@ pub enum Work<'a> {
 }
 
 /// A checked launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dispatch<'a> {
     /// What to run.
     pub kernel: KernelId,

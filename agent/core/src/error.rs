@@ -18,6 +18,11 @@ impl Error {
         Self(Box::new((status, message.to_string())))
     }
 
+    /// The same error, with what was being attempted in front of its message.
+    pub fn within(self, attempt: fmt::Arguments<'_>) -> Self {
+        Self::new(self.status(), format_args!("{attempt}: {self}"))
+    }
+
     /// The code that the guest gets.
     pub fn status(&self) -> Status {
         self.0.0

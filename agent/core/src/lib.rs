@@ -24,7 +24,7 @@ pub use allocator::Quota;
 pub use context::{Context, LaunchRequest, Observation, PoolUse};
 pub use device::{
     Device, Dispatch, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress,
-    Properties, QueueId, Until, Work,
+    Properties, QueueId, Stacks, Until, Work,
 };
 pub use error::{Error, Result};
 pub use events::{Direction, Event, Sink};

@@ -46,7 +46,7 @@ struct Idle {
 #[rustfmt::skip]
 impl Device for Idle {
     fn properties(&self) -> Properties {
-        Properties { architecture: "sm_90".parse().unwrap(), segment_bytes: 1 << 32 }
+        Properties { architecture: "sm_90".parse().unwrap(), segment_bytes: 1 << 32, gpu_page_bytes: None }
     }
     fn reserve(&mut self, _: u64) -> Result<u64> { self.segments += 1; Ok(self.segments << 40) }
     fn release(&mut self, _: u64) -> Result<()> { Ok(()) }
@@ -55,7 +55,7 @@ impl Device for Idle {
     fn load(&mut self, _: u32, _: Format, _: &[u8]) -> Result<()> { Ok(()) }
     fn unload(&mut self, _: u32) -> Result<()> { Ok(()) }
     fn kernel(&mut self, _: u32, _: u32, _: &str, _: Option<&Signature>) -> Result<KernelLimits> {
-        Ok(KernelLimits { block_threads: 1, axis_threads: 1, shared_bytes: 0 })
+        Ok(KernelLimits { block_threads: 1, axis_threads: 1, shared_bytes: 0, stacks: None })
     }
     fn global(&mut self, _: u32, _: &str) -> Result<u64> { Ok(0) }
     fn post(&mut self, _: u32, _: Work<'_>) -> Result<()> { self.posts += 1; Ok(()) }

@@ -113,6 +113,11 @@ pub struct Description {
     pub architecture: String,
     /// All its memory.
     pub memory_bytes: u64,
+    /// How much of that each process takes for its context, before it allocates. No driver reports
+    /// this, so it is an estimate.
+    pub context_bytes: u64,
+    /// Whether only one process at a time may use it, as in NVIDIA's Exclusive_Process mode.
+    pub is_exclusive_process: bool,
     /// Cores, or multiprocessors.
     pub compute_units: u32,
     /// The most threads in one block.
@@ -121,6 +126,11 @@ pub struct Description {
     pub max_shared_bytes: u32,
     /// What its operator should know, such as a gap in its jail.
     pub warnings: Vec<String>,
+}
+
+/// The warning for a GPU that can follow any pointer of its process.
+pub(crate) fn reaches_host_memory(feature: &str) -> String {
+    format!("{feature} is on, so its kernels can reach all memory of their jailed process")
 }
 
 /// The machine's main memory in bytes.

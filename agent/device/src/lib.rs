@@ -15,10 +15,12 @@ mod channel;
 pub mod children;
 mod description;
 mod launches;
+mod nodes;
 mod process;
 mod protocol;
 mod shared;
 mod threads;
+pub mod tracer;
 mod waiting;
 
 pub use agent::{

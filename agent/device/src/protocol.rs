@@ -6,9 +6,10 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 
 use offhost_abi::DeviceAddress;
-use offhost_core::{EventId, KernelId, ProgramId, QueueId, Until, Work};
+use offhost_core::{Dispatch, EventId, KernelId, ProgramId, QueueId, Until, Work};
 use offhost_image::Format;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -32,11 +33,45 @@ pub enum JailPolicy {
 
 /// The first command.
 #[derive(Serialize, Deserialize)]
-pub enum Start {
-    /// Replies with the family's descriptions, and ends.
-    List(Family, JailPolicy),
-    /// Replies with [`Started`], and takes [`Command`]s from then on.
-    Serve(DeviceId, JailPolicy),
+pub struct Start {
+    pub family: Family,
+    pub task: Task,
+    pub jail: JailPolicy,
+    /// Whether a [tracer](crate::tracer) reports the system calls that the jail refuses.
+    pub is_traced: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    /// Replies with a [`Listed`] for each of the family's devices, and ends.
+    List,
+    /// Replies with [`Started`], and takes [`Command`]s from then on. With a location, that is the
+    /// only GPU which the process can open, and its number there says nothing.
+    Serve(DeviceId, Option<Location>),
+}
+
+impl Task {
+    pub fn location(&self) -> Option<&Location> {
+        match self {
+            Self::List => None,
+            Self::Serve(_, location) => location.as_ref(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    pub description: Description,
+    pub location: Option<Location>,
+}
+
+/// How a process finds one GPU without opening the others.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Location {
+    /// Its own file in /dev.
+    pub node: PathBuf,
+    /// What its driver calls it in every process: NVIDIA's UUID, or AMD's PCI address.
+    pub identity: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +79,8 @@ pub struct Started {
     pub description: Description,
     /// Where the channel's staging lies in the process.
     pub staging: DeviceAddress,
+    /// Whether the device has no memory of its own, and allocates the host's.
+    pub uses_host_memory: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -56,6 +93,8 @@ pub struct Open {
 pub enum Command<'a> {
     /// Has no reply. A launch is encoded by [`crate::launches`] instead.
     Post(QueueId, #[serde(borrow)] Work<'a>),
+    /// A launch that the driver may refuse, and that therefore has a reply.
+    TryLaunch(QueueId, #[serde(borrow)] Dispatch<'a>),
     /// Has no reply, and completes when the wait is over.
     Wait(Until),
     /// Comes with the run's stdout and stderr, and for the CPU with the arena. Replies with the

@@ -35,6 +35,8 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
             None => symbols.add_global(variable.name, variable.size()?)?,
         }
     }
+    symbols.static_bytes =
+        symbols.globals.values().map(|global| global.size).fold(0, u64::saturating_add);
     if descriptors.values().map(|descriptor| descriptor.len()).sum::<usize>() > bytes.len() {
         return Err("its kernel descriptors overlap".into());
     }

@@ -54,6 +54,15 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
     let registers = registers(&Attribute::list(&file, by_name.get(".nv.info").copied())?)?;
 
     let mut symbols = Symbols::default();
+    // What the file holds is bounded by its size. Sections that start as zeros are not, and of those
+    // only shared memory stays out of the device's memory.
+    for (name, section) in &sections {
+        let is_variables = name.starts_with(".nv.global") || name.starts_with(".nv.constant3");
+        let is_zeros = section.sh_type(Le) == elf::SHT_NOBITS && !name.starts_with(".nv.shared");
+        if is_variables || is_zeros {
+            symbols.add_static_bytes(section.sh_size(Le).max(section.sh_addralign(Le)));
+        }
+    }
     for definition in file.definitions(elf::SHT_SYMTAB)? {
         let name = definition.name;
         let own = |prefix: &str| by_name.get(&*format!("{prefix}.{name}")).copied();

@@ -28,7 +28,7 @@ pub use symbols::{
     Global, Kernel, MAX_ARGUMENT_BYTES, MAX_SYMBOLS, Parameter, Resources, Signature, Symbols,
 };
 
-/// The most that an image's variables may take. They lie outside a run's share of device memory.
+/// The most that an image's variables may take.
 pub const MAX_STATIC_BYTES: u64 = 1 << 30;
 
 /// Why bytes cannot be used as an image.
@@ -118,8 +118,7 @@ impl Image {
             Format::CodeObject => amd::symbols(bytes),
         };
         let symbols = symbols.map_err(damaged(format.name()))?;
-        let sizes = symbols.globals.values().map(|global| global.size);
-        if sizes.fold(0, u64::saturating_add) > MAX_STATIC_BYTES {
+        if symbols.static_bytes > MAX_STATIC_BYTES {
             let limit = MAX_STATIC_BYTES >> 20;
             return Err(Error::TooLarge(format!("an image's variables may take {limit} MiB")));
         }

@@ -87,6 +87,8 @@ pub struct Symbols {
     pub kernels: foldhash::HashMap<Box<str>, Kernel>,
     /// Globals by name.
     pub globals: foldhash::HashMap<Box<str>, Global>,
+    /// The memory that its variables take once it is loaded, whether they are exported or not.
+    pub static_bytes: u64,
 }
 
 impl Symbols {
@@ -102,6 +104,10 @@ impl Symbols {
         self.check_room()?;
         self.globals.entry(name.into()).or_insert(Global { size });
         Ok(())
+    }
+
+    pub(crate) fn add_static_bytes(&mut self, bytes: u64) {
+        self.static_bytes = self.static_bytes.saturating_add(bytes);
     }
 
     fn check_room(&self) -> Result<(), Cause> {

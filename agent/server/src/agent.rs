@@ -22,7 +22,7 @@ use crate::runs::Runs;
 use crate::services::Services;
 use crate::store::Store;
 use crate::views::Views;
-use crate::warm::Devices;
+use crate::warm::{Devices, Pool};
 use crate::{Result, Settings};
 
 /// How long runs get to end once they are interrupted.
@@ -65,12 +65,10 @@ impl Agent {
         let (layout, store) =
             open().with_context(|| format!("cannot use the state in {:?}", settings.state))?;
         let devices = Devices::find(settings.jail, settings.warm)?;
-        let memories =
-            devices.iter().map(|pool| (pool.description.id, pool.description.memory_bytes));
         let capacity = Capacity {
             runs: settings.max_runs,
             memory: settings.memory.0,
-            devices: memories.collect(),
+            devices: devices.iter().map(Pool::capacity).collect(),
         };
         let agent = Arc::new(Self {
             admin_hash: Digest::of(&settings.token),

@@ -6,6 +6,8 @@ use std::time::Duration;
 use offhost_device::{Description, DeviceId, Family, JailPolicy, Standby};
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::admission::DeviceCapacity;
+
 /// Unless a pool is empty, the run that has just ended gets this long to answer its caller.
 const COURTESY: Duration = Duration::from_millis(1);
 
@@ -17,6 +19,8 @@ pub struct Devices {
 
 pub struct Pool {
     pub description: Description,
+    /// How many processes it keeps ready.
+    size: usize,
     ready: Mutex<Vec<Standby>>,
     /// Held while a process starts.
     starting: Mutex<()>,
@@ -54,35 +58,45 @@ impl Pool {
     fn start(
         description: Description,
         jail: JailPolicy,
-        size: usize,
+        warm: usize,
     ) -> std::io::Result<Arc<Self>> {
         let (wanted, wishes) = mpsc::sync_channel(1);
+        // A warm process would take the only context, and so lock the run in progress out.
+        let size = if description.is_exclusive_process { 0 } else { warm };
         let pool = Arc::new(Self {
             description,
+            size,
             ready: Mutex::default(),
             starting: Mutex::default(),
             wanted,
         });
         let weak = Arc::downgrade(&pool);
-        let fill = move || {
-            wishes.iter().map_while(|()| weak.upgrade()).for_each(|pool| pool.fill(jail, size))
-        };
+        let fill =
+            move || wishes.iter().map_while(|()| weak.upgrade()).for_each(|pool| pool.fill(jail));
         std::thread::Builder::new().name("warmer".into()).spawn(fill)?;
         pool.refill();
         Ok(pool)
     }
 
-    fn fill(&self, jail: JailPolicy, size: usize) {
+    fn fill(&self, jail: JailPolicy) {
         if self.ready() > 0 {
             std::thread::sleep(COURTESY);
         }
-        while self.ready() < size {
+        while self.ready() < self.size {
             let _starting = self.starting.lock();
             match offhost_sandbox::warm_up(self.description.id, jail) {
                 Ok(standby) => self.ready.lock().push(standby),
                 Err(error) => return tracing::warn!(%error, "cannot keep a device warm"),
             }
         }
+    }
+
+    /// What admission may hand out of the device.
+    pub fn capacity(&self) -> DeviceCapacity {
+        let Description { id, memory_bytes, context_bytes, is_exclusive_process, .. } =
+            self.description;
+        let memory = memory_bytes.saturating_sub(self.size as u64 * context_bytes);
+        DeviceCapacity { id, memory, context_memory: context_bytes, is_exclusive_process }
     }
 
     pub fn ready(&self) -> usize {

@@ -31,9 +31,19 @@ const NVCC_PTX: &str = "-x cu -arch=compute_75 -O3 -ptx";
 
 const CLANG_AMD: &str = "--target=amdgcn-amd-amdhsa -O3 -ffreestanding -fconvergent-functions \
     -nogpulib -nostdlibinc -nostdlib -fvisibility=hidden -Wall -Wl,--no-undefined";
-/// Instinct MI200 and MI300, and every Radeon from RDNA 2 to RDNA 4.
-pub const AMD_PROCESSORS: [&str; 5] =
-    ["gfx90a", "gfx942", "gfx10-3-generic", "gfx11-generic", "gfx12-generic"];
+/// Instinct MI200 and MI300, and every Radeon from RDNA 2 to RDNA 4. ROCm 6.3 and earlier refuse
+/// generic processors, so the Radeons that they support are also named one by one.
+pub const AMD_PROCESSORS: [&str; 9] = [
+    "gfx90a",
+    "gfx942",
+    "gfx1030",
+    "gfx1100",
+    "gfx1101",
+    "gfx1102",
+    "gfx10-3-generic",
+    "gfx11-generic",
+    "gfx12-generic",
+];
 
 fn chosen(variable: &str) -> Option<OsString> {
     std::env::var_os(variable).filter(|program| !program.is_empty())

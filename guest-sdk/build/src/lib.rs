@@ -99,7 +99,8 @@ impl Kernels {
     }
 
     /// Names an AMD processor to build for, such as `gfx908` or `gfx9-generic`. With none named they
-    /// are gfx90a, gfx942, gfx10-3-generic, gfx11-generic and gfx12-generic.
+    /// are gfx90a, gfx942, gfx1030, gfx1100 to gfx1102, gfx10-3-generic, gfx11-generic and
+    /// gfx12-generic.
     pub fn amd(mut self, processor: &str) -> Self {
         self.amd_processors.push(processor.to_owned());
         self

@@ -31,8 +31,8 @@ fn every_target_lists_the_same_parameters() {
     let members = offhost_image::members(&compiled.container).unwrap();
     let labels: Vec<_> = members.iter().map(|member| &*member.label).collect();
     assert_eq!(labels[..4], ["x86-64", "x86-64-v3", "x86-64-v4", "sm_75"]);
-    assert_eq!(labels[4..9], compilers::AMD_PROCESSORS);
-    assert_eq!(labels[9..], ["sm_90"]);
+    assert_eq!(labels[4..13], compilers::AMD_PROCESSORS);
+    assert_eq!(labels[13..], ["sm_90"]);
     for member in members {
         let symbols = Image::parse(&member).unwrap().symbols;
         let places = |name: &str| -> Vec<_> {

@@ -92,7 +92,6 @@ pub fn play(bytes: &[u8]) {
         time_copies: CopyTiming::Off,
         output: [output.as_fd(); 2],
         watch: Arc::new(move || watched.lock().unwrap().act()),
-        lease: None,
     };
     let Ok(mut remote) = standby.open(settings) else { return };
     let mut has_kernel = false;

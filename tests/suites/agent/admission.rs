@@ -46,13 +46,26 @@ fn a_full_queue_refuses_the_busy_and_still_takes_the_others_first() {
 
 #[test]
 fn runs_spread_over_the_gpus_and_then_fall_back() {
-    let agent = Agent::on(Machine::cuda("devices 2\nmemory 1073741824"), "");
+    // Each has room for two warm contexts of 142 MiB, and for two runs with theirs, but not for three.
+    let agent = Agent::on(Machine::cuda(&format!("devices 2\nmemory {}", 2200_u64 << 20)), "");
     agent.deploy("job", "trouble", "devices = ['cuda or cpu']").clean();
     let places = [(); 5].map(|()| agent.run(agent.detach("job", "sleep"))["devices"][0].clone());
     assert_eq!(places, ["cuda:0", "cuda:1", "cuda:0", "cuda:1", "cpu"]);
     agent
         .deploy("job", "trouble", "devices = ['cuda:1', 'cpu']\nlimits.device_memory = '2GiB'")
         .ended(125, &["does not fit"]);
+}
+
+#[test]
+fn a_gpu_in_exclusive_process_mode_has_no_warm_process_and_one_run_at_a_time() {
+    let agent = Agent::on(Machine::cuda("exclusive 1"), "");
+    agent.deploy("job", "trouble", "devices = ['cuda']").clean();
+    let (first, second) = (agent.detach("job", "sleep"), agent.detach("job", "crash-and-recover"));
+    agent.await_start(first);
+    assert_eq!(agent.run(second)["status"], "queued");
+    agent.cli(&format!("cancel {first}")).clean();
+    assert_eq!(agent.ended(second)["exit_code"], 0);
+    assert_eq!(agent.get("/v1/devices").ok()["items"][1]["warm_processes"], 0);
 }
 
 #[test]

@@ -69,6 +69,8 @@ impl Block {
 pub struct Allocator {
     quota: Quota,
     segments: Segments,
+    /// The part of the quota that the driver itself has taken, for images and stacks.
+    charged_bytes: u64,
     /// Free blocks, indexed by their length in grains.
     bins: Vec<Vec<DeviceAddress>>,
     binned_bytes: u64,
@@ -84,6 +86,7 @@ impl Allocator {
         Self {
             quota: Quota { bytes: quota.bytes.min(1 << 62), ..quota },
             segments: Segments::default(),
+            charged_bytes: 0,
             bins: vec![Vec::new(); (LARGEST_BINNED / GRAIN) as usize + 1],
             binned_bytes: 0,
             retired: VecDeque::new(),
@@ -104,7 +107,7 @@ impl Allocator {
         length: u64,
         alignment: u64,
     ) -> Result<Block> {
-        if length > self.quota.bytes - self.used_bytes.get() {
+        if length > self.quota.bytes - self.charged_bytes - self.used_bytes.get() {
             return Err(self.exhausted(length));
         }
         let length = length.next_multiple_of(if alignment > GRAIN { WIDE_GRAIN } else { GRAIN });
@@ -134,6 +137,24 @@ impl Allocator {
             self.retired_bytes += block.length;
             self.retired.push_back((progress.posted, block));
         }
+    }
+
+    /// Counts memory against the quota that the driver is about to allocate by itself.
+    pub fn charge(&mut self, device: &mut impl Device, bytes: u64) -> Result<()> {
+        if bytes > self.unreserved() {
+            self.empty_caches(device)?;
+            self.release_unused(device)?;
+        }
+        if bytes > self.unreserved() {
+            return Err(self.exhausted(bytes));
+        }
+        self.charged_bytes += bytes;
+        Ok(())
+    }
+
+    /// Takes back what [`Self::charge`] counted.
+    pub fn refund(&mut self, bytes: u64) {
+        self.charged_bytes -= bytes;
     }
 
     fn take(&mut self, length: u64, alignment: u64) -> Option<Block> {
@@ -182,6 +203,16 @@ impl Allocator {
             done => return done,
         }
 
+        self.empty_caches(device)?;
+        if let Some(block) = self.segments.take(length, alignment) {
+            return Ok(block);
+        }
+        self.release_unused(device)?;
+        self.grow(device, needed, length, alignment)
+    }
+
+    /// Returns every freed block to its segment.
+    fn empty_caches(&mut self, device: &mut impl Device) -> Result<()> {
         if !self.retired.is_empty() {
             device.wait(Until::Idle)?;
             self.reclaim(device);
@@ -192,13 +223,11 @@ impl Allocator {
             }
         }
         self.binned_bytes = 0;
-        if let Some(block) = self.segments.take(length, alignment) {
-            return Ok(block);
-        }
-        for segment in self.segments.remove_unused() {
-            device.release(segment)?;
-        }
-        self.grow(device, needed, length, alignment)
+        Ok(())
+    }
+
+    fn release_unused(&mut self, device: &mut impl Device) -> Result<()> {
+        self.segments.remove_unused().into_iter().try_for_each(|segment| device.release(segment))
     }
 
     fn grow(
@@ -212,6 +241,10 @@ impl Allocator {
         if segment_bytes > self.unreserved() {
             return Err(self.exhausted(length));
         }
+        // A GPU takes whole pages in any case, so they are all counted and all used.
+        let page_bytes = device.properties().gpu_page_bytes.unwrap_or(GRAIN);
+        let segment_bytes =
+            segment_bytes.next_multiple_of(page_bytes).min(self.unreserved() / GRAIN * GRAIN);
         let address = device.reserve(segment_bytes)?;
         let aligned = address != 0 && address.is_multiple_of(WIDE_GRAIN);
         require!(
@@ -223,7 +256,7 @@ impl Allocator {
     }
 
     fn unreserved(&self) -> u64 {
-        self.quota.bytes - self.segments.reserved()
+        self.quota.bytes - self.charged_bytes - self.segments.reserved()
     }
 
     fn exhausted(&self, length: u64) -> Error {
@@ -231,7 +264,7 @@ impl Allocator {
             OutOfMemory,
             "no room for {} on the device, with {} in use and a limit of {}; {} sets it",
             ByteSize(length),
-            ByteSize(self.used_bytes.get()),
+            ByteSize(self.used_bytes.get() + self.charged_bytes),
             ByteSize(self.quota.bytes),
             self.quota.setting
         )

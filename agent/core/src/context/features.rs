@@ -121,7 +121,9 @@ impl<D: Device> Context<D> {
             self.write_words(program, &start, &[array])?;
             self.write_words(program, &end, &[array + functions.len() as u64])?;
         }
-        self.find(program, SymbolKind::Kernel, hook.kernel.as_bytes()).map(Some)
+        let kernel = self.find(program, SymbolKind::Kernel, hook.kernel.as_bytes())?;
+        self.charge_for_stacks(kernel, [1; 3], [1; 3])?;
+        Ok(Some(kernel))
     }
 
     fn run_hook(&mut self, symbol: Handle) -> Result<()> {

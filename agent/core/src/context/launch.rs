@@ -1,7 +1,7 @@
 //! Checks a launch against its kernel, packs the arguments, and runs it inside its map list.
 
 use offhost_abi::{
-    Argument, ArgumentKind, DeviceAddress, Handle, Launch, LaunchFlags, MapItem, limits,
+    Argument, ArgumentKind, DeviceAddress, Handle, Launch, LaunchFlags, MapItem, Status, limits,
 };
 use offhost_image::Parameter;
 
@@ -12,7 +12,8 @@ use crate::allocator::{Block, WIDE_GRAIN};
 use crate::findings::Probe;
 use crate::handles::slot;
 use crate::{
-    Caller, Device, Direction, Dispatch, Event, GuestMemory, QueueId, Result, Sink, Until, Work,
+    Caller, Device, Direction, Dispatch, Error, Event, GuestMemory, QueueId, Result, Sink, Until,
+    Work,
 };
 
 /// CUDA's bounds. They hold on every device, so that what runs on one runs on all.
@@ -156,12 +157,43 @@ impl<D: Device> Context<D> {
         let kernel = (&*facts.name, kernel);
         check_shape(kernel, request.launch)?;
         self.arguments.pack(&caller.memory, kernel, request)?;
+        let Launch { kernel: symbol, grid, block, .. } = *request.launch;
+        let more_stack_bytes = match kernel.1.limits.stacks {
+            Some(_) => self.charge_for_stacks(symbol, grid, block)?,
+            None => 0,
+        };
 
         let result = self.launch_packed(caller, queue, request);
         for block in self.arguments.private_blocks.drain(..) {
             self.allocator.free(&mut self.device, block);
         }
+        if result.is_err() {
+            self.allocator.refund(more_stack_bytes);
+            self.stack_bytes -= more_stack_bytes;
+        }
         result
+    }
+
+    /// Counts what the driver will allocate for the stacks of a launch, beyond those that it has
+    /// kept from earlier ones, and gives that amount.
+    #[cold]
+    pub(super) fn charge_for_stacks(
+        &mut self,
+        symbol: Handle,
+        grid: [u32; 3],
+        block: [u32; 3],
+    ) -> Result<u64> {
+        let (facts, kernel) = self.programs.kernel(symbol)?;
+        let needed = kernel.limits.stacks.map_or(0, |stacks| stacks.bytes(grid, block));
+        let more = needed.saturating_sub(self.stack_bytes);
+        self.allocator.charge(&mut self.device, more).map_err(|error| {
+            error.within(format_args!(
+                "cannot give stacks to the threads of kernel `{}`",
+                facts.name
+            ))
+        })?;
+        self.stack_bytes += more;
+        Ok(more)
     }
 
     fn launch_packed(
@@ -196,7 +228,9 @@ impl<D: Device> Context<D> {
             shared_bytes: launch.shared_bytes,
             arguments: &self.arguments.bytes,
         };
-        self.device.post(queue, Work::Launch(dispatch))?;
+        if let Err(error) = self.device.post(queue, Work::Launch(dispatch)) {
+            return Err(self.withdraw_launch(caller, launch, items, error));
+        }
         if let Some(event) = span_end {
             self.device.post(queue, Work::Record(event))?;
         }
@@ -213,6 +247,29 @@ impl<D: Device> Context<D> {
             self.exit_list(caller, queue, items)?;
         }
         Ok(())
+    }
+
+    /// Undoes the steps before a launch that the device has refused, and names the kernel.
+    #[cold]
+    fn withdraw_launch(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        launch: &Launch,
+        items: &[MapItem],
+        error: Error,
+    ) -> Error {
+        if error.status() == Status::DeviceLost {
+            return error;
+        }
+        self.forget_open_span();
+        if !items.is_empty() {
+            self.withdraw_list(caller);
+        }
+        let name = self.programs.kernel(launch.kernel).map_or("", |(facts, _)| &facts.name);
+        let Launch { grid, block, .. } = launch;
+        error.within(format_args!(
+            "the driver refuses to launch kernel `{name}` with {grid:?} blocks of {block:?} threads"
+        ))
     }
 
     /// Looks for bytes that the guest has changed in the mappings that a launch can reach.

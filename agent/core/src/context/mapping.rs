@@ -10,7 +10,7 @@ use crate::allocator::GRAIN;
 use crate::attachments::SLOT_BYTES;
 use crate::findings::Probe;
 use crate::table::{EntryId, Found, Row};
-use crate::{Caller, Device, Direction, Entry, Error, Event, QueueId, Range, Result, Sink, SiteId};
+use crate::{Caller, Device, Direction, Entry, Event, QueueId, Range, Result, Sink, SiteId};
 
 const LARGEST_SCALAR_BYTES: u64 = 16;
 
@@ -166,6 +166,21 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
+    /// Takes back the entering of the parts in `self.list`, and copies nothing to the guest.
+    pub(super) fn withdraw_list(&mut self, caller: &mut Caller<'_, impl Sink>) {
+        for parts in self.list.parts.chunk_by(|a, b| a.target == b.target) {
+            let row = &self.table[mapped(&parts[0])];
+            let ([dynamic, hold], moved) = (row.counts(), counts_moved(row, parts));
+            row.set_counts([dynamic - u32::from(moved.0), hold - u32::from(moved.1)]);
+        }
+        self.list.parts.dedup_by_key(|part| part.target);
+        while let Some(part) = self.list.parts.pop() {
+            if let Target::Created(id) = part.target {
+                self.unmap(caller, id);
+            }
+        }
+    }
+
     /// Ends a mapping whose counts have reached 0.
     #[inline]
     pub(super) fn release(
@@ -259,8 +274,7 @@ impl<D: Device> Context<D> {
             .allocator
             .allocate(&mut self.device, lead + range.length(), alignment.into())
             .map_err(|error| {
-                let item = name_item(caller, item);
-                Error::new(error.status(), format_args!("cannot map {item}: {error}"))
+                error.within(format_args!("cannot map {}", name_item(caller, item)))
             })?;
         Ok(self.table.insert(&Entry {
             range,

@@ -39,6 +39,8 @@ pub struct Context<D> {
     table: Table,
     attachments: Attachments,
     programs: programs::Programs,
+    /// What the launch with the largest stacks so far counts against the device's memory.
+    stack_bytes: u64,
     pool_use: Option<PoolUse>,
     queues: Handles<()>,
     events: Handles<queues::EventState>,
@@ -88,6 +90,7 @@ impl<D: Device> Context<D> {
             table,
             attachments,
             programs: programs::Programs::new(owner),
+            stack_bytes: 0,
             pool_use: None,
             queues: Handles::new(Kind::Queue, owner),
             events: Handles::new(Kind::Event, owner),

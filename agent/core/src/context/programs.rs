@@ -24,6 +24,8 @@ pub struct Program {
     /// All of its symbols that have a handle.
     pub resolved: Vec<Handle>,
     pub duties: Duties,
+    /// What its code and variables count against the device's memory.
+    charged_bytes: u64,
     /// The guest ranges that are bound to its globals.
     bindings: Vec<Range>,
 }
@@ -89,6 +91,8 @@ impl<D: Device> Context<D> {
              functions of LLVM's GPU C library that call the host, such as printf and malloc"
         );
 
+        let charged_bytes =
+            self.charge_for_image(image_bytes as u64, image.symbols.static_bytes)?;
         let handle = self.programs.programs.insert(|id| {
             self.device.load(id, image.format, &member.bytes)?;
             let facts = Arc::new(ProgramFacts {
@@ -108,9 +112,11 @@ impl<D: Device> Context<D> {
                 globals,
                 resolved,
                 duties,
+                charged_bytes,
                 bindings,
             })
-        })?;
+        });
+        let handle = handle.inspect_err(|_| self.allocator.refund(charged_bytes))?;
         self.programs.loaded_bytes += image_bytes;
         if let Err(error) = self.start_program(handle) {
             self.device.wait(Until::Idle)?;
@@ -135,11 +141,23 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
+    /// Counts what a GPU's driver will allocate for an image, and gives that amount. The image's own
+    /// size stands for that of its code.
+    fn charge_for_image(&mut self, image_bytes: u64, static_bytes: u64) -> Result<u64> {
+        let Some(page_bytes) = self.device.properties().gpu_page_bytes else { return Ok(0) };
+        let bytes = (image_bytes + static_bytes).next_multiple_of(page_bytes);
+        self.allocator.charge(&mut self.device, bytes).map_err(|error| {
+            error.within(format_args!("cannot load the image's code and variables"))
+        })?;
+        Ok(bytes)
+    }
+
     /// Gives the guest ranges that were bound to its globals.
     fn remove_program(&mut self, handle: Handle) -> Result<Vec<Range>> {
         self.device.unload(slot(handle))?;
         let program = self.programs.programs.remove(handle)?;
         self.programs.loaded_bytes -= program.facts.image_bytes;
+        self.allocator.refund(program.charged_bytes);
         program.facts.is_loaded.store(false, Ordering::Relaxed);
         for symbol in program.resolved {
             if let Resolved::Global(range) = self.programs.symbols.remove(symbol)?.resolved {

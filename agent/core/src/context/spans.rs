@@ -47,6 +47,11 @@ impl<D: Device> Context<D> {
         self.device.post(queue, Work::Record(before)).map(|()| Some(after))
     }
 
+    /// For a launch that did not happen after all.
+    pub(super) fn forget_open_span(&mut self) {
+        self.spans.as_mut().and_then(|spans| spans.pending.pop());
+    }
+
     /// Tells of the traced launches so far. If the device is still busy, they are left out.
     pub fn collect_spans(&mut self, sink: &mut impl Sink) -> Result<()> {
         let pending = self.spans.as_mut().map(|spans| std::mem::take(&mut spans.pending));

@@ -18,8 +18,12 @@ use offhost_image::{Format, Image, Member, Signature};
 pub const POISON: u8 = 0xDB;
 /// Far above any guest address, and aligned to no more than a device promises.
 pub const FIRST_ADDRESS: DeviceAddress = 0x7000_0000_0100;
-pub const LIMITS: KernelLimits =
-    KernelLimits { block_threads: 256, axis_threads: u32::MAX as u64, shared_bytes: 1024 };
+pub const LIMITS: KernelLimits = KernelLimits {
+    block_threads: 256,
+    axis_threads: u32::MAX as u64,
+    shared_bytes: 1024,
+    stacks: None,
+};
 const CAPACITY: u64 = 64 << 20;
 
 /// The device's address space. Regions follow one another, and no address is handed out twice.
@@ -104,6 +108,7 @@ struct Job {
 struct State {
     memory: Memory,
     segment_bytes: u64,
+    gpu_page_bytes: Option<u64>,
     segments: BTreeMap<DeviceAddress, u64>,
     requests: Requests,
     bodies: HashMap<String, Body>,
@@ -170,12 +175,16 @@ impl LazyDevice {
         self.state().bodies.insert(name.to_owned(), Rc::new(body));
     }
 
-    #[allow(dead_code, reason = "it is for `tests/fuzz`")]
+    /// Makes it a GPU, whose images take its memory.
+    #[allow(dead_code, reason = "`tests/fuzz` does not use it")]
+    pub fn set_page_bytes(&self, bytes: u64) {
+        self.state().gpu_page_bytes = Some(bytes);
+    }
+
     pub fn plan_failure(&self, failure: Option<(u32, bool)>) {
         self.state().failure = failure;
     }
 
-    #[allow(dead_code, reason = "it is for `tests/fuzz`")]
     pub fn request_count(&self) -> u32 {
         self.state().request_count
     }
@@ -208,7 +217,8 @@ impl LazyDevice {
 impl Device for LazyDevice {
     fn properties(&self) -> Properties {
         let architecture = "sm_75".parse().unwrap();
-        Properties { architecture, segment_bytes: self.state().segment_bytes }
+        let State { segment_bytes, gpu_page_bytes, .. } = *self.state();
+        Properties { architecture, segment_bytes, gpu_page_bytes }
     }
 
     fn reserve(&mut self, length: u64) -> Result<DeviceAddress> {
@@ -299,7 +309,7 @@ impl Device for LazyDevice {
 
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()> {
         let mut state = self.state();
-        state.take_request(false)?;
+        state.take_request(matches!(work, Work::Launch(_)))?;
         state.requests.posts += 1;
         match work {
             Work::Launch(dispatch) => {

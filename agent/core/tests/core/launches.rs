@@ -63,6 +63,23 @@ fn a_refused_launch_gives_back_its_private_copies() {
 }
 
 #[test]
+fn a_launch_that_the_device_refuses_leaves_the_table_and_the_guest_as_they_were() -> Result<()> {
+    let mut rig = Rig::new();
+    let (kept, new) = (rig.ints("kept", [1]), rig.ints("new", [2]));
+    let launch = one_thread(rig.word_kernel(|_, []| {}));
+    rig.enter(&[alloc(kept)])?;
+    let (table, used_bytes, memory) = (rig.table(), rig.context.used_bytes(), rig.memory.clone());
+
+    rig.device.plan_failure(Some((rig.device.request_count(), false)));
+    let items = [map(FROM | ALWAYS | DELETE, kept), map(HOLD, kept), from(new)];
+    let message = assert_refused(rig.submit(&launch, &items, &[]), Status::OutOfMemory);
+    assert_mentions(&message, &["the driver refuses to launch kernel", "refused on purpose"]);
+    assert_eq!((rig.table(), rig.context.used_bytes(), &rig.memory), (table, used_bytes, &memory));
+    assert_eq!(rig.log.launches, 0);
+    rig.submit(&launch, &items, &[])
+}
+
+#[test]
 fn arguments_must_fit_the_parameters() -> Result<()> {
     let mut rig = Rig::new();
     let (a, outside) = (rig.ints("a", [1, 2]), Var::at(1 << 20, 4));

@@ -216,3 +216,25 @@ fn a_program_that_cannot_start_leaves_nothing_behind() {
     assert_mentions(&message, &["tracker` has 24 bytes, not 32"]);
     assert_eq!((rig.device.requests().unloads, rig.context.used_bytes()), (1, 0));
 }
+
+#[test]
+fn on_a_gpu_images_and_allocations_share_the_quota() -> Result<()> {
+    const PAGE: u64 = 4096;
+    let mut rig = Rig::with_quota(8 * PAGE, PAGE);
+    rig.device.set_page_bytes(PAGE);
+    let large = ptx(&format!(".global .b8 hidden[{}];", 5 * PAGE));
+    let program = rig.context.load(&large)?;
+    let message = assert_refused(rig.context.load(&large), Status::OutOfMemory);
+    assert_mentions(&message, &["code and variables", QUOTA_SETTING]);
+    assert_refused(rig.context.allocate(2 * PAGE + 1), Status::OutOfMemory);
+
+    // A segment takes whole pages, and gives way to an image once it is empty.
+    let allocation = rig.context.allocate(PAGE + 1)?;
+    assert_eq!(rig.device.reserved_bytes(), 2 * PAGE);
+    assert_refused(rig.context.load(&ptx("")), Status::OutOfMemory);
+    rig.context.free(allocation)?;
+    rig.context.load(&ptx(""))?;
+
+    rig.unload(program)?;
+    rig.context.allocate(7 * PAGE).map(drop)
+}

@@ -7,11 +7,15 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytesize::ByteSize;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::Pid;
 use rustix::thread::CpuSet;
 
 use super::Lease;
+use super::diagnostics::Diagnostics;
+use super::host_memory::HostMemoryBound;
+use crate::protocol::Location;
 use crate::{Family, children, protocol, threads};
 
 /// What an operator may set to choose among GPUs.
@@ -36,11 +40,13 @@ fn library_path() -> Option<(&'static str, OsString)> {
 pub struct Child {
     process: Option<process::Child>,
     socket: OwnedFd,
+    memory_bound: Option<HostMemoryBound>,
+    pub diagnostics: Option<Diagnostics>,
     pub lease: Option<Lease>,
 }
 
 impl Child {
-    pub fn spawn(family: Family) -> io::Result<Self> {
+    pub fn spawn(family: Family, location: Option<&Location>) -> io::Result<Self> {
         let (kind, flags) = (SocketType::STREAM, SocketFlags::CLOEXEC);
         let (socket, theirs) = rustix::net::socketpair(AddressFamily::UNIX, kind, flags, None)?;
 
@@ -54,9 +60,20 @@ impl Child {
             // With XNACK, a kernel could page in any memory of its process.
             Family::Hsa => command.env("HSA_XNACK", "0").envs(passed_on(HSA_VARIABLES)),
         };
+        // The operator's choice counts GPUs that this process cannot see.
+        match (family, location) {
+            (Family::Cuda, Some(gpu)) => _ = command.env("CUDA_VISIBLE_DEVICES", &gpu.identity),
+            (Family::Hsa, Some(_)) => _ = command.env_remove("ROCR_VISIBLE_DEVICES"),
+            _ => {}
+        }
+        let diagnostics = Diagnostics::if_wanted(family)?;
+        if let Some(diagnostics) = &diagnostics {
+            command.stderr(diagnostics.writer()?);
+        }
         let process = children::spawn(command)?;
         let id = process.id();
-        let child = Self { process: Some(process), socket, lease: None };
+        let child =
+            Self { process: Some(process), socket, memory_bound: None, diagnostics, lease: None };
         threads::supervise(child.socket.try_clone()?, id)?;
         Ok(child)
     }
@@ -80,14 +97,40 @@ impl Child {
         Ok(rustix::thread::sched_setaffinity(Some(Pid::from_child(process)), &chosen)?)
     }
 
+    pub fn bound_host_memory(&mut self, bytes: u64) -> io::Result<()> {
+        let process = self.process.as_ref().map(Pid::from_child);
+        self.memory_bound = process.map(|id| HostMemoryBound::impose(id, bytes)).transpose()?;
+        Ok(())
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.process.as_mut()?.try_wait().ok()?
+    }
+
+    /// How the process ended, in words.
+    pub fn describe_end(&self, status: ExitStatus, fault_address: Option<u64>) -> String {
+        if let Some(bound) = self.memory_bound.as_ref().and_then(HostMemoryBound::exceeded) {
+            return format!("its process took more than {} of host memory", ByteSize(bound));
+        }
+        let at =
+            fault_address.map(|address| format!(" at address {address:#x}")).unwrap_or_default();
+        match status.signal() {
+            Some(libc::SIGSEGV) => format!("segmentation fault{at}"),
+            Some(libc::SIGBUS) => format!("bus error{at}"),
+            Some(libc::SIGILL) => "illegal instruction or trap".to_owned(),
+            Some(libc::SIGFPE) => "integer division by zero or overflow".to_owned(),
+            Some(libc::SIGABRT) => "aborted".to_owned(),
+            Some(libc::SIGKILL) => "its process was killed, perhaps for lack of memory".to_owned(),
+            _ => format!("its process ended ({status})"),
+        }
     }
 
     /// Returns at once: a GPU driver can take long to let a killed process go.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             let _ = process.kill();
+            self.memory_bound = None;
+            self.diagnostics.iter_mut().for_each(Diagnostics::log);
             let lease = self.lease.take();
             let reap = move || (process.wait(), drop(lease));
             let _ = std::thread::Builder::new().name("reaper".into()).spawn(reap);
@@ -98,19 +141,5 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.kill();
-    }
-}
-
-/// How a process ended, in words.
-pub fn describe(status: ExitStatus, fault_address: Option<u64>) -> String {
-    let at = fault_address.map(|address| format!(" at address {address:#x}")).unwrap_or_default();
-    match status.signal() {
-        Some(libc::SIGSEGV) => format!("segmentation fault{at}"),
-        Some(libc::SIGBUS) => format!("bus error{at}"),
-        Some(libc::SIGILL) => "illegal instruction or trap".to_owned(),
-        Some(libc::SIGFPE) => "integer division by zero or overflow".to_owned(),
-        Some(libc::SIGABRT) => "aborted".to_owned(),
-        Some(libc::SIGKILL) => "its process was killed, perhaps for lack of memory".to_owned(),
-        _ => format!("its process ended ({status})"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use offhost_core::{KernelId, ProgramId};
+use offhost_core::{Dispatch, KernelId, ProgramId};
 
 use crate::channel::{Channel, SLOTS};
 
@@ -44,6 +44,15 @@ struct Kernel {
     launches: u64,
     /// The position after its latest launch.
     latest: u64,
+    /// The latest shape with which a GPU's driver has agreed to launch it.
+    accepted: Option<Shape>,
+}
+
+/// The grid, the block and the dynamic shared memory.
+type Shape = ([u32; 3], [u32; 3], u32);
+
+fn shape(dispatch: &Dispatch<'_>) -> Shape {
+    (dispatch.grid, dispatch.block, dispatch.shared_bytes)
 }
 
 pub struct Kernels {
@@ -68,6 +77,14 @@ impl Kernels {
         self.by_id.resize_with(self.by_id.len().max(id as usize + 1), Kernel::default);
         self.by_id[id as usize].name = name.into();
         self.by_program.entry(program).or_default().push(id);
+    }
+
+    pub fn accept(&mut self, dispatch: &Dispatch<'_>) {
+        self.by_id[dispatch.kernel as usize].accepted = Some(shape(dispatch));
+    }
+
+    pub fn was_accepted(&self, dispatch: &Dispatch<'_>) -> bool {
+        self.by_id[dispatch.kernel as usize].accepted == Some(shape(dispatch))
     }
 
     /// Notes a launch that was posted between two positions.

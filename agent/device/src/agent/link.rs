@@ -10,14 +10,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Watch;
-use super::child::{self, Child};
+use super::child::Child;
+use super::diagnostics::Diagnostics;
 use crate::channel::{self, Channel, Note, SLOTS, Side};
+use crate::protocol::{JailPolicy, Location, Start, Task};
 use crate::waiting::Spinner;
-use crate::{Family, launches};
+use crate::{Family, launches, nodes};
 
 /// The cause of a loss that the run's [`Watch`] asked for.
 pub const STOPPED: &str = "stopped before it had finished";
 
+const DEBUG_HINT: &str = "`--log debug` shows what the driver prints, and what the jail refuses it";
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 const MAX_MESSAGE_CHARACTERS: usize = 2000;
 
@@ -33,9 +36,35 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn spawn(family: Family, watch: Arc<dyn Watch>) -> Result<Self> {
+    /// Starts a process, and gives its reply to the task.
+    pub fn start<T: DeserializeOwned>(
+        family: Family,
+        task: Task,
+        jail: JailPolicy,
+        watch: Arc<dyn Watch>,
+    ) -> Result<(Self, T)> {
+        let mut link = Self::spawn(family, task.location(), watch)?;
+        let start = Start { family, task, jail, is_traced: link.child.diagnostics.is_some() };
+        let reply = link.request(&start, Status::DeviceUnavailable);
+        link.child.diagnostics.iter_mut().for_each(Diagnostics::log);
+        match reply {
+            Ok(reply) => Ok((link, reply)),
+            // The process refuses where its driver is there and does not start.
+            Err(error) if error.status() == Status::DeviceUnavailable => {
+                Err(match nodes::find_obstacle(family) {
+                    Some(obstacle) => {
+                        error!(DeviceUnavailable, "{obstacle}. The driver says: {error}")
+                    }
+                    None => error!(DeviceUnavailable, "{error}; {DEBUG_HINT}"),
+                })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn spawn(family: Family, location: Option<&Location>, watch: Arc<dyn Watch>) -> Result<Self> {
         let spawned = Channel::create().and_then(|(channel, file)| {
-            let child = Child::spawn(family)?;
+            let child = Child::spawn(family, location)?;
             child.send_file(file.as_fd())?;
             Ok((child, channel))
         });
@@ -194,7 +223,7 @@ impl Link {
         if let Some(status) = self.child.exit_status() {
             let last_words = self.channel.read_note(Note::LastWords);
             return Err(self.lose(&match last_words.is_empty() {
-                true => child::describe(status, self.channel.fault_address()),
+                true => self.child.describe_end(status, self.channel.fault_address()),
                 false => String::from_utf8_lossy(&last_words).into_owned(),
             }));
         }

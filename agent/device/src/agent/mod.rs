@@ -2,6 +2,9 @@
 
 mod arena;
 mod child;
+mod diagnostics;
+mod discovery;
+mod host_memory;
 mod kernels;
 mod link;
 mod remote;
@@ -12,16 +15,16 @@ mod transfer;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
+pub use discovery::list;
 pub use kernels::{KernelTotals, KernelUse};
 use link::Link;
 pub use link::STOPPED;
-use offhost_abi::Status;
 use offhost_core::{Error, Result};
 pub use remote::{Closed, Remote};
 pub use timer::CopyTiming;
 
-use crate::protocol::{JailPolicy, Start, Started};
-use crate::{Description, DeviceId, Family};
+use crate::protocol::{JailPolicy, Started, Task};
+use crate::{Description, DeviceId};
 
 /// Looks after a run while its thread waits for a device.
 pub trait Watch: Send + Sync {
@@ -52,8 +55,6 @@ pub struct Settings<'a> {
     pub output: [BorrowedFd<'a>; 2],
     /// What to consult while waiting.
     pub watch: Arc<dyn Watch>,
-    /// What to keep for as long as the process lasts.
-    pub lease: Option<Lease>,
 }
 
 /// A jailed process with its driver started, which no run has used.
@@ -65,11 +66,15 @@ pub struct Standby {
 impl Standby {
     /// Starts a process for a device, and waits until it is ready.
     pub fn start(id: DeviceId, jail: JailPolicy, watch: Arc<dyn Watch>) -> Result<Self> {
-        let started = Link::spawn(id.family, watch).and_then(|mut link| {
-            let started = link.request(&Start::Serve(id, jail), Status::DeviceUnavailable)?;
-            Ok(Self { link, started })
-        });
-        started.map_err(|error| unavailable(id, &error))
+        let started = discovery::locate(id, jail, &watch)
+            .and_then(|location| Link::start(id.family, Task::Serve(id, location), jail, watch));
+        let (link, started) = started.map_err(|error| unavailable(id, &error))?;
+        Ok(Self { link, started })
+    }
+
+    /// Keeps `lease` for as long as the process lasts.
+    pub fn keep(&mut self, lease: Lease) {
+        self.link.child.lease = Some(lease);
     }
 
     /// The device.
@@ -87,11 +92,6 @@ impl Standby {
         let id = self.description().id;
         Remote::open(self.link, self.started, settings).map_err(|error| unavailable(id, &error))
     }
-}
-
-/// Asks a short-lived process for a back end's devices. An error says why there are none.
-pub fn list(family: Family, jail: JailPolicy, watch: Arc<dyn Watch>) -> Result<Vec<Description>> {
-    Link::spawn(family, watch)?.request(&Start::List(family, jail), Status::DeviceUnavailable)
 }
 
 fn unavailable(id: DeviceId, cause: &Error) -> Error {

@@ -6,8 +6,8 @@ use std::os::fd::AsFd;
 
 use offhost_abi::{DeviceAddress, Status};
 use offhost_core::{
-    Device, Error, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress, Properties,
-    QueueId, Result, Until, Work,
+    Device, Dispatch, Error, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress,
+    Properties, QueueId, Result, Until, Work,
 };
 use offhost_image::{Format, Signature};
 use rustix::fs::{MemfdFlags, SealFlags};
@@ -25,6 +25,10 @@ use crate::shared::SharedMemory;
 
 /// A driver's allocations are slow, so a GPU's memory is taken in segments of at least this size.
 const GPU_SEGMENT_BYTES: u64 = 32 << 20;
+/// Both vendors' drivers hand out device memory in pages of this size.
+const GPU_PAGE_BYTES: u64 = 2 << 20;
+/// The host memory that a GPU's process may take. Compiling a large PTX file needs gigabytes.
+const GPU_HOST_BYTES: u64 = 4 << 30;
 
 /// A device that one run has open. Dropping it kills its process.
 pub struct Remote {
@@ -45,7 +49,6 @@ impl Remote {
         let architecture = started.description.architecture.parse().map_err(|e| unavailable(&e))?;
         let is_cpu = started.description.id.family == Family::Cpu;
         link.watch = settings.watch;
-        link.child.lease = settings.lease;
         for stream in settings.output {
             link.send_file(stream)?;
         }
@@ -57,6 +60,11 @@ impl Remote {
                 arena.map_err(|e| unavailable(&format!("no memory for it: {e}")))?;
             link.send_file(file.as_fd())?;
             memory = Some(arena);
+        } else {
+            let device_bytes = if started.uses_host_memory { settings.memory_bytes } else { 0 };
+            link.child
+                .bound_host_memory(GPU_HOST_BYTES + device_bytes)
+                .map_err(|e| unavailable(&e))?;
         }
         let open = Open { cores: settings.cores, time_kernels: settings.time_kernels };
         let base: Option<u64> = link.request(&Command::Open(open), Status::DeviceUnavailable)?;
@@ -73,7 +81,11 @@ impl Remote {
                 .map(|(memory, base)| Arena::new(memory, base, open.cores as usize)),
             staging: Staging::new(started.staging),
             timer: CopyTimer::new(settings.time_copies),
-            properties: Properties { architecture, segment_bytes },
+            properties: Properties {
+                architecture,
+                segment_bytes,
+                gpu_page_bytes: (!is_cpu).then_some(GPU_PAGE_BYTES),
+            },
             works_in_order: is_cpu,
             timeline: Timeline::default(),
             kernels: Kernels::new(),
@@ -100,6 +112,15 @@ impl Remote {
             running: running.into_iter().map(str::to_owned).collect(),
             kernels: self.kernels.into_totals(&self.link.channel),
         }
+    }
+
+    /// Posts a launch, and waits until the driver has taken it. A driver refuses a launch for its
+    /// kernel and shape, so later launches like this one need not wait.
+    #[cold]
+    fn try_launch(&mut self, queue: QueueId, dispatch: &Dispatch<'_>) -> Result<u64> {
+        self.link.request::<()>(&Command::TryLaunch(queue, *dispatch), Status::InvalidArgument)?;
+        self.kernels.accept(dispatch);
+        Ok(self.link.posted())
     }
 
     /// Whether a device that works in order has got this far.
@@ -194,7 +215,12 @@ impl Device for Remote {
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()> {
         let before = self.link.posted();
         let after = match &work {
-            Work::Launch(dispatch) => self.link.post_launch(queue, dispatch),
+            Work::Launch(dispatch)
+                if self.works_in_order || self.kernels.was_accepted(dispatch) =>
+            {
+                self.link.post_launch(queue, dispatch)
+            }
+            Work::Launch(dispatch) => self.try_launch(queue, dispatch),
             _ => self.link.post(&Command::Post(queue, work)),
         }?;
         self.timeline.add(queue, before, after);

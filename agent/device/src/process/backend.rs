@@ -7,7 +7,9 @@ use offhost_abi::DeviceAddress;
 use offhost_core::{EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
 use offhost_image::Format;
 
-use crate::protocol::Open;
+use crate::Description;
+use crate::channel::Channel;
+use crate::protocol::{Listed, Open};
 
 pub type Outcome<T> = Result<T, Failure>;
 
@@ -32,10 +34,30 @@ pub fn read_image(mut image: File) -> Outcome<Vec<u8>> {
     Ok(bytes)
 }
 
+/// The devices of one family: the processor, or a vendor's library.
+pub trait Platform {
+    /// Starts the driver, and lists the devices that this process can see. Call it once.
+    fn discover(&'static self) -> Outcome<Vec<Listed>>;
+
+    /// Starts the device at a position in that list. It may add warnings to the description.
+    fn start(
+        &'static self,
+        position: usize,
+        description: &mut Description,
+        channel: &'static Channel,
+    ) -> Outcome<Box<dyn Backend>>;
+}
+
 /// The core's `Device`, where a transfer is a [`Work::Copy`] with one end in staging.
 pub trait Backend {
+    /// Whether [`Self::reserve`] takes the host's memory, as on a GPU within a processor.
+    fn uses_host_memory(&self) -> bool {
+        false
+    }
+
     /// Takes on a run, and gives the address of the arena if it has one.
     fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>>;
+    /// The new memory is zero, whatever the driver had left in it.
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress>;
     fn release(&mut self, segment: DeviceAddress) -> Outcome<()>;
 

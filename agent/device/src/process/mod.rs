@@ -9,15 +9,15 @@ mod jail;
 
 use std::fs::File;
 
-use anyhow::anyhow;
-use backend::{Backend, Failure, Outcome};
+use anyhow::{Context, anyhow, ensure};
+use backend::{Backend, Failure, Outcome, Platform};
 use offhost_core::Work;
 use serde::Serialize;
 
 use crate::channel::{self, Channel, CommandBuffer, Note, Side};
-use crate::protocol::{self, Command, Start, Started};
+use crate::protocol::{self, Command, Listed, Location, Start, Started, Task};
 use crate::waiting::Spinner;
-use crate::{Description, Family, children, launches};
+use crate::{Description, DeviceId, Family, children, launches, tracer};
 
 /// The first argument with which the agent's binary must call [`serve`].
 pub const ROLE: &str = "device-process";
@@ -52,43 +52,48 @@ struct Server {
 impl Server {
     fn start(&mut self) -> Outcome<()> {
         self.receive();
-        let (id, family, policy) = match decode(self.command())? {
-            Start::List(family, policy) => (None, family, policy),
-            Start::Serve(id, policy) => (Some(id), id.family, policy),
-        };
+        let Start { family, task, jail, is_traced } = decode(self.command())?;
+        if is_traced {
+            tracer::attach()?;
+        }
         // What the CPU says of itself is in files that the jail hides.
         let cpu = (family == Family::Cpu).then(cpu::describe);
-        let gaps = jail::enter(family, policy)?;
-        let warn = |mut description: Description| {
-            description.warnings.extend_from_slice(&gaps);
-            description
+        let gaps = jail::enter(family, &task, jail)?;
+        let platform: &'static dyn Platform = match cpu {
+            Some(cpu) => Box::leak(Box::new(cpu::Processor(cpu))),
+            None if family == Family::Cuda => cuda::Driver::load()?,
+            None => hsa::Runtime::load()?,
         };
+        let mut devices = match platform.discover() {
+            Ok(devices) if devices.is_empty() => {
+                return self.refuse_to_start(anyhow!("there is no device").into());
+            }
+            Ok(devices) => devices,
+            Err(failure) => return self.refuse_to_start(failure),
+        };
+        for device in &mut devices {
+            device.description.warnings.extend_from_slice(&gaps);
+        }
 
-        let (description, backend): (_, Box<dyn Backend>) = match (id, cpu) {
-            (None, cpu) => {
-                let found = match family {
-                    Family::Cpu => Vec::from_iter(cpu),
-                    Family::Cuda => cuda::list()?,
-                    Family::Hsa => hsa::list()?,
-                };
-                self.reply(Ok(found.into_iter().map(warn).collect::<Vec<_>>()))?;
-                self.complete();
-                return Ok(());
-            }
-            (Some(_), Some(cpu)) => (cpu, Box::new(cpu::Cpu::new(self.channel))),
-            (Some(id), None) if family == Family::Hsa => {
-                let (description, device) = hsa::Hsa::start(id, self.channel)?;
-                (description, Box::new(device))
-            }
-            (Some(id), None) => {
-                let (description, device) = cuda::Cuda::start(id, self.channel)?;
-                (description, Box::new(device))
-            }
+        let Task::Serve(id, location) = task else {
+            return self.reply(Ok(devices)).map(|()| self.complete());
         };
-        let staging = self.channel.staging_address();
-        self.reply(Ok(Started { description: warn(description), staging }))?;
+        let position = choose(&devices, id, location)?;
+        let mut description = Description { id, ..devices.swap_remove(position).description };
+        let backend = match platform.start(position, &mut description, self.channel) {
+            Ok(backend) => backend,
+            Err(failure) => return self.refuse_to_start(failure),
+        };
+        let (staging, uses_host_memory) =
+            (self.channel.staging_address(), backend.uses_host_memory());
+        self.reply(Ok(Started { description, staging, uses_host_memory }))?;
         self.complete();
         self.run(backend)
+    }
+
+    /// For a driver that is installed and does not start. The agent adds what may be in its way.
+    fn refuse_to_start(&mut self, failure: Failure) -> Outcome<()> {
+        self.reply(Err::<(), _>(failure)).map(|()| self.complete())
     }
 
     fn run(&mut self, mut backend: Box<dyn Backend>) -> Outcome<()> {
@@ -112,6 +117,9 @@ impl Server {
     fn carry_out_other(&self, backend: &mut dyn Backend) -> Outcome<()> {
         match decode(self.command())? {
             Command::Post(queue, work) => backend.post(queue, work),
+            Command::TryLaunch(queue, dispatch) => {
+                self.reply(backend.post(queue, Work::Launch(dispatch)))
+            }
             Command::Wait(until) => backend.wait(until),
             Command::Open(settings) => {
                 rustix::stdio::dup2_stdout(protocol::receive_file()?)?;
@@ -164,6 +172,19 @@ impl Server {
         self.channel.write_note(Note::Reply, &postcard::to_stdvec(&reply)?);
         Ok(())
     }
+}
+
+/// The position of the granted device among those that this process can see.
+fn choose(devices: &[Listed], id: DeviceId, location: Option<Location>) -> anyhow::Result<usize> {
+    let Some(Location { identity, node }) = location else {
+        let (position, count) = (usize::from(id.ordinal), devices.len());
+        ensure!(position < count, "the driver has {count} devices, numbered from 0");
+        return Ok(position);
+    };
+    let is_granted =
+        |device: &Listed| device.location.as_ref().is_some_and(|it| it.identity == identity);
+    let position = devices.iter().position(is_granted);
+    position.with_context(|| format!("the driver no longer finds {identity} at {}", node.display()))
 }
 
 #[inline]

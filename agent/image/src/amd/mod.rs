@@ -48,7 +48,9 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
     file.definitions(elf::SHT_SYMTAB)?;
     let exported = file.definitions(elf::SHT_DYNSYM)?;
     let variables = exported.iter().filter(|it| it.is(elf::STT_OBJECT) && !it.symbol.is_local());
-    let mut symbols = Symbols::default();
+    // The loader allocates all segments as one range, with the gaps between them.
+    let static_bytes = loaded.iter().map(|range| range.end).max().unwrap_or(0);
+    let mut symbols = Symbols { static_bytes, ..Symbols::default() };
     let mut descriptors = foldhash::HashMap::default();
     for variable in variables {
         match variable.name.ends_with(DESCRIPTOR_SUFFIX) {

@@ -1,6 +1,7 @@
 //! The devices that a run was granted, and their lives: on standby, open, and closed or lost.
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use offhost_abi::{DeviceInfo, Handle, Record, text_field};
@@ -16,6 +17,8 @@ use crate::{Observer, Report, RunSpec, RunStatus, Stop, Surroundings};
 
 /// A driver that has to wake a large machine's GPUs can take many seconds.
 const MAX_START_TIME: Duration = Duration::from_secs(60);
+
+const CHECK_STOP_EVERY: Duration = Duration::from_millis(10);
 
 /// A handle is this tag, then the count of openings, then the device's index in the low byte.
 const HANDLE_TAG: u64 = 0xD << 60;
@@ -35,6 +38,8 @@ struct Grant {
     description: Description,
     quota: Quota,
     life: Life,
+    /// Disconnects when the latest process for the device is gone.
+    process: mpsc::Receiver<()>,
 }
 
 pub struct Devices {
@@ -55,6 +60,13 @@ pub fn starting_watch(stop: Stop) -> Arc<dyn Watch> {
     Arc::new(move || !stop.is_requested() && start.elapsed() < MAX_START_TIME)
 }
 
+/// Has a process keep the run's lease. The result disconnects once the process is gone.
+fn follow(standby: &mut Standby, lease: Option<Lease>) -> mpsc::Receiver<()> {
+    let (alive, gone) = mpsc::channel();
+    standby.keep(Arc::new((alive, lease)));
+    gone
+}
+
 impl Devices {
     /// Starts a process for each device, so that one which is missing stops the run beforehand.
     pub fn start(
@@ -70,7 +82,7 @@ impl Devices {
         );
         observer.grant(&spec.devices);
         let grant = |&id: &DeviceId| {
-            let standby = match warm.iter().position(|standby| standby.description().id == id) {
+            let mut standby = match warm.iter().position(|standby| standby.description().id == id) {
                 Some(position) => warm.swap_remove(position),
                 None => Standby::start(id, *jail, starting_watch(stop.clone()))?,
             };
@@ -78,11 +90,12 @@ impl Devices {
             if let (Family::Cpu, Some(cores)) = (id.family, spec.limits.cores) {
                 description.compute_units = cores.clamp(1, description.compute_units);
             }
-            let bytes =
-                spec.limits.device_memory_bytes.unwrap_or(u64::MAX).min(description.memory_bytes);
+            let available = description.memory_bytes.saturating_sub(description.context_bytes);
+            let bytes = spec.limits.device_memory_bytes.unwrap_or(u64::MAX).min(available);
             let quota =
                 Quota { bytes: bytes / QUOTA_GRAIN * QUOTA_GRAIN, setting: settings.device_memory };
-            Ok(Grant { description, quota, life: Life::Standby(Box::new(standby)) })
+            let process = follow(&mut standby, lease.clone());
+            Ok(Grant { description, quota, life: Life::Standby(Box::new(standby)), process })
         };
         let grants: Vec<_> = spec.devices.iter().map(grant).collect::<Result<_>>()?;
         Ok(Self {
@@ -119,7 +132,7 @@ impl Devices {
 
     pub fn open(&mut self, index: u32) -> Result<Handle> {
         let position = self.granted(index)?;
-        let Grant { description, quota, life } = &mut self.grants[position];
+        let Grant { description, quota, life, process } = &mut self.grants[position];
         require!(
             !matches!(life, Life::Open(..)),
             InUse,
@@ -128,7 +141,21 @@ impl Devices {
         );
         let standby = match std::mem::replace(life, Life::Closed) {
             Life::Standby(standby) => *standby,
-            _ => Standby::start(description.id, self.jail, starting_watch(self.stop.clone()))?,
+            _ => {
+                // The last process holds its memory until it is gone, and perhaps the only context.
+                let watch = starting_watch(self.stop.clone());
+                while process.recv_timeout(CHECK_STOP_EVERY) == Err(RecvTimeoutError::Timeout) {
+                    require!(
+                        watch.tick(),
+                        DeviceUnavailable,
+                        "the driver has not let go of device {}",
+                        description.id
+                    );
+                }
+                let mut standby = Standby::start(description.id, self.jail, watch)?;
+                *process = follow(&mut standby, self.lease.clone());
+                standby
+            }
         };
         let (scrutiny, is_traced) = (self.observer.scrutiny(), self.observer.is_traced());
         let remote = standby.open(Settings {
@@ -142,7 +169,6 @@ impl Devices {
             },
             output: self.output.for_devices(),
             watch: self.output.clone(),
-            lease: self.lease.clone(),
         })?;
         self.openings += 1;
         let handle = HANDLE_TAG | self.openings << 8 | u64::from(index);

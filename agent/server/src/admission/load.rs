@@ -30,7 +30,18 @@ pub struct Capacity {
     pub runs: u64,
     /// For guests and the CPU device together.
     pub memory: u64,
-    pub devices: Vec<(DeviceId, u64)>,
+    pub devices: Vec<DeviceCapacity>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceCapacity {
+    pub id: DeviceId,
+    /// What its warm processes leave of its memory.
+    pub memory: u64,
+    /// What each run takes of that for its context, beyond its own limit.
+    pub context_memory: u64,
+    /// Whether its driver admits only one process at a time.
+    pub is_exclusive_process: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +49,7 @@ pub struct DeviceLoad {
     pub memory: u64,
     pub working: u64,
     exclusive: u64,
+    processes: u64,
 }
 
 /// A sum of reservations.
@@ -59,31 +71,36 @@ impl Load {
     pub fn place(&self, capacity: &Capacity, need: &Need) -> Option<(Vec<usize>, Self)> {
         let mut added = Self { runs: need.runs, memory: need.memory, ..Self::none(capacity) };
         let mut chosen = Vec::new();
+        let memory_on = |device: usize| {
+            need.device_memory + need.runs * capacity.devices[device].context_memory
+        };
         for choice in &need.devices {
-            let ranked = (0..capacity.devices.len()).filter_map(|device| {
-                let (id, room) = capacity.devices[device];
-                let (before, own) = (self.devices[device], added.devices[device]);
-                let is_open = match need.presence {
-                    Presence::Resident => true,
-                    Presence::Shared => before.exclusive == 0,
-                    Presence::Exclusive => before.working == 0,
-                };
-                let (taken, room) = match id.family {
-                    Family::Cpu => (self.memory + added.memory, capacity.memory),
-                    _ => (before.memory + own.memory, room),
-                };
-                let load = (own.memory + own.working, before.working, before.memory);
-                (is_open && has_room(taken, need.device_memory, room)).then_some((
-                    choice.rank(id)?,
-                    load,
-                    device,
-                ))
-            });
+            let ranked =
+                (0..capacity.devices.len()).filter_map(|device| {
+                    let DeviceCapacity { id, memory: room, is_exclusive_process, .. } =
+                        capacity.devices[device];
+                    let (before, own) = (self.devices[device], added.devices[device]);
+                    let is_open = match need.presence {
+                        Presence::Resident => true,
+                        Presence::Shared => before.exclusive == 0,
+                        Presence::Exclusive => before.working == 0,
+                    };
+                    let has_context = !is_exclusive_process
+                        || has_room(before.processes + own.processes, need.runs, 1);
+                    let (taken, room) = match id.family {
+                        Family::Cpu => (self.memory + added.memory, capacity.memory),
+                        _ => (before.memory + own.memory, room),
+                    };
+                    let load = (own.memory + own.working, before.working, before.memory);
+                    (is_open && has_context && has_room(taken, memory_on(device), room))
+                        .then_some((choice.rank(id)?, load, device))
+                });
             let (.., device) = ranked.min()?;
-            added.devices[device].memory += need.device_memory;
+            added.devices[device].memory += memory_on(device);
+            added.devices[device].processes += need.runs;
             added.devices[device].working += u64::from(need.presence != Presence::Resident);
             added.devices[device].exclusive += u64::from(need.presence == Presence::Exclusive);
-            if capacity.devices[device].0.family == Family::Cpu {
+            if capacity.devices[device].id.family == Family::Cpu {
                 added.memory += need.device_memory;
             }
             chosen.push(device);
@@ -106,6 +123,7 @@ impl Load {
             sum.memory += part.memory;
             sum.working += part.working;
             sum.exclusive += part.exclusive;
+            sum.processes += part.processes;
         }
     }
 }

@@ -10,7 +10,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use load::{Capacity, Load, Need, Presence};
+pub use load::{Capacity, DeviceCapacity, Load, Need, Presence};
 use offhost_device::DeviceId;
 use parking_lot::Mutex;
 use queue::Queue;
@@ -81,7 +81,7 @@ impl Admission {
         drop(queue);
         for (number, devices, grant) in admitted {
             let devices =
-                devices.into_iter().map(|device| self.capacity.devices[device].0).collect();
+                devices.into_iter().map(|device| self.capacity.devices[device].id).collect();
             let _ = grant.send(Reservation { admission: Arc::clone(self), number, devices });
         }
         result

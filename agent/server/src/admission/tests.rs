@@ -1,10 +1,22 @@
 use super::*;
 
+fn device(id: &str, memory: u64) -> DeviceCapacity {
+    DeviceCapacity {
+        id: id.parse().unwrap(),
+        memory,
+        context_memory: 0,
+        is_exclusive_process: false,
+    }
+}
+
 /// 100 bytes of main memory, and two GPUs with 10 each.
 fn machine(runs: u64) -> Arc<Admission> {
-    let devices =
-        [("cpu", 0), ("cuda:0", 10), ("cuda:1", 10)].map(|(id, room)| (id.parse().unwrap(), room));
-    Admission::new(Capacity { runs, memory: 100, devices: devices.into() })
+    let devices = vec![device("cpu", 0), device("cuda:0", 10), device("cuda:1", 10)];
+    Admission::new(Capacity { runs, memory: 100, devices })
+}
+
+fn machine_with(gpu: DeviceCapacity) -> Arc<Admission> {
+    Admission::new(Capacity { runs: 100, memory: 100, devices: vec![gpu] })
 }
 
 fn need(memory: u64, device_memory: u64, devices: &str, presence: Presence) -> Need {
@@ -157,4 +169,27 @@ fn requests_do_not_wait_behind_their_deployments_next_instance() {
     let _job = granted(&mut enter(&admission, "b/x", job(90, 0, "cpu")));
     let _next = enter(&admission, "a/s", need(20, 0, "cpu", Presence::Resident));
     assert!(granted(&mut enter(&admission, "a/s", Need { runs: 0, ..job(0, 0, "cpu") })).is_some());
+}
+
+#[test]
+fn each_run_on_a_gpu_also_reserves_its_context() {
+    let admission = machine_with(DeviceCapacity { context_memory: 4, ..device("cuda:0", 10) });
+    assert!(admission.can_admit(&job(1, 6, "cuda")) && !admission.can_admit(&job(1, 7, "cuda")));
+    let runs =
+        [1, 1, 0].map(|memory| granted(&mut enter(&admission, "a/x", job(1, memory, "cuda"))));
+    assert_eq!(runs.each_ref().map(Option::is_some), [true, true, false]);
+    // A request uses the context of its service.
+    let request = Need { runs: 0, ..job(0, 0, "cuda") };
+    assert!(granted(&mut enter(&admission, "a/s", request)).is_some());
+}
+
+#[test]
+fn a_gpu_in_exclusive_process_mode_takes_one_run_at_a_time() {
+    let admission =
+        machine_with(DeviceCapacity { is_exclusive_process: true, ..device("cuda:0", 10) });
+    let first = granted(&mut enter(&admission, "a/x", job(1, 1, "cuda"))).unwrap();
+    let mut second = enter(&admission, "b/x", job(1, 1, "cuda"));
+    assert!(granted(&mut second).is_none() && !admission.can_admit(&job(1, 1, "cuda, cuda")));
+    drop(first);
+    assert!(granted(&mut second).is_some());
 }

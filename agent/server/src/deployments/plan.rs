@@ -115,9 +115,9 @@ impl Agent {
         let (capacity, Definition { devices, limits, .. }) = (&self.admission.capacity, definition);
         require!((1..=MAX_DEVICES).contains(&devices.len()), at "devices", Invalid, "there may be from 1 to {MAX_DEVICES}");
         for (index, choice) in devices.iter().enumerate() {
-            if !capacity.devices.iter().any(|&(id, _)| choice.rank(id).is_some()) {
+            if !capacity.devices.iter().any(|device| choice.rank(device.id).is_some()) {
                 let present: Vec<_> =
-                    capacity.devices.iter().map(|(id, _)| id.to_string()).collect();
+                    capacity.devices.iter().map(|device| device.id.to_string()).collect();
                 let absent = self
                     .devices
                     .unavailable
@@ -138,7 +138,7 @@ impl Agent {
             Load::none(capacity).place(capacity, &definition.need()).is_some(),
             at "limits.device_memory",
             Unusable,
-            "{device_memory} does not fit on each of its devices; the CPU shares the agent's --memory of {total} with the guest's {memory}"
+            "{device_memory} does not fit on each of its devices; a GPU also holds a context for the run and for each of --warm, and the CPU shares the agent's --memory of {total} with the guest's {memory}"
         );
         Ok(())
     }

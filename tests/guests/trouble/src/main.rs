@@ -5,6 +5,7 @@ mod hoarding;
 mod native;
 mod puppet;
 mod service;
+mod tour;
 
 use std::io::{Read, Write};
 use std::time::Duration;
@@ -81,6 +82,8 @@ fn obey(arguments: &[&str]) -> Outcome {
         ["constructor", name, text] => native::construct(name, text)?,
         ["die-in-copy"] => native::die_in_copy()?,
         ["take-all", what] => hoarding::hoard(what)?,
+        ["tour", image] => tour::take(image)?,
+        ["launch-each", image, ref grids @ ..] => tour::launch_each(image, grids)?,
         ["snoop"] => hoarding::snoop()?,
         _ => files::obey(arguments)?,
     }

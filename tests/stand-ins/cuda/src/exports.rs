@@ -50,6 +50,7 @@ fn words(code: Code) -> Result<[&'static CStr; 2]> {
         NO_DEVICE => [c"CUDA_ERROR_NO_DEVICE", c"no device"],
         INVALID_PTX => [c"CUDA_ERROR_INVALID_PTX", c"the PTX does not compile"],
         ILLEGAL_ADDRESS => [c"CUDA_ERROR_ILLEGAL_ADDRESS", c"illegal memory access"],
+        INVALID_CLUSTER_SIZE => [c"CUDA_ERROR_INVALID_CLUSTER_SIZE", c"invalid cluster size"],
         _ => return Err(INVALID_VALUE),
     })
 }
@@ -58,7 +59,10 @@ exports! {
     gpu;
 
     Nothing fn cuInit(flags: u32) {
-        require(SETTINGS.devices > 0, NO_DEVICE)?;
+        if SETTINGS.devices == 0 {
+            eprintln!("the stand-in has no GPU");
+            return Err(NO_DEVICE);
+        }
         gpu.is_initialised = true;
     }
     Nothing fn cuGetErrorName(code: Code, name: &mut *const c_char) { *name = words(code)?[0].as_ptr() }
@@ -78,12 +82,21 @@ exports! {
             1 => MAX_THREADS,
             8 => 48 << 10, // Shared memory without opting in.
             16 => 4,       // Multiprocessors.
+            20 => 3 * setting("exclusive") as u32, // The compute mode.
+            39 => 2048,    // Threads that a multiprocessor holds.
+            88 => setting("hmm") as u32,
             75 => 9,       // The compute capability's major,
             76 => 0,       // and its minor.
             97 => MAX_SHARED_BYTES,
             _ => return Err(INVALID_VALUE),
         };
     }
+    Init fn cuDeviceGetPCIBusId(address: *mut c_char, capacity: i32, device: i32) {
+        libc::snprintf(address, capacity as usize, c"0000:%02X:00.0".as_ptr(), device);
+    }
+    Init fn cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32) { *uuid = [device as u8; 16] }
+    Init fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: i32) { *uuid = [device as u8; 16] }
+    Init fn cuDevicePrimaryCtxSetFlags_v2(device: i32, flags: u32) { gpu.blocks = flags == 4 }
     Init fn cuDevicePrimaryCtxRetain(context: &mut usize, device: i32) { *context = 1 }
     Init fn cuCtxSetCurrent(context: usize) { gpu.has_context = context == 1 }
     Context fn cuCtxSynchronize() { gpu.wait_for_all()? }
@@ -125,6 +138,7 @@ exports! {
         module: &mut usize, image: *const u8, count: u32, options: *const u32, values: *const *mut c_char
     ) {
         let option = |wanted| (0..count as usize).find(|&at| *options.add(at) == wanted).map(|at| *values.add(at));
+        modules::take_host_memory()?;
         let loaded = modules::load(image);
         // The error log and its size.
         if let (Err(_), Some(log), Some(size)) = (&loaded, option(5), option(6)) {
@@ -148,6 +162,7 @@ exports! {
         *value = match attribute {
             0 => MAX_THREADS,
             1 => 0, // Static shared memory, which a CPU build keeps on its stack.
+            3 => setting("local-bytes") as u32,
             8 => function.dynamic_shared_bytes,
             _ => return Err(INVALID_VALUE),
         };
@@ -163,12 +178,18 @@ exports! {
         let (function, shape) = (gpu.functions.get(function)?.clone(), [x, y, z, i, j, k]);
         require(!shape.contains(&0) && i * j * k <= MAX_THREADS && extra == 0, INVALID_VALUE)?;
         require(shared_bytes <= function.dynamic_shared_bytes, INVALID_VALUE)?;
+        require(u64::from(x).is_multiple_of(setting("cluster")), INVALID_CLUSTER_SIZE)?;
         let arguments = function.twin.pack(|index, _| *places.add(index));
         gpu.post(stream, Work::Launch { function, arguments, shape, shared_bytes })?;
     }
 
     Context fn cuStreamCreate(stream: &mut usize, flags: u32) { *stream = gpu.streams.add(Default::default()) }
-    Context fn cuStreamSynchronize(stream: usize) { gpu.run(stream, u64::MAX)? }
+    Context fn cuStreamQuery(stream: usize) { gpu.query_stream(stream)? }
+    Context fn cuStreamSynchronize(stream: usize) {
+        // Where work takes long, a wait that spins is a mistake.
+        require(gpu.blocks || setting("queries") < u64::MAX, NOT_SUPPORTED)?;
+        gpu.run(stream, u64::MAX)?;
+    }
     Context fn cuStreamWaitEvent(stream: usize, event: usize, flags: u32) { gpu.hold_back(stream, event)? }
     Context fn cuEventCreate(event: &mut usize, flags: u32) { *event = gpu.events.add(Default::default()) }
     Context fn cuEventRecord(event: usize, stream: usize) { gpu.record(event, stream)? }

@@ -8,13 +8,11 @@ use stand_in_twin::{Line, Module, Ranges};
 use crate::modules::Function;
 use crate::{
     Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result,
-    SETTINGS, require,
+    SETTINGS, require, setting,
 };
 
 /// A real queue is not endless either.
 const MAX_PENDING: usize = 2048;
-/// An event is reached only once it has been asked about this often.
-const QUERIES_NEEDED: u32 = 3;
 
 pub enum Work {
     Copy {
@@ -47,6 +45,7 @@ pub enum Work {
 pub struct Stream {
     pending: VecDeque<Work>,
     done: u64,
+    queries: u64,
 }
 
 #[derive(Default)]
@@ -54,7 +53,7 @@ pub struct Event {
     /// Its stream, and how much of that stream's work comes up to it.
     place: Option<(usize, u64)>,
     time: Option<Instant>,
-    queries: u32,
+    queries: u64,
 }
 
 type Table<T> = stand_in_twin::Table<T, INVALID_HANDLE>;
@@ -63,6 +62,8 @@ type Table<T> = stand_in_twin::Table<T, INVALID_HANDLE>;
 pub struct Gpu {
     pub is_initialised: bool,
     pub has_context: bool,
+    /// Whether the context's waits would sleep, and not spin.
+    pub blocks: bool,
     /// A kernel's fault, which every later call returns.
     pub fault: Option<Code>,
     pub allocations: Ranges,
@@ -95,7 +96,8 @@ impl Gpu {
 
     /// Gives how much of the stream's work comes up to and with this.
     pub fn post(&mut self, stream: usize, work: Work) -> Result<u64> {
-        let Stream { pending, done } = self.streams.get(stream)?;
+        let Stream { pending, done, queries } = self.streams.get(stream)?;
+        *queries = 0;
         pending.push_back(work);
         let count = *done + pending.len() as u64;
         self.run(stream, count.saturating_sub(MAX_PENDING as u64))?;
@@ -120,10 +122,18 @@ impl Gpu {
 
     pub fn query(&mut self, event: usize) -> Result<()> {
         self.events.get(event)?.queries += 1;
-        if self.events.get(event)?.queries >= QUERIES_NEEDED {
+        if self.events.get(event)?.queries >= setting("queries") {
             self.wait_for_event(event)?;
         }
         self.time(event).map(drop)
+    }
+
+    pub fn query_stream(&mut self, stream: usize) -> Result<()> {
+        self.streams.get(stream)?.queries += 1;
+        if self.streams.get(stream)?.queries >= setting("queries") {
+            self.run(stream, u64::MAX)?;
+        }
+        require(self.streams.get(stream)?.pending.is_empty(), NOT_READY)
     }
 
     pub fn time(&mut self, event: usize) -> Result<Instant> {

@@ -2,6 +2,15 @@
 //!
 //! It is stricter and lazier than the driver: work runs only when something waits for it, so a
 //! missing wait shows. [`stand_in_twin`] has its kernels, and the files `libcuda.*` that it reads.
+//!
+//! | Its own settings | Meaning |
+//! |---|---|
+//! | `queries COUNT` | how often a stream or an event must be asked about before its work runs |
+//! | `exclusive 1` | Exclusive_Process mode |
+//! | `hmm 1` | kernels can reach pageable memory |
+//! | `local-bytes BYTES` | the stack that every kernel needs for each thread |
+//! | `cluster BLOCKS` | every grid must be a multiple of this |
+//! | `compiler-heap BYTES`, `compiler-shared BYTES` | the host memory that loading a module takes |
 
 #![allow(unsafe_code, reason = "it is a C library")]
 
@@ -13,7 +22,15 @@ use std::sync::LazyLock;
 
 use stand_in_twin::{Code, Result, Settings, require};
 
-static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::read("libcuda", &[]));
+static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+    let off = ["exclusive", "hmm", "local-bytes", "compiler-heap", "compiler-shared"]
+        .map(|key| (key, "0"));
+    Settings::read("libcuda", &[&off[..], &[("queries", "3"), ("cluster", "1")]].concat())
+});
+
+fn setting(key: &str) -> u64 {
+    SETTINGS.own[key].parse().unwrap()
+}
 
 const INVALID_VALUE: Code = 1;
 const OUT_OF_MEMORY: Code = 2;
@@ -26,3 +43,5 @@ const INVALID_HANDLE: Code = 400;
 const NOT_FOUND: Code = 500;
 const NOT_READY: Code = 600;
 const ILLEGAL_ADDRESS: Code = 700;
+const NOT_SUPPORTED: Code = 801;
+const INVALID_CLUSTER_SIZE: Code = 912;

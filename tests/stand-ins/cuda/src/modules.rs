@@ -3,7 +3,7 @@
 use offhost_image::Format;
 use stand_in_twin::Module;
 
-use crate::{INVALID_PTX, Result, SETTINGS};
+use crate::{INVALID_PTX, OUT_OF_MEMORY, Result, SETTINGS, require, setting};
 
 #[derive(Clone)]
 pub struct Function {
@@ -23,4 +23,17 @@ pub unsafe fn load(image: *const u8) -> Result<Module> {
         bytes.all(|(at, &byte)| unsafe { *image.add(at) } == byte)
     });
     module.ok_or(INVALID_PTX)
+}
+
+/// Takes and touches the memory that the settings ask for, as a compiler does on a hostile image.
+pub fn take_host_memory() -> Result<()> {
+    for (key, kind) in [("compiler-heap", libc::MAP_PRIVATE), ("compiler-shared", libc::MAP_SHARED)]
+    {
+        let (length, access) = (setting(key) as usize, libc::PROT_READ | libc::PROT_WRITE);
+        let flags = kind | libc::MAP_ANONYMOUS | libc::MAP_POPULATE;
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let memory = unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0) };
+        require(length == 0 || memory != libc::MAP_FAILED, OUT_OF_MEMORY)?;
+    }
+    Ok(())
 }

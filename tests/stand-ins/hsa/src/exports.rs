@@ -177,6 +177,9 @@ exports! {
         *address = system.allocate(pool, length)?;
     }
     fn hsa_amd_memory_pool_free(address: u64) { system.free(address)? }
+    fn hsa_amd_memory_fill(address: *mut u32, value: u32, count: usize) {
+        std::slice::from_raw_parts_mut(address, count).fill(value);
+    }
     fn hsa_amd_agents_allow_access(count: u32, agent: &u64, flags: usize, address: u64) {
         require(count == 1 && flags == 0, INVALID_ARGUMENT).and(check_gpu(*agent))?;
         system.allow(address)?;

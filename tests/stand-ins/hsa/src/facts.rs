@@ -57,11 +57,15 @@ pub fn of_agent(agent: u64, attribute: u32) -> Result<Vec<u8>> {
     check_gpu(agent)?;
     Ok(match attribute {
         0 => name("stand-in"),
+        6 => word(64), // The wavefront.
         8 => word(MAX_THREADS),
         12 => word(128), // Queues, of which other processes may have taken most.
         14 => word(MAX_PACKETS),
-        0xA002 => word(4), // Compute units.
+        0xA002 => word(4),                   // Compute units.
+        0xA006 => word((agent as u32) << 8), // The PCI bus, device and function.
         0xA009 => name("Stand-in GPU"),
+        0xA00A => word(32), // Wavefronts that a compute unit holds.
+        0xA00F => word(0),  // The PCI domain.
         _ => return Err(INVALID_ARGUMENT),
     })
 }

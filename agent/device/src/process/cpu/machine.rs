@@ -8,8 +8,12 @@ use offhost_image::Architecture;
 use crate::{Description, DeviceId, machine_memory};
 
 /// At least what any GPU offers, so that a launch which suits a GPU can be tried here.
-pub const LIMITS: KernelLimits =
-    KernelLimits { block_threads: 1024, axis_threads: u64::MAX, shared_bytes: 256 << 10 };
+pub const LIMITS: KernelLimits = KernelLimits {
+    block_threads: 1024,
+    axis_threads: u64::MAX,
+    shared_bytes: 256 << 10,
+    stacks: None,
+};
 
 pub fn describe() -> Description {
     Description {
@@ -17,6 +21,8 @@ pub fn describe() -> Description {
         name: model_name().unwrap_or_default(),
         architecture: Architecture::X86(level()).to_string(),
         memory_bytes: machine_memory(),
+        context_bytes: 0,
+        is_exclusive_process: false,
         compute_units: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
         max_block_threads: LIMITS.block_threads,
         max_shared_bytes: LIMITS.shared_bytes,

@@ -17,14 +17,32 @@ use offhost_image::Format;
 use pool::Pool;
 use rustix::process::Resource;
 
-use super::backend::{Backend, Outcome};
+use super::backend::{Backend, Outcome, Platform};
 use crate::channel::Channel;
-use crate::children;
-use crate::protocol::{self, Open};
+use crate::protocol::{self, Listed, Open};
 use crate::shared::SharedMemory;
+use crate::{Description, children};
 
 /// The address space beyond the arena, for code, globals and what kernels allocate themselves.
 const SPARE_BYTES: u64 = 1 << 30;
+
+/// The machine's one CPU device.
+pub struct Processor(pub Description);
+
+impl Platform for Processor {
+    fn discover(&'static self) -> Outcome<Vec<Listed>> {
+        Ok(vec![Listed { description: self.0.clone(), location: None }])
+    }
+
+    fn start(
+        &'static self,
+        _position: usize,
+        _description: &mut Description,
+        channel: &'static Channel,
+    ) -> Outcome<Box<dyn Backend>> {
+        Ok(Box::new(Cpu::new(channel)))
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Kernel {
@@ -34,7 +52,7 @@ enum Kernel {
     Plain(Function),
 }
 
-pub struct Cpu {
+struct Cpu {
     channel: &'static Channel,
     arena: Option<SharedMemory>,
     pool: Pool,
@@ -48,7 +66,7 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    pub fn new(channel: &'static Channel) -> Self {
+    fn new(channel: &'static Channel) -> Self {
         Self {
             channel,
             arena: None,

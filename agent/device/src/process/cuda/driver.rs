@@ -1,9 +1,10 @@
-//! NVIDIA's driver, found and typed by cudarc, behind safe calls.
+//! NVIDIA's driver, loaded at run time and typed by cudarc, behind safe calls.
 //!
 //! The functions are bound here as returning `u32`: cudarc's result is a closed enum, and a newer
 //! driver's code would be undefined behaviour in it. A missing function is an error, not a panic.
-//! The driver checks the handles and device addresses that it gets, so safety rests on the host
-//! pointers alone. Those are to live locals unless a comment says otherwise.
+//! Every handle comes from the driver, and the agent uses none after its module is unloaded. The
+//! agent has checked all device addresses. Host pointers are to live locals unless a comment says
+//! otherwise.
 
 #![allow(unsafe_code)]
 
@@ -18,6 +19,9 @@ use cudarc::driver::sys::{
 use offhost_core::Dispatch;
 
 use crate::process::backend::{Failure, Outcome};
+
+/// The unversioned name belongs to the toolkit, where it may be a stub that only satisfies linkers.
+pub const LIBRARY: &str = "libcuda.so.1";
 
 const NOT_READY: u32 = 600;
 /// Codes after which the context is unusable: a kernel's faults, and failing hardware.
@@ -51,6 +55,10 @@ functions! {
     cuDeviceGetName(*mut c_char, c_int, CUdevice);
     cuDeviceGetAttribute(*mut c_int, CUdevice_attribute, CUdevice);
     cuDeviceTotalMem_v2(*mut usize, CUdevice);
+    cuDeviceGetPCIBusId(*mut c_char, c_int, CUdevice);
+    cuDeviceGetUuid(*mut [u8; 16], CUdevice);
+    cuDeviceGetUuid_v2(*mut [u8; 16], CUdevice);
+    cuDevicePrimaryCtxSetFlags_v2(CUdevice, c_uint);
     cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice);
     cuCtxSetCurrent(CUcontext);
     cuCtxSynchronize();
@@ -72,6 +80,7 @@ functions! {
         *mut *const u8, *mut *mut c_void
     );
     cuStreamCreate(*mut CUstream, c_uint);
+    cuStreamQuery(CUstream);
     cuStreamSynchronize(CUstream);
     cuStreamWaitEvent(CUstream, CUevent, c_uint);
     cuEventCreate(*mut CUevent, c_uint);
@@ -98,26 +107,43 @@ macro_rules! call {
 pub struct Staged(pub u64);
 
 impl Driver {
-    pub fn start() -> Outcome<Self> {
+    pub fn load() -> Outcome<&'static Self> {
         // SAFETY: this runs the driver's constructors, which this process exists for.
-        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
-        let driver = Self::bind(library.context("no NVIDIA driver: libcuda.so.1 was not found")?)?;
-        call!(driver.cuInit(0))?;
-        Ok(driver)
+        let library = unsafe { libloading::Library::new(LIBRARY) }.map_err(|error| {
+            anyhow!("no NVIDIA driver: {}", anyhow::Error::from(error).root_cause())
+        })?;
+        Ok(Box::leak(Box::new(Self::bind(Box::leak(Box::new(library)))?)))
+    }
+
+    pub fn initialise(&self) -> Outcome<()> {
+        call!(self.cuInit(0))
     }
 
     pub fn device_count(&self) -> Outcome<c_int> {
         call!(self.cuDeviceGetCount() => 0)
     }
 
-    pub fn device(&self, ordinal: u16) -> Outcome<CUdevice> {
-        call!(self.cuDeviceGet(ordinal.into()) => 0)
+    pub fn device(&self, ordinal: c_int) -> Outcome<CUdevice> {
+        call!(self.cuDeviceGet(ordinal) => 0)
     }
 
     pub fn name(&self, device: CUdevice) -> Outcome<String> {
         let mut name = [0_u8; 256];
         call!(self.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
         Ok(text(&name))
+    }
+
+    /// Such as `0000:3B:00.0`.
+    pub fn pci_address(&self, device: CUdevice) -> Outcome<String> {
+        let mut address = [0_u8; 32];
+        call!(self.cuDeviceGetPCIBusId(address.as_mut_ptr().cast(), 31, device))?;
+        Ok(text(&address))
+    }
+
+    /// That of the whole GPU, and that of the device. They differ for a MIG instance.
+    pub fn uuids(&self, device: CUdevice) -> Outcome<[[u8; 16]; 2]> {
+        let whole = call!(self.cuDeviceGetUuid(device) => [0; 16])?;
+        Ok([whole, call!(self.cuDeviceGetUuid_v2(device) => [0; 16])?])
     }
 
     pub fn attribute(&self, device: CUdevice, attribute: CUdevice_attribute) -> Outcome<u32> {
@@ -128,7 +154,10 @@ impl Driver {
         Ok(call!(self.cuDeviceTotalMem_v2(device) => 0)? as u64)
     }
 
+    /// Waits in this context sleep. By default they would spin, and each take a core.
     pub fn enter_context(&self, device: CUdevice) -> Outcome<()> {
+        let flags = sys::CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as c_uint;
+        call!(self.cuDevicePrimaryCtxSetFlags_v2(device, flags))?;
         let context = call!(self.cuDevicePrimaryCtxRetain(device) => null_mut())?;
         call!(self.cuCtxSetCurrent(context))
     }
@@ -185,7 +214,7 @@ impl Driver {
 
     /// The driver takes no length. The agent has checked that a cubin's tables stay within it, and
     /// the zero word added here ends PTX.
-    pub fn load(&self, image: &[u8]) -> Outcome<CUmodule> {
+    pub fn load_module(&self, image: &[u8]) -> Outcome<CUmodule> {
         let mut aligned = vec![0_u64; image.len() / 8 + 2];
         bytemuck::cast_slice_mut(&mut aligned)[..image.len()].copy_from_slice(image);
         let mut log = [0_u8; 4096];
@@ -247,6 +276,11 @@ impl Driver {
         call!(self.cuStreamCreate(flags) => null_mut())
     }
 
+    pub fn is_idle(&self, stream: CUstream) -> Outcome<bool> {
+        // SAFETY: see the module's comment.
+        self.readiness("cuStreamQuery", unsafe { (self.cuStreamQuery)(stream) })
+    }
+
     pub fn wait_for_stream(&self, stream: CUstream) -> Outcome<()> {
         call!(self.cuStreamSynchronize(stream))
     }
@@ -256,7 +290,8 @@ impl Driver {
     }
 
     pub fn create_event(&self) -> Outcome<CUevent> {
-        call!(self.cuEventCreate(0) => null_mut())
+        let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as c_uint;
+        call!(self.cuEventCreate(flags) => null_mut())
     }
 
     pub fn record(&self, event: CUevent, on: CUstream) -> Outcome<()> {
@@ -265,10 +300,7 @@ impl Driver {
 
     pub fn has_reached(&self, event: CUevent) -> Outcome<bool> {
         // SAFETY: see the module's comment.
-        match unsafe { (self.cuEventQuery)(event) } {
-            NOT_READY => Ok(false),
-            code => self.check("cuEventQuery", code).map(|()| true),
-        }
+        self.readiness("cuEventQuery", unsafe { (self.cuEventQuery)(event) })
     }
 
     pub fn wait_for_event(&self, event: CUevent) -> Outcome<()> {
@@ -279,6 +311,10 @@ impl Driver {
     pub fn nanoseconds_between(&self, start: CUevent, end: CUevent) -> Outcome<u64> {
         let milliseconds = call!(self.cuEventElapsedTime(start, end) => 0.0)?;
         Ok((f64::from(milliseconds) * 1e6) as u64)
+    }
+
+    fn readiness(&self, function: &str, code: u32) -> Outcome<bool> {
+        if code == NOT_READY { Ok(false) } else { self.check(function, code).map(|()| true) }
     }
 
     #[inline]

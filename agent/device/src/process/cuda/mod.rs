@@ -1,51 +1,67 @@
 //! The CUDA back end. A queue is a stream, and copies go through the channel's pinned staging.
 
 mod driver;
+mod gpu;
 mod stopwatch;
 
 use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::ops::Range;
 
-use anyhow::anyhow;
-use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUfunction_attribute::*;
 use cudarc::driver::sys::{CUevent, CUfunction, CUmodule, CUstream};
-use driver::{Driver, Staged};
+use driver::Staged;
+pub use driver::{Driver, LIBRARY};
 use foldhash::HashMap;
 use offhost_abi::DeviceAddress;
-use offhost_core::{Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
+use offhost_core::{
+    Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Stacks, Until, Work,
+};
 use offhost_image::Format;
 use stopwatch::Stopwatch;
 
-use super::backend::{Backend, Failure, Outcome, read_image};
+use super::backend::{Backend, Failure, Outcome, Platform, read_image};
+use crate::Description;
 use crate::channel::{Channel, STAGING_BYTES};
-use crate::protocol::Open;
-use crate::{Description, DeviceId, Family};
+use crate::protocol::{Listed, Open};
+use crate::waiting::Spinner;
 
-pub fn list() -> Outcome<Vec<Description>> {
-    let driver = Driver::start()?;
-    let ids = (0..driver.device_count()? as u16)
-        .map(|ordinal| DeviceId { family: Family::Cuda, ordinal });
-    ids.map(|id| describe(&driver, id)).collect()
-}
+impl Platform for Driver {
+    fn discover(&'static self) -> Outcome<Vec<Listed>> {
+        self.initialise()?;
+        (0..self.device_count()?).map(|ordinal| gpu::describe(self, ordinal)).collect()
+    }
 
-fn describe(driver: &Driver, id: DeviceId) -> Outcome<Description> {
-    let device = driver.device(id.ordinal)?;
-    let attribute = |attribute| driver.attribute(device, attribute);
-    let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-    let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    Ok(Description {
-        id,
-        name: driver.name(device)?,
-        architecture: format!("sm_{major}{minor}"),
-        memory_bytes: driver.total_memory(device)?,
-        compute_units: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-        max_block_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-        max_shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-            .max(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
-        warnings: Vec::new(),
-    })
+    fn start(
+        &'static self,
+        position: usize,
+        description: &mut Description,
+        channel: &'static Channel,
+    ) -> Outcome<Box<dyn Backend>> {
+        let device = self.device(position as i32)?;
+        self.enter_context(device)?;
+        let staging = channel.staging_address();
+        match self.pin(Staged(staging), STAGING_BYTES) {
+            Err(Failure::Refused(cause)) => {
+                let warning = format!("copies are slow, as no memory can be pinned: {cause}");
+                description.warnings.push(warning);
+            }
+            pinned => pinned?,
+        }
+        Ok(Box::new(Cuda {
+            driver: self,
+            channel,
+            staging: staging..staging + STAGING_BYTES as u64,
+            max_shared_bytes: description.max_shared_bytes,
+            resident_threads: gpu::resident_threads(self, device)?,
+            clearing: self.create_stream()?,
+            modules: HashMap::default(),
+            kernels: HashMap::default(),
+            streams: HashMap::default(),
+            events: HashMap::default(),
+            stopwatch: None,
+        }))
+    }
 }
 
 struct Kernel {
@@ -55,11 +71,14 @@ struct Kernel {
     shared_bytes: u32,
 }
 
-pub struct Cuda {
-    driver: Driver,
+struct Cuda {
+    driver: &'static Driver,
     channel: &'static Channel,
     staging: Range<u64>,
     max_shared_bytes: u32,
+    resident_threads: u64,
+    /// New memory is cleared here, so that it need not wait for the run's own streams.
+    clearing: CUstream,
     modules: HashMap<ProgramId, CUmodule>,
     kernels: HashMap<KernelId, Kernel>,
     streams: HashMap<QueueId, CUstream>,
@@ -68,37 +87,6 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn start(id: DeviceId, channel: &'static Channel) -> Outcome<(Description, Self)> {
-        let driver = Driver::start()?;
-        let count = driver.device_count()?;
-        if i32::from(id.ordinal) >= count {
-            return Err(anyhow!("the driver has {count} devices, numbered from 0").into());
-        }
-        let mut description = describe(&driver, id)?;
-        driver.enter_context(driver.device(id.ordinal)?)?;
-        let staging = channel.staging_address();
-        match driver.pin(Staged(staging), STAGING_BYTES) {
-            Err(Failure::Refused(cause)) => {
-                description
-                    .warnings
-                    .push(format!("copies are slow, as no memory can be pinned: {cause}"));
-            }
-            pinned => pinned?,
-        }
-        let device = Self {
-            driver,
-            channel,
-            staging: staging..staging + STAGING_BYTES as u64,
-            max_shared_bytes: description.max_shared_bytes,
-            modules: HashMap::default(),
-            kernels: HashMap::default(),
-            streams: HashMap::default(),
-            events: HashMap::default(),
-            stopwatch: None,
-        };
-        Ok((description, device))
-    }
-
     fn stream(&mut self, queue: QueueId) -> Outcome<CUstream> {
         Ok(match self.streams.entry(queue) {
             Entry::Occupied(known) => *known.get(),
@@ -127,6 +115,23 @@ impl Cuda {
         }
     }
 
+    fn has_finished(&self, until: Until) -> Outcome<bool> {
+        match until {
+            Until::Queue(queue) => self.driver.is_idle(self.streams[&queue]),
+            Until::Event(event) => self.driver.has_reached(self.events[&event]),
+            Until::Idle => (self.streams.values())
+                .try_fold(true, |are_idle, &stream| Ok(are_idle && self.driver.is_idle(stream)?)),
+        }
+    }
+
+    fn sleep(&self, until: Until) -> Outcome<()> {
+        match until {
+            Until::Queue(queue) => self.driver.wait_for_stream(self.streams[&queue]),
+            Until::Event(event) => self.driver.wait_for_event(self.events[&event]),
+            Until::Idle => self.driver.wait_for_all(),
+        }
+    }
+
     /// Addresses are unified, so no device memory has an address that staging has.
     fn copy(&self, to: u64, from: u64, length: usize, stream: CUstream) -> Outcome<()> {
         if self.staging.contains(&from) {
@@ -146,7 +151,13 @@ impl Backend for Cuda {
     }
 
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress> {
-        self.driver.allocate(length as usize)
+        let Self { driver, clearing, .. } = *self;
+        let segment = driver.allocate(length as usize)?;
+        let cleared = driver.fill(segment, 0, length as usize, clearing);
+        cleared
+            .and_then(|()| driver.wait_for_stream(clearing))
+            .inspect_err(|_| _ = driver.free(segment))?;
+        Ok(segment)
     }
 
     fn release(&mut self, segment: DeviceAddress) -> Outcome<()> {
@@ -154,7 +165,7 @@ impl Backend for Cuda {
     }
 
     fn load(&mut self, program: ProgramId, _format: Format, image: File) -> Outcome<()> {
-        self.modules.insert(program, self.driver.load(&read_image(image)?)?);
+        self.modules.insert(program, self.driver.load_module(&read_image(image)?)?);
         Ok(())
     }
 
@@ -174,7 +185,15 @@ impl Backend for Cuda {
         let function = self.driver.function(self.modules[&program], name)?;
         let property = |property| self.driver.property(function, property);
         let static_bytes = property(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        // The driver enlarges the stack of every thread that the GPU can hold, whatever the grid.
+        let local_bytes = u64::from(property(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?);
+        let stacks = (local_bytes > gpu::CONTEXT_STACK_BYTES).then(|| Stacks {
+            thread_bytes: local_bytes - gpu::CONTEXT_STACK_BYTES,
+            least_threads: self.resident_threads,
+            most_threads: self.resident_threads,
+        });
         let limits = KernelLimits {
+            stacks,
             block_threads: property(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             axis_threads: u64::MAX,
             shared_bytes: self.max_shared_bytes.saturating_sub(static_bytes),
@@ -208,12 +227,16 @@ impl Backend for Cuda {
     }
 
     fn wait(&mut self, until: Until) -> Outcome<()> {
-        match until {
-            Until::Queue(queue) => self.driver.wait_for_stream(self.streams[&queue]),
-            Until::Event(event) => self.driver.wait_for_event(self.events[&event]),
-            Until::Idle => self.driver.wait_for_all(),
-        }?;
-        self.stopwatch.as_mut().map_or(Ok(()), |stopwatch| stopwatch.collect(&self.driver))
+        // The driver's own waits sleep, and waking takes longer than most kernels run.
+        let mut finished = Ok(false);
+        Spinner::default().wait(false, || {
+            finished = self.has_finished(until);
+            !matches!(finished, Ok(false))
+        });
+        if !finished? {
+            self.sleep(until)?;
+        }
+        self.stopwatch.as_mut().map_or(Ok(()), |stopwatch| stopwatch.collect(self.driver))
     }
 
     fn reached(&mut self, event: EventId) -> Outcome<bool> {

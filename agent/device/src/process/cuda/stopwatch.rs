@@ -39,7 +39,7 @@ impl Stopwatch {
             None => [driver.create_event()?, driver.create_event()?],
         };
         driver.record(start, stream)?;
-        launch()?;
+        launch().inspect_err(|_| self.spare.push([start, end]))?;
         driver.record(end, stream)?;
         self.running.push_back((kernel, [start, end]));
         Ok(())

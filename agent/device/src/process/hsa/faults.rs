@@ -3,16 +3,8 @@
 //! After a fault no signal need ever change, and the main thread may be blocked inside the runtime.
 //! So the runtime's own thread, which reports the fault, ends the process.
 
-use std::fs::File;
-use std::io::ErrorKind;
-
-use anyhow::anyhow;
-
 use super::sys::*;
-use crate::process::backend::Failure;
 use crate::process::crash;
-
-const DRIVER_NODE: &str = "/dev/kfd";
 
 const REASONS: [(u32, &str); 8] = [
     (AMD_MEMORY_FAULT_PAGE_NOT_PRESENT, "nothing is mapped there"),
@@ -37,21 +29,4 @@ pub fn report_event(event: &Event) -> ! {
 
 pub fn report_stopped_queue(meaning: &str) -> ! {
     crash::end(&format!("the GPU stopped a queue: {meaning}"))
-}
-
-/// The runtime says that it is out of resources whatever keeps it from the driver.
-pub fn explain_start((Failure::Refused(cause) | Failure::Fatal(cause)): Failure) -> Failure {
-    let Err(error) = File::options().read(true).write(true).open(DRIVER_NODE) else {
-        return cause.context("the ROCm runtime does not start").into();
-    };
-    Failure::Refused(match error.kind() {
-        ErrorKind::NotFound => anyhow!(
-            "no AMD GPU: {DRIVER_NODE} does not exist; the amdgpu driver makes it, and a container \
-             must be given it"
-        ),
-        ErrorKind::PermissionDenied => {
-            anyhow!("this user may not open {DRIVER_NODE}; its group, usually `render`, may")
-        }
-        _ => anyhow!("cannot open {DRIVER_NODE}: {error}"),
-    })
 }

@@ -4,10 +4,16 @@ use anyhow::Context;
 
 use super::runtime::{HostMemory, Runtime, Value};
 use super::sys::*;
+use super::topology;
+use crate::description::reaches_host_memory;
 use crate::process::backend::Outcome;
+use crate::protocol::{Listed, Location};
 use crate::{Description, DeviceId};
 
 const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
+/// What a process takes of the GPU. ROCr 6.3 reserves 140 MiB for stacks with its first queue, and the
+/// rest is for page tables and the runtime's own kernels.
+const CONTEXT_BYTES: u64 = 192 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Gpu {
@@ -15,6 +21,8 @@ pub struct Gpu {
     pub agent: Agent,
     /// Its own memory.
     pub pool: Pool,
+    /// Whether that pool is in fact the host's.
+    pub uses_host_memory: bool,
     /// The CPU that owns `host_pool`, from which kernels may take their arguments.
     pub host: Agent,
     host_pool: Pool,
@@ -64,14 +72,16 @@ impl Gpu {
                 .context("the ROCm runtime has no memory for kernels' arguments")?;
         // A GPU within a processor may have no memory but the host's.
         let owners = [&[agent], &cpus[..]].concat();
-        let (_, pool) = find_pool(runtime, &owners, AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED)?
-            .context("the ROCm runtime has no memory for the GPU")?;
+        let (owner, pool) =
+            find_pool(runtime, &owners, AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED)?
+                .context("the ROCm runtime has no memory for the GPU")?;
         let ticks_per_second =
             runtime.system_info(SYSTEM_INFO_TIMESTAMP_FREQUENCY)?.number().max(1);
-        Ok(Self { runtime, agent, pool, host, host_pool, ticks_per_second })
+        let uses_host_memory = owner.handle != agent.handle;
+        Ok(Self { runtime, agent, pool, uses_host_memory, host, host_pool, ticks_per_second })
     }
 
-    pub fn describe(&self, id: DeviceId) -> Outcome<Description> {
+    pub fn describe(&self, id: DeviceId) -> Outcome<Listed> {
         let Self { runtime, agent, .. } = *self;
         let name = |attribute| runtime.agent_info(agent, attribute).map(Value::text);
         let size = |pool| runtime.pool_info(pool, AMD_MEMORY_POOL_INFO_SIZE);
@@ -80,9 +90,9 @@ impl Gpu {
         // A runtime that does not know the question has no such access.
         let access = runtime.system_info(AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT);
         if access.is_ok_and(|access| access.number() != 0) {
-            warnings.push("its kernels can reach all memory of their jailed process".to_owned());
+            warnings.push(reaches_host_memory("XNACK"));
         }
-        Ok(Description {
+        let description = Description {
             id,
             name: match name(AMD_AGENT_INFO_PRODUCT_NAME)? {
                 product if product.is_empty() => name(AGENT_INFO_NAME)?,
@@ -90,11 +100,31 @@ impl Gpu {
             },
             architecture: runtime.isa_name(agent)?.trim_start_matches(ISA_PREFIX).to_owned(),
             memory_bytes: size(self.pool)?,
+            context_bytes: CONTEXT_BYTES,
+            is_exclusive_process: false,
             compute_units: self.attribute(AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)?,
             max_block_threads: self.attribute(AGENT_INFO_WORKGROUP_MAX_SIZE)?,
             max_shared_bytes: shared.map_or(Ok(0), size)? as u32,
             warnings,
-        })
+        };
+        let domain = self.attribute(AMD_AGENT_INFO_DOMAIN)?;
+        let place = self.attribute(AMD_AGENT_INFO_BDFID)?;
+        let identity =
+            format!("{domain:04x}:{:02x}:{:02x}.{}", place >> 8, place >> 3 & 31, place & 7);
+        let location = topology::render_node(domain, place).map(|node| Location { node, identity });
+        Ok(Listed { description, location })
+    }
+
+    /// How many threads the GPU can hold at once.
+    pub fn resident_threads(&self) -> Outcome<u64> {
+        [
+            AMD_AGENT_INFO_COMPUTE_UNIT_COUNT,
+            AMD_AGENT_INFO_MAX_WAVES_PER_CU,
+            AGENT_INFO_WAVEFRONT_SIZE,
+        ]
+        .map(|factor| self.attribute(factor).map(u64::from))
+        .into_iter()
+        .product()
     }
 
     pub fn attribute(&self, attribute: u32) -> Outcome<u32> {
@@ -104,7 +134,10 @@ impl Gpu {
     pub fn allocate(&self, length: usize) -> Outcome<u64> {
         let address = self.runtime.allocate(self.pool, length)?;
         // The pool may be the host's, which is closed to a GPU until it is opened.
-        self.runtime.allow(self.agent, address).inspect_err(|_| _ = self.runtime.free(address))?;
+        let opened = self.runtime.allow(self.agent, address);
+        opened
+            .and_then(|()| self.runtime.clear(address, length))
+            .inspect_err(|_| _ = self.runtime.free(address))?;
         Ok(address)
     }
 

@@ -11,36 +11,67 @@ mod ring;
 mod runtime;
 mod signals;
 mod sys;
+mod topology;
 
 use std::fs::File;
 
-use anyhow::Context;
 use foldhash::HashMap;
 use gpu::Gpu;
 use offhost_abi::DeviceAddress;
-use offhost_core::{EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
+use offhost_core::{EventId, KernelId, KernelLimits, ProgramId, QueueId, Stacks, Until, Work};
 use offhost_image::Format;
 use program::{Kernel, Program};
 use queues::Queues;
-use runtime::{HostMemory, Place, Runtime};
+use runtime::{HostMemory, Place};
+pub use runtime::{LIBRARY, Runtime};
 
-use super::backend::{Backend, Failure, Outcome, read_image};
+use super::backend::{Backend, Failure, Outcome, Platform, read_image};
 use crate::channel::{Channel, STAGING_BYTES};
-use crate::protocol::Open;
+use crate::protocol::{Listed, Open};
 use crate::{Description, DeviceId, Family};
 
 /// A fill starts from so many bytes of its value.
 const PATTERN_BYTES: usize = 4096;
+/// ROCr's default for `HSA_SCRATCH_SINGLE_LIMIT`.
+const CHEAP_STACK_BYTES: u64 = 140 << 20;
 
-pub fn list() -> Outcome<Vec<Description>> {
-    let runtime = Runtime::start()?;
-    let describe = |(agent, ordinal)| {
-        Gpu::new(runtime, agent)?.describe(DeviceId { family: Family::Hsa, ordinal })
-    };
-    gpu::agents(runtime, sys::DEVICE_TYPE_GPU)?.into_iter().zip(0..).map(describe).collect()
+impl Platform for Runtime {
+    fn discover(&'static self) -> Outcome<Vec<Listed>> {
+        self.initialise()?;
+        let describe = |(agent, ordinal)| {
+            Gpu::new(self, agent)?.describe(DeviceId { family: Family::Hsa, ordinal })
+        };
+        gpu::agents(self, sys::DEVICE_TYPE_GPU)?.into_iter().zip(0..).map(describe).collect()
+    }
+
+    fn start(
+        &'static self,
+        position: usize,
+        description: &mut Description,
+        channel: &'static Channel,
+    ) -> Outcome<Box<dyn Backend>> {
+        let gpu = Gpu::new(self, gpu::agents(self, sys::DEVICE_TYPE_GPU)?[position])?;
+        let pinned_staging = self
+            .pin(channel.staging_address(), STAGING_BYTES, gpu.agent)
+            .map_err(|(Failure::Refused(cause) | Failure::Fatal(cause))| {
+                cause.context("no memory can be pinned for copies")
+            })?;
+        Ok(Box::new(Hsa {
+            gpu,
+            channel,
+            pinned_staging,
+            patterns: None,
+            max_block_threads: description.max_block_threads,
+            max_shared_bytes: description.max_shared_bytes,
+            resident_threads: gpu.resident_threads()?,
+            programs: HashMap::default(),
+            kernels: HashMap::default(),
+            queues: Queues::new(gpu)?,
+        }))
+    }
 }
 
-pub struct Hsa {
+struct Hsa {
     gpu: Gpu,
     channel: &'static Channel,
     /// Where the GPU has the channel's staging.
@@ -49,39 +80,13 @@ pub struct Hsa {
     patterns: Option<HostMemory>,
     max_block_threads: u32,
     max_shared_bytes: u32,
+    resident_threads: u64,
     programs: HashMap<ProgramId, Program>,
     kernels: HashMap<KernelId, Kernel>,
     queues: Queues,
 }
 
 impl Hsa {
-    pub fn start(id: DeviceId, channel: &'static Channel) -> Outcome<(Description, Self)> {
-        let runtime = Runtime::start()?;
-        let agents = gpu::agents(runtime, sys::DEVICE_TYPE_GPU)?;
-        let agent = *agents.get(usize::from(id.ordinal)).with_context(|| {
-            format!("the ROCm runtime has {} devices, numbered from 0", agents.len())
-        })?;
-        let gpu = Gpu::new(runtime, agent)?;
-        let description = gpu.describe(id)?;
-        let pinned_staging = runtime.pin(channel.staging_address(), STAGING_BYTES, agent).map_err(
-            |(Failure::Refused(cause) | Failure::Fatal(cause))| {
-                cause.context("no memory can be pinned for copies")
-            },
-        )?;
-        let device = Self {
-            gpu,
-            channel,
-            pinned_staging,
-            patterns: None,
-            max_block_threads: description.max_block_threads,
-            max_shared_bytes: description.max_shared_bytes,
-            programs: HashMap::default(),
-            kernels: HashMap::default(),
-            queues: Queues::new(gpu)?,
-        };
-        Ok((description, device))
-    }
-
     /// Addresses are unified, so no device memory has an address that staging has.
     fn place(&self, address: u64) -> Place {
         match address.wrapping_sub(self.channel.staging_address()) {
@@ -122,6 +127,10 @@ impl Hsa {
 }
 
 impl Backend for Hsa {
+    fn uses_host_memory(&self) -> bool {
+        self.gpu.uses_host_memory
+    }
+
     fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
         self.queues.timesheet = settings.time_kernels.then_some(self.channel);
         Ok(None)
@@ -153,7 +162,16 @@ impl Backend for Hsa {
         _offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
         let kernel = self.programs[&program].kernel(name)?;
+        // Each hardware queue has stacks of its own. ROCr provides for all threads that the GPU can
+        // hold while that is cheap, and otherwise for those of the dispatch.
+        let stacks = (kernel.private_bytes > 0).then(|| Stacks {
+            thread_bytes: u64::from(kernel.private_bytes) * u64::from(queues::MAX_LANES),
+            least_threads: (CHEAP_STACK_BYTES / u64::from(kernel.private_bytes))
+                .min(self.resident_threads),
+            most_threads: self.resident_threads,
+        });
         let limits = KernelLimits {
+            stacks,
             block_threads: self.max_block_threads.min(kernel.metadata.max_block_threads),
             // A packet gives its grid in threads, not in blocks.
             axis_threads: u32::MAX.into(),

@@ -9,7 +9,7 @@ use super::gpu::Gpu;
 use super::ring::QueueFacts;
 use super::runtime::Code;
 use super::sys::*;
-use crate::process::backend::Outcome;
+use crate::process::backend::{Failure, Outcome};
 
 pub const MAX_SEGMENT_BYTES: u32 = 64 << 10;
 /// HSA's least alignment of arguments, and that of the pages in which they lie.
@@ -25,8 +25,17 @@ pub struct Program {
 
 impl Program {
     pub fn load(gpu: &Gpu, image: &[u8]) -> Outcome<Self> {
-        let symbols = Image::parse(&Member::bare(image))?.symbols;
-        Ok(Self { code: gpu.runtime.load(gpu.agent, image)?, symbols })
+        let Image { architecture, symbols, .. } = Image::parse(&Member::bare(image))?;
+        match gpu.runtime.load_code(gpu.agent, image) {
+            Err(Failure::Refused(cause)) if architecture.to_string().contains("generic") => {
+                Err(anyhow!(
+                    "{cause}; the image is for {architecture}, which needs ROCm 6.4 or later. For an \
+                     older one, name this GPU's own processor with `Kernels::amd` or `--amd`"
+                )
+                .into())
+            }
+            code => Ok(Self { code: code?, symbols }),
+        }
     }
 
     pub fn global(&self, name: &str) -> Outcome<DeviceAddress> {
@@ -61,7 +70,7 @@ impl Program {
 
 pub struct Kernel {
     object: u64,
-    private_bytes: u32,
+    pub private_bytes: u32,
     pub static_shared_bytes: u32,
     pub segment_alignment: u32,
     pub metadata: AmdDispatch,

@@ -19,7 +19,7 @@ use crate::channel::Channel;
 use crate::process::backend::{Failure, Outcome};
 
 /// A GPU's few hardware queues serve all its processes, and it slows down when they run out.
-const MAX_LANES: u32 = 4;
+pub const MAX_LANES: u32 = 4;
 /// A wait looks this often for a failed copy, after which the awaited signal would never change.
 const CHECKS_PER_SECOND: u64 = 20;
 
@@ -123,9 +123,10 @@ impl Queues {
             let Lane { retired, pending, .. } = &self.lanes[lane];
             self.reach(Point { lane, steps: retired + pending.len().div_ceil(2) as u64 })?;
         }
+        let done = self.signals.take(self.gpu.runtime)?;
         let point = Point { lane, steps: self.lanes[lane].posted() + 1 };
         self.ends.insert(queue, point);
-        Ok((point, self.signals.take(self.gpu.runtime)?))
+        Ok((point, done))
     }
 
     /// A new queue gets a lane of its own while the GPU has one to give.

@@ -15,7 +15,7 @@ use super::faults;
 use super::sys::*;
 use crate::process::backend::{Failure, Outcome};
 
-const LIBRARY: &str = "libhsa-runtime64.so.1";
+pub const LIBRARY: &str = "libhsa-runtime64.so.1";
 /// AMD's packages put it where the loader may not look.
 const LIBRARY_OF_ROCM: &str = "/opt/rocm/lib/libhsa-runtime64.so.1";
 
@@ -85,17 +85,19 @@ pub struct Place(pub Agent, pub u64);
 pub struct Runtime(pub(super) Functions);
 
 impl Runtime {
-    pub fn start() -> Outcome<&'static Self> {
+    pub fn load() -> Outcome<&'static Self> {
         // SAFETY: this runs the runtime's constructors, which this process exists for.
         let open = |name: &str| unsafe { Library::new(name) };
         let library = open(LIBRARY).or_else(|error| open(LIBRARY_OF_ROCM).or(Err(error)));
         let library = library.map_err(|error| {
             anyhow!("no ROCm runtime: {}", anyhow::Error::from(error).root_cause())
         })?;
-        let runtime: &Self = Box::leak(Box::new(Self(bind(Box::leak(Box::new(library)))?)));
-        call!(runtime.hsa_init()).map_err(faults::explain_start)?;
-        call!(runtime.hsa_amd_register_system_event_handler(on_event, null_mut()))?;
-        Ok(runtime)
+        Ok(Box::leak(Box::new(Self(bind(Box::leak(Box::new(library)))?))))
+    }
+
+    pub fn initialise(&self) -> Outcome<()> {
+        call!(self.hsa_init())?;
+        call!(self.hsa_amd_register_system_event_handler(on_event, null_mut()))
     }
 
     pub fn system_info(&self, attribute: u32) -> Outcome<Value> {
@@ -136,6 +138,11 @@ impl Runtime {
         call!(self.hsa_amd_memory_pool_free(address as _))
     }
 
+    /// Sets an allocation of whole words to zero, and waits until that is done.
+    pub fn clear(&self, allocation: u64, length: usize) -> Outcome<()> {
+        call!(self.hsa_amd_memory_fill(allocation as _, 0, length / size_of::<u32>()))
+    }
+
     pub fn allow(&self, gpu: Agent, allocation: u64) -> Outcome<()> {
         call!(self.hsa_amd_agents_allow_access(1, &raw const gpu, null(), allocation as _))
     }
@@ -168,7 +175,7 @@ impl Runtime {
     }
 
     /// The loader ignores the length. The image's tables have been checked to stay within it.
-    pub fn load(&'static self, gpu: Agent, image: &[u8]) -> Outcome<Code> {
+    pub fn load_code(&'static self, gpu: Agent, image: &[u8]) -> Outcome<Code> {
         let mut aligned = vec![0_u64; image.len().div_ceil(8)];
         bytemuck::cast_slice_mut(&mut aligned)[..image.len()].copy_from_slice(image);
         let (start, length) = (aligned.as_ptr().cast(), image.len());

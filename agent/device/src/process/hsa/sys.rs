@@ -34,12 +34,16 @@ constants! {
     AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT = 0x202,
 
     AGENT_INFO_NAME = 0,
+    AGENT_INFO_WAVEFRONT_SIZE = 6,
     AGENT_INFO_WORKGROUP_MAX_SIZE = 8,
     AGENT_INFO_QUEUES_MAX = 12,
     AGENT_INFO_QUEUE_MAX_SIZE = 14,
     AGENT_INFO_DEVICE = 17,
     AMD_AGENT_INFO_COMPUTE_UNIT_COUNT = 0xA002,
+    AMD_AGENT_INFO_BDFID = 0xA006,
     AMD_AGENT_INFO_PRODUCT_NAME = 0xA009,
+    AMD_AGENT_INFO_MAX_WAVES_PER_CU = 0xA00A,
+    AMD_AGENT_INFO_DOMAIN = 0xA00F,
     DEVICE_TYPE_CPU = 0,
     DEVICE_TYPE_GPU = 1,
     ISA_INFO_NAME_LENGTH = 0,
@@ -170,6 +174,7 @@ macro_rules! with_functions {
         hsa_amd_memory_pool_free(*mut c_void) -> Status;
         hsa_amd_agents_allow_access(u32, *const Agent, *const u32, *const c_void) -> Status;
         hsa_amd_memory_lock(*mut c_void, usize, *mut Agent, c_int, *mut *mut c_void) -> Status;
+        hsa_amd_memory_fill(*mut c_void, u32, usize) -> Status;
         hsa_amd_memory_async_copy(
             *mut c_void, Agent, *const c_void, Agent, usize, u32, *const Signal, Signal
         ) -> Status;

@@ -8,7 +8,7 @@ use landlock::{
     RulesetStatus, Scope, path_beneath_rules,
 };
 
-use crate::Family;
+use crate::{Family, nodes};
 
 /// The newest rules that offhost knows. An older kernel enforces those that it has, and seccomp
 /// closes what the first version leaves open.
@@ -22,7 +22,7 @@ const LIBRARIES: [&str; 6] =
 const TOPOLOGY: [&str; 1] = ["/sys/devices/system/cpu"];
 
 /// What NVIDIA's driver reads as it starts.
-const NVIDIA_FACTS: [&str; 15] = [
+const NVIDIA_FACTS: [&str; 17] = [
     "/proc/self",
     "/proc/cpuinfo",
     "/proc/devices",
@@ -35,6 +35,9 @@ const NVIDIA_FACTS: [&str; 15] = [
     "/sys/devices",
     "/sys/module",
     "/dev/urandom",
+    // A process proves that it may use a MIG instance by opening its files here.
+    "/dev/nvidia-caps",
+    "/proc/driver/nvidia-caps",
     "/usr/share/nvidia",
     // Where container runtimes put the driver.
     "/usr/local/nvidia",
@@ -56,24 +59,21 @@ const AMD_FACTS: [&str; 9] = [
     "/usr/share/libdrm",
 ];
 
-pub fn confine(family: Family) -> anyhow::Result<()> {
-    let mut readable: Vec<PathBuf> = LIBRARIES.iter().chain(&TOPOLOGY).map(Into::into).collect();
-    let mut writable = Vec::new();
+/// `libraries` are the driver's, and `gpus` the nodes of the GPUs that the process may open.
+pub fn confine(family: Family, libraries: Vec<PathBuf>, gpus: Vec<PathBuf>) -> anyhow::Result<()> {
+    let (mut readable, mut writable) = (libraries, gpus);
+    readable.extend(LIBRARIES.iter().chain(&TOPOLOGY).map(Into::into));
+    writable.extend(nodes::shared(family).iter().map(Into::into));
     match family {
         Family::Cpu => {}
         Family::Cuda => {
             readable.extend(NVIDIA_FACTS.map(Into::into));
-            readable.extend(operators_libraries(&["libcuda", "libnvidia-"]));
-            writable.extend(entries_named(Path::new("/dev"), &["nvidia", "dxg"]));
             // The driver names its threads there, and fails if it cannot.
             writable.push("/proc/self/task".into());
         }
         Family::Hsa => {
             readable.extend(AMD_FACTS.map(Into::into));
             readable.extend(entries_named(Path::new("/opt"), &["rocm", "amdgpu"]));
-            readable.extend(operators_libraries(&["libhsa", "libdrm", "librocprofiler-register"]));
-            writable.push("/dev/kfd".into());
-            writable.extend(entries_named(Path::new("/dev/dri"), &["renderD"]));
         }
     }
     if family != Family::Cpu {
@@ -98,13 +98,7 @@ pub fn confine(family: Family) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Of the operator's library folders only the driver is granted, whatever else they hold.
-fn operators_libraries(prefixes: &[&str]) -> Vec<PathBuf> {
-    let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    std::env::split_paths(&folders).flat_map(|folder| entries_named(&folder, prefixes)).collect()
-}
-
-fn entries_named(folder: &Path, prefixes: &[&str]) -> Vec<PathBuf> {
+pub fn entries_named(folder: &Path, prefixes: &[&str]) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let wanted = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
     entries.filter(|e| e.file_name().to_str().is_some_and(wanted)).map(|e| e.path()).collect()

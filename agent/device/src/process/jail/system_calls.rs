@@ -11,6 +11,7 @@ use seccompiler::{
     TargetArch,
 };
 
+use super::hidden_amd_gpus;
 use crate::Family;
 
 /// These reach nothing but the process's own memory, threads and open files.
@@ -69,8 +70,12 @@ const SIOCSPGRP: c_int = 0x8902;
 /// A call that is allowed if each listed argument compares so with its value.
 type Conditional = (c_long, Vec<(u8, SeccompCmpOp, c_int)>);
 
+/// Compares only these bits.
+fn bits(mask: c_int) -> SeccompCmpOp {
+    MaskedEq(mask as u64)
+}
+
 fn conditional(family: Family) -> Vec<Conditional> {
-    let bits = |mask: c_int| MaskedEq(mask as u64);
     let mut calls = vec![
         // Threads, but no processes. `clone3` hides its flags, so libc has to fall back on this.
         (SYS_clone, vec![(0, bits(CLONE_THREAD), CLONE_THREAD)]),
@@ -96,11 +101,14 @@ fn conditional(family: Family) -> Vec<Conditional> {
             (SYS_sched_setaffinity, vec![(0, Eq, 0)]),
         ]);
     }
+    if family == Family::Hsa {
+        calls.push((SYS_open, vec![(1, bits(O_TRUNC), 0)]));
+    }
     calls.extend(file_controls.into_iter().map(|control| (SYS_fcntl, vec![(1, Eq, control)])));
     calls
 }
 
-pub fn confine(family: Family) -> anyhow::Result<()> {
+pub fn confine(family: Family, hides_gpus: bool) -> anyhow::Result<()> {
     let mut rules = match family {
         Family::Cpu => always(&[COMMON]),
         Family::Cuda => always(&[COMMON, GPU_DRIVER, LISTENING]),
@@ -111,20 +119,40 @@ pub fn confine(family: Family) -> anyhow::Result<()> {
         // Of two filters the stricter counts, so the main one may let the call pass.
         rules.insert(call, Vec::new());
     }
-    for (call, conditions) in conditional(family) {
-        let conditions = conditions.into_iter().map(|(argument, comparison, value)| {
-            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value as u64)
-        });
-        let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
-        rules.entry(call).or_default().push(rule);
+    if family == Family::Hsa && hides_gpus {
+        divert_for_hidden_amd_gpus()?;
     }
+    rules.extend(only_if(conditional(family))?);
     apply(rules, SeccompAction::Allow, SeccompAction::Errno(ENOSYS as u32))
+}
+
+/// Sends two calls to the handler of [`hidden_amd_gpus`].
+fn divert_for_hidden_amd_gpus() -> anyhow::Result<()> {
+    hidden_amd_gpus::install_handler();
+    let mut rules = only_if([(SYS_openat, vec![(0, Eq, AT_FDCWD), (2, bits(O_ACCMODE), O_RDWR)])])?;
+    let request = hidden_amd_gpus::SET_MEMORY_POLICY;
+    let is_policy = SeccompCondition::new(1, SeccompCmpArgLen::Qword, Eq, request)?;
+    rules.insert(SYS_ioctl, vec![SeccompRule::new(vec![is_policy])?]);
+    apply(rules, SeccompAction::Trap, SeccompAction::Allow)
 }
 
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 
 fn always(lists: &[&[c_long]]) -> Rules {
     lists.concat().into_iter().map(|call| (call, Vec::new())).collect()
+}
+
+fn only_if(calls: impl IntoIterator<Item = Conditional>) -> anyhow::Result<Rules> {
+    let mut rules = Rules::new();
+    for (call, conditions) in calls {
+        let conditions = conditions.into_iter().map(|(argument, comparison, value)| {
+            let value = u64::from(value as u32);
+            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value)
+        });
+        let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
+        rules.entry(call).or_default().push(rule);
+    }
+    Ok(rules)
 }
 
 fn apply(rules: Rules, listed: SeccompAction, others: SeccompAction) -> anyhow::Result<()> {
