@@ -208,7 +208,8 @@ fn a_missing_node_is_named_with_the_command_that_makes_it() {
 fn the_debug_log_shows_why_a_driver_does_not_start() {
     let host = Host { change: "chmod 0 /dev/dri/renderD128", ..Host::amd(1) };
     let ran = host.run("--device hsa --log debug -- devices");
-    ran.ended(125, &["refused by Landlock or the file's mode: openat(\"/dev/dri/renderD128\")"]);
+    let refusal = "refused by Landlock or the file's mode: openat(\"/dev/dri/renderD128\")";
+    ran.ended(125, &[refusal, "hsa: Failed to open /dev/dri/renderD128"]);
 
     let ran = Host::nvidia(1).run("--device cuda --log debug -- devices");
     ran.ended(0, &["refused by seccomp: connect(", "refused by seccomp: clone3("]);

@@ -46,7 +46,9 @@ pub trait Device {
         bytes: &mut [u8],
     ) -> Result<Nanoseconds>;
 
-    /// Loads an image.
+    /// Compiles PTX for the next [`Self::load`], and gives the device memory that it will take.
+    fn compile(&mut self, ptx: &[u8]) -> Result<u64>;
+    /// Loads an image. PTX must have just been compiled.
     fn load(&mut self, program: ProgramId, format: Format, image: &[u8]) -> Result<()>;
     /// Unloads an image that no posted work uses.
     fn unload(&mut self, program: ProgramId) -> Result<()>;
@@ -112,7 +114,9 @@ pub struct Stacks {
 impl Stacks {
     /// What a launch of this shape needs.
     pub fn bytes(self, grid: [u32; 3], block: [u32; 3]) -> u64 {
-        let threads = grid.into_iter().chain(block).map(u64::from).fold(1, u64::saturating_mul);
+        // Stacks are handed out to whole wavefronts, of at most this many threads.
+        let block_threads = u64::from(block.into_iter().product::<u32>()).next_multiple_of(64);
+        let threads = grid.map(u64::from).into_iter().fold(block_threads, u64::saturating_mul);
         self.thread_bytes.saturating_mul(threads.min(self.most_threads).max(self.least_threads))
     }
 }

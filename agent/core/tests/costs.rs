@@ -52,6 +52,9 @@ impl Device for Idle {
     fn release(&mut self, _: u64) -> Result<()> { Ok(()) }
     fn upload(&mut self, _: u32, _: u64, _: &[u8]) -> Result<u64> { self.transfers += 1; Ok(0) }
     fn download(&mut self, _: u32, _: u64, _: &mut [u8]) -> Result<u64> { self.transfers += 1; Ok(0) }
+    fn compile(&mut self, ptx: &[u8]) -> Result<u64> {
+        Ok(ptx.len() as u64)
+    }
     fn load(&mut self, _: u32, _: Format, _: &[u8]) -> Result<()> { Ok(()) }
     fn unload(&mut self, _: u32) -> Result<()> { Ok(()) }
     fn kernel(&mut self, _: u32, _: u32, _: &str, _: Option<&Signature>) -> Result<KernelLimits> {

@@ -102,6 +102,8 @@ pub enum Command<'a> {
     Open(Open),
     Reserve(u64),
     Release(DeviceAddress),
+    /// Comes with PTX. Replies with the device memory that it will take, once `Load` follows.
+    Compile,
     /// Comes with the image.
     Load(ProgramId, Format),
     Unload(ProgramId),

@@ -5,7 +5,7 @@ use object::{LittleEndian as Le, elf};
 
 use crate::elf::{Elf, Section};
 use crate::reader::Reader;
-use crate::{Cause, Kernel, Parameter, Resources, Signature, Sm, Symbols};
+use crate::{Cause, Error, Kernel, Parameter, Resources, Signature, Sm, Symbols, damaged};
 
 /// The bit of `st_other` that tells a kernel from a device function.
 const ENTRY_POINT: u8 = 0x10;
@@ -53,16 +53,7 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
     }
     let registers = registers(&Attribute::list(&file, by_name.get(".nv.info").copied())?)?;
 
-    let mut symbols = Symbols::default();
-    // What the file holds is bounded by its size. Sections that start as zeros are not, and of those
-    // only shared memory stays out of the device's memory.
-    for (name, section) in &sections {
-        let is_variables = name.starts_with(".nv.global") || name.starts_with(".nv.constant3");
-        let is_zeros = section.sh_type(Le) == elf::SHT_NOBITS && !name.starts_with(".nv.shared");
-        if is_variables || is_zeros {
-            symbols.add_static_bytes(section.sh_size(Le).max(section.sh_addralign(Le)));
-        }
-    }
+    let mut symbols = Symbols { static_bytes: static_bytes(&sections), ..Symbols::default() };
     for definition in file.definitions(elf::SHT_SYMTAB)? {
         let name = definition.name;
         let own = |prefix: &str| by_name.get(&*format!("{prefix}.{name}")).copied();
@@ -82,6 +73,25 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
         }
     }
     Ok(symbols)
+}
+
+/// The device memory that a cubin takes once it is loaded: its own size for the code, and its
+/// variables. It reads only the section table, so that it also suits what a later driver compiles.
+pub fn loaded_cubin_bytes(bytes: &[u8]) -> Result<u64, Error> {
+    let sections = Elf::parse(bytes).and_then(|file| file.sections()).map_err(damaged("cubin"))?;
+    Ok(static_bytes(&sections).saturating_add(bytes.len() as u64))
+}
+
+fn static_bytes(sections: &[(&str, &Section)]) -> u64 {
+    // What the file holds is bounded by its size. Sections that start as zeros are not, and of those
+    // only shared memory stays out of the device's memory.
+    let takes_memory = |name: &str, section: &Section| {
+        let is_zeros = section.sh_type(Le) == elf::SHT_NOBITS && !name.starts_with(".nv.shared");
+        is_zeros || name.starts_with(".nv.global") || name.starts_with(".nv.constant3")
+    };
+    let variables = sections.iter().filter(|(name, section)| takes_memory(name, section));
+    let sizes = variables.map(|(_, section)| section.sh_size(Le).max(section.sh_addralign(Le)));
+    sizes.fold(0, u64::saturating_add)
 }
 
 /// The registers of each function, by its place in the symbol table.

@@ -22,6 +22,7 @@ pub use architecture::{Architecture, Sm};
 pub use container::{
     MAX_MEMBERS, MAX_UNPACKED_BYTES, Member, container_name, find_containers, members, pack,
 };
+pub use cubin::loaded_cubin_bytes;
 pub use features::{Feature, Hook, POOL, POOL_TRACKER};
 pub use names::{ReadableNames, Spelling, demangle};
 pub use symbols::{

@@ -87,7 +87,8 @@ pub struct Symbols {
     pub kernels: foldhash::HashMap<Box<str>, Kernel>,
     /// Globals by name.
     pub globals: foldhash::HashMap<Box<str>, Global>,
-    /// The memory that its variables take once it is loaded, whether they are exported or not.
+    /// The memory that its variables take once it is loaded. For PTX this is only a lower bound, as
+    /// the compiler has the last word.
     pub static_bytes: u64,
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use bytesize::ByteSize;
 use offhost_abi::{DeviceAddress, Handle, Status, limits};
-use offhost_image::{Feature, Image, Symbols};
+use offhost_image::{Feature, Format, Image, Symbols};
 
 use super::Context;
 use super::features::Duties;
@@ -91,8 +91,7 @@ impl<D: Device> Context<D> {
              functions of LLVM's GPU C library that call the host, such as printf and malloc"
         );
 
-        let charged_bytes =
-            self.charge_for_image(image_bytes as u64, image.symbols.static_bytes)?;
+        let charged_bytes = self.charge_for_image(&image, &member.bytes)?;
         let handle = self.programs.programs.insert(|id| {
             self.device.load(id, image.format, &member.bytes)?;
             let facts = Arc::new(ProgramFacts {
@@ -141,11 +140,15 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
-    /// Counts what a GPU's driver will allocate for an image, and gives that amount. The image's own
-    /// size stands for that of its code.
-    fn charge_for_image(&mut self, image_bytes: u64, static_bytes: u64) -> Result<u64> {
+    /// Counts what a GPU's driver will allocate for an image, and gives that amount.
+    fn charge_for_image(&mut self, image: &Image, bytes: &[u8]) -> Result<u64> {
         let Some(page_bytes) = self.device.properties().gpu_page_bytes else { return Ok(0) };
-        let bytes = (image_bytes + static_bytes).next_multiple_of(page_bytes);
+        let bytes = match image.format {
+            // PTX has many ways to declare a variable, and only its compiler knows them all.
+            Format::Ptx => self.device.compile(bytes)?,
+            _ => bytes.len() as u64 + image.symbols.static_bytes,
+        };
+        let bytes = bytes.checked_next_multiple_of(page_bytes).unwrap_or(u64::MAX);
         self.allocator.charge(&mut self.device, bytes).map_err(|error| {
             error.within(format_args!("cannot load the image's code and variables"))
         })?;

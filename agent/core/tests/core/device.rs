@@ -261,6 +261,10 @@ impl Device for LazyDevice {
         Ok(0)
     }
 
+    fn compile(&mut self, ptx: &[u8]) -> Result<u64> {
+        Ok(ptx.len() as u64 + Image::parse(&Member::bare(ptx)).unwrap().symbols.static_bytes)
+    }
+
     fn load(&mut self, program: ProgramId, _: Format, image: &[u8]) -> Result<()> {
         let mut state = self.state();
         state.take_request(true)?;

@@ -68,7 +68,8 @@ impl Child {
         }
         let diagnostics = Diagnostics::if_wanted(family)?;
         if let Some(diagnostics) = &diagnostics {
-            command.stderr(diagnostics.writer()?);
+            // Without the variable, AMD's runtime keeps even its errors to itself.
+            command.stderr(diagnostics.writer()?).env("HSAKMT_DEBUG_LEVEL", "4");
         }
         let process = children::spawn(command)?;
         let id = process.id();

@@ -39,6 +39,8 @@ pub struct Remote {
     properties: Properties,
     /// Whether work has finished once its command has been carried out. A GPU has only queued it.
     works_in_order: bool,
+    /// NVIDIA's driver judges a launch as it takes it. Other devices take any that the core allows.
+    may_refuse_launches: bool,
     timeline: Timeline,
     kernels: Kernels,
 }
@@ -87,6 +89,7 @@ impl Remote {
                 gpu_page_bytes: (!is_cpu).then_some(GPU_PAGE_BYTES),
             },
             works_in_order: is_cpu,
+            may_refuse_launches: started.description.id.family == Family::Cuda,
             timeline: Timeline::default(),
             kernels: Kernels::new(),
         })
@@ -112,6 +115,12 @@ impl Remote {
             running: running.into_iter().map(str::to_owned).collect(),
             kernels: self.kernels.into_totals(&self.link.channel),
         }
+    }
+
+    fn send_image(&mut self, image: &[u8]) -> Result<()> {
+        let file = sealed_file(image)
+            .map_err(|error| error!(OutOfMemory, "no room to pass the image on: {error}"))?;
+        self.link.send_file(file.as_fd())
     }
 
     /// Posts a launch, and waits until the driver has taken it. A driver refuses a launch for its
@@ -180,10 +189,13 @@ impl Device for Remote {
         self.copy_out(queue, source, bytes)
     }
 
+    fn compile(&mut self, ptx: &[u8]) -> Result<u64> {
+        self.send_image(ptx)?;
+        self.link.request(&Command::Compile, Status::InvalidImage)
+    }
+
     fn load(&mut self, program: ProgramId, format: Format, image: &[u8]) -> Result<()> {
-        let file = sealed_file(image)
-            .map_err(|error| error!(OutOfMemory, "no room to pass the image on: {error}"))?;
-        self.link.send_file(file.as_fd())?;
+        self.send_image(image)?;
         self.link.request(&Command::Load(program, format), Status::InvalidImage)
     }
 
@@ -216,7 +228,7 @@ impl Device for Remote {
         let before = self.link.posted();
         let after = match &work {
             Work::Launch(dispatch)
-                if self.works_in_order || self.kernels.was_accepted(dispatch) =>
+                if !self.may_refuse_launches || self.kernels.was_accepted(dispatch) =>
             {
                 self.link.post_launch(queue, dispatch)
             }

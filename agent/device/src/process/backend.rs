@@ -61,6 +61,9 @@ pub trait Backend {
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress>;
     fn release(&mut self, segment: DeviceAddress) -> Outcome<()>;
 
+    fn compile(&mut self, _ptx: File) -> Outcome<u64> {
+        Err(anyhow::anyhow!("only NVIDIA's driver compiles PTX").into())
+    }
     fn load(&mut self, program: ProgramId, format: Format, image: File) -> Outcome<()>;
     fn unload(&mut self, program: ProgramId) -> Outcome<()>;
     fn kernel(

@@ -128,6 +128,7 @@ impl Server {
             }
             Command::Reserve(length) => self.reply(backend.reserve(length)),
             Command::Release(segment) => self.reply(backend.release(segment)),
+            Command::Compile => self.reply(backend.compile(File::from(protocol::receive_file()?))),
             Command::Load(program, format) => {
                 self.reply(backend.load(program, format, File::from(protocol::receive_file()?)))
             }

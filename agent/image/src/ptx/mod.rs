@@ -34,7 +34,7 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
             b".extern" => external = true,
             b".entry" => entry(&mut tokens, &mut symbols)?,
             b".global" | b".const" if !external => variables(&mut tokens, &mut symbols)?,
-            b"{" => body(&mut tokens, &mut symbols)?,
+            b"{" => _ = skip_to(&mut tokens, b"{", b"}")?,
             b"(" => _ = skip_to(&mut tokens, b"(", b")")?,
             b";" => external = false,
             _ => {}
@@ -76,30 +76,8 @@ fn entry(tokens: &mut Tokens<'_>, symbols: &mut Symbols) -> Result<(), Cause> {
             _ => {}
         }
     }
-    body(tokens, symbols)?;
+    skip_to(tokens, b"{", b"}")?;
     symbols.add_kernel(name, kernel)
-}
-
-/// Skips to the end of a function, and counts the memory of the variables that are declared in it.
-fn body(tokens: &mut Tokens<'_>, symbols: &mut Symbols) -> Result<(), Cause> {
-    let (mut depth, mut is_in_opcode) = (1_u64, false);
-    while depth > 0 {
-        match tokens.next().ok_or("a `{` is never closed")? {
-            b"{" => (depth, is_in_opcode) = (depth + 1, false),
-            b"}" => (depth, is_in_opcode) = (depth - 1, false),
-            // After an opcode, as in `ld.global`, these name the memory that it accesses.
-            b".global" | b".const" if !is_in_opcode => {
-                let mut own = Symbols::default();
-                variables(tokens, &mut own)?;
-                symbols.add_static_bytes(own.static_bytes);
-            }
-            // So a modifier such as `.L2::128B` does not end the opcode.
-            b":" if tokens.accept(b":") => _ = tokens.next(),
-            [b'.', ..] => {}
-            word => is_in_opcode = word[0].is_ascii_alphabetic(),
-        }
-    }
-    Ok(())
 }
 
 /// From one to three extents.
@@ -118,19 +96,16 @@ fn variables(tokens: &mut Tokens<'_>, symbols: &mut Symbols) -> Result<(), Cause
     let element = Element::read(tokens)?;
     loop {
         let (name, mut size) = declarator(tokens, &element)?;
-        // `name<COUNT>` declares so many numbered variables.
-        let count = if tokens.accept(b"<") { number(tokens)? } else { 1 };
         loop {
             match tokens.next().ok_or_else(|| format!("variable `{name}` is cut short"))? {
                 b"{" => {
-                    let elements = skip_to(tokens, b"{", b"}")? + 1;
-                    size = size.or(Some(elements.saturating_mul(element.size)));
+                    let count = skip_to(tokens, b"{", b"}")? + 1;
+                    size = size.or(Some(count.saturating_mul(element.size)));
                 }
                 separator @ (b"," | b";") => {
                     if let Some(size @ 1..) = size {
                         symbols.add_global(name, size)?;
-                        let padded = size.checked_next_multiple_of(element.alignment);
-                        symbols.add_static_bytes(padded.unwrap_or(size).saturating_mul(count));
+                        symbols.add_static_bytes(size);
                     }
                     if separator == b";" {
                         return Ok(());
@@ -285,23 +260,6 @@ mod tests {
         let mut sizes: Vec<_> = symbols.globals.iter().map(|(n, g)| (&**n, g.size)).collect();
         sizes.sort();
         assert_eq!(sizes, [("counter", 4), ("other", 4), ("table", 256), ("text", 3)]);
-    }
-
-    #[test]
-    fn every_variable_counts_towards_static_memory() {
-        for (text, bytes) in [
-            (MODULE, 4 + 4 + 256 + 3),
-            (".global .u64 numbered<1000>;", 8000),
-            (".global .align 4096 .b8 a, b;", 8192),
-            (".func f() { .global .b8 own[100]; ld.global.u8 %r1, own[99]; }", 100),
-            (
-                ".entry k() { again: .loc 1 2 3\n { .const .b8 own[7]; } cvta.to.global.u64 %a, %b; }",
-                7,
-            ),
-            (".entry k() { cp.async.ca.shared::cta.global [a], [b], 16; .global .b8 own[5]; }", 5),
-        ] {
-            assert_eq!(symbols(text.as_bytes()).unwrap().static_bytes, bytes, "{text}");
-        }
     }
 
     #[test]

@@ -131,20 +131,29 @@ exports! {
         gpu.post(stream, Work::Fill { to, byte, length })?;
     }
 
-    Context fn cuModuleLoadData(module: &mut usize, image: *const u8) {
-        *module = gpu.modules.add(modules::load(image)?);
-    }
-    Context fn cuModuleLoadDataEx(
-        module: &mut usize, image: *const u8, count: u32, options: *const u32, values: *const *mut c_char
-    ) {
+    Context fn cuLinkCreate_v2(count: u32, options: *const u32, values: *const usize, linker: &mut usize) {
         let option = |wanted| (0..count as usize).find(|&at| *options.add(at) == wanted).map(|at| *values.add(at));
-        modules::take_host_memory()?;
-        let loaded = modules::load(image);
         // The error log and its size.
-        if let (Err(_), Some(log), Some(size)) = (&loaded, option(5), option(6)) {
-            libc::strncpy(log, c"the stand-in has no CPU build of this image".as_ptr(), size as usize);
+        (gpu.error_log, *linker) = (option(5).zip(option(6)), 1);
+    }
+    Context fn cuLinkAddData_v2(linker: usize, kind: u32, ptx: *const u8) {
+        require(kind == 1, INVALID_VALUE)?;
+        modules::take_host_memory()?;
+        let compiled = modules::load(ptx);
+        if let (Err(_), Some((log, size))) = (&compiled, gpu.error_log) {
+            libc::strncpy(log as *mut c_char, c"the stand-in has no CPU build of this image".as_ptr(), size);
         }
-        *module = gpu.modules.add(loaded?);
+        gpu.compiled = Some(compiled?);
+    }
+    // The CPU build passes for the cubin, and the next load takes the module that goes with it.
+    Context fn cuLinkComplete(linker: usize, cubin: &mut *const u8, length: &mut usize) {
+        let build = &gpu.compiled.as_ref().ok_or(INVALID_VALUE)?.cpu_build;
+        (*cubin, *length) = (build.as_ptr(), build.len());
+    }
+    Context fn cuLinkDestroy(linker: usize) { gpu.error_log = None }
+    Context fn cuModuleLoadData(module: &mut usize, image: *const u8) {
+        let compiled = gpu.compiled.take().filter(|it| modules::starts_with(image, &it.cpu_build));
+        *module = gpu.modules.add(compiled.map_or_else(|| modules::load(image), Ok)?);
     }
     Context fn cuModuleUnload(module: usize) { gpu.modules.remove(module)?; }
     Context fn cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char) {

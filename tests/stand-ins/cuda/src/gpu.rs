@@ -69,6 +69,9 @@ pub struct Gpu {
     pub allocations: Ranges,
     pub globals: Ranges,
     pub pinned: Ranges,
+    /// The address and size of the buffer for the compiler's errors.
+    pub error_log: Option<(usize, usize)>,
+    pub compiled: Option<Module>,
     pub modules: Table<Module>,
     pub functions: Table<Function>,
     pub streams: Table<Stream>,

@@ -18,11 +18,18 @@ pub struct Function {
 pub unsafe fn load(image: *const u8) -> Result<Module> {
     let module = Module::load(&SETTINGS.images, |member| {
         let ending = if member.identify().unwrap().0 == Format::Ptx { &[0][..] } else { &[] };
-        let mut bytes = member.bytes.iter().chain(ending).enumerate();
-        // SAFETY: the comparison stops at the first difference, so within the caller's image.
-        bytes.all(|(at, &byte)| unsafe { *image.add(at) } == byte)
+        // SAFETY: the caller vouches for the image.
+        unsafe { starts_with(image, member.bytes.iter().chain(ending)) }
     });
     module.ok_or(INVALID_PTX)
+}
+
+/// # Safety
+///
+/// As for [`load`].
+pub unsafe fn starts_with<'a>(image: *const u8, bytes: impl IntoIterator<Item = &'a u8>) -> bool {
+    // SAFETY: the comparison stops at the first difference, so within the caller's image.
+    bytes.into_iter().enumerate().all(|(at, &byte)| unsafe { *image.add(at) } == byte)
 }
 
 /// Takes and touches the memory that the settings ask for, as a compiler does on a hostile image.

@@ -9,6 +9,7 @@ use offhost_image::{
 };
 
 pub struct Module {
+    pub cpu_build: Vec<u8>,
     library: usize,
     gpu: Symbols,
     cpu: Symbols,
@@ -36,7 +37,8 @@ impl Module {
             let given = members.iter().find(|member| is_given(member))?;
             let [gpu, cpu] =
                 [given, &members[0]].map(|member| Image::parse(member).unwrap().symbols);
-            Some(Self { library: open(&members[0].bytes), gpu, cpu })
+            let cpu_build = members[0].bytes.to_vec();
+            Some(Self { library: open(&cpu_build), cpu_build, gpu, cpu })
         })
     }
 

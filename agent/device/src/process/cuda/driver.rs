@@ -14,7 +14,7 @@ use std::ptr::null_mut;
 use anyhow::{Context, anyhow};
 use cudarc::driver::sys::{
     self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
-    CUfunction_attribute, CUjit_option, CUmodule, CUstream,
+    CUfunction_attribute, CUjit_option, CUjitInputType, CUlinkState, CUmodule, CUstream,
 };
 use offhost_core::Dispatch;
 
@@ -69,7 +69,14 @@ functions! {
     cuMemcpyDtoHAsync_v2(u64, CUdeviceptr, usize, CUstream);
     cuMemcpyDtoDAsync_v2(CUdeviceptr, CUdeviceptr, usize, CUstream);
     cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream);
-    cuModuleLoadDataEx(*mut CUmodule, *const c_void, c_uint, *mut CUjit_option, *mut *mut c_void);
+    cuLinkCreate_v2(c_uint, *mut CUjit_option, *mut *mut c_void, *mut CUlinkState);
+    cuLinkAddData_v2(
+        CUlinkState, CUjitInputType, *mut u8, usize, *const c_char, c_uint, *mut CUjit_option,
+        *mut *mut c_void
+    );
+    cuLinkComplete(CUlinkState, *mut *const u8, *mut usize);
+    cuLinkDestroy(CUlinkState);
+    cuModuleLoadData(*mut CUmodule, *const c_void);
     cuModuleUnload(CUmodule);
     cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char);
     cuModuleGetGlobal_v2(*mut CUdeviceptr, *mut usize, CUmodule, *const c_char);
@@ -212,25 +219,42 @@ impl Driver {
         call!(self.cuMemsetD8Async(to, byte, length, on))
     }
 
-    /// The driver takes no length. The agent has checked that a cubin's tables stay within it, and
-    /// the zero word added here ends PTX.
-    pub fn load_module(&self, image: &[u8]) -> Outcome<CUmodule> {
-        let mut aligned = vec![0_u64; image.len() / 8 + 2];
-        bytemuck::cast_slice_mut(&mut aligned)[..image.len()].copy_from_slice(image);
+    /// Makes a cubin for the context's GPU, and allocates nothing there.
+    pub fn compile(&self, mut ptx: Vec<u8>) -> Outcome<Vec<u8>> {
+        ptx.push(0);
         let mut log = [0_u8; 4096];
         let mut options = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
         ];
         let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len() - 1)];
-        let (image, options, values) =
-            (aligned.as_ptr().cast(), options.as_mut_ptr(), values.as_mut_ptr());
-        match call!(self.cuModuleLoadDataEx(image, 2, options, values) => null_mut()) {
+        let mut linker = null_mut();
+        call!(self.cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &raw mut linker))?;
+        let cubin = self.link(linker, &mut ptx);
+        call!(self.cuLinkDestroy(linker))?;
+        match cubin {
             Err(Failure::Refused(cause)) if log[0] != 0 => {
                 Err(anyhow!("{cause}: {}", text(&log)).into())
             }
-            loaded => loaded,
+            cubin => cubin,
         }
+    }
+
+    fn link(&self, linker: CUlinkState, ptx: &mut [u8]) -> Outcome<Vec<u8>> {
+        let (kind, name) = (CUjitInputType::CU_JIT_INPUT_PTX, c"image".as_ptr());
+        let (start, length) = (ptx.as_mut_ptr(), ptx.len());
+        call!(self.cuLinkAddData_v2(linker, kind, start, length, name, 0, null_mut(), null_mut()))?;
+        let (mut cubin, mut length) = (std::ptr::null(), 0);
+        call!(self.cuLinkComplete(linker, &raw mut cubin, &raw mut length))?;
+        // SAFETY: the linker owns so many bytes there, until it is destroyed.
+        Ok(unsafe { std::slice::from_raw_parts(cubin, length) }.to_vec())
+    }
+
+    /// The driver takes no length. The cubin's tables have been checked to stay within it.
+    pub fn load_module(&self, cubin: &[u8]) -> Outcome<CUmodule> {
+        let mut aligned = vec![0_u64; cubin.len() / 8 + 1];
+        bytemuck::cast_slice_mut(&mut aligned)[..cubin.len()].copy_from_slice(cubin);
+        call!(self.cuModuleLoadData(aligned.as_ptr().cast()) => null_mut())
     }
 
     pub fn unload(&self, module: CUmodule) -> Outcome<()> {

@@ -55,6 +55,7 @@ impl Platform for Driver {
             max_shared_bytes: description.max_shared_bytes,
             resident_threads: gpu::resident_threads(self, device)?,
             clearing: self.create_stream()?,
+            compiled: Vec::new(),
             modules: HashMap::default(),
             kernels: HashMap::default(),
             streams: HashMap::default(),
@@ -79,6 +80,8 @@ struct Cuda {
     resident_threads: u64,
     /// New memory is cleared here, so that it need not wait for the run's own streams.
     clearing: CUstream,
+    /// The cubin of the PTX that is to be loaded next.
+    compiled: Vec<u8>,
     modules: HashMap<ProgramId, CUmodule>,
     kernels: HashMap<KernelId, Kernel>,
     streams: HashMap<QueueId, CUstream>,
@@ -164,8 +167,17 @@ impl Backend for Cuda {
         self.driver.free(segment)
     }
 
-    fn load(&mut self, program: ProgramId, _format: Format, image: File) -> Outcome<()> {
-        self.modules.insert(program, self.driver.load_module(&read_image(image)?)?);
+    fn compile(&mut self, ptx: File) -> Outcome<u64> {
+        self.compiled = self.driver.compile(read_image(ptx)?)?;
+        Ok(offhost_image::loaded_cubin_bytes(&self.compiled)?)
+    }
+
+    fn load(&mut self, program: ProgramId, format: Format, image: File) -> Outcome<()> {
+        let cubin = match format {
+            Format::Ptx => std::mem::take(&mut self.compiled),
+            _ => read_image(image)?,
+        };
+        self.modules.insert(program, self.driver.load_module(&cubin)?);
         Ok(())
     }
 
