@@ -48,8 +48,8 @@ lint:
 
 # offhost beside LLVM's libomptarget. MATRIX=FILE has the solvers read a Matrix Market file.
 bench: binary
-	@tools/setup wasm peer openmp
-	tools/guest target/test-guests tests/bench
+	@tools/setup wasm peer openmp suites
+	tools/guest target/test-guests tests/bench tests/guests/trouble
 	tools/guest target/guests examples/saxpy examples/cg
 	@mkdir -p target/bench
 	for name in overheads saxpy cg extras; do \
@@ -59,6 +59,7 @@ bench: binary
 	@tests/bench/compare
 	@tests/bench/sharing $(OFFHOST) target/test-guests/overheads.wasm
 	@tests/bench/latency target/bench/saxpy $(OFFHOST) examples/saxpy
+	@cargo bench --quiet --locked --package offhost-suites --bench tenants
 	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm
 

@@ -311,7 +311,8 @@ static inline oh_status_t oh_device_open(uint32_t index, oh_handle_t *device) {
 }
 
 OH_IMPORT_(device_close) oh_status_t oh_raw_device_close(oh_handle_t);
-/* Ends a device at once, with all its work, memory and handles. */
+/* Waits for all work, runs its programs' destructors, and ends a device with its memory and
+ * handles. A fault that the guest has not seen by then fails the run. */
 static inline oh_status_t oh_device_close(oh_handle_t device) {
   return oh_raw_device_close(device);
 }
@@ -441,7 +442,8 @@ static inline oh_status_t oh_map_bind_global(oh_handle_t device, const oh_map_it
 }
 
 OH_IMPORT_(queue_create) oh_status_t oh_raw_queue_create(oh_handle_t, uint64_t);
-/* Makes a queue. Work on one queue takes effect in order. */
+/* Makes a queue. Work on one queue takes effect in order. A mapping's copies also keep their
+ * order with the work of all other queues. */
 static inline oh_status_t oh_queue_create(oh_handle_t device, oh_handle_t *queue) {
   return oh_raw_queue_create(device, (uintptr_t)queue);
 }
@@ -521,8 +523,9 @@ static inline oh_status_t oh_service_read(void *arguments, uint64_t arguments_le
 }
 
 OH_IMPORT_(service_reply) oh_status_t oh_raw_service_reply(uint32_t, uint64_t, uint64_t);
-/* Answers the request. The caller gets the bytes, and `status` (0 to 255) as the exit status. If
- * they are refused as too long, the request is still unanswered. */
+/* Waits for all work on the devices, and answers the request. The caller gets the bytes, and
+ * `status` (0 to 255) as the exit status. After a failure, as for bytes that are too many or a
+ * device that was lost, the request is still unanswered. */
 static inline oh_status_t oh_service_reply(uint32_t status, const void *reply, uint64_t length) {
   return oh_raw_service_reply(status, (uintptr_t)reply, length);
 }

@@ -98,6 +98,35 @@ fn memory_is_limited_and_the_flag_is_named() {
 }
 
 #[test]
+fn the_records_of_all_devices_count_against_the_memory() {
+    let machine = Machine::cpu();
+    let counts = |devices| {
+        let ran =
+            machine.run("trouble", &format!("--memory 8MiB {devices} -- take-all associations"));
+        let ran = ran.clean();
+        assert!(ran.stdout.contains("limit of 8.0 MiB; --memory sets it"), "{}", ran.stdout);
+        let count = |line: &str| line.split_once(':').unwrap().0.parse::<u32>().unwrap();
+        ran.stdout.lines().map(count).collect::<Vec<_>>()
+    };
+    assert!((20_000..60_000).contains(&counts("")[0]));
+    assert!(counts("--device cpu").iter().sum::<u32>() < 60_000);
+}
+
+#[test]
+fn a_trace_gives_way_to_a_tight_limit_and_says_so() {
+    let machine = Machine::cpu();
+    machine.write("gate", "");
+    let rest = "--memory 8MiB --trace trace.json --dir . -- count-after gate 100000";
+    let ran = machine.run("trouble", rest).ended(0, &["incomplete for lack of memory; --memory"]);
+    assert_eq!(ran.stdout, "started\n100000\n");
+    assert!(
+        !std::fs::read_to_string(machine.path("trace.json"))
+            .unwrap()
+            .contains("\"dropped_events\":0")
+    );
+}
+
+#[test]
 fn a_leak_is_reported_and_its_name_stays_text() {
     let ran = Machine::cpu()
         .run("trouble", "-- leak \x1b[2Jx")

@@ -4,6 +4,7 @@ mod agent;
 mod command_line;
 mod cuda;
 mod devices;
+mod endings;
 mod examples;
 mod findings;
 mod harness;

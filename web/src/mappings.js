@@ -64,16 +64,18 @@ export function mappingsPanel(root, base) {
   });
 
   /** @param {TablePage} page */
-  function paging({ matching, total, total_bytes, items }) {
+  function paging({ matching, total, total_bytes, omitted, items }) {
     const [first, last] = [(view.page - 1) * ROWS, Math.max(1, Math.ceil(matching / ROWS))];
-    const whole = `${counted(total, "mapping")}, ${bytes(total_bytes)}`;
+    const lost = omitted > 0 ? `; ${count(omitted)} were not kept when the run ended` : "";
+    const whole = `${counted(total, "mapping")}, ${bytes(total_bytes)}${lost}`;
+    const found = matching < total && `${count(matching)} ${matching + omitted < total ? "matching" : "kept"}, of `;
     const part = items.length < matching && `${count(first + 1)}–${count(first + items.length)} of `;
     const steps = { First: 1, Previous: Math.min(view.page - 1, last), Next: view.page + 1, Last: last };
     const buttons = Object.entries(steps).map(([name, page]) =>
       h("a.button", { href: page >= 1 && page <= last && page !== view.page && link({ page }) }, name),
     );
     return [
-      h("span.faint", null, items.length > 0 && part, matching < total && `${count(matching)} matching, of `, whole),
+      h("span.faint", null, items.length > 0 && part, found, whole),
       (last > 1 || view.page > 1) && buttons,
     ];
   }

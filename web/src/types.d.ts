@@ -82,6 +82,7 @@ interface Attachment {
 interface TablePage {
   total: number;
   total_bytes: number;
+  omitted: number;
   matching: number;
   items: Mapping[];
   attachments: Attachment[];

@@ -72,7 +72,7 @@ async function start(t, folder, args, stream) {
   child[stream === "stdout" ? "stderr" : "stdout"].resume();
   const [line] = await Promise.race([once(createInterface(child[stream]), "line"), once(child, "exit")]);
   assert.match(String(line), /dashboard at /);
-  return { child, link: line.split("dashboard at ")[1] };
+  return { child, link: line.split("dashboard at ")[1].split(" ")[0] };
 }
 
 /** `offhost run --dashboard` of a guest that obeys the lines that it is told. */
@@ -90,8 +90,8 @@ export async function agent(t, ...flags) {
   const folder = scratch(t);
   const serve = (address) =>
     start(t, folder, ["serve", "--listen", address, "--state", "state", "--memory", "16GiB", ...flags], "stdout");
-  let { child, link } = await serve("127.0.0.1:0");
-  const url = new URL(link);
+  let { child, link: address } = await serve("127.0.0.1:0");
+  const url = new URL(address);
   async function cli(...args) {
     const call = promisify(execFile)(OFFHOST, args, {
       cwd: folder,
@@ -101,7 +101,7 @@ export async function agent(t, ...flags) {
     return (await call).stdout.trim();
   }
   return {
-    link,
+    link: await cli("dashboard"),
     url: url.origin,
     cli,
     deploy(name, module, rest = "") {

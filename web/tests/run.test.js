@@ -103,5 +103,6 @@ test("with a million mappings only a page is sent, and the run can be cancelled"
   await page.getByRole("button", { name: "Cancel run" }).click();
   await page.locator(".badge", { hasText: "cancelled" }).waitFor();
   await page.getByRole("searchbox").fill("");
-  await page.getByText("1–50 of 1,000,001 mappings").waitFor();
+  await page.getByText("1–50 of 10,000 kept, of 1,000,001 mappings").waitFor();
+  await page.getByText("990,001 were not kept").waitFor();
 });

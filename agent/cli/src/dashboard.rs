@@ -9,6 +9,7 @@ use offhost_device::JailPolicy;
 use offhost_sandbox::{Log, Observer, Report, RunSpec, Stop, Stream};
 use offhost_server::{Hosted, Server, Settings};
 
+use crate::Network;
 use crate::console::{self, Console};
 
 pub struct Dashboard {
@@ -21,6 +22,7 @@ impl Dashboard {
     /// Starts it, and prints its link.
     pub fn start(
         listen: SocketAddr,
+        network: &Network,
         jail: JailPolicy,
         wasm: &[u8],
         spec: &RunSpec,
@@ -32,6 +34,7 @@ impl Dashboard {
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let server = runtime.block_on(Server::start(Settings::for_hosting(
             listen,
+            network.allow_plain_http,
             state.path().into(),
             jail,
         )?))?;

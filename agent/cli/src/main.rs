@@ -7,6 +7,7 @@ mod dashboard;
 mod devices;
 mod doctor;
 mod exit;
+mod grants;
 mod inspect;
 mod new;
 mod places;
@@ -83,6 +84,17 @@ impl Jail {
     fn policy(&self) -> JailPolicy {
         if self.accept_weak_jail { JailPolicy::BestEffort } else { JailPolicy::Required }
     }
+}
+
+#[derive(Args)]
+struct Network {
+    /// Let tokens cross plain HTTP to or from any address, because a proxy or a tunnel protects it
+    #[arg(
+        long = offhost_server::PLAIN_HTTP_FLAG.trim_start_matches('-'),
+        env = "OFFHOST_ALLOW_PLAIN_HTTP",
+        value_parser = clap::builder::FalseyValueParser::new()
+    )]
+    allow_plain_http: bool,
 }
 
 impl Cli {

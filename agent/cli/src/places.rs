@@ -12,7 +12,7 @@ fn own_folder(variable: &str, default: &str) -> Option<PathBuf> {
     Some(chosen.or_else(|| Some(std::env::home_dir()?.join(default)))?.join("offhost"))
 }
 
-fn cache() -> Option<PathBuf> {
+pub fn cache() -> Option<PathBuf> {
     own_folder("XDG_CACHE_HOME", ".cache")
 }
 
@@ -24,10 +24,13 @@ pub fn module_cache() -> Option<PathBuf> {
     Some(cache()?.join("modules"))
 }
 
+pub fn state() -> Option<PathBuf> {
+    own_folder("XDG_STATE_HOME", ".local/state")
+}
+
 /// `flag` is what the user can give instead.
 pub fn in_state(name: &str, flag: &str) -> Result<PathBuf> {
-    let folder = own_folder("XDG_STATE_HOME", ".local/state");
-    Ok(folder.with_context(|| format!("there is no home folder; give {flag}"))?.join(name))
+    Ok(state().with_context(|| format!("there is no home folder; give {flag}"))?.join(name))
 }
 
 /// Where a token comes from. No flag takes one, since other users can read a command line.

@@ -18,7 +18,8 @@ use offhost_server::model::{Size, Time};
 use crate::console::{self, Console};
 use crate::dashboard::Dashboard;
 use crate::exit::Interruption;
-use crate::{Jail, places, values};
+use crate::grants::Guarded;
+use crate::{Jail, Network, places, values};
 
 const FLAGS: SettingNames = SettingNames {
     timeout: "--timeout",
@@ -71,12 +72,16 @@ pub struct Run {
     #[arg(long, value_name = "ADDR", num_args = 0..=1, require_equals = true, default_missing_value = "127.0.0.1:0", value_parser = values::address)]
     dashboard: Option<SocketAddr>,
     #[command(flatten)]
+    network: Network,
+    #[command(flatten)]
     jail: Jail,
 }
 
 impl Run {
     /// Gives the status to exit with.
     pub fn execute(self) -> Result<u8> {
+        let guarded = Guarded::usual();
+        self.folders.iter().try_for_each(|folder| guarded.check(&folder.host, folder.read_only))?;
         let wasm = crate::read_input(&self.guest)?;
         let stop = Stop::default();
         let cancelled = stop.clone();
@@ -95,7 +100,15 @@ impl Run {
         let (spec, jail, observer) =
             (self.spec(), self.jail.policy(), Observer::new(self.scrutiny(), self.trace.is_some()));
         let show = |listen| {
-            Dashboard::start(listen, jail, &wasm, &spec, Arc::clone(&observer), stop.clone())
+            Dashboard::start(
+                listen,
+                &self.network,
+                jail,
+                &wasm,
+                &spec,
+                Arc::clone(&observer),
+                stop.clone(),
+            )
         };
         let dashboard = self.dashboard.map(show).transpose()?;
         drop(wasm);

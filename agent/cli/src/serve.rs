@@ -1,7 +1,7 @@
 //! `offhost serve`.
 
-use std::fs::DirBuilder;
-use std::io::{self, Write};
+use std::fs::{DirBuilder, File};
+use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -12,8 +12,9 @@ use clap::{Args, value_parser};
 use offhost_server::model::{Size, Time};
 use offhost_server::{Root, Server, Settings};
 
+use crate::grants::Guarded;
 use crate::places::{self, TokenSource};
-use crate::{Jail, console, exit, values};
+use crate::{Jail, Network, console, exit, values};
 
 /// For what blocks besides runs.
 const SPARE_THREADS: usize = 256;
@@ -34,6 +35,8 @@ pub struct Serve {
     /// Its private key, as PEM
     #[arg(long, value_name = "FILE", requires = "tls_certificate")]
     tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    network: Network,
     /// Let deployments be granted folders under this one. May be repeated
     #[arg(long = "allow-dir", value_name = "DIR[:ro]", value_parser = values::root)]
     roots: Vec<Root>,
@@ -67,14 +70,14 @@ pub struct Serve {
     /// The largest upload
     #[arg(long, value_name = "SIZE", default_value = "32GiB", help_heading = "Limits")]
     max_upload: Size,
-    /// The uploads that each token may have stored
+    /// What each token's uploads, revisions and waiting inputs may take on disk
     #[arg(long, value_name = "SIZE", default_value = "128GiB", help_heading = "Limits")]
     max_stored: Size,
 
-    /// The finished runs to keep for each token
+    /// The finished jobs to keep for each token, and as many requests and instances
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..), help_heading = "Retention")]
     keep_runs: u32,
-    /// The most that their logs, reports and files may take
+    /// The most that those of each kind may take on disk
     #[arg(long, value_name = "SIZE", default_value = "16GiB", help_heading = "Retention")]
     keep_bytes: Size,
     /// How long to keep a finished run
@@ -101,8 +104,14 @@ impl Serve {
         let served = runtime.block_on(runtime.spawn(async move {
             let server = Server::start(settings).await?;
             tracing::info!(url = %server.url()?, "listening");
-            // Not in the log, which more people may read.
-            console::print(&format!("dashboard at {}\n", server.dashboard_link()?))?;
+            // The link signs anyone in, so it must not end up in a file or in systemd's journal.
+            console::print(&match io::stdout().is_terminal() {
+                true => format!("dashboard at {}\n", server.dashboard_link()?),
+                false => format!(
+                    "dashboard at {}/ (`offhost dashboard` prints a link that signs in)\n",
+                    server.url()?
+                ),
+            })?;
             server.serve(signals.notified(), async { signals.notified().await }).await;
             Ok(())
         }));
@@ -111,11 +120,18 @@ impl Serve {
     }
 
     fn settings(self) -> Result<Settings> {
+        let guarded = Guarded::usual()
+            .with_secret(self.token.token_file.clone(), "the admin's token")
+            .with_secret(self.tls_key.clone(), "the TLS key");
+        // The token comes first, since only one that exists is found in a read-only folder.
+        let token = admin_token(&self.token)?;
+        self.roots.iter().try_for_each(|root| guarded.check(&root.path, root.read_only))?;
         Ok(Settings {
             listen: self.listen,
             tls: self.tls_certificate.zip(self.tls_key),
+            allows_plain_http: self.network.allow_plain_http,
             state: self.state.map_or_else(|| places::in_state("agent", "--state"), Ok)?,
-            token: admin_token(&self.token)?,
+            token,
             roots: self.roots,
             jail: self.jail.policy(),
             memory: self.memory.unwrap_or(Size(offhost_device::machine_memory() / 4 * 3)),
@@ -161,5 +177,8 @@ fn make_token(path: &Path) -> io::Result<()> {
     // Another agent may have been quicker.
     file.persist_noclobber(path)
         .map(drop)
-        .or_else(|refusal| path.exists().then_some(()).ok_or(refusal.error))
+        .or_else(|refusal| path.exists().then_some(()).ok_or(refusal.error))?;
+    // Its folders may be as new as the file, and one of those above may be closed to this user.
+    folder.ancestors().for_each(|folder| _ = File::open(folder).and_then(|it| it.sync_all()));
+    Ok(())
 }

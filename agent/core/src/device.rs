@@ -20,9 +20,9 @@ pub type Nanoseconds = u64;
 
 /// A device with its own memory. Every request has been validated, and the core picks all numbers.
 ///
-/// An error other than `DeviceLost` leaves the device as it was. Copies, posts and waits happen in
-/// the middle of a step, so they may fail with `DeviceLost` only. The exception is a launch, which a
-/// GPU's driver may refuse.
+/// An error other than `DeviceLost` leaves the device as it was. Copies, posts, waits, releases and
+/// unloads happen in the middle of a step, so they may fail with `DeviceLost` only. The exception is
+/// a launch, which a GPU's driver may refuse.
 pub trait Device {
     /// What the device is.
     fn properties(&self) -> Properties;

@@ -4,12 +4,15 @@
 
 use offhost_abi::{Handle, limits};
 
-use crate::{Error, Result};
+use crate::{Budget, Charge, Error, Result};
 
 const SLOT_BITS: u32 = 18;
 const GENERATION_BITS: u32 = 28;
 const OWNER_BITS: u32 = 14;
 const GENERATION_MASK: u64 = ((1 << GENERATION_BITS) - 1) << SLOT_BITS;
+
+/// What is kept of an object besides its slot: its next handle, and its place on the device.
+const EXTRA_BYTES: usize = 64;
 
 const _: () = assert!(limits::SYMBOLS <= 1 << SLOT_BITS && limits::EVENTS <= 1 << SLOT_BITS);
 
@@ -44,13 +47,14 @@ pub struct Handles<T> {
     slots: Vec<Option<(Handle, T)>>,
     /// The next handle of each empty slot.
     vacant: Vec<Handle>,
+    charge: Charge,
 }
 
 impl<T> Handles<T> {
-    pub fn new(kind: Kind, owner: u64) -> Self {
+    pub fn new(kind: Kind, owner: u64, budget: &Budget) -> Self {
         let tag = ((kind as u64) << OWNER_BITS) | (owner % (1 << OWNER_BITS));
         let tag = tag << (GENERATION_BITS + SLOT_BITS);
-        Self { kind, tag, slots: Vec::new(), vacant: Vec::new() }
+        Self { kind, tag, slots: Vec::new(), vacant: Vec::new(), charge: budget.charge("handles") }
     }
 
     /// Adds what `make` returns when given the new slot's number. A failure changes nothing.
@@ -59,6 +63,7 @@ impl<T> Handles<T> {
         let handle = self.vacant.last().copied().unwrap_or(self.tag | self.slots.len() as u64);
         let full = self.vacant.is_empty() && self.slots.len() == limit;
         require!(!full, LimitExceeded, "a device may have {limit} {name}s at once");
+        self.charge.cover((slot(handle) as usize + 1) * (size_of::<T>() + EXTRA_BYTES))?;
 
         let filled = Some((handle, make(slot(handle))?));
         match self.vacant.pop() {
@@ -107,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_reused_slot_does_not_revive_a_handle() {
-        let mut handles = Handles::new(Kind::Queue, 1);
+        let mut handles = Handles::new(Kind::Queue, 1, &Budget::unlimited());
         let old = handles.insert(|_| Ok("old")).unwrap();
         handles.remove(old).unwrap();
         let new = handles.insert(|_| Ok("new")).unwrap();
@@ -119,9 +124,10 @@ mod tests {
 
     #[test]
     fn handles_of_other_kinds_and_owners_are_refused() {
-        let mut queues = Handles::new(Kind::Queue, 1);
+        let mut queues = Handles::new(Kind::Queue, 1, &Budget::unlimited());
         queues.insert(Ok).unwrap();
-        for mut others in [Handles::new(Kind::Event, 1), Handles::new(Kind::Queue, 2)] {
+        for (kind, owner) in [(Kind::Event, 1), (Kind::Queue, 2)] {
+            let mut others = Handles::new(kind, owner, &Budget::unlimited());
             assert!(queues.get(others.insert(Ok).unwrap()).is_err());
         }
     }

@@ -9,6 +9,7 @@ mod error;
 
 mod allocator;
 mod attachments;
+mod budget;
 mod context;
 mod device;
 mod events;
@@ -21,6 +22,7 @@ mod table;
 mod window;
 
 pub use allocator::Quota;
+pub use budget::{Budget, Charge};
 pub use context::{Context, LaunchRequest, Observation, PoolUse};
 pub use device::{
     Device, Dispatch, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress,

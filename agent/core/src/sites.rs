@@ -7,7 +7,10 @@ use std::sync::OnceLock;
 use hashbrown::HashTable;
 use offhost_abi::{MapItem, limits};
 
-use crate::{GuestMemory, Result, Slab, SlabReader};
+use crate::{Budget, Charge, GuestMemory, Result, Slab, SlabReader};
+
+/// What is kept of a site besides its text. Most of it is the account of its copies and mistakes.
+const RECORD_BYTES: usize = 288;
 
 /// A variable's name with the place that mapped it. The text is the guest's, and may be anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -80,7 +83,6 @@ impl KeptSite {
 }
 
 /// The sites of one run.
-#[derive(Default)]
 pub struct Sites {
     store: Store,
     index: HashTable<SiteId>,
@@ -89,11 +91,11 @@ pub struct Sites {
     recent: [[u32; 32]; 8],
 }
 
-#[derive(Default)]
 struct Store {
     sites: Slab<OnceLock<KeptSite>>,
     count: usize,
     bytes: usize,
+    charge: Charge,
 }
 
 impl Store {
@@ -111,6 +113,7 @@ impl Store {
             limits::SITES,
             limits::SITE_BYTES
         );
+        self.charge.cover((self.count + 1) * RECORD_BYTES + bytes)?;
         let kept =
             KeptSite { text: [name, file].concat().into(), name_length: name.len() as u32, line };
         let _ = self.sites.reach(self.count).set(kept);
@@ -120,6 +123,13 @@ impl Store {
 }
 
 impl Sites {
+    /// Starts with none.
+    pub fn new(budget: &Budget) -> Self {
+        let (sites, index, hasher, recent) = Default::default();
+        let charge = budget.charge("names and source places");
+        Self { store: Store { sites, count: 0, bytes: 0, charge }, index, hasher, recent }
+    }
+
     /// The site with this number.
     pub fn get(&self, id: SiteId) -> Site<'_> {
         self.store.get(id)

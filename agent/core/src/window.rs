@@ -7,7 +7,7 @@ use offhost_abi::SymbolKind;
 use offhost_image::{Architecture, Format};
 
 use crate::table::Row;
-use crate::{Entry, SlabReader, Tally};
+use crate::{Charge, Entry, SlabReader, Tally};
 
 /// Unloaded programs stay in view until there are more than this.
 const KEPT_PROGRAMS: usize = 32;
@@ -18,6 +18,8 @@ pub struct Window {
     pub(crate) arrows: SlabReader<[Tally; 2]>,
     pub(crate) used_bytes: Arc<Tally>,
     pub(crate) programs: Shelf<ProgramFacts>,
+    /// The rows and arrows count against the run for as long as this keeps them.
+    pub(crate) _charges: [Arc<Charge>; 2],
 }
 
 impl Window {
@@ -26,14 +28,11 @@ impl Window {
         self.rows.view().iter().filter_map(Row::observe).for_each(visit);
     }
 
-    /// The guest address of each attached slot, with that of its target.
-    pub fn attachments(&self) -> Vec<[u64; 2]> {
-        self.arrows
-            .view()
-            .iter()
-            .map(|ends| ends.each_ref().map(Tally::get))
-            .filter(|[slot, _]| *slot != 0)
-            .collect()
+    /// Visits the guest address of each attached slot, with that of its target.
+    pub fn for_each_attachment(&self, visit: impl FnMut([u64; 2])) {
+        let arrows = self.arrows.view();
+        let ends = arrows.iter().map(|ends| ends.each_ref().map(Tally::get));
+        ends.filter(|[slot, _]| *slot != 0).for_each(visit);
     }
 
     /// The device memory that mappings and allocations take.
@@ -107,4 +106,6 @@ pub struct SymbolFacts {
     pub cache_hits: Tally,
     /// How often it was launched.
     pub launches: Tally,
+    /// For all that is kept of the symbol, since a window may show it after its program has gone.
+    pub(crate) charge: Charge,
 }

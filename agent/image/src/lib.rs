@@ -49,6 +49,12 @@ pub enum Error {
     /// The bytes are past a limit.
     #[error("{0}")]
     TooLarge(String),
+    /// A container unpacks to more than its caller has room for.
+    #[error("the container unpacks to more than the {room} bytes of memory that are left")]
+    NoRoom {
+        /// The bytes that there were.
+        room: u64,
+    },
     /// No image suits the device.
     #[error("no image runs on {device}; on offer: {}", offered.join(", "))]
     NoMatch {
@@ -129,7 +135,12 @@ impl Image {
 
 /// Picks the best image for `device` from a container or a bare image.
 pub fn select(bytes: &[u8], device: Architecture) -> Result<Member<'_>, Error> {
-    let members = members(bytes)?;
+    select_within(bytes, device, u64::MAX)
+}
+
+/// The same for a caller who has only `room` bytes of memory to decompress a container into.
+pub fn select_within(bytes: &[u8], device: Architecture, room: u64) -> Result<Member<'_>, Error> {
+    let members = container::members_within(bytes, room)?;
     let mut offered = Vec::new();
     let mut matches = Vec::new();
     for member in members {

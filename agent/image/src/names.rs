@@ -89,6 +89,12 @@ impl ReadableNames {
         Self { mangled, index }
     }
 
+    /// About how much memory this index takes.
+    pub fn heap_bytes(&self) -> usize {
+        const ENTRY_BYTES: usize = 96;
+        self.mangled.iter().chain(self.index.keys()).map(|name| ENTRY_BYTES + name.len()).sum()
+    }
+
     /// What a name stands for.
     pub fn find(&self, name: &str) -> Spelling<'_> {
         let found = (!self.index.is_empty()).then(|| self.index.get(&*key(name))).flatten();

@@ -93,6 +93,17 @@ pub struct Symbols {
 }
 
 impl Symbols {
+    /// About how much memory this list takes.
+    pub fn heap_bytes(&self) -> usize {
+        let kernels = self.kernels.iter().map(|(name, kernel)| {
+            let parameters = kernel.signature.as_ref().map_or(&[][..], Signature::parameters);
+            name.len() + size_of_val(parameters) + kernel.dispatch.as_deref().map_or(0, size_of_val)
+        });
+        kernels.chain(self.globals.keys().map(|name| name.len())).sum::<usize>()
+            + self.kernels.capacity() * size_of::<(Box<str>, Kernel)>()
+            + self.globals.capacity() * size_of::<(Box<str>, Global)>()
+    }
+
     pub(crate) fn add_kernel(&mut self, name: &str, kernel: Kernel) -> Result<(), Cause> {
         self.check_room()?;
         match self.kernels.insert(name.into(), kernel) {

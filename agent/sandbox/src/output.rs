@@ -6,15 +6,17 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
+use std::thread::JoinHandle;
 
 use bytes::Bytes;
-use offhost_device::Watch;
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags};
 use rustix::fs::OFlags;
 use rustix::pipe::PipeFlags;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
-use crate::Stop;
+use crate::{RunStatus, Stop};
 
 /// What a pipe holds, so one read takes all that a finished kernel printed.
 const PIPE_BYTES: usize = 64 << 10;
@@ -45,6 +47,8 @@ pub struct Output {
     stop: Stop,
     /// The reading and the writing end for each stream.
     pipes: [(OwnedFd, OwnedFd); 2],
+    /// Held from reading a pipe until the bytes are logged, so that nothing overtakes them.
+    draining: Mutex<()>,
     guest_writes: AtomicU64,
 }
 
@@ -55,7 +59,8 @@ impl Output {
             rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
             io::Result::Ok((reader, writer))
         };
-        Ok(Self { log, stop, pipes: [pipe()?, pipe()?], guest_writes: AtomicU64::new(0) })
+        let (draining, guest_writes) = Default::default();
+        Ok(Self { log, stop, pipes: [pipe()?, pipe()?], draining, guest_writes })
     }
 
     /// How often the guest has written to a standard stream, under whichever descriptor.
@@ -69,21 +74,53 @@ impl Output {
 
     /// Logs what kernels have printed so far.
     pub fn drain(&self) {
+        let _in_order = self.draining.lock();
         let mut buffer = [std::mem::MaybeUninit::uninit(); PIPE_BYTES];
         for (stream, (reader, _)) in [Stream::Out, Stream::Err].into_iter().zip(&self.pipes) {
             for _ in 0..READS_PER_DRAIN {
                 let Ok((bytes, _)) = rustix::io::read(reader, &mut buffer) else { break };
-                // A kernel cannot be told that the log is closed.
-                let _ = self.log.write(stream, bytes, &self.stop);
+                // A kernel cannot be told of a failure. A reader that has had enough is none.
+                if let Err(error) = self.log.write(stream, bytes, &self.stop)
+                    && error.kind() != io::ErrorKind::BrokenPipe
+                {
+                    let message = format!("cannot write what a kernel printed: {error}");
+                    self.stop.request(RunStatus::Failed, message);
+                }
             }
         }
     }
 }
 
-impl Watch for Output {
-    fn tick(&self) -> bool {
-        self.drain();
-        !self.stop.is_requested()
+/// A thread that logs kernels' output as it comes, whatever the guest does, until this is dropped.
+pub struct Pump(Option<(io::PipeWriter, JoinHandle<()>)>);
+
+impl Pump {
+    pub fn start(output: Arc<Output>) -> io::Result<Self> {
+        let (ended, running) = io::pipe()?;
+        let pump = move || {
+            let [out, err] = output.pipes.each_ref().map(|(reader, _)| reader.as_fd());
+            let mut files =
+                [ended.as_fd(), out, err].map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN));
+            loop {
+                // An interrupted wait only costs a look at the pipes.
+                let _ = rustix::event::poll(&mut files, None);
+                if !files[0].revents().is_empty() {
+                    return;
+                }
+                output.drain();
+            }
+        };
+        let thread = std::thread::Builder::new().name("kernel output".into()).spawn(pump)?;
+        Ok(Self(Some((running, thread))))
+    }
+}
+
+impl Drop for Pump {
+    fn drop(&mut self) {
+        if let Some((running, thread)) = self.0.take() {
+            drop(running);
+            let _ = thread.join();
+        }
     }
 }
 

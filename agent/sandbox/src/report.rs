@@ -67,7 +67,8 @@ impl Report {
         if self.status == RunStatus::Trapped {
             lines.extend(self.backtrace.iter().map(|function| format!("  in {function}")));
         }
-        lines.extend(self.device_faults.iter().map(ToString::to_string));
+        let faults = self.device_faults.iter().map(ToString::to_string);
+        lines.extend(faults.filter(|fault| Some(fault) != self.message.as_ref()));
         lines.extend(self.warnings.iter().cloned());
         let (shown, rest) = self.findings.split_at(self.findings.len().min(FINDINGS_SUMMARISED));
         lines.extend(shown.iter().map(|finding| finding.message.clone()));
@@ -93,7 +94,8 @@ pub enum RunStatus {
     Cancelled,
     /// The agent stopped while it ran.
     Interrupted,
-    /// offhost could not start it, or ended it at a limit on its output.
+    /// offhost could not start it, ended it at a limit on its output, or found a device fault that
+    /// the guest never saw.
     Failed,
 }
 
@@ -222,6 +224,12 @@ pub struct Place {
     pub line: u32,
 }
 
+impl Place {
+    pub(crate) fn site(&self) -> Site<'_> {
+        Site { name: self.name.as_bytes(), file: self.file.as_bytes(), line: self.line }
+    }
+}
+
 impl From<Site<'_>> for Place {
     fn from(site: Site<'_>) -> Self {
         let text = |bytes| format!("{:.MAX_NAME_CHARACTERS$}", String::from_utf8_lossy(bytes));
@@ -231,7 +239,7 @@ impl From<Site<'_>> for Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Site { name: self.name.as_bytes(), file: self.file.as_bytes(), line: self.line }.fmt(f)
+        self.site().fmt(f)
     }
 }
 

@@ -4,20 +4,22 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use bytesize::ByteSize;
+use offhost_core::Budget;
 use offhost_device::{Description, DeviceId, Family, JailPolicy, Lease, Standby};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use crate::host::{Devices, Host, Service, State, starting_watch};
-use crate::memory::MemoryBudget;
-use crate::output::Output;
+use crate::memory::{self, MemoryBudget};
+use crate::output::{Output, Pump};
 use crate::requests::OnlyRequest;
 use crate::wasi::{self, FileBudget};
 use crate::{
     Guest, Log, Observer, Report, Requests, RunSpec, RunStatus, SettingNames, Stdin, Stop,
 };
 
+/// After a run whose records took this much, their memory is worth handing back to Linux.
+const MANY_RECORD_BYTES: u64 = 16 << 20;
 const MAX_BACKTRACE_FRAMES: usize = 16;
 /// The frames between a failed check and its trap, which say nothing of the guest.
 const PANIC_RUNTIME: [&str; 6] =
@@ -59,20 +61,24 @@ pub fn list_devices(family: Family, jail: JailPolicy) -> Result<Vec<Description>
 pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Result<Report> {
     let output = Arc::new(Output::new(Arc::clone(&surroundings.log), surroundings.stop.clone())?);
     let wasi = wasi::context(spec, &surroundings.stdin, &output)?;
-    let devices = Devices::start(spec, &mut surroundings, Arc::clone(&output))?;
+    let limit = spec.limits.memory_bytes.unwrap_or_else(offhost_device::machine_memory);
+    let budget = Budget::new(limit, surroundings.settings.memory);
+    let devices = Devices::start(spec, &mut surroundings, &budget, Arc::clone(&output))?;
+    let pump = Pump::start(Arc::clone(&output))?;
     let Surroundings { stop, settings, stdin, requests, observer, .. } = surroundings;
     let only_request = Arc::new(OnlyRequest::new(stdin, Arc::clone(&output), stop.clone()));
+    let is_service = requests.is_some();
     let service =
         Service::new(requests.unwrap_or(only_request.clone()), Arc::clone(&output), stop.clone());
-    let limit = spec.limits.memory_bytes.unwrap_or_else(offhost_device::machine_memory);
-    let budget = MemoryBudget { limit, used: 0, refused: None };
-    let files = spec.limits.written_bytes;
-    let files = files.map(|limit| FileBudget::new(limit, settings.written, Arc::clone(&output)));
+    let files = spec.limits.written_bytes.map(|limit| {
+        FileBudget::new(limit, settings.written, is_service, Arc::clone(&output), stop.clone())
+    });
 
     let engine = guest.0.module().engine();
-    let host = Host::new(devices, service, stop.clone(), Arc::clone(&observer));
-    let mut store = Store::new(engine, State { wasi, budget, files, host });
-    store.limiter(|state| &mut state.budget);
+    let host = Host::new(devices, service, stop.clone(), &budget, Arc::clone(&observer));
+    let mut store =
+        Store::new(engine, State { wasi, memory: MemoryBudget::new(&budget), files, host });
+    store.limiter(|state| &mut state.memory);
     // Runs share the epoch, so each sees whether an interruption was meant for it.
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(|store| match store.data().host.stop.is_requested() {
@@ -90,35 +96,45 @@ pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Res
             outcome = execute(guest, &mut store) => outcome,
         }
     });
-    let (duration, stopped) = (start.elapsed(), stop.reason().cloned());
     // A read of a pipe or a terminal may never return.
     runtime.shutdown_background();
 
-    let State { budget, host, .. } = store.into_data();
-    let shortage = budget.refused.map(|asked| {
-        let (asked, limit) = (ByteSize(asked), ByteSize(limit));
-        format!(
-            "the guest asked for {asked} of memory, over its limit of {limit}; {} sets it",
-            settings.memory
-        )
-    });
+    let State { memory, mut host, .. } = store.into_data();
+    let (peak_memory_bytes, shortage) = memory.finish();
     let outcome = outcome.map_err(|error| match &shortage {
         Some(shortage) => anyhow!("{shortage}"),
         None => anyhow::Error::from(error).context("the guest cannot start"),
     })?;
 
-    let (status, exit_code) = classify(&outcome, stopped.as_ref().map(|(status, _)| *status));
-    let mut report = host.finish(status);
+    // The run lasts, under its deadline, until the work that the guest has left is done and logged.
+    if classify(&outcome, stop.reason()).0 == RunStatus::Exited {
+        host.close_devices();
+    }
+    drop(pump);
     output.drain();
+    let (duration, stopped) = (start.elapsed(), stop.reason().cloned());
     drop(guard);
+
+    let (status, exit_code) = classify(&outcome, stopped.as_ref());
+    let mut report = host.finish(status);
     observer.sample();
     (report.counters, (report.sites, report.findings)) =
         (observer.counters(), observer.sites_and_findings());
+    observer.release_records();
+    if budget.peak() - peak_memory_bytes >= MANY_RECORD_BYTES {
+        memory::trim_heap();
+    }
     report.exit_code =
         exit_code.map(|code| only_request.status().filter(|_| code == 0).unwrap_or(code));
     report.duration_ns = duration.as_nanos() as u64;
-    report.peak_memory_bytes = budget.used;
+    report.peak_memory_bytes = peak_memory_bytes;
     report.warnings.extend(shortage);
+    report.warnings.extend(budget.has_left_out_notes().then(|| {
+        format!(
+            "the trace or the findings are incomplete for lack of memory; {} sets it",
+            settings.memory
+        )
+    }));
     if exit_code.is_none() {
         let error = outcome.err().unwrap_or_else(|| Trap::Interrupt.into());
         report.message = Some(stopped.map_or_else(|| explain(&error), |(_, message)| message));
@@ -142,10 +158,13 @@ async fn execute(
     Ok(start.call_async(store, ()).await)
 }
 
-fn classify(outcome: &wasmtime::Result<()>, stopped: Option<RunStatus>) -> (RunStatus, Option<u8>) {
+fn classify(
+    outcome: &wasmtime::Result<()>,
+    stopped: Option<&(RunStatus, String)>,
+) -> (RunStatus, Option<u8>) {
     // A guest whose output was cut short by the stop may still have got to exit.
-    if let Some(reason) = stopped {
-        return (reason, None);
+    if let Some((reason, _)) = stopped {
+        return (*reason, None);
     }
     match outcome.as_ref().map_err(|error| error.downcast_ref::<I32Exit>()) {
         Ok(()) => (RunStatus::Exited, Some(0)),

@@ -58,7 +58,7 @@ impl FromStr for Folder {
 pub struct Limits {
     /// The time from the guest's first instruction.
     pub timeout: Option<Duration>,
-    /// The guest's own memory.
+    /// The guest's own memory, together with the records that the agent keeps of the run.
     pub memory_bytes: Option<u64>,
     /// Its memory on each device.
     pub device_memory_bytes: Option<u64>,

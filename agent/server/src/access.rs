@@ -1,20 +1,23 @@
 //! Who is asking, and what they may do.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::sync::{Arc, Weak};
+use std::net::SocketAddr;
+use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use ring::hmac;
 
-use crate::model::{Digest, Name, NewToken, Pass, Role, Run, Token};
+use crate::allowance::Allowance;
+use crate::connections::Connection;
+use crate::model::{Digest, Name, NewToken, Page, Pass, Proof, Role, Token};
+use crate::store::Store;
 use crate::{Agent, Result};
 
-/// So that one token cannot hold all connections.
-const MAX_REQUESTS: usize = 512;
+pub const REVOKED: &str = "cancelled, as its token was revoked";
+
 const MAX_NAMED_DEPLOYMENTS: usize = 1000;
 
-const PASS_PREFIX: &str = "pass~";
 const PASS_SECONDS: u64 = 7 * 86_400;
 
 fn seconds_now() -> u64 {
@@ -28,36 +31,98 @@ pub fn new_secret() -> io::Result<String> {
     Ok(format!("offhost_{}", hex::encode(bytes)))
 }
 
+/// A valid token.
+struct Issued {
+    token: Token,
+    hash: Digest,
+    allowance: Arc<Allowance>,
+}
+
+/// All valid tokens. They are kept in memory, so that checking one never waits for the database.
+pub struct Tokens {
+    admin_hash: Digest,
+    known: RwLock<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    by_name: BTreeMap<Name, Arc<Issued>>,
+    by_fingerprint: HashMap<Digest, Arc<Issued>>,
+}
+
+impl Tokens {
+    pub fn load(admin_secret: &str, store: &Store) -> Result<Self> {
+        let tokens = Self { admin_hash: Digest::of(admin_secret), known: RwLock::default() };
+        let admin = Token { name: Name::admin(), role: Role::Admin, deployments: Vec::new() };
+        tokens.add(admin, tokens.admin_hash.clone());
+        store.tokens()?.into_iter().for_each(|(token, hash)| tokens.add(token, hash));
+        Ok(tokens)
+    }
+
+    pub fn has(&self, name: &Name) -> bool {
+        self.known.read().by_name.contains_key(name)
+    }
+
+    /// The issued ones, in order of name.
+    pub fn page(&self, after: &str, limit: usize) -> Page<Token> {
+        let known = self.known.read();
+        let tokens = known.by_name.values().map(|issued| &issued.token);
+        let tokens =
+            tokens.filter(|token| token.role != Role::Admin && token.name.as_str() > after);
+        Page::new(tokens.take(limit + 1).cloned().collect(), limit, |token| token.name.to_string())
+    }
+
+    /// Shows a client that this agent knows its token.
+    pub fn prove(
+        &self,
+        fingerprint: &Digest,
+        challenge: &str,
+        address: SocketAddr,
+    ) -> Result<Proof> {
+        Ok(Proof::new(&self.find(fingerprint)?.hash, challenge, address))
+    }
+
+    fn find(&self, fingerprint: &Digest) -> Result<Arc<Issued>> {
+        let issued = self.known.read().by_fingerprint.get(fingerprint).cloned();
+        issued.ok_or_else(|| problem!(Unauthorized, "the token is unknown or revoked"))
+    }
+
+    fn add(&self, token: Token, hash: Digest) {
+        let issued = Arc::new(Issued { token, hash, allowance: Arc::default() });
+        let mut known = self.known.write();
+        known.by_fingerprint.insert(Proof::fingerprint(&issued.hash), Arc::clone(&issued));
+        known.by_name.insert(issued.token.name.clone(), issued);
+    }
+
+    fn remove(&self, name: &Name) {
+        let mut known = self.known.write();
+        if let Some(issued) = known.by_name.remove(name) {
+            known.by_fingerprint.remove(&Proof::fingerprint(&issued.hash));
+        }
+    }
+}
+
 /// The bearer of a valid token.
 #[derive(Clone)]
 pub struct Principal {
-    token: Token,
-    hash: Digest,
+    issued: Arc<Issued>,
     /// When its pass expires, if it has shown one in place of the token.
     pass_expiry: Option<u64>,
-    /// Counts among its token's requests in progress.
-    _request: Arc<()>,
-}
-
-/// For each token, something that each of its requests in progress holds.
-#[derive(Default)]
-pub struct Requests(Mutex<HashMap<Name, Weak<()>>>);
-
-impl Requests {
-    fn add(&self, token: &Token) -> Result<Arc<()>> {
-        let mut all = self.0.lock();
-        all.retain(|_, requests| requests.strong_count() > 0);
-        let request = all.get(&token.name).and_then(Weak::upgrade).unwrap_or_default();
-        all.insert(token.name.clone(), Arc::downgrade(&request));
-        let has_room = Arc::strong_count(&request) <= MAX_REQUESTS || token.role == Role::Admin;
-        require!(has_room, Busy, "a token may have {MAX_REQUESTS} requests in progress");
-        Ok(request)
-    }
 }
 
 impl Principal {
     pub fn name(&self) -> &Name {
-        &self.token.name
+        &self.issued.token.name
+    }
+
+    /// Its token's share of the agent.
+    pub fn allowance(&self) -> &Arc<Allowance> {
+        &self.issued.allowance
+    }
+
+    /// Counts a connection against its token, unless that has too many.
+    pub fn take_over(&self, connection: &Connection) -> Result<()> {
+        connection.assign(self.name(), self.issued.token.role == Role::Admin)
     }
 
     /// Refuses the roles that are not listed. An admin may do anything.
@@ -68,7 +133,7 @@ impl Principal {
 
     /// The same for what a pass may do too.
     pub fn must_be_or_stand_for(&self, roles: &[Role], action: &str) -> Result<()> {
-        let role = self.token.role;
+        let role = self.issued.token.role;
         require!(
             role == Role::Admin || roles.contains(&role),
             Forbidden,
@@ -89,86 +154,78 @@ impl Principal {
 
     /// The only owner whose work it sees, if there is such a limit.
     pub fn confined_to(&self) -> Option<&Name> {
-        matches!(self.token.role, Role::Invoke | Role::Deploy).then_some(self.name())
+        matches!(self.issued.token.role, Role::Invoke | Role::Deploy).then_some(self.name())
     }
 
     /// The full name that it means.
     pub fn full_name(&self, deployment: Name) -> Name {
-        if self.token.role == Role::Deploy { deployment.under(self.name()) } else { deployment }
+        if self.issued.token.role == Role::Deploy {
+            deployment.under(self.name())
+        } else {
+            deployment
+        }
     }
 
     pub fn sees_deployment(&self, full_name: &Name) -> bool {
-        match self.token.role {
+        match self.issued.token.role {
             Role::Admin | Role::View => true,
-            Role::Invoke => self.token.deployments.contains(full_name),
+            Role::Invoke => self.issued.token.deployments.contains(full_name),
             Role::Deploy => full_name.owner() == *self.name(),
         }
     }
 
-    pub fn sees_run(&self, run: &Run) -> bool {
-        self.confined_to().is_none_or(|owner| run.owner == *owner)
+    pub fn sees_runs_of(&self, owner: &Name) -> bool {
+        self.confined_to().is_none_or(|own| own == owner)
     }
 }
 
 impl Agent {
     /// Hashes are compared, so the time that this takes tells nothing of a secret.
     pub fn authenticate(&self, secret: &str) -> Result<Principal> {
-        let (hash, pass_expiry) = match secret.strip_prefix(PASS_PREFIX) {
+        let principal = match secret.strip_prefix(Pass::PREFIX) {
             Some(pass) => self.check_pass(pass).ok_or_else(|| {
                 problem!(
                     Unauthorized,
                     "the link is not valid; `offhost dashboard` prints a new one"
                 )
             })?,
-            None => (Digest::of(secret), None),
+            None => {
+                let issued = self.tokens.find(&Proof::fingerprint(&Digest::of(secret)))?;
+                Principal { issued, pass_expiry: None }
+            }
         };
-        let token = self.token(&hash)?;
-        let principal =
-            Principal { _request: self.requests.add(&token)?, token, hash, pass_expiry };
         principal.check_expiry().map(|()| principal)
     }
 
     /// For a response that outlasts its request's check.
     pub fn check_still_valid(&self, principal: &Principal) -> Result<()> {
-        self.token(&principal.hash).and_then(|_| principal.check_expiry())
+        self.tokens.find(&Proof::fingerprint(&principal.issued.hash))?;
+        principal.check_expiry()
     }
 
     /// A pass is signed and not stored, so it outlasts the agent and ends with its token.
     pub fn issue_pass(&self, principal: &Principal) -> Pass {
         let expiry = principal.pass_expiry.unwrap_or(seconds_now() + PASS_SECONDS);
         let signature =
-            hex::encode(hmac::sign(&self.pass_key(&principal.hash), &expiry.to_le_bytes()));
-        Pass { secret: format!("{PASS_PREFIX}{}~{expiry}~{signature}", principal.name()) }
+            hex::encode(hmac::sign(&self.pass_key(&principal.issued.hash), &expiry.to_le_bytes()));
+        Pass { secret: format!("{}{}~{expiry}~{signature}", Pass::PREFIX, principal.name()) }
     }
 
-    fn check_pass(&self, pass: &str) -> Option<(Digest, Option<u64>)> {
+    fn check_pass(&self, pass: &str) -> Option<Principal> {
         let [name, expiry, signature] = pass.splitn(3, '~').collect::<Vec<_>>().try_into().ok()?;
         let (name, expiry): (Name, u64) = (name.parse().ok()?, expiry.parse().ok()?);
-        let hash = if name == Name::admin() {
-            self.admin_hash.clone()
-        } else {
-            self.store.token_hash(&name).ok()??.parse().ok()?
-        };
-        hmac::verify(&self.pass_key(&hash), &expiry.to_le_bytes(), &hex::decode(signature).ok()?)
-            .ok()?;
-        Some((hash, Some(expiry)))
+        let issued = self.tokens.known.read().by_name.get(&name).cloned()?;
+        let key = self.pass_key(&issued.hash);
+        hmac::verify(&key, &expiry.to_le_bytes(), &hex::decode(signature).ok()?).ok()?;
+        Some(Principal { issued, pass_expiry: Some(expiry) })
     }
 
     /// The admin's hash is not stored, so a copy of the database cannot sign a pass.
     fn pass_key(&self, token: &Digest) -> hmac::Key {
-        hmac::Key::new(hmac::HMAC_SHA256, format!("{}{token}", self.admin_hash).as_bytes())
+        hmac::Key::new(hmac::HMAC_SHA256, format!("{}{token}", self.tokens.admin_hash).as_bytes())
     }
 
-    fn token(&self, hash: &Digest) -> Result<Token> {
-        if *hash == self.admin_hash {
-            return Ok(Token { name: Name::admin(), role: Role::Admin, deployments: Vec::new() });
-        }
-        self.store
-            .token(hash)?
-            .ok_or_else(|| problem!(Unauthorized, "the token is unknown or revoked"))
-    }
-
-    pub fn issue(&self, token: Token) -> Result<NewToken> {
+    pub fn issue(self: &Arc<Self>, token: Token) -> Result<NewToken> {
         let Token { name, role, deployments } = &token;
         require!(!name.has_owner() && *name != Name::admin(), at "name", Invalid, "a token cannot be named `{name}`");
         require!(*role != Role::Admin, at "role", Invalid, "only the agent's own token is an admin's");
@@ -180,14 +237,26 @@ impl Agent {
         );
         let secret = new_secret()?;
         require!(self.store.add_token(&token, &Digest::of(&secret))?, at "name", Conflict, "there is a token `{name}` already");
+        self.tokens.add(token.clone(), Digest::of(&secret));
         tracing::info!(token = %name, %role, "issued");
+        // A token of this name may have been revoked before, which stopped its services.
+        let deployments: Vec<_> = self.deployments.current.lock().keys().cloned().collect();
+        deployments.iter().filter(|it| it.owner() == *name).for_each(|it| self.resume(it));
         Ok(NewToken { token, secret })
     }
 
-    /// Its deployments and runs stay, and a new token of the same name has them again.
+    /// Ends all that runs for it. Its deployments and finished runs stay, and a new token of the same name has them again.
     pub fn revoke(&self, name: &Name) -> Result<()> {
         require!(self.store.remove_token(name)?, NotFound, "there is no token `{name}`");
+        let _accepting = self.accepting.lock();
+        self.tokens.remove(name);
+        self.end_work_of(name);
         tracing::info!(token = %name, "revoked");
         Ok(())
+    }
+
+    pub fn end_work_of(&self, owner: &Name) {
+        self.cancel_runs(REVOKED, |run| run.lane.owner == *owner);
+        self.services.halt_those_of(owner);
     }
 }

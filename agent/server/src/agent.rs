@@ -6,48 +6,48 @@ use std::time::Duration;
 use anyhow::Context;
 use offhost_device::{Description, Family};
 use offhost_sandbox::{Compiler, RunStatus};
-use tokio::sync::{Notify, RwLock};
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::Requests;
+use crate::access::Tokens;
 use crate::admission::{Admission, Capacity};
-use crate::blobs::Arriving;
+use crate::blobs::Claims;
+use crate::connections::Connections;
 use crate::deployments::Deployments;
 use crate::folders::Roots;
 use crate::layout::Layout;
 use crate::metrics::Metrics;
-use crate::model::{DeviceState, Digest};
+use crate::model::DeviceState;
 use crate::runs::Runs;
 use crate::services::Services;
 use crate::store::Store;
-use crate::views::Views;
 use crate::warm::{Devices, Pool};
-use crate::{Result, Settings};
+use crate::{Result, Settings, disk};
 
 /// How long runs get to end once they are interrupted.
 const LAST_CALL: Duration = Duration::from_secs(5);
 
 pub struct Agent {
     pub settings: Settings,
-    pub admin_hash: Digest,
-    pub requests: Requests,
+    pub tokens: Tokens,
+    pub connections: Connections,
     pub store: Store,
     pub layout: Layout,
     pub roots: Roots,
     pub compiler: Compiler,
     pub devices: Devices,
     pub admission: Arc<Admission>,
-    pub arriving: Arriving,
+    pub claims: Claims,
     pub deployments: Deployments,
     pub runs: Runs,
     pub services: Services,
     pub metrics: Metrics,
-    pub views: Views,
+    /// Held while a run is accepted, so that none slips past a pause or a revocation.
+    pub accepting: Mutex<()>,
     /// Read while files exist that the database does not name yet, so that none is swept away.
     pub sweeping: RwLock<()>,
-    /// Says that there may be something to sweep.
-    pub untidy: Notify,
     pub draining: CancellationToken,
     /// What the agent waits for before it ends.
     pub tasks: TaskTracker,
@@ -58,6 +58,10 @@ impl Agent {
     pub fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
         let open = || {
             let layout = Layout::lock(&settings.state)?;
+            // Upgrading the database needs room. Of all that is here, only the cache can be made again.
+            if disk::is_nearly_full(&layout.root) {
+                disk::remove(&layout.compiled());
+            }
             let store = Store::open(&layout.database())?;
             layout.prepare()?;
             anyhow::Ok((layout, store))
@@ -70,20 +74,20 @@ impl Agent {
             memory: settings.memory.0,
             devices: devices.iter().map(Pool::capacity).collect(),
         };
+        let (last_run_id, has_booted) = store.last_run_id()?;
         let agent = Arc::new(Self {
-            admin_hash: Digest::of(&settings.token),
-            requests: Requests::default(),
+            tokens: Tokens::load(&settings.token, &store)?,
+            connections: Connections::default(),
             roots: Roots::open(&settings.roots, &layout.root)?,
             compiler: Compiler::new(Some(layout.compiled())),
             admission: Admission::new(capacity),
-            arriving: Arriving::default(),
+            claims: Claims::default(),
             deployments: Deployments::load(&store)?,
-            runs: Runs::after(store.last_run_id()?),
+            runs: Runs::after(last_run_id),
             services: Services::default(),
             metrics: Metrics::default(),
-            views: Views::default(),
+            accepting: Mutex::default(),
             sweeping: RwLock::default(),
-            untidy: Notify::new(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
             settings,
@@ -91,8 +95,8 @@ impl Agent {
             layout,
             devices,
         });
-        agent.recover()?;
-        tokio::spawn(Arc::clone(&agent).sweep_when_needed());
+        agent.recover(has_booted)?;
+        tokio::spawn(Arc::clone(&agent).sweep_regularly());
         Ok(agent)
     }
 

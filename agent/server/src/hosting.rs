@@ -41,7 +41,7 @@ impl Server {
 
         let agent = Arc::clone(&self.agent);
         let mut run = Run::queued(
-            agent.runs.next_id(),
+            agent.runs.next_id(&agent.store)?,
             RunKind::Job,
             &plan,
             Name::admin(),
@@ -51,8 +51,11 @@ impl Server {
             (observer.scrutiny() == Scrutiny::Contents, observer.is_traced());
         run.begin(&spec.devices);
         std::fs::create_dir(agent.layout.run(run.id).0)?;
-        agent.store.add_run(&run, None)?;
-        Ok(Hosted { live: agent.track_with(run, plan, observer, stop, Overflow::Rotate), agent })
+        agent.store.add_run(&run, None, false)?;
+        Ok(Hosted {
+            live: agent.track_with(run, plan, observer, stop, Overflow::Rotate, false),
+            agent,
+        })
     }
 }
 

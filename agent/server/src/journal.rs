@@ -39,7 +39,7 @@ pub struct Journal {
 #[derive(Default)]
 struct Writer {
     file: Option<File>,
-    /// The guest's bytes in that file.
+    /// The length of that file.
     bytes: u64,
     has_failed: bool,
 }
@@ -56,7 +56,9 @@ impl Journal {
     /// Adds all of the bytes, or none if they are past the limit.
     pub fn append(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         let mut writer = self.writer.lock();
-        if self.overflow == Overflow::Refuse && writer.bytes + bytes.len() as u64 > self.limit.0 {
+        // The headers count too, or else one-byte writes would take five times the limit.
+        let length = bytes.len() + HEADER_BYTES * bytes.len().div_ceil(MAX_FRAME_BYTES);
+        if self.overflow == Overflow::Refuse && writer.bytes + length as u64 > self.limit.0 {
             return Err(io::Error::other(format!(
                 "the output is over {}; limits.log sets the limit",
                 self.limit
@@ -88,7 +90,7 @@ impl Journal {
         };
         let header = 2 * bytes.len() as u32 + u32::from(stream == Stream::Err);
         file.write_all(&[&header.to_le_bytes(), bytes].concat())?;
-        writer.bytes += bytes.len() as u64;
+        writer.bytes += (HEADER_BYTES + bytes.len()) as u64;
         self.end.send_modify(|end| *end += (HEADER_BYTES + bytes.len()) as u64);
         Ok(())
     }
@@ -212,6 +214,14 @@ mod tests {
     }
 
     #[test]
+    fn the_limit_holds_on_disk_however_small_the_writes() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::new(folder.path().into(), Size(1000), Overflow::Refuse);
+        while journal.append(Stream::Out, b"x").is_ok() {}
+        assert_eq!(segment(folder.path(), 0).metadata().unwrap().len(), 1000);
+    }
+
+    #[test]
     fn a_rotating_log_keeps_its_end() {
         let folder = tempfile::tempdir().unwrap();
         let journal = Journal::new(folder.path().into(), Size(100), Overflow::Rotate);
@@ -219,6 +229,6 @@ mod tests {
         all.split_inclusive('\n')
             .for_each(|line| journal.append(Stream::Out, line.as_bytes()).unwrap());
         let ([kept, _], _) = read_text(folder.path(), 1 << 20).unwrap();
-        assert!(all.ends_with(&kept) && (50..120).contains(&kept.len()), "{kept}");
+        assert!(all.ends_with(&kept) && (25..60).contains(&kept.len()), "{kept}");
     }
 }

@@ -7,17 +7,19 @@
 //! | `trees/DIGEST/` | the files of revisions, as links to those |
 //! | `runs/ID/` | a run's inputs, log, outputs, report, last view and trace |
 //! | `compiled/` | the cache of compiled modules |
+//! | `reserve` | space that is given up to record a removal on a full disk |
 //! | `scratch/` | what is not yet complete |
 //!
-//! A file is complete before the database names it, and is removed only after it no longer does.
+//! A file is complete and synced before the database names it, and is removed only after it no longer does.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 
+use crate::disk;
 use crate::model::{Digest, RunId};
 
 pub struct Layout {
@@ -39,11 +41,14 @@ impl Layout {
 
     /// Call it once the state is known to be of a version that this agent may change.
     pub fn prepare(&self) -> io::Result<()> {
-        remove(&self.scratch());
         let folders = [self.blobs(), self.trees(), self.runs(), self.scratch()];
         folders
             .iter()
-            .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
+            .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))?;
+        self.scratch().read_dir()?.flatten().for_each(|partial| disk::remove(&partial.path()));
+        // The state folder may be as new as these. Its parent need not be readable.
+        self.root.ancestors().for_each(|folder| _ = disk::sync_one(folder));
+        Ok(())
     }
 
     pub fn database(&self) -> PathBuf {
@@ -84,8 +89,10 @@ impl Layout {
 pub struct RunFolder(pub PathBuf);
 
 impl RunFolder {
+    pub const STDIN: &str = "stdin";
+
     pub fn stdin(&self) -> PathBuf {
-        self.0.join("stdin")
+        self.0.join(Self::STDIN)
     }
 
     pub fn inputs(&self) -> PathBuf {
@@ -107,26 +114,4 @@ impl RunFolder {
     pub fn trace(&self) -> PathBuf {
         self.0.join("trace.json")
     }
-}
-
-/// Removes a file or a folder that is no longer needed. What stays only costs space.
-pub fn remove(path: &Path) {
-    let removed = fs::remove_file(path).or_else(|error| match error.kind() {
-        io::ErrorKind::IsADirectory => fs::remove_dir_all(path),
-        _ => Err(error),
-    });
-    if let Some(error) = removed.err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
-        tracing::warn!(?path, %error, "cannot remove");
-    }
-}
-
-/// Removes the entries of a folder whose names are not wanted.
-pub fn remove_unless(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if !is_wanted(&entry.file_name().to_string_lossy()) {
-            remove(&entry.path());
-        }
-    }
-    Ok(())
 }

@@ -27,9 +27,12 @@ macro_rules! require {
 mod access;
 mod admission;
 mod agent;
+mod allowance;
 mod api;
 mod blobs;
+mod connections;
 mod deployments;
+mod disk;
 mod folders;
 mod hosting;
 mod journal;
@@ -43,13 +46,15 @@ mod runs;
 mod services;
 mod settings;
 mod store;
+mod trees;
 mod views;
 mod warm;
+mod watching;
 
 pub use access::new_secret;
 use agent::Agent;
 pub use hosting::Hosted;
 pub use listener::Server;
-pub use settings::{Root, Settings};
+pub use settings::{PLAIN_HTTP_FLAG, Root, Settings};
 
 type Result<T> = std::result::Result<T, model::Problem>;

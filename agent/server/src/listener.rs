@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, Rlimit};
@@ -14,15 +15,16 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::{Agent, Settings, api};
+use crate::connections::Connection;
+use crate::{Agent, PLAIN_HTTP_FLAG, Settings, api};
 
-const MAX_CONNECTIONS: usize = 4096;
-/// For a handshake, for a request's head, and between requests.
+/// What a connection may buffer in each direction, and so the largest head of a request.
+const BUFFER_BYTES: usize = 32 << 10;
+/// For a handshake, for a request's head, between requests, and for a reader that takes nothing.
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 /// Once the runs have ended, their callers get this long to collect the results.
 const LAST_RESPONSES: Duration = Duration::from_secs(5);
@@ -45,12 +47,17 @@ impl Server {
             .as_ref()
             .map(|(certificate, key)| acceptor(certificate, key))
             .transpose()?;
+        ensure!(
+            tls.is_some()
+                || settings.listen.ip().to_canonical().is_loopback()
+                || settings.allows_plain_http,
+            "tokens would reach {} unprotected; use TLS, or give {PLAIN_HTTP_FLAG} if a proxy or a \
+             tunnel protects that address",
+            settings.listen
+        );
         let socket = TcpListener::bind(settings.listen)
             .await
             .with_context(|| format!("cannot listen on {}", settings.listen))?;
-        if tls.is_none() && !settings.listen.ip().is_loopback() {
-            tracing::warn!("tokens cross the network unprotected; --tls-certificate turns TLS on");
-        }
         Ok(Self { agent: Agent::start(settings)?, listener: Listener { socket, tls } })
     }
 
@@ -78,7 +85,7 @@ impl Server {
             tokio::time::sleep(if had_callers { STRAGGLERS } else { Duration::ZERO }).await;
         };
         tokio::select! {
-            () = self.listener.accept(api::router(Arc::clone(&self.agent)), &connections, &closing) => {}
+            () = self.listener.accept(&self.agent, &connections, &closing) => {}
             () = life => {}
         }
         closing.cancel();
@@ -110,44 +117,53 @@ struct Listener {
 }
 
 impl Listener {
-    async fn accept(&self, router: Router, connections: &TaskTracker, closing: &CancellationToken) {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-            let Ok((stream, _)) = self
-                .socket
-                .accept()
-                .await
-                .inspect_err(|error| tracing::warn!(%error, "cannot accept"))
-            else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
+    async fn accept(&self, agent: &Arc<Agent>, tasks: &TaskTracker, closing: &CancellationToken) {
+        let router = api::router(Arc::clone(agent));
+        loop {
+            let accepted = self.socket.accept().await;
+            let (address, stream) = match accepted.and_then(|(it, _)| Ok((it.local_addr()?, it))) {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
             };
             let _ = stream.set_nodelay(true);
+            // Linux ends the connection once its peer has taken nothing for so long.
+            let _ =
+                rustix::net::sockopt::set_tcp_user_timeout(&stream, MAX_SILENCE.as_millis() as u32);
+            let connection = Arc::new(agent.connections.open(address));
             let (tls, router, closing) = (self.tls.clone(), router.clone(), closing.clone());
-            connections.spawn(async move {
-                let _place = place;
-                let Some(tls) = tls else { return converse(stream, router, closing).await };
+            tasks.spawn(connection.evicted.clone().run_until_cancelled_owned(async move {
+                let Some(tls) = tls else {
+                    return converse(stream, connection, router, closing).await;
+                };
                 if let Ok(Ok(stream)) = tokio::time::timeout(MAX_SILENCE, tls.accept(stream)).await
                 {
-                    converse(stream, router, closing).await;
+                    converse(stream, connection, router, closing).await;
                 }
-            });
+            }));
         }
     }
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
+    connection: Arc<Connection>,
     router: Router,
     closing: CancellationToken,
 ) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(Arc::clone(&connection));
+        router.call(request)
+    });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(MAX_SILENCE);
-    let mut connection = std::pin::pin!(
-        http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
-    );
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+    http.timer(TokioTimer::new()).header_read_timeout(MAX_SILENCE).max_buf_size(BUFFER_BYTES);
+    let mut conversation = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+    if closing.run_until_cancelled(conversation.as_mut()).await.is_none() {
+        conversation.as_mut().graceful_shutdown();
+        let _ = conversation.await;
     }
 }

@@ -1,48 +1,145 @@
 //! Removes what is past the operator's limits.
+//!
+//! A token's jobs, instances and requests each have those limits to themselves. A result that no one
+//! has fetched is protected from them for a day, and new work is refused instead.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use crate::model::{self, Time};
-use crate::{Agent, Result, layout};
+use crate::model::{self, Name, Run, RunId, RunKind};
+use crate::store::Total;
+use crate::{Agent, Result, disk};
 
-/// So that a busy agent sweeps up after many runs at once.
-const SETTLE: Duration = Duration::from_secs(2);
-/// Things expire on an idle agent too.
-const AT_LEAST_EVERY: Duration = Duration::from_secs(3600);
+const DAY: Duration = Duration::from_secs(86_400);
+/// A client asks for a run's status, report and files one after another.
+pub const FETCHING_TIME: Duration = Duration::from_secs(10);
+const SWEEP_EVERY: Duration = Duration::from_secs(2);
+/// Looking at every upload takes a time that grows with them, and gets this share of a core at most.
+const UPLOADS_SHARE: u32 = 200;
 
-fn ago(time: Time) -> String {
-    model::timestamp(SystemTime::now().checked_sub(time.0).unwrap_or(UNIX_EPOCH).max(UNIX_EPOCH))
+fn ago(time: Duration) -> String {
+    model::timestamp(SystemTime::now().checked_sub(time).unwrap_or(UNIX_EPOCH).max(UNIX_EPOCH))
+}
+
+fn ahead(time: Duration) -> String {
+    model::timestamp(SystemTime::now() + time)
+}
+
+/// Until when a run that ends now is protected, unless it is fetched. An instance is no one's result.
+pub fn protection(kind: RunKind) -> String {
+    ahead(if kind == RunKind::Instance { FETCHING_TIME } else { DAY })
 }
 
 impl Agent {
-    pub async fn sweep_when_needed(self: Arc<Self>) {
-        while !self.draining.is_cancelled() {
-            if let Err(problem) = self.blocking(|agent| agent.sweep()).await {
-                tracing::warn!(%problem, "cannot sweep");
-                self.untidy.notify_one();
+    fn keep_limit(&self) -> Total {
+        Total { count: self.settings.keep_runs, bytes: self.settings.keep_bytes.0 }
+    }
+
+    /// Notes that a run's results have been fetched, so that it may be evicted after `grace`.
+    pub fn note_fetched(&self, id: RunId, grace: Duration) {
+        // If this is not stored, the run is only kept for longer.
+        let _ = self.store.shorten_protection(id, &ahead(grace));
+    }
+
+    /// Evicts an owner's runs of one kind until they are within the limits, and says whether they are.
+    pub fn trim(&self, owner: &Name, kind: RunKind) -> Result<bool> {
+        let limit = self.keep_limit();
+        loop {
+            let kept = self.store.kept_runs(owner, kind)?;
+            if kept.count <= limit.count && kept.bytes <= limit.bytes {
+                return Ok(true);
             }
-            let _ = tokio::time::timeout(AT_LEAST_EVERY, self.untidy.notified()).await;
-            tokio::time::sleep(SETTLE).await;
+            let Some(id) = self.store.run_to_evict(owner, kind, &model::now())? else {
+                return Ok(false);
+            };
+            self.discard_run(id)?;
         }
     }
 
-    fn sweep(&self) -> Result<()> {
-        let settings = &self.settings;
-        self.views.forget();
-        for id in self.store.expire_runs(
-            &ago(settings.keep_for),
-            settings.keep_runs,
-            settings.keep_bytes.0,
-        )? {
-            layout::remove(&self.layout.run(id).0);
+    /// Refuses new work whose results could be kept only by dropping some that no one has fetched.
+    pub fn check_room_for_results(&self, owner: &Name, kind: RunKind) -> Result<()> {
+        require!(
+            self.trim(owner, kind)?,
+            Busy,
+            "`{owner}` has more unfetched {kind}s than the agent's --keep-runs of {} or --keep-bytes \
+             of {} allow; `offhost fetch` or `offhost remove` some, or wait until they are a day old",
+            self.settings.keep_runs,
+            self.settings.keep_bytes
+        );
+        Ok(())
+    }
+
+    /// Removes a finished run because someone asks for that.
+    pub fn remove_run(&self, run: &Run) -> Result<()> {
+        let id = run.id;
+        require!(run.status.is_final(), Conflict, "run {id} has not ended yet; cancel it first");
+        self.store_late_ends()?;
+        self.discard_run(id)?;
+        self.store.sync()
+    }
+
+    fn discard_run(&self, id: RunId) -> Result<()> {
+        if self.store.remove_run(id)? {
+            self.runs.forget(id);
+            disk::remove(&self.layout.run(id).0);
         }
-        if let Ok(_alone) = self.sweeping.try_write() {
-            let (blobs, trees) =
-                (self.store.expire_uploads(&ago(settings.keep_uploads))?, self.store.trees()?);
-            layout::remove_unless(&self.layout.blobs(), |name| blobs.contains(name))?;
-            layout::remove_unless(&self.layout.trees(), |name| trees.contains(name))?;
+        Ok(())
+    }
+
+    pub async fn sweep_regularly(self: Arc<Self>) {
+        let mut uploads_due = Instant::now();
+        while !self.draining.is_cancelled() {
+            let swept = self.blocking(move |agent| agent.sweep(uploads_due)).await;
+            match swept {
+                Ok(due) => uploads_due = due,
+                Err(problem) => tracing::warn!(%problem, "cannot sweep"),
+            }
+            tokio::time::sleep(SWEEP_EVERY).await;
         }
-        self.store_late_ends()
+    }
+
+    /// Gives the time at which the uploads are next due.
+    fn sweep(&self, uploads_due: Instant) -> Result<Instant> {
+        let keep_for = self.settings.keep_for.0;
+        while let expired @ [_, ..] = &self.store.runs_ended_before(&ago(keep_for))?[..]
+            && !self.draining.is_cancelled()
+        {
+            expired.iter().try_for_each(|&id| self.discard_run(id))?;
+        }
+        for (owner, kind) in self.store.over_limit(self.keep_limit())? {
+            self.trim(&owner, kind)?;
+        }
+        self.store_late_ends()?;
+        while self.store.expire_keys(&ago(DAY))? {}
+        self.store.reserve.restore();
+
+        let start = Instant::now();
+        if start < uploads_due {
+            return Ok(uploads_due);
+        }
+        let unused_since = ago(self.settings.keep_uploads.0);
+        self.remove_unused(&self.layout.trees(), |name| self.store.is_tree_used(name))?;
+        self.remove_unused(&self.layout.blobs(), |name| {
+            self.store.expire_upload(name, &unused_since)
+        })?;
+        Ok(start + (UPLOADS_SHARE * start.elapsed()).min(Duration::from_secs(3600)))
+    }
+
+    fn remove_unused(&self, folder: &Path, is_used: impl Fn(&str) -> Result<bool>) -> Result<()> {
+        for entry in folder.read_dir()? {
+            let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+            // A deployment under way needs files that the database does not name yet.
+            let Ok(alone) = self.sweeping.try_write() else { break };
+            if !is_used(&name.to_string_lossy())? {
+                // It must be gone in one step, or else half of a tree could be taken for a whole one.
+                let doomed = self.layout.scratch().join(name);
+                self.store.sync()?;
+                std::fs::rename(path, &doomed)?;
+                drop(alone);
+                disk::remove(&doomed);
+            }
+        }
+        Ok(())
     }
 }

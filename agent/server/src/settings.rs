@@ -7,6 +7,9 @@ use offhost_device::JailPolicy;
 
 use crate::model::{Size, Time};
 
+/// The flag that lets tokens travel over plain HTTP, for messages.
+pub const PLAIN_HTTP_FLAG: &str = "--allow-plain-http";
+
 /// How an agent runs. Messages name each field as the flag of `offhost serve` that sets it.
 #[derive(Debug)]
 pub struct Settings {
@@ -14,6 +17,8 @@ pub struct Settings {
     pub listen: SocketAddr,
     /// Its certificate chain and private key in PEM files, for TLS.
     pub tls: Option<(PathBuf, PathBuf)>,
+    /// Whether a proxy or a tunnel protects it, so that it may listen beyond loopback without TLS.
+    pub allows_plain_http: bool,
     /// The folder of all that it stores.
     pub state: PathBuf,
     /// The admin token.
@@ -38,11 +43,11 @@ pub struct Settings {
     pub max_output: Size,
     /// The largest upload.
     pub max_upload: Size,
-    /// The uploads that each owner may have stored.
+    /// What each owner's uploads, revisions and unfinished runs' inputs may take on disk.
     pub max_stored: Size,
-    /// The finished runs that are kept for each owner.
+    /// The finished runs of each kind that are kept for each owner.
     pub keep_runs: u64,
-    /// The bytes of their logs, reports and files.
+    /// What those may take on disk.
     pub keep_bytes: Size,
     /// How long a finished run is kept.
     pub keep_for: Time,
@@ -56,6 +61,7 @@ impl Settings {
     /// For an agent that only shows the runs that it is given to [host](crate::Server::host).
     pub fn for_hosting(
         listen: SocketAddr,
+        allows_plain_http: bool,
         state: PathBuf,
         jail: JailPolicy,
     ) -> std::io::Result<Self> {
@@ -63,6 +69,7 @@ impl Settings {
         Ok(Self {
             listen,
             tls: None,
+            allows_plain_http,
             state,
             token: crate::new_secret()?,
             roots: Vec::new(),
@@ -77,7 +84,7 @@ impl Settings {
             max_upload: none,
             max_stored: none,
             keep_runs: 1,
-            keep_bytes: none,
+            keep_bytes: Size(u64::MAX),
             keep_for: ever,
             keep_uploads: ever,
             drain: Time(std::time::Duration::from_secs(1)),

@@ -1,129 +1,108 @@
 //! A run's table and activity, from the run while it is live and from disk afterwards.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Write};
-use std::sync::Arc;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use offhost_sandbox::{Activity, Selection, Table, TablePage};
-use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::access::Principal;
-use crate::layout;
-use crate::model::{Overview, RunId, RunKind, RunningRun, Status};
+use crate::model::{Overview, Run, RunId, RunKind, RunningRun, Status};
 use crate::runs::Live;
 use crate::store::RunFilter;
-use crate::{Agent, Result};
+use crate::{Agent, Result, disk};
 
 const LISTED_RUNS: usize = 100;
 const RECENT_RUNS: usize = 25;
 const LISTED_DEPLOYMENTS: usize = 200;
 
+/// What is stored. A reader that wants only one part has the other skipped.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct View {
-    activity: Activity,
-    table: Table,
+struct View<A: Default, T: Default> {
+    activity: A,
+    table: T,
 }
 
-#[derive(Default)]
-pub struct Views {
-    /// The finished run that was last looked at, since its viewer is likely to ask again.
-    latest: Mutex<Option<(RunId, Arc<View>)>>,
-    /// Tables are gone through one at a time, so that viewers take at most one core from the runs.
-    scanning: tokio::sync::Mutex<()>,
-}
+type Skipped = serde::de::IgnoredAny;
 
-impl Views {
-    pub fn forget(&self) {
-        self.latest.lock().take();
-    }
+/// Writes a file whole or not at all, and gives what it takes on disk.
+fn keep(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<u64> {
+    let file = File::create(path)?;
+    let mut writer = BufWriter::new(&file);
+    let written = write(&mut writer).and_then(|()| writer.flush()).and_then(|()| file.metadata());
+    Ok(written.inspect_err(|_| disk::remove(path))?.blocks() * 512)
 }
 
 impl Agent {
-    pub async fn mappings(self: &Arc<Self>, id: RunId, selection: Selection) -> Result<TablePage> {
-        let _alone = self.views.scanning.lock().await;
-        self.blocking(move |agent| match agent.runs.get(id) {
-            Some(live) => Ok(live.observer.table().page(&selection)),
-            None => Ok(agent.stored_view(id).table.page(&selection)),
-        })
-        .await
+    pub fn mappings(&self, id: RunId, selection: &Selection) -> TablePage {
+        match self.runs.get(id) {
+            Some(live) => live.observer.page(selection),
+            None => self.stored_view::<Skipped, Table>(id).table.page(selection),
+        }
     }
 
-    pub async fn activity(self: &Arc<Self>, id: RunId) -> Result<Activity> {
-        let _alone = self.views.scanning.lock().await;
-        self.blocking(move |agent| match agent.runs.get(id) {
-            Some(live) => Ok(live.observer.activity()),
-            None => Ok(agent.stored_view(id).activity.clone()),
-        })
-        .await
+    pub fn activity(&self, id: RunId) -> Activity {
+        match self.runs.get(id) {
+            Some(live) => live.observer.activity(),
+            None => self.stored_view::<Activity, Skipped>(id).activity,
+        }
     }
 
     /// A request, and a run that never began or that a crash interrupted, has an empty one.
-    fn stored_view(&self, id: RunId) -> Arc<View> {
-        if let Some((_, view)) =
-            self.views.latest.lock().as_ref().filter(|(latest, _)| *latest == id)
-        {
-            return Arc::clone(view);
-        }
+    fn stored_view<A, T>(&self, id: RunId) -> View<A, T>
+    where
+        A: Default + DeserializeOwned,
+        T: Default + DeserializeOwned,
+    {
         let file = File::open(self.layout.run(id).view()).ok();
-        let view: Arc<View> = Arc::new(
-            file.and_then(|file| serde_json::from_reader(BufReader::new(file)).ok())
-                .unwrap_or_default(),
-        );
-        *self.views.latest.lock() = Some((id, Arc::clone(&view)));
-        view
+        file.and_then(|file| serde_json::from_reader(BufReader::new(file)).ok()).unwrap_or_default()
     }
 
-    /// Stores what a finished run's viewers will want, and gives the bytes of that.
-    pub fn keep_view(&self, live: &Live) -> Result<u64> {
+    /// Stores what a finished run's viewers will want.
+    pub fn keep_view(&self, live: &Live) -> Result<()> {
         if live.state().0 == RunKind::Request {
-            return Ok(0);
+            return Ok(());
         }
-        let keep = |path: std::path::PathBuf, write: &dyn Fn(&File) -> std::io::Result<()>| {
-            let file = File::create(&path)?;
-            write(&file)
-                .and_then(|()| Ok(file.metadata()?.len()))
-                .inspect_err(|_| layout::remove(&path))
-        };
-        let view = View { activity: live.observer.activity(), table: live.observer.table() };
-        let view_bytes = keep(live.folder.view(), &|file| {
-            let mut writer = BufWriter::new(file);
-            serde_json::to_writer(&mut writer, &view)?;
-            writer.flush()
-        })?;
-        let trace = live
-            .observer
-            .is_traced()
-            .then(|| keep(live.folder.trace(), &|file| live.observer.write_trace(file)));
-        Ok(view_bytes + trace.transpose()?.unwrap_or(0))
+        let view =
+            View { activity: live.observer.activity(), table: live.observer.table_to_keep() };
+        let bytes = keep(&live.folder.view(), |file| Ok(serde_json::to_writer(file, &view)?))?;
+        self.store.add_run_bytes(live.id, bytes)
+    }
+
+    /// A trace was asked for, so it is one of the run's results.
+    pub fn keep_trace(&self, live: &Live) -> Result<()> {
+        if live.observer.is_traced() {
+            keep(&live.folder.trace(), |file| live.observer.write_trace(file))?;
+        }
+        Ok(())
     }
 
     pub fn overview(&self, who: &Principal) -> Result<Overview> {
-        let (mut running, mut queued) = (Vec::new(), Vec::new());
-        for (live, run) in self
-            .runs
-            .all()
-            .iter()
-            .map(|live| (live, live.record()))
-            .filter(|(_, run)| who.sees_run(run))
-        {
-            match run.status {
+        let (mut running, mut queued, mut queue_length) = (Vec::new(), Vec::new(), 0);
+        for live in self.runs.all().iter().filter(|live| who.sees_runs_of(&live.lane.owner)) {
+            match live.state().1 {
                 Status::Running if running.len() < LISTED_RUNS => {
-                    running.push(RunningRun { run, memory: live.observer.device_memory() })
+                    let memory = live.observer.device_memory();
+                    running.push(RunningRun { run: live.abridged_record(), memory });
                 }
-                Status::Queued => queued.push(run),
+                Status::Queued => {
+                    queued.extend((queue_length < LISTED_RUNS).then(|| live.abridged_record()));
+                    queue_length += 1;
+                }
                 _ => {}
             }
         }
-        let queue_length = queued.len();
-        queued.truncate(LISTED_RUNS);
         let filter = RunFilter {
             owner: who.confined_to().cloned(),
             has_ended: true,
             ..RunFilter::default()
         };
-        let recent = self.store.runs(&filter, i64::MAX, RECENT_RUNS)?;
+        let recent = self.store.runs(&filter, i64::MAX, RECENT_RUNS)?.items;
+        let recent = recent.iter().map(Run::abridged).collect();
         let deployments = self.deployments.current.lock();
         let deployments = deployments
             .values()

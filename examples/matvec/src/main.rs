@@ -4,7 +4,7 @@
 //! to a line. Only the two vectors are copied.
 
 use anyhow::{Context, Result, ensure};
-use offhost_guest::{Device, Grid, Request, alloc, include_kernels, to};
+use offhost_guest::{Device, Grid, Request, alloc, include_kernels};
 
 const N: usize = 4096;
 
@@ -20,12 +20,11 @@ fn main() -> Result<()> {
     while let Some(request) = Request::receive()? {
         match vector(&request) {
             Ok(given) => {
-                x[..given.len()].copy_from_slice(&given);
-                device.update(to("x", &x[..given.len()]))?;
+                x.write(0, &given)?;
                 multiply
                     .launch(Grid::covering(N), (N as u32, &matrix, given.len() as u32, &x, &y))?;
-                y.update_guest()?;
-                request.reply(0, y.iter().map(|value| format!("{value}\n")).collect::<String>())?;
+                let lines = y.read()?.iter().map(|value| format!("{value}\n"));
+                request.reply(0, lines.collect::<String>())?;
             }
             Err(mistake) => request.reply(2, format!("{mistake}\n"))?,
         }

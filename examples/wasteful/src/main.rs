@@ -63,8 +63,7 @@ impl Work {
     fn copies_too_often(&self) -> Result<()> {
         // unused_transfer: the zeros are overwritten before any kernel sees them.
         let mut input = self.device.map(to("input", vec![0.0_f32; N]))?;
-        input.fill(2.0);
-        input.update_device()?;
+        input.write(0, &vec![2.0; N])?;
         self.add_to_total(&input)?;
 
         // round_trip: the kernel only reads it.
@@ -72,10 +71,12 @@ impl Work {
     }
 
     fn forgets_copies(&self) -> Result<()> {
-        // stale_on_device: no `update_device` follows the change.
-        let mut bias = self.device.map(to("bias", vec![4.0_f32; N]))?;
+        // stale_on_device: no `update` follows the change.
+        let mut bias = vec![4.0_f32; N];
+        self.device.enter(to("bias", &bias))?;
         bias[..N / 4].fill(5.0);
-        self.add_to_total(&bias)?;
+        self.add_to_total(alloc("bias", &bias))?;
+        self.device.exit(alloc("bias", &bias))?;
 
         // lost_result: `to` never copies back.
         self.add.launch(Grid::covering(N), (N as u32, &self.total, to("answer", vec![6.0_f32; N])))
@@ -97,8 +98,7 @@ impl Work {
                 break;
             }
             std::thread::sleep(Duration::from_millis(100));
-            loads.fill(round as f32);
-            loads.update_device()?;
+            loads.write(0, &vec![round as f32; N])?;
         }
         self.device.exit(from("mesh.heights", &mut *mesh.heights))?;
         self.device.exit(alloc("mesh", &mesh))

@@ -18,7 +18,8 @@ macro_rules! with_calls {
             fn device_info(index: u32, info: Out<DeviceInfo>);
             /// Starts a device with an empty table. Fails while it is open, unless it was lost.
             fn device_open(index: u32, device: Out<Handle>);
-            /// Ends a device at once, with all its work, memory and handles.
+            /// Waits for all work, runs its programs' destructors, and ends a device with its memory
+            /// and handles. A fault that the guest has not seen by then fails the run.
             fn device_close(device: Handle);
 
             /// Loads an image, or the best match from a container, and runs its constructors. The
@@ -89,7 +90,8 @@ macro_rules! with_calls {
             /// copied.
             fn map_bind_global(device: Handle, item: In<MapItem>, symbol: Handle);
 
-            /// Makes a queue. Work on one queue takes effect in order.
+            /// Makes a queue. Work on one queue takes effect in order. A mapping's copies also keep
+            /// their order with the work of all other queues.
             fn queue_create(device: Handle, queue: Out<Handle>);
             /// Gives up a queue. Its work still finishes.
             fn queue_destroy(device: Handle, queue: Handle);
@@ -120,8 +122,9 @@ macro_rules! with_calls {
             fn service_read(
                 arguments: OutBytes, arguments_length: u64, body: OutBytes, body_length: u64
             );
-            /// Answers the request. The caller gets the bytes, and `status` (0 to 255) as the exit
-            /// status. If they are refused as too long, the request is still unanswered.
+            /// Waits for all work on the devices, and answers the request. The caller gets the bytes,
+            /// and `status` (0 to 255) as the exit status. After a failure, as for bytes that are too
+            /// many or a device that was lost, the request is still unanswered.
             fn service_reply(status: u32, reply: In<u8>, length: u64);
         }
     };

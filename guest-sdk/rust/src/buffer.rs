@@ -130,7 +130,8 @@ impl<T: Mappable> Buffer<T> {
         }
     }
 
-    /// Makes this buffer the device's copy of `data` while the result lives. Nothing is copied.
+    /// Makes this buffer the device's copy of `data` while the result lives. Nothing is copied,
+    /// at the start or at the end: [`Mapped::read`] and [`Mapped::write`] do that.
     #[track_caller]
     pub fn associate<D: Data<Target = [T]>>(
         &self,

@@ -43,8 +43,8 @@ impl Drop for Connection {
 
 /// An open device. It is also its default [`Queue`], and has that type's methods.
 ///
-/// It closes when it, its clones and all that was made from them are dropped. Work that has not
-/// finished by then is abandoned.
+/// It closes when it, its clones and all that was made from them are dropped. That waits for its
+/// work, and fails the run if a kernel has crashed and no call has returned the error.
 #[derive(Clone)]
 pub struct Device {
     default_queue: Queue,

@@ -164,7 +164,7 @@ impl<D: Data> Argument for &Mapped<D> {
     #[inline]
     fn pass(&mut self, list: &mut List, queue: &Queue) -> Result<()> {
         queue.check_shares_device(self.queue(), self.origin().name)?;
-        let data: &D::Target = self;
+        let data = self.target();
         // Without a length it only finds the mapping, whatever that points to.
         let item = self.origin().item(MapFlags::PRESENT, address_of(data), 0);
         pass_first_item(list, |list| list.items.extend((size_of_val(data) > 0).then_some(item)));

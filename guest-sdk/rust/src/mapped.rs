@@ -1,18 +1,29 @@
 //! A mapping as a value.
 
 use std::any::Any;
-use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use crate::clause::Step;
 use crate::list::{List, Origin};
-use crate::sys::{MapFlags, address_of, call};
-use crate::{Clause, Data, DataMut, Mappable, Queue, Result};
+use crate::sys::{MapFlags, Record, address_of, call};
+use crate::{Clause, Data, DataMut, Error, Mappable, MappingInfo, Queue, Result};
 
 /// Data that is mapped for as long as this lives. Pass `&mapped` to a kernel as its pointer.
 ///
-/// It dereferences to the guest's copy, which changes only with [`Self::update_guest`] and at the
-/// end. Dropping it is [`Self::unmap`] without the result, and panics if data is lost unannounced.
+/// Meanwhile the device's copy is the one that counts, and the guest's is out of reach. [`read`],
+/// [`write`] and [`modify`] go to the device, after the work of every queue. Dropping it is
+/// [`unmap`] without the result, and panics if data is lost unannounced.
+///
+/// [`read`]: Self::read
+/// [`write`]: Self::write
+/// [`modify`]: Self::modify
+/// [`unmap`]: Self::unmap
+///
+/// ```compile_fail,E0608
+/// fn first(mapped: &offhost_guest::Mapped<Vec<f32>>) -> f32 {
+///     mapped[0] // A kernel may have changed it.
+/// }
+/// ```
 #[must_use = "the mapping ends when this is dropped"]
 pub struct Mapped<D: Data> {
     queue: Queue,
@@ -47,13 +58,8 @@ impl<D: Data> Mapped<D> {
         Self { queue, clause: Some(clause), ending }
     }
 
-    /// Copies the guest's copy to the device.
-    pub fn update_device(&self) -> Result<()> {
-        self.queue.step(Step::Update, |list| self.add_present(list, MapFlags::TO))
-    }
-
-    /// Waits for the mapping's queue, and copies the device's copy to the guest.
-    pub fn update_guest(&mut self) -> Result<()>
+    /// Waits for all work, and gives the data as the device has it now.
+    pub fn read(&mut self) -> Result<&D::Target>
     where
         D: DataMut,
     {
@@ -61,10 +67,30 @@ impl<D: Data> Mapped<D> {
         self.queue.step(Step::Update, |list| {
             list.add(clause.origin, MapFlags::FROM | MapFlags::PRESENT, clause.data.target());
             clause.data.expose();
-        })
+        })?;
+        Ok(clause.data.target())
     }
 
-    /// Changes the guest's copy, and copies all of it to the device.
+    /// Replaces the elements from `first` on. Only they are copied, and nothing is read back.
+    pub fn write<T: Mappable + Copy>(&mut self, first: usize, elements: &[T]) -> Result<()>
+    where
+        D: DataMut<Target: AsMut<[T]>>,
+    {
+        let Clause { data, origin, .. } = self.clause.as_mut().expect("it has not ended");
+        let (all, count) = (data.target_mut().as_mut(), elements.len());
+        let length = all.len();
+        let Some(part) = all.get_mut(first..).and_then(|rest| rest.get_mut(..count)) else {
+            let name = origin.name;
+            return Err(Error::invalid(format!(
+                "`{name}` has {length} elements, so {count} do not fit at {first}"
+            )));
+        };
+        part.copy_from_slice(elements);
+        self.queue
+            .step(Step::Update, |list| list.add(*origin, MapFlags::TO | MapFlags::PRESENT, part))
+    }
+
+    /// [Reads](Self::read) the data, changes it, and copies it back to the device.
     ///
     /// This is how data with pointers is changed. Where an [`Array`](crate::Array) was replaced,
     /// the data is mapped afresh.
@@ -72,24 +98,34 @@ impl<D: Data> Mapped<D> {
     where
         D: DataMut,
     {
+        self.read()?;
         let before = self.layout();
         change(self.clause.as_mut().expect("it has not ended").data.target_mut());
         if self.layout() == before {
-            return self.update_device();
+            let flags = MapFlags::TO | MapFlags::PRESENT;
+            return self
+                .queue
+                .step(Step::Update, |list| list.add(self.origin(), flags, self.target()));
         }
         let Clause { origin, flags, .. } = *self.clause();
         let hold = flags & MapFlags::HOLD;
         let release = |&[begin, length, _]: &[u64; 3]| origin.item(hold, begin, length);
         self.queue.step(Step::Exit, |list| list.items.extend(before.iter().map(release)))?;
         let flags = hold | MapFlags::TO | MapFlags::ALWAYS;
-        self.queue.step(Step::Enter, |list| list.add(origin, flags, &**self))
+        self.queue.step(Step::Enter, |list| list.add(origin, flags, self.target()))
     }
 
     /// The address, length and slot of each of the data's allocations.
     fn layout(&self) -> Vec<[u64; 3]> {
         let mut list = List::default();
-        list.add(self.origin(), MapFlags::TO, &**self);
+        list.add(self.origin(), MapFlags::TO, self.target());
         list.items.iter().map(|item| [item.begin, item.length, item.slot]).collect()
+    }
+
+    /// What the table has for the data's own bytes, such as their address on the device.
+    pub fn look_up(&self) -> Result<MappingInfo> {
+        let (begin, length) = (address_of(self.target()), size_of_val(self.target()) as u64);
+        call!(self.queue.connection(), map_look_up(begin, length) => MappingInfo::new())
     }
 
     /// Ends the mapping, with the copy that its clause asks for, and gives the data back.
@@ -106,8 +142,10 @@ impl<D: Data> Mapped<D> {
         &self.queue
     }
 
-    fn add_present(&self, list: &mut List, direction: MapFlags) {
-        list.add(self.origin(), direction | MapFlags::PRESENT, &**self);
+    /// The guest's copy, which is good for its address and its size only.
+    #[inline]
+    pub(crate) fn target(&self) -> &D::Target {
+        self.clause().data.target()
     }
 
     fn clause(&self) -> &Clause<D> {
@@ -142,18 +180,14 @@ impl<D: Data> Drop for Mapped<D> {
     }
 }
 
-impl<D: Data> Deref for Mapped<D> {
-    type Target = D::Target;
-
-    #[inline]
-    fn deref(&self) -> &D::Target {
-        self.clause().data.target()
+impl<T, D: Data<Target = [T]>> Mapped<D> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.target().len()
     }
-}
 
-impl<D: DataMut> DerefMut for Mapped<D> {
-    fn deref_mut(&mut self) -> &mut D::Target {
-        const { assert!(D::Target::IS_PLAIN, "mapped data with pointers is changed with `modify`") };
-        self.clause.as_mut().expect("it has not ended").data.target_mut()
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.target().is_empty()
     }
 }

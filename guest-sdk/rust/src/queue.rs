@@ -9,7 +9,9 @@ use crate::{Device, Result};
 
 /// An order in which copies, maps and launches take effect. Its clones are the same queue.
 ///
-/// A GPU may run different queues at once. The CPU runs all work in the order of posting.
+/// A GPU may run different queues at once. The CPU runs all work in the order of posting. On both, a
+/// mapping's copies keep their order with the work of every queue. Kernels and a
+/// [`Buffer`](crate::Buffer)'s copies on different queues are put in order by [`Self::follow`].
 #[derive(Clone)]
 pub struct Queue(Rc<Owned>);
 

@@ -48,7 +48,7 @@ impl Request {
         Ok(Some(Self { arguments, body }))
     }
 
-    /// Answers with the caller's exit status and standard output.
+    /// Waits for all work, and answers with the caller's exit status and standard output.
     pub fn reply(&self, status: u8, bytes: impl AsRef<[u8]>) -> Result<()> {
         let bytes = bytes.as_ref();
         // SAFETY: the call only reads.

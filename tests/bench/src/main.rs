@@ -128,11 +128,12 @@ impl Bench {
             count: Array<u64>,
         }
         let count = self.program.kernel("count")?;
-        let counter =
-            self.device.map(to_from("box", Box::new(Counter { count: vec![0].into() })))?;
-        let launch = || count.run(Grid::SINGLE, (alloc("box", &*counter),));
+        let mut counter = Counter { count: vec![0].into() };
+        self.device.enter(to("box", &counter))?;
+        let launch = || count.run(Grid::SINGLE, (alloc("box", &counter),));
         let launches = self.time("launch_attached", 1, REPEATS, launch)?;
-        assert_eq!(counter.unmap()?.count[0], launches as u64);
+        self.device.exit(to_from("box", &mut counter))?;
+        assert_eq!(counter.count[0], launches as u64);
         Ok(())
     }
 

@@ -39,7 +39,8 @@ struct Player<'a> {
 /// Plays the calls, with the device failing at its request of this number, for good or just once.
 /// Gives how many requests there were.
 pub fn play(bytes: &[u8], failure: Option<(u32, bool)>) -> u32 {
-    let (mut dice, mut memory, mut sites) = (Dice(bytes), [0; GUEST_BYTES], Sites::default());
+    let budget = &Budget::unlimited();
+    let (mut dice, mut memory, mut sites) = (Dice(bytes), [0; GUEST_BYTES], Sites::new(budget));
     let scrutiny = dice.pick(&[Scrutiny::Usage, Scrutiny::Contents]);
     let observation = Observation { scrutiny, is_traced: dice.byte() > 200, number: 0 };
     let (device, quota) = (LazyDevice::new(512), Quota { bytes: 8192, setting: "" });
@@ -47,7 +48,7 @@ pub fn play(bytes: &[u8], failure: Option<(u32, bool)>) -> u32 {
     device.plan_failure(failure);
     let mut player = Player {
         dice,
-        context: Context::new(device.clone(), quota, 1, observation),
+        context: Context::new(device.clone(), quota, budget, 1, observation),
         caller: Caller { memory: GuestMemory(&mut memory), sites: &mut sites, sink: &mut Deaf },
         queues: vec![0],
         events: vec![0],

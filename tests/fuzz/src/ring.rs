@@ -87,6 +87,7 @@ pub fn play(bytes: &[u8]) {
     let (watched, output) = (Arc::clone(&impostor), std::io::stderr());
     let settings = Settings {
         memory_bytes: 1 << 16,
+        budget: offhost_core::Budget::unlimited(),
         cores: 1,
         time_kernels: true,
         time_copies: CopyTiming::Off,

@@ -1,12 +1,16 @@
 //! Tokens and TLS.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
+use rustix::process::Signal;
 use serde_json::json;
 
+use super::services::SERVICE;
 use super::{ADMIN, Agent, serve_command};
-use crate::harness::Machine;
+use crate::harness::{Machine, built, eventually, guest};
 
 #[test]
 fn the_first_start_makes_a_private_token_that_the_local_client_finds() {
@@ -16,7 +20,7 @@ fn the_first_start_makes_a_private_token_that_the_local_client_finds() {
         command.env_remove("OFFHOST_TOKEN");
         command
     };
-    let (command, file) = (serve(&machine), machine.path("home/offhost/token"));
+    let (command, file) = (serve(&machine), machine.state_home.path().join("offhost/token"));
     let agent = Agent::with_command(machine, command);
     assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
     assert_eq!(agent.cli_as("", "runs --json").clean().json(), json!([]));
@@ -149,4 +153,82 @@ fn with_a_certificate_it_speaks_only_tls() {
     agent
         .cli(&format!("runs --url {}", agent.url.replace("https", "http")))
         .ended(125, &["cannot reach"]);
+}
+
+#[test]
+fn a_viewer_and_a_link_see_no_values_of_an_environment() {
+    let agent = Agent::start("");
+    agent.deploy("job", "trouble", "environment.PASSWORD = 'made-up'").clean();
+    let pass = agent.send("POST /v1/passes", json!({})).ok()["secret"].take();
+    for token in [&agent.issue("viewer --view"), pass.as_str().unwrap(), ADMIN] {
+        let text = agent.send_as(token, "GET /v1/deployments/job/revisions", ()).text();
+        assert!(
+            text.contains("PASSWORD") && text.contains("made-up") == (token == ADMIN),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn revoking_a_token_ends_its_work_for_good() {
+    const FLAGS: &str = "--max-runs 4";
+    let mut agent = Agent::start(FLAGS);
+    let token = agent.issue("tenant --deploy");
+    agent.deploy_as(&token, "service", "trouble", SERVICE).clean();
+    agent.deploy_as(&token, "job", "trouble", "").clean();
+    (0..6).for_each(|_| drop(agent.cli_as(&token, "invoke job -d -- sleep").clean()));
+    assert_eq!(agent.run(7)["status"], "queued");
+
+    agent.cli("token revoke tenant").clean();
+    (1..=7).for_each(|id| assert_eq!(agent.ended(id)["status"], "cancelled"));
+    agent.signal(Signal::KILL);
+    agent.restart(FLAGS);
+    agent.deploy("job", "trouble", "").clean();
+    assert_eq!(agent.call("job", "exit 0")["id"], 8);
+
+    agent.issue("tenant --deploy");
+    eventually(|| agent.get("/v1/runs/9").json()["status"] == "running");
+}
+
+#[test]
+fn the_link_that_signs_in_is_not_printed_into_a_log() {
+    let mut agent = Agent::start("");
+    let mut line = String::new();
+    BufReader::new(agent.process.stdout.take().unwrap()).read_line(&mut line).unwrap();
+    assert!(line.contains(&agent.url) && !line.contains("pass"), "{line}");
+}
+
+#[test]
+fn no_token_crosses_a_network_in_plain_http_unasked() {
+    let machine = Machine::cpu();
+    let guest = guest("saxpy");
+    // Each runs in an empty network namespace, where nothing can be reached.
+    for line in [
+        "serve --state state --listen 192.0.2.1:0".into(),
+        format!("run {} --dashboard=192.0.2.1:0", guest.display()),
+        "runs --url http://192.0.2.1".into(),
+    ] {
+        let mut command = machine.command("unshare");
+        command.args(["--map-root-user", "--net"]).arg(built("release/offhost"));
+        command.args(line.split_whitespace()).env("OFFHOST_TOKEN", ADMIN);
+        machine.finish(&mut command).ended(125, &["unprotected", "--allow-plain-http"]);
+        machine.finish(command.arg("--allow-plain-http")).ended(125, &["cannot", "192.0.2.1"]);
+    }
+}
+
+#[test]
+fn the_client_sends_no_token_to_a_local_listener_that_only_relays_to_the_agent() {
+    let agent = Agent::start("");
+    let impostor = TcpListener::bind("127.0.0.1:0").unwrap();
+    let line = format!("runs --url {}", impostor.local_addr().unwrap());
+    let client = agent.command(ADMIN, &line).spawn().unwrap();
+
+    let (mut stream, _) = impostor.accept().unwrap();
+    let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    assert!(!head.concat().contains(ADMIN), "{head:?}");
+    let proof = agent.try_send(head[0].trim_end_matches(" HTTP/1.1"), &[], ()).unwrap().ok();
+    let proof = proof.to_string();
+    write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{proof}", proof.len()).unwrap();
+    agent.machine.collect(client).ended(125, &["the token was not sent"]);
 }

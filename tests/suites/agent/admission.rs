@@ -86,3 +86,13 @@ fn an_exclusive_run_has_its_device_alone() {
     agent.cli(&format!("cancel {exclusive}")).clean();
     assert!(later.iter().all(|&id| agent.ended(id)["exit_code"] == 0));
 }
+
+#[test]
+fn a_run_goes_only_to_a_device_for_which_its_module_has_an_image() {
+    let agent = Agent::on(Machine::cuda(""), "");
+    // An OpenMP program has an image for the CPU alone.
+    agent.deploy("job", "jacobi", "devices = ['cuda']").ended(125, &["no image for `cuda`"]);
+    agent.deploy("job", "jacobi", "devices = ['cuda or cpu']").clean();
+    let run = agent.call("job", "");
+    assert!(run["devices"][0] == "cpu" && run["exit_code"] == 0, "{run}");
+}

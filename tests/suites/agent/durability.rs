@@ -3,13 +3,14 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::services::SERVICE;
-use super::{ADMIN, Agent, digest, serve_command};
+use super::{ADMIN, Agent, digest, serve_command, serve_command_under};
 use crate::harness::{Machine, eventually, guest, start};
 
 #[test]
@@ -161,31 +162,71 @@ fn a_second_agent_and_a_newer_state_are_refused() {
     assert!(fs::read(&path).unwrap() == before);
 }
 
+/// A state folder of 16 MiB, which exists for as long as a process that holds its mount.
+struct SmallDisk(Child);
+
+impl SmallDisk {
+    fn with_agent() -> (Self, Agent) {
+        let machine = Machine::cpu();
+        ["shared", "state"].iter().for_each(|name| fs::create_dir(machine.path(name)).unwrap());
+        let mount = "mount -t tmpfs -o size=16m small state && echo started && exec cat";
+        let mut holder = machine.command("unshare");
+        holder.args(["--map-root-user", "--mount", "sh", "-c", mount]).stdin(Stdio::piped());
+        let disk = Self(start(&mut holder));
+        let command = disk.serve_command(&machine, "--allow-dir shared");
+        (disk, Agent::with_command(machine, command))
+    }
+
+    fn serve_command(&self, machine: &Machine, flags: &str) -> Command {
+        let holder = format!("--target={}", self.0.id());
+        let wrapper = ["nsenter", &holder, "--user", "--mount", "--wd", "--preserve-credentials"];
+        serve_command_under(&wrapper, machine, flags)
+    }
+
+    /// Takes all that is free, and gives the file that holds it.
+    fn fill(&self) -> String {
+        let path = format!("/proc/{}/cwd/state/ballast", self.0.id());
+        let mut file = fs::File::options().create(true).append(true).open(&path).unwrap();
+        while file.write_all(&[0; 4096]).is_ok() {}
+        path
+    }
+}
+
+#[test]
+fn a_job_that_fills_the_disk_fails_and_gives_the_room_back() {
+    let (_disk, agent) = SmallDisk::with_agent();
+    agent.deploy("job", "trouble", "").clean();
+    agent.cli("invoke job -- write-carelessly large 100").ended(125, &["disk is full"]);
+    agent.cli("invoke job -- write-carelessly large 2").ended(0, &["`large`"]);
+}
+
+#[test]
+fn on_a_full_disk_the_agent_starts_and_removing_runs_makes_room() {
+    let (disk, mut agent) = SmallDisk::with_agent();
+    agent.deploy("job", "trouble", "").clean();
+    (0..2).for_each(|_| assert_eq!(agent.call("job", "write-carelessly large 3")["exit_code"], 0));
+    disk.fill();
+    agent.signal(Signal::KILL);
+    agent.restart_with(disk.serve_command(&agent.machine, ""));
+    agent.cli("remove 1").clean();
+    agent.cli("invoke job -- exit 0").clean();
+
+    agent.signal(Signal::KILL);
+    disk.fill();
+    agent.restart_with(disk.serve_command(&agent.machine, "--keep-for 1s"));
+    eventually(|| agent.get("/v1/runs/2").status == 404);
+    eventually(|| agent.cli("invoke job -- exit 0").status == Some(0));
+}
+
 #[test]
 fn a_full_disk_is_an_error_and_corrupts_nothing() {
-    let machine = Machine::cpu();
-    fs::create_dir_all(machine.path("shared")).unwrap();
-    fs::create_dir(machine.path("state")).unwrap();
-    let serve = serve_command(&machine, "--allow-dir shared");
-    let mut command = machine.command("unshare");
-    command.args([
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        r#"mount -t tmpfs -o size=16m small state && exec "$@""#,
-        "sh",
-    ]);
-    command.arg(serve.get_program()).args(serve.get_args()).env("OFFHOST_TOKEN", ADMIN);
-    let agent = Agent::with_command(machine, command);
+    let (disk, agent) = SmallDisk::with_agent();
     agent.deploy("job", "trouble", "folders = ['SHARED::/shared']").clean();
     let (finished, running) =
         (agent.call("job", "write kept"), agent.detach("job", "await /shared/go"));
     agent.await_start(running);
 
-    let ballast = format!("/proc/{}/cwd/state/ballast", agent.process.id());
-    let mut file = fs::File::create(&ballast).unwrap();
-    while file.write_all(&[0; 4096]).is_ok() {}
+    let ballast = disk.fill();
     agent
         .send_as(ADMIN, &format!("PUT /v1/blobs/{}", digest(b"more")), "more")
         .refused(507, "disk is full");
@@ -198,7 +239,6 @@ fn a_full_disk_is_an_error_and_corrupts_nothing() {
         "{ended}"
     );
 
-    drop(file);
     fs::remove_file(ballast).unwrap();
     assert_eq!(agent.call("job", "exit 0")["revision"], 1);
     assert_eq!(agent.ended(1), finished);

@@ -1,12 +1,11 @@
 //! Files that go in and come out, and the limits on both.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use serde_json::json;
 
 use super::{ADMIN, Agent, digest};
-use crate::harness::eventually;
 
 #[test]
 fn files_are_uploaded_once_and_cannot_be_changed() {
@@ -59,7 +58,7 @@ fn inputs_go_in_and_outputs_come_back() {
         agent.cli(&format!("fetch {id} --report report.json")).clean().report["status"],
         "exited"
     );
-    assert_eq!(fs::read(agent.machine.path("here")).unwrap(), b"written");
+    assert_eq!(fs::read(agent.machine.path(&format!("run-{id}/here"))).unwrap(), b"written");
     agent.cli("invoke job -- write here").ended(0, &["`here`; `offhost fetch"]);
     agent.get(&format!("/v1/runs/{id}/file?path=../report.json")).refused(400, "relative path");
     agent.get(&format!("/v1/runs/{id}/file?path=absent")).refused(404, "no file");
@@ -87,7 +86,7 @@ fn a_guest_cannot_fill_the_disk_or_take_all_descriptors() {
     }
     agent.cli("invoke job -- create-many").ended(125, &["over 10000 files"]);
     agent.cli("invoke job -- open-many").ended(1, &["descriptors"]);
-    agent.cli("invoke job -- write \x1bx").ended(0, &["1 output files cannot be fetched"]);
+    agent.cli("invoke job -- write \x1bx").ended(0, &["such as `\\u{1b}x`"]);
 }
 
 #[test]
@@ -114,9 +113,6 @@ fn host_folders_stay_under_their_roots() {
     fs::rename(path("shared/inner"), path("shared/old")).unwrap();
     fs::rename(path("shared/link"), path("shared/inner")).unwrap();
     agent.cli("invoke job -- read /x/canary").ended(125, &["leads out"]);
-    let mut around_the_state =
-        agent.machine.offhost(&["serve", "--listen=127.0.0.1:0", "--state=other", "--allow-dir=."]);
-    agent.machine.finish(&mut around_the_state).ended(125, &["overlaps the agent's state"]);
 }
 
 #[test]
@@ -135,30 +131,39 @@ fn uploads_are_checked_and_limited() {
 }
 
 #[test]
-fn what_is_past_retention_goes_and_what_is_in_use_stays() {
-    let agent = Agent::start("--keep-runs 2 --keep-uploads 5s");
-    agent.machine.write("kept", "text");
-    agent.deploy("job", "trouble", "files = ['kept']").clean();
-    let (unused, other) = (agent.upload(b"unused"), agent.issue("other --invoke job"));
-    agent.cli_as(&other, "invoke job -- exit 0").clean();
-    let count = |folder| fs::read_dir(agent.machine.path(folder)).unwrap().count();
-    eventually(|| {
-        assert_eq!(agent.call("job", "read /files/kept")["stdout"], "text");
-        count("state/blobs") == 2
-    });
-    agent.get(&format!("/v1/blobs/{unused}")).refused(404, "no file");
-    eventually(|| count("state/runs") == 3);
-    let owners = agent
-        .cli("runs --json")
-        .clean()
-        .json()
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|run| run["owner"].clone())
-        .collect::<Vec<_>>();
-    assert_eq!(owners, ["admin", "admin", "other"]);
+fn fetch_follows_no_link_and_overwrites_only_when_told_to() {
+    let agent = Agent::start("");
+    agent.deploy("job", "trouble", "files = ['m.toml']").clean();
+    let (path, read) =
+        (|name| agent.machine.path(name), |name| fs::read(agent.machine.path(name)).unwrap());
+    fs::create_dir_all(path("project")).unwrap();
+    fs::create_dir_all(path("outside")).unwrap();
+    ["project/hook", "outside/file"].iter().for_each(|name| agent.machine.write(name, "mine"));
+    fs::set_permissions(path("project/hook"), fs::Permissions::from_mode(0o755)).unwrap();
+    symlink(path("outside/file"), path("project/link")).unwrap();
+    symlink(path("outside"), path("project/door")).unwrap();
 
-    agent.cli("undeploy job").clean();
-    eventually(|| count("state/blobs") + count("state/trees") == 0);
+    for attempt in ["write link", "copy /files/m.toml door/file"] {
+        let id = agent.detach("job", attempt);
+        agent.cli(&format!("fetch {id} -o project --overwrite")).ended(125, &["is a link"]);
+    }
+    agent.cli("invoke job -o project -- write hook").ended(125, &["exists", "--overwrite"]);
+    assert_eq!([read("project/hook"), read("outside/file")], [b"mine"; 2]);
+
+    agent.cli("fetch 3 -o project --overwrite").clean();
+    assert_eq!(read("project/hook"), b"written");
+    assert_eq!(path("project/hook").metadata().unwrap().mode() & 0o111, 0);
+}
+
+#[test]
+fn empty_folders_go_in_and_come_back() {
+    let agent = Agent::start("");
+    fs::create_dir_all(agent.machine.path("data/empty")).unwrap();
+    agent.deploy("job", "trouble", "files = ['data']").clean();
+    for folder in ["/files", "/in"] {
+        let ran = agent.cli(&format!("invoke job --input data -- list {folder}/data/empty"));
+        assert_eq!(ran.clean().stdout, "0\n");
+    }
+    agent.cli("invoke job --output got -- make-folder a/b").clean();
+    assert!(agent.machine.path("got/a/b").is_dir());
 }

@@ -73,7 +73,8 @@ fn guests_that_run_on_or_overflow_are_ended() {
 fn guests_that_hoard_meet_a_stated_limit() {
     let arena = Arena::new();
     for (what, refusal) in [
-        ("mappings", "limits.device_memory"),
+        ("mappings", "limits.memory"),
+        ("associations", "limits.memory"),
         ("allocations", "limits.device_memory"),
         ("events", "may have 65536 events"),
         ("queues", "may have 255 queues"),
@@ -83,6 +84,26 @@ fn guests_that_hoard_meet_a_stated_limit() {
     }
     arena.expect("bad", "open-many", "exited", "Error");
     arena.expect("endless", "take-all processes", "timed_out", "is open already");
+}
+
+#[test]
+fn no_call_gets_a_job_past_its_output_limit() {
+    let arena = Arena::new();
+    for attempt in ["fill-around-a-request", "stretch-hidden", "leap-hidden", "rename-often"] {
+        arena.expect("bad", attempt, "failed", "limits.output");
+    }
+    arena.expect("bad", "size-and-fill 900", "exited", "\"exit_code\":0");
+}
+
+#[test]
+fn a_removed_file_counts_against_a_service_for_as_long_as_it_is_open() {
+    let agent = Agent::start("--allow-dir shared");
+    let manifest = "kind = 'service'\narguments = ['serve']\nfolders = ['SHARED::/shared']";
+    agent.deploy("service", "trouble", &format!("{manifest}\n{LIMITS}")).clean();
+    agent.machine.write("shared/large", vec![0; 700 << 10]);
+    let status = |arguments| agent.call("service", arguments)["status"].take();
+    assert_eq!(["copy /shared/large /shared/copy"; 3].map(status), ["exited"; 3]);
+    assert_eq!(["append-hidden"; 4].map(status), ["exited", "exited", "exited", "failed"]);
 }
 
 /// A process that must be left alone, and is killed when this is dropped.

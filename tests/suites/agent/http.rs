@@ -130,7 +130,9 @@ fn the_document_is_whole_and_each_of_its_routes_needs_a_token() {
     }
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() > 15);
-    for (path, methods) in paths.iter().filter(|(path, _)| *path != "/healthz") {
+    for (path, methods) in
+        paths.iter().filter(|(path, _)| !["/healthz", "/v1/proof"].contains(&path.as_str()))
+    {
         for method in methods.as_object().unwrap().keys() {
             let route = format!("{} {}", method.to_uppercase(), path.replace(['{', '}'], ""));
             agent.try_send(&route, &[], ()).unwrap().refused(401, "Bearer");

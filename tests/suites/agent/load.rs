@@ -43,11 +43,12 @@ fn after_5000_runs_the_agent_holds_no_more_than_after_1000() {
     let process = format!("/proc/{}", agent.process.id());
     let holdings = || {
         let count = |folder| fs::read_dir(format!("{process}/{folder}")).unwrap().count();
-        let status = fs::read_to_string(format!("{process}/status")).unwrap();
-        let kibibytes = status.lines().find_map(|line| {
-            line.strip_prefix("RssAnon:")?.trim_end_matches("kB").trim().parse().ok()
-        });
-        [kibibytes.unwrap(), count("fd"), count("task"), agent.children().len()]
+        [
+            agent.figure("status", "RssAnon") as usize,
+            count("fd"),
+            count("task"),
+            agent.children().len(),
+        ]
     };
     let run = |count| {
         for number in 0..count {

@@ -1,6 +1,6 @@
 //! Jobs, as the client shows them.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -34,12 +34,19 @@ fn invoke_passes_arguments_input_output_and_status_through() {
 }
 
 #[test]
-fn a_pipe_that_stays_silent_does_not_hold_a_run_up() {
+fn a_silent_pipe_is_read_to_its_end_unless_no_stdin_is_wanted() {
     let agent = Agent::start("");
-    agent.deploy("job", "saxpy", "").clean();
+    agent.deploy("job", "trouble", "arguments = ['echo']").clean();
     let mut child = agent.command(ADMIN, "invoke job").stdin(Stdio::piped()).spawn().unwrap();
+    let mut notice = String::new();
+    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut notice).unwrap();
+    assert!(notice.contains("--no-stdin"), "{notice}");
+    child.stdin.take().unwrap().write_all(b"late").unwrap();
+    assert!(agent.machine.collect(child).clean().stdout.ends_with("\"late\"\n"));
+
+    let mut child = agent.command(ADMIN, "invoke job -n").stdin(Stdio::piped()).spawn().unwrap();
     let _open = child.stdin.take();
-    agent.machine.collect(child).ended(0, &["--stdin -"]);
+    assert!(agent.machine.collect(child).clean().stdout.ends_with("\"\"\n"));
 }
 
 #[test]

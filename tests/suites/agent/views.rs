@@ -39,6 +39,45 @@ fn mappings_are_listed_while_a_guest_spins_and_after_a_restart() {
 }
 
 #[test]
+fn a_large_table_is_paged_while_it_lives_and_kept_in_part() {
+    let agent = Agent::start("");
+    agent.deploy("job", "trouble", "arguments = ['puppet']").clean();
+    agent.machine.write("lines", "many 100000\nspin\n");
+    agent.cli("invoke job --detach --stdin lines").clean();
+    agent.await_start(1);
+    let page = |query: &str| agent.get(&format!("/v1/runs/1/mappings?limit=2&{query}")).ok();
+    let address = |query: &str| {
+        let text = page(query)["items"][0]["guest_address"].take();
+        u64::from_str_radix(&text.as_str().unwrap()[2..], 16).unwrap()
+    };
+    let first = address("");
+    for offset in [1, 16_384, 16_385, 77_777, 99_999] {
+        assert_eq!(address(&format!("offset={offset}")), first + 8 * offset);
+        let query = format!("offset={offset}&sort=name&descending=true&search=cell");
+        assert_eq!(address(&query), first + 8 * (99_999 - offset));
+    }
+    for offset in [100_000, usize::MAX] {
+        assert_eq!(page(&format!("offset={offset}"))["items"], json!([]));
+    }
+    assert_eq!(page("")["omitted"], 0);
+
+    agent.cli("cancel 1").clean();
+    agent.ended(1);
+    let kept = page("");
+    let totals = ["total", "total_bytes", "omitted", "matching"].map(|name| &kept[name]);
+    assert_eq!(totals, [100_000, 800_000, 90_000, 10_000]);
+    assert_eq!(address("offset=9999"), first + 8 * 9999);
+    assert!(
+        agent
+            .cli("mappings 1")
+            .clean()
+            .stdout
+            .ends_with("; 90000 were not kept when the run ended\n")
+    );
+    assert!(agent.machine.path("state/runs/1/view.json").metadata().unwrap().len() < 1 << 20);
+}
+
+#[test]
 fn a_job_is_analysed_and_traced_on_request() {
     let agent = Agent::start("");
     agent.deploy("job", "wasteful", "").clean();

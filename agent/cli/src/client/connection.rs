@@ -1,20 +1,22 @@
 //! Requests to an agent.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
-use offhost_server::model::{Page, Refusal};
+use offhost_server::PLAIN_HTTP_FLAG;
+use offhost_server::model::{Digest, Page, Pass, Problem, Proof, Refusal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use ureq::http::uri::Scheme;
 use ureq::http::{Method, Request, Response, Uri, request};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use ureq::{AsSendBody, Body};
 
-use crate::console;
 use crate::places::{DEFAULT_ADDRESS, TokenSource};
+use crate::{Network, console};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_RESPONSE_BYTES: u64 = 512 << 20;
@@ -32,6 +34,8 @@ pub struct Remote {
     /// Trust the PEM certificates in this file, instead of the public authorities
     #[arg(long, env = "OFFHOST_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    network: Network,
     /// Print JSON
     #[arg(long, help_heading = None)]
     pub json: bool,
@@ -42,6 +46,9 @@ pub struct Client {
     http: ureq::Agent,
     pub url: String,
     token: String,
+    /// A port on this machine, whose listener must prove before each request that it is the agent.
+    /// Any user can take a port that is free, even between two requests.
+    unproven: Option<SocketAddr>,
 }
 
 impl Remote {
@@ -52,13 +59,20 @@ impl Remote {
             .map(str::trim)
             .filter(|url| !url.is_empty())
             .unwrap_or(DEFAULT_ADDRESS);
-        let url = format!(
+        let mut url = format!(
             "{}{}",
             if url.contains("://") { "" } else { "http://" },
             url.trim_end_matches('/')
         );
         let uri: Uri = url.parse().with_context(|| format!("{url:?} is not a URL"))?;
-        let is_local = is_local(&uri);
+        let local_address = local_address(&uri);
+        let is_local = local_address.is_some();
+        let is_exposed = uri.scheme() != Some(&Scheme::HTTPS) && !self.network.allow_plain_http;
+        ensure!(
+            is_local || !is_exposed,
+            "the token would cross the network to {url} unprotected; use https, or give \
+             {PLAIN_HTTP_FLAG} if a proxy or a tunnel protects it"
+        );
 
         let token = match TokenSource::in_environment() {
             Some(token) => token,
@@ -69,12 +83,19 @@ impl Remote {
                 .context("no token; start `offhost serve`, or set OFFHOST_TOKEN")?,
             None => bail!("no token for {url}; set OFFHOST_TOKEN"),
         };
+        // A pass is made for links, and the agent keeps nothing by which it could prove to know one.
+        let unproven = local_address.filter(|_| is_exposed && !token.starts_with(Pass::PREFIX));
+        if let Some(address) = unproven {
+            // `localhost` stands for two addresses, and a proof is of one.
+            url = format!("http://{address}{}", uri.path().trim_end_matches('/'));
+        }
         let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
         let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).tls_config(self.tls()?);
         Ok(Client {
             http: if is_local { config.proxy(None) } else { config }.build().into(),
             url,
             token,
+            unproven,
         })
     }
 
@@ -112,6 +133,34 @@ impl Client {
 
     /// A refusal becomes an error that holds the agent's `Problem`.
     pub fn send(&self, request: request::Builder, body: impl AsSendBody) -> Result<Response<Body>> {
+        self.unproven.map_or(Ok(()), |address| self.demand_proof(address))?;
+        self.send_unchecked(request, body)
+    }
+
+    fn demand_proof(&self, address: SocketAddr) -> Result<()> {
+        let (token, challenge) = (Digest::of(&self.token), offhost_server::new_secret()?);
+        let fingerprint = Proof::fingerprint(&token);
+        let url = format!("{}/v1/proof?fingerprint={fingerprint}&challenge={challenge}", self.url);
+        let proof = match self.send_unchecked(Request::get(url), ()) {
+            Ok(response) => response.into_body().read_json::<Proof>().ok(),
+            Err(error) if error.is::<Problem>() => {
+                return Err(error.context("the token was not sent"));
+            }
+            Err(error) => return Err(error),
+        };
+        ensure!(
+            proof == Some(Proof::new(&token, &challenge, address)),
+            "the token was not sent, as the listener at {address} cannot show that it is your agent; \
+             give {PLAIN_HTTP_FLAG} if it is your own proxy or tunnel"
+        );
+        Ok(())
+    }
+
+    fn send_unchecked(
+        &self,
+        request: request::Builder,
+        body: impl AsSendBody,
+    ) -> Result<Response<Body>> {
         let request = request
             .body(body)
             .context("the URL, token or key holds characters that HTTP does not allow")?;
@@ -186,10 +235,14 @@ pub fn escape(text: &str) -> impl std::fmt::Display {
     percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC)
 }
 
-fn is_local(uri: &Uri) -> bool {
-    let host = uri.host().unwrap_or("").trim_matches(['[', ']']);
-    host == "localhost"
-        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+/// The address and port, if they are on this machine.
+fn local_address(uri: &Uri) -> Option<SocketAddr> {
+    let ip = match uri.host()?.trim_matches(['[', ']']) {
+        "localhost" | "0.0.0.0" => Ipv4Addr::LOCALHOST.into(),
+        "::" => Ipv6Addr::LOCALHOST.into(),
+        host => host.parse().ok().filter(IpAddr::is_loopback)?,
+    };
+    Some(SocketAddr::new(ip, uri.port_u16().unwrap_or(80)))
 }
 
 #[cfg(test)]
@@ -200,7 +253,8 @@ mod tests {
     fn only_this_machine_is_local() {
         let hosts =
             ["localhost:1", "127.0.0.1", "[::1]:1", "localhost.invalid", "localhost@a.invalid"];
-        let local = hosts.map(|host| is_local(&format!("http://{host}").parse().unwrap()));
+        let local =
+            hosts.map(|host| local_address(&format!("http://{host}").parse().unwrap()).is_some());
         assert_eq!(local, [true, true, true, false, false]);
     }
 }

@@ -1,4 +1,4 @@
-//! `offhost invoke` and `cancel`.
+//! `offhost invoke`, `cancel` and `remove`.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -11,14 +11,14 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use ureq::http::Method;
 
 use super::connection::{self, Client, Remote};
-use super::results::Downloads;
+use super::downloads::Downloads;
 use super::upload::FileSet;
 use crate::console;
 use crate::exit::Interruption;
 
 const MAX_INLINE_BYTES: u64 = 256 << 10;
-/// A script's stdin is often a pipe that no one ever writes to or closes.
-const STDIN_PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+/// A script's stdin may be a pipe that no one ever writes to or closes, so a long wait is explained.
+const STDIN_PATIENCE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
 #[derive(Args)]
 pub struct Invoke {
@@ -33,6 +33,9 @@ pub struct Invoke {
     /// Send this file as stdin, or with `-` all of this one's [default: what is piped in]
     #[arg(long, value_name = "FILE")]
     stdin: Option<PathBuf>,
+    /// Send no stdin, and do not wait for any
+    #[arg(long, short, conflicts_with = "stdin")]
+    no_stdin: bool,
     /// Let a job read this file or folder under /in. May be repeated
     #[arg(long = "input", value_name = "PATH")]
     inputs: Vec<PathBuf>,
@@ -44,6 +47,15 @@ pub struct Invoke {
     idempotency_key: Option<String>,
     #[command(flatten)]
     downloads: Downloads,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Args)]
+pub struct Remove {
+    /// The runs' numbers
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<RunId>,
     #[command(flatten)]
     remote: Remote,
 }
@@ -92,6 +104,7 @@ impl Invoke {
             arguments: self.arguments.clone(),
             analyze: self.analyze,
             trace: self.downloads.trace.is_some(),
+            empty_folders: inputs.empty_folders.clone(),
             inputs: inputs
                 .upload(client)?
                 .into_iter()
@@ -115,16 +128,13 @@ impl Invoke {
                     File::open(path).with_context(|| format!("cannot read {path:?}"))?,
                 )));
             }
-            None if stdin.is_terminal() => return Ok(None),
+            None if self.no_stdin || stdin.is_terminal() => return Ok(None),
             None if rustix::event::poll(
                 &mut [PollFd::new(&stdin, PollFlags::IN)],
                 Some(&STDIN_PATIENCE),
             )? == 0 =>
             {
-                console::say(
-                    "stdin is silent, so none is sent; `--stdin -` waits for it, and `</dev/null` does not",
-                );
-                return Ok(None);
+                console::say("waiting for stdin to end; `--no-stdin` sends none");
             }
             None => {}
         }
@@ -160,6 +170,17 @@ impl Cancel {
     pub fn execute(self) -> Result<()> {
         self.remote.show(&self.remote.connect()?.cancel(self.run)?, |run| {
             format!("run {}: {}\n", run.id, run.status)
+        })
+    }
+}
+
+impl Remove {
+    pub fn execute(self) -> Result<()> {
+        let client = self.remote.connect()?;
+        let remove = |id| connection::parse(client.delete(&format!("runs/{id}"))?);
+        let removed = self.runs.iter().map(remove).collect::<Result<Vec<Run>>>()?;
+        self.remote.show(&removed, |runs| {
+            runs.iter().map(|run| format!("run {} is removed\n", run.id)).collect()
         })
     }
 }

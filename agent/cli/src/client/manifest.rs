@@ -102,6 +102,7 @@ impl Manifest {
         // So that a wrong URL or token is not laid at the module.
         client.get::<serde_json::Value>("devices")?;
         let module = client.upload_path(&module).map_err(|error| self.blame("module", error))?;
+        let empty_folders = set.empty_folders.clone();
         let files = set.upload(&client).map_err(|error| self.blame("files", error))?;
         Ok((
             client,
@@ -117,6 +118,7 @@ impl Manifest {
                 trace,
                 limits,
                 files,
+                empty_folders,
                 folders,
             },
         ))

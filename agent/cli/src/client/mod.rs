@@ -2,10 +2,12 @@
 
 mod connection;
 mod deploy;
+mod downloads;
+mod folder;
 mod invoke;
 mod listings;
+mod logs;
 mod manifest;
-mod results;
 mod tokens;
 mod upload;
 mod views;
@@ -30,15 +32,17 @@ pub enum Command {
     /// List runs, the newest first
     Runs(listings::Runs),
     /// Print a run's output
-    Logs(results::Logs),
+    Logs(logs::Logs),
     /// Wait for a run, and download its files and report
-    Fetch(results::Fetch),
+    Fetch(downloads::Fetch),
     /// List a run's mappings
     Mappings(views::Mappings),
     /// Print a link that signs a browser in to the dashboard
     Dashboard(views::Dashboard),
     /// End a run
     Cancel(invoke::Cancel),
+    /// Remove finished runs, with their logs and files
+    Remove(invoke::Remove),
     /// Issue, list and revoke tokens
     #[command(subcommand)]
     Token(tokens::Command),
@@ -60,6 +64,7 @@ impl Command {
             Self::Mappings(command) => command.execute(),
             Self::Dashboard(command) => command.execute(),
             Self::Cancel(command) => command.execute(),
+            Self::Remove(command) => command.execute(),
             Self::Token(command) => command.execute(),
         }
         .map(|()| 0)

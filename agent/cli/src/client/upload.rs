@@ -1,6 +1,6 @@
 //! Sends local files to an agent, unless it has them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,10 @@ const MAX_FILES: usize = 10_000;
 
 /// Local files by the paths under which a guest will see them.
 #[derive(Default)]
-pub struct FileSet(BTreeMap<FilePath, PathBuf>);
+pub struct FileSet {
+    files: BTreeMap<FilePath, PathBuf>,
+    pub empty_folders: BTreeSet<FilePath>,
+}
 
 impl FileSet {
     /// Adds a file, or a folder with all that it holds, under its own name.
@@ -30,22 +33,28 @@ impl FileSet {
         let name = Path::new(path.file_name().or(real.file_name()).unwrap_or_default());
         for entry in WalkDir::new(path).follow_links(true) {
             let entry = entry.map_err(|error| anyhow!("{error}"))?;
-            if !entry.file_type().is_dir() {
-                let seen: PathBuf = name.iter().chain(entry.path().strip_prefix(path)?).collect();
-                let seen = seen
-                    .to_str()
-                    .with_context(|| format!("the name of {:?} is not UTF-8", entry.path()))?;
-                let seen: FilePath = seen.parse().map_err(anyhow::Error::msg)?;
-                ensure!(!self.0.contains_key(&seen), "two files would both be seen as `{seen}`");
-                ensure!(self.0.len() < MAX_FILES, "there may be {MAX_FILES} files");
-                self.0.insert(seen, entry.into_path());
+            let is_folder = entry.file_type().is_dir();
+            if is_folder && entry.path().read_dir().map_or(true, |mut all| all.next().is_some()) {
+                continue;
             }
+            let seen: PathBuf = name.iter().chain(entry.path().strip_prefix(path)?).collect();
+            let seen = seen
+                .to_str()
+                .with_context(|| format!("the name of {:?} is not UTF-8", entry.path()))?;
+            let seen: FilePath = seen.parse().map_err(anyhow::Error::msg)?;
+            if is_folder {
+                self.empty_folders.insert(seen);
+                continue;
+            }
+            ensure!(!self.files.contains_key(&seen), "two files would both be seen as `{seen}`");
+            ensure!(self.files.len() < MAX_FILES, "there may be {MAX_FILES} files");
+            self.files.insert(seen, entry.into_path());
         }
         Ok(())
     }
 
     pub fn upload(self, client: &Client) -> Result<BTreeMap<FilePath, Digest>> {
-        self.0.into_iter().map(|(seen, path)| Ok((seen, client.upload_path(&path)?))).collect()
+        self.files.into_iter().map(|(seen, path)| Ok((seen, client.upload_path(&path)?))).collect()
     }
 }
 

@@ -67,9 +67,13 @@ impl Mappings {
                 "TO DEVICE",
                 "FROM DEVICE",
             ];
-            let (shown, TablePage { matching, total, .. }) = (page.items.len(), page);
+            let (shown, TablePage { matching, total, omitted, .. }) = (page.items.len(), page);
+            let lost = match omitted {
+                0 => String::new(),
+                _ => format!("; {omitted} were not kept when the run ended"),
+            };
             table(heads, page.items.iter().map(row))
-                + &format!("{shown} shown, of {matching} that match and {total} in all\n")
+                + &format!("{shown} shown, of {matching} that match and {total} in all{lost}\n")
         })
     }
 }

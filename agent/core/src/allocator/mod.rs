@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use offhost_abi::{DeviceAddress, Status};
 use segments::Segments;
 
-use crate::{Device, Error, Result, Tally, Until};
+use crate::{Budget, Charge, Device, Error, Result, Tally, Until};
 
 /// Every block's address and length are multiples of this.
 pub const GRAIN: u64 = 64;
@@ -26,6 +26,9 @@ const MAX_BINNED_BYTES: u64 = 64 << 20;
 /// Past either of these, waiting for the device is cheaper than touching more memory.
 const MAX_RETIRED_BYTES: u64 = 256 << 20;
 const MAX_RETIRED_BLOCKS: usize = 1 << 16;
+
+/// A block that is cut from a segment may leave a free range, which two trees list.
+const BLOCK_RECORD_BYTES: usize = 64;
 
 /// The most device memory that a context may reserve.
 #[derive(Clone, Copy, Debug)]
@@ -79,10 +82,11 @@ pub struct Allocator {
     retired_bytes: u64,
     pub used_bytes: Arc<Tally>,
     peak_bytes: u64,
+    records: Charge,
 }
 
 impl Allocator {
-    pub fn new(quota: Quota) -> Self {
+    pub fn new(quota: Quota, budget: &Budget) -> Self {
         Self {
             quota: Quota { bytes: quota.bytes.min(1 << 62), ..quota },
             segments: Segments::default(),
@@ -93,6 +97,7 @@ impl Allocator {
             retired_bytes: 0,
             used_bytes: Arc::default(),
             peak_bytes: 0,
+            records: budget.charge("device memory"),
         }
     }
 
@@ -119,9 +124,9 @@ impl Allocator {
             device.wait(Until::Idle)?;
         }
         self.reclaim(device);
-        let block = match self.take(length, alignment) {
+        let block = match self.take_binned(length, alignment) {
             Some(block) => block,
-            None => self.make_room(device, length, alignment)?,
+            None => self.cut(device, length, alignment)?,
         };
         self.used_bytes.add(length);
         self.peak_bytes = self.peak_bytes.max(self.used_bytes.get());
@@ -157,14 +162,27 @@ impl Allocator {
         self.charged_bytes -= bytes;
     }
 
-    fn take(&mut self, length: u64, alignment: u64) -> Option<Block> {
-        if alignment <= WIDE_GRAIN
-            && let Some(address) = self.bins.get_mut((length / GRAIN) as usize).and_then(Vec::pop)
-        {
-            self.binned_bytes -= length;
-            return Some(Block::new(address, length));
+    fn take_binned(&mut self, length: u64, alignment: u64) -> Option<Block> {
+        let bin = self.bins.get_mut((length / GRAIN) as usize).filter(|_| alignment <= WIDE_GRAIN);
+        let address = bin?.pop()?;
+        self.binned_bytes -= length;
+        Some(Block::new(address, length))
+    }
+
+    /// Cuts a new block from a segment.
+    fn cut(&mut self, device: &mut impl Device, length: u64, alignment: u64) -> Result<Block> {
+        if self.cover_another_block().is_err() {
+            self.empty_caches(device)?;
+            self.cover_another_block()?;
         }
-        self.segments.take(length, alignment)
+        match self.segments.take(length, alignment) {
+            Some(block) => Ok(block),
+            None => self.make_room(device, length, alignment),
+        }
+    }
+
+    fn cover_another_block(&self) -> Result<()> {
+        self.records.cover((self.segments.blocks() + 1) * BLOCK_RECORD_BYTES)
     }
 
     fn recycle(&mut self, block: Block) {

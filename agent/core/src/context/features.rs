@@ -36,7 +36,7 @@ impl PoolUse {
     }
 }
 
-/// What a program's end calls for. All is prepared at load, so that an unload cannot be refused.
+/// What a program's end calls for. All is prepared at load, so that an unload needs no memory.
 #[derive(Default)]
 pub struct Duties {
     destructors: Option<Handle>,
@@ -51,13 +51,11 @@ impl<D: Device> Context<D> {
         self.pool_use
     }
 
-    /// Runs the destructors and reads the trackers of the programs that are still loaded, newest
-    /// first. A device that is busy is left alone, since closing it does not wait.
+    /// Waits for all work. Then it runs the destructors and reads the trackers of the programs that
+    /// are still loaded, newest first.
     pub fn end_programs(&mut self) -> Result<()> {
-        let progress = self.device.progress();
-        while progress.finished == progress.posted
-            && let Some(&program) = self.programs.with_duties.last()
-        {
+        self.device.wait(Until::Idle)?;
+        while let Some(&program) = self.programs.with_duties.last() {
             self.end_program(program)?;
         }
         Ok(())
@@ -90,13 +88,15 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
+    /// If a driver refuses to launch the destructors, they are still due.
     pub(super) fn end_program(&mut self, program: Handle) -> Result<()> {
-        self.programs.with_duties.retain(|&other| other != program);
-        let duties = &mut self.programs.programs.get_mut(program)?.duties;
-        let (destructors, tracker) = (duties.destructors.take(), duties.tracker.take());
+        let Duties { destructors, tracker, .. } = self.programs.programs.get(program)?.duties;
         if let Some(destructors) = destructors {
             self.run_hook(destructors)?;
         }
+        self.programs.with_duties.retain(|&other| other != program);
+        let duties = &mut self.programs.programs.get_mut(program)?.duties;
+        (duties.destructors, duties.tracker) = (None, None);
         if let Some(tracker) = tracker {
             let [allocations, total_bytes, least_bytes, most_bytes] = self.read_words(tracker)?;
             let read = PoolUse { allocations, total_bytes, least_bytes, most_bytes };
@@ -128,7 +128,6 @@ impl<D: Device> Context<D> {
 
     fn run_hook(&mut self, symbol: Handle) -> Result<()> {
         let (facts, kernel) = self.programs.kernel(symbol)?;
-        facts.launches.add(1);
         let arguments =
             &vec![0; kernel.signature.as_ref().map_or(0, Signature::packed_size) as usize];
         let dispatch = Dispatch {
@@ -139,6 +138,7 @@ impl<D: Device> Context<D> {
             arguments,
         };
         self.device.post(0, Work::Launch(dispatch))?;
+        facts.launches.add(1);
         self.device.wait(Until::Queue(0))
     }
 

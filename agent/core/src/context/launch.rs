@@ -202,6 +202,9 @@ impl<D: Device> Context<D> {
         queue: QueueId,
         LaunchRequest { launch, items, arguments }: LaunchRequest<'_>,
     ) -> Result<()> {
+        if self.spans.is_some() {
+            self.make_room_for_span(caller.sink)?;
+        }
         for (_, argument) in &self.arguments.privates {
             let block = self.allocator.allocate(&mut self.device, argument.length, WIDE_GRAIN)?;
             self.arguments.private_blocks.push(block);
@@ -214,6 +217,7 @@ impl<D: Device> Context<D> {
         if self.contents.is_some() {
             self.check_freshness(caller, !items.is_empty(), arguments)?;
         }
+        self.prepare_for_work(queue)?;
         let span_end = match self.spans {
             Some(_) => {
                 self.open_span(caller.sink, self.programs.kernel(launch.kernel)?.0.clone(), queue)?

@@ -6,7 +6,10 @@ use offhost_abi::{MapFlags, MapItem, limits};
 
 use crate::attachments::SLOT_BYTES;
 use crate::table::{EntryId, Found, Table};
-use crate::{Caller, Entry, Error, Range, Result, Sink, Site};
+use crate::{Budget, Caller, Charge, Entry, Error, Range, Result, Sink, Site};
+
+/// An item as a part, as one that attaches, and as a launch's translated base.
+const ITEM_BYTES: usize = 2 * size_of::<Part>() + 16;
 
 /// What an item maps to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,16 +47,21 @@ impl Part {
 
 /// A list in address order, longer items first, so that the guest's order cannot matter and the
 /// parts of one mapping are neighbours.
-#[derive(Default)]
 pub struct List {
     pub parts: Vec<Part>,
     /// The items that name a slot, by slot.
     pub attaching: Vec<Part>,
     /// The positions of the parts around the current one, outermost first.
     enclosing: Vec<u32>,
+    charge: Charge,
 }
 
 impl List {
+    pub fn new(budget: &Budget) -> Self {
+        let (parts, attaching, enclosing) = Default::default();
+        Self { parts, attaching, enclosing, charge: budget.charge("map lists") }
+    }
+
     /// Judges the list for an enter. What is absent becomes `Planned`.
     pub fn judge_entering(
         &mut self,
@@ -138,6 +146,7 @@ impl List {
             "the names and files of one list may have {} bytes",
             limits::SITE_BYTES
         );
+        self.charge.cover(items.len() * ITEM_BYTES)?;
         self.parts.clear();
         self.parts.extend((0..).zip(items).map(|(position, item)| Part {
             item: position,

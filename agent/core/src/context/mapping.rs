@@ -1,7 +1,7 @@
 //! Enter, exit, update and look-up.
 
 use offhost_abi::{
-    Handle, INFINITE_COUNT, MapFlags, MapItem, MappingInfo, MappingKind, Record, Relation, limits,
+    Handle, INFINITE_COUNT, MapFlags, MapItem, MappingInfo, MappingKind, Record, Relation,
 };
 
 use super::list::{Part, Target, name_entry, name_item};
@@ -95,12 +95,7 @@ impl<D: Device> Context<D> {
     ) -> Result<()> {
         self.list.judge_entering(&self.table, caller, items)?;
         let slots = items.iter().filter(|item| item.slot != 0).count();
-        require!(
-            self.attachments.len() + slots <= limits::ATTACHMENTS,
-            LimitExceeded,
-            "a table may have {} attached pointers",
-            limits::ATTACHMENTS
-        );
+        self.attachments.make_room(slots)?;
         if let Err(error) = self.create_planned(caller, items) {
             self.discard_created();
             return Err(error);
@@ -267,7 +262,7 @@ impl<D: Device> Context<D> {
         range: Range,
         alignment: u32,
     ) -> Result<EntryId> {
-        self.check_table_room()?;
+        self.table.make_room()?;
         let site = caller.sites.of_item(item, &caller.memory)?;
         let lead = if alignment == 0 { range.begin % GRAIN } else { 0 };
         let block = self
@@ -286,12 +281,6 @@ impl<D: Device> Context<D> {
             moved: [0; 2],
             block: Some(block),
         }))
-    }
-
-    pub(super) fn check_table_room(&self) -> Result<()> {
-        let limit = limits::MAPPINGS;
-        require!(self.table.len() < limit, LimitExceeded, "a table may have {limit} mappings");
-        Ok(())
     }
 
     fn discard_created(&mut self) {
@@ -353,8 +342,12 @@ impl<D: Device> Context<D> {
     ) -> Result<()> {
         let (id, range) = (mapped(&part), part.range);
         let (row, device, table) = (&self.table[id], &mut self.device, &self.table);
-        let is_fresh =
-            direction == Direction::ToDevice && matches!(part.target, Target::Created(_));
+        // No other queue can have been given a mapping that this very call has created.
+        let is_new = matches!(part.target, Target::Created(_));
+        if !is_new {
+            self.order.before_copy(device, queue)?;
+        }
+        let is_fresh = is_new && direction == Direction::ToDevice;
         let before = self.contents.as_mut().filter(|_| !is_fresh).map(|contents| {
             contents.destination(
                 &mut Probe { device, memory: &caller.memory, table },
@@ -370,7 +363,10 @@ impl<D: Device> Context<D> {
             caller.memory.write(range.begin, range.length(), "a mapped range")?,
         );
         let time = match direction {
-            Direction::ToDevice => self.attachments.upload(device, queue, range, address, bytes),
+            Direction::ToDevice => {
+                self.order.uploaded(queue);
+                self.attachments.upload(device, queue, range, address, bytes)
+            }
             Direction::FromDevice => {
                 self.attachments.download(device, queue, range, address, bytes)
             }
@@ -412,6 +408,8 @@ impl<D: Device> Context<D> {
         let written = self.attachments.set(slot.begin, value, begin);
         if written {
             let address = self.table[holder].translate(slot.begin);
+            self.order.before_copy(&mut self.device, queue)?;
+            self.order.uploaded(queue);
             self.device.upload(queue, address, &value.to_le_bytes())?;
             if let Some(contents) = &mut self.contents {
                 let probe = &mut Probe {

@@ -9,6 +9,9 @@ use crate::{Caller, Device, Direction, Event, Range, Result, Sink, Work};
 /// A copy between devices passes through the agent in pieces of this size.
 const RELAY_BYTES: u64 = 4 << 20;
 
+/// An allocation's place in a tree whose nodes are half empty.
+const ALLOCATION_BYTES: usize = 88;
+
 pub struct Allocation {
     block: Block,
     length: u64,
@@ -27,6 +30,7 @@ impl<D: Device> Context<D> {
             LimitExceeded,
             "a device may have {limit} allocations"
         );
+        self.allocations_charge.cover((self.allocations.len() + 1) * ALLOCATION_BYTES)?;
         let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;
         self.allocations.insert(block.address(), Allocation { block, length, associations: 0 });
         Ok(block.address())
@@ -60,6 +64,7 @@ impl<D: Device> Context<D> {
         if self.device_range(destination, length, "the destination")?.is_empty() {
             return Ok(());
         }
+        self.prepare_for_work(queue)?;
         self.note_work();
         let time = self.device.upload(queue, destination, bytes)?;
         caller
@@ -82,6 +87,7 @@ impl<D: Device> Context<D> {
         if self.device_range(source, length, "the source")?.is_empty() {
             return Ok(());
         }
+        self.prepare_for_work(queue)?;
         self.note_work();
         let time = self.device.download(queue, source, bytes)?;
         caller
@@ -109,6 +115,7 @@ impl<D: Device> Context<D> {
         if length == 0 {
             return Ok(());
         }
+        self.prepare_for_work(queue)?;
         self.note_work();
         self.device.post(queue, Work::Copy { destination, source, length })
     }
@@ -125,6 +132,8 @@ impl<D: Device> Context<D> {
         let (queue, peer_queue) = (self.queue(queue)?, peer.queue(peer_queue)?);
         self.device_range(destination, length, "the destination")?;
         peer.device_range(source, length, "the source")?;
+        self.prepare_for_work(queue)?;
+        peer.prepare_for_work(peer_queue)?;
         let mut relay = vec![0; length.min(RELAY_BYTES) as usize];
         let (mut out, mut into) = (0, 0);
         for offset in (0..length).step_by(RELAY_BYTES as usize) {
@@ -153,6 +162,7 @@ impl<D: Device> Context<D> {
         if self.device_range(destination, length, "the destination")?.is_empty() {
             return Ok(());
         }
+        self.prepare_for_work(queue)?;
         self.note_work();
         self.device.post(queue, Work::Fill { destination, byte, length })
     }

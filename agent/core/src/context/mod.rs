@@ -5,6 +5,7 @@ mod launch;
 mod list;
 mod mapping;
 mod memory;
+mod order;
 mod pinning;
 mod programs;
 mod queues;
@@ -26,7 +27,10 @@ use crate::findings::{Accuse, Contents, Usage};
 use crate::handles::{Handles, Kind};
 use crate::table::{EntryId, Table};
 use crate::window::Shelf;
-use crate::{Caller, Device, Entry, Event, Mistake, Quota, Scrutiny, Sink, Window};
+use crate::{
+    Budget, Caller, Charge, Device, Entry, Event, Mistake, QueueId, Quota, Result, Scrutiny, Sink,
+    Window,
+};
 
 /// A device with its table, programs, memory, queues and events.
 ///
@@ -34,8 +38,10 @@ use crate::{Caller, Device, Entry, Event, Mistake, Quota, Scrutiny, Sink, Window
 /// good for reading.
 pub struct Context<D> {
     device: D,
+    budget: Budget,
     allocator: Allocator,
     allocations: BTreeMap<DeviceAddress, memory::Allocation>,
+    allocations_charge: Charge,
     table: Table,
     attachments: Attachments,
     programs: programs::Programs,
@@ -44,6 +50,7 @@ pub struct Context<D> {
     pool_use: Option<PoolUse>,
     queues: Handles<()>,
     events: Handles<queues::EventState>,
+    order: order::Order,
     /// Kept from call to call, so that mapping and launching need no heap.
     list: list::List,
     arguments: launch::Packer,
@@ -73,33 +80,44 @@ fn accuser(sink: &mut impl Sink, device: u8) -> impl Accuse {
 
 impl<D: Device> Context<D> {
     /// Starts with an empty table. Contexts with different `owner`s refuse each other's handles.
-    pub fn new(device: D, quota: Quota, owner: u64, observation: Observation) -> Self {
+    /// `quota` is for the device's memory, and `budget` for the context's own records.
+    pub fn new(
+        device: D,
+        quota: Quota,
+        budget: &Budget,
+        owner: u64,
+        observation: Observation,
+    ) -> Self {
         let Observation { number, scrutiny, is_traced } = observation;
         let (allocator, table, attachments) =
-            (Allocator::new(quota), Table::default(), Attachments::default());
+            (Allocator::new(quota, budget), Table::new(budget), Attachments::new(budget));
         let window = Window {
             rows: table.reader(),
             arrows: attachments.reader(),
             used_bytes: Arc::clone(&allocator.used_bytes),
             programs: Shelf::new(),
+            _charges: [&table.charge, &attachments.charge].map(Arc::clone),
         };
         Self {
             device,
+            budget: budget.clone(),
             allocator,
             allocations: BTreeMap::new(),
+            allocations_charge: budget.charge("allocations"),
             table,
             attachments,
-            programs: programs::Programs::new(owner),
+            programs: programs::Programs::new(owner, budget),
             stack_bytes: 0,
             pool_use: None,
-            queues: Handles::new(Kind::Queue, owner),
-            events: Handles::new(Kind::Event, owner),
-            list: list::List::default(),
+            queues: Handles::new(Kind::Queue, owner, budget),
+            events: Handles::new(Kind::Event, owner, budget),
+            order: order::Order::default(),
+            list: list::List::new(budget),
             arguments: launch::Packer::default(),
             number,
             window: Arc::new(window),
-            usage: (scrutiny != Scrutiny::Off).then(Usage::new),
-            contents: (scrutiny == Scrutiny::Contents).then(Box::default),
+            usage: (scrutiny != Scrutiny::Off).then(|| Usage::new(budget)),
+            contents: (scrutiny == Scrutiny::Contents).then(|| Box::new(Contents::new(budget))),
             spans: is_traced.then(spans::Spans::default),
         }
     }
@@ -154,6 +172,12 @@ impl<D: Device> Context<D> {
         let entry = self.discard(id);
         self.attachments.forget(entry.range);
         caller.sink.record(self.number, Event::Unmapped(&entry));
+    }
+
+    /// Call it before a launch, or a copy by device address, is given to a queue.
+    #[inline]
+    fn prepare_for_work(&mut self, queue: QueueId) -> Result<()> {
+        self.order.before_work(&mut self.device, queue)
     }
 
     /// Notes that the device was given work, which may use any mapping.

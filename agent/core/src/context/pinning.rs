@@ -80,7 +80,7 @@ impl<D: Device> Context<D> {
             Found::Contained(id) if is_repeat(&self.table[id].entry()) => return Ok(false),
             found => return Err(list::overlap(&self.table, caller, item, found)),
         }
-        self.check_table_room()?;
+        self.table.make_room()?;
         let site = caller.sites.intern(Site::of(item, &caller.memory)?)?;
         let entry = Entry::infinite(range, address, kind, site);
         let id = self.table.insert(&entry);

@@ -14,7 +14,7 @@ use super::symbols::{Cache, Resolved, Symbol};
 use crate::handles::{Handles, Kind, slot};
 use crate::table::Found;
 use crate::window::{ProgramFacts, Shelf};
-use crate::{Caller, Device, Error, Range, Result, Sink, Until};
+use crate::{Budget, Caller, Charge, Device, Error, Range, Result, Sink, Until};
 
 pub struct Program {
     pub exported: Symbols,
@@ -28,6 +28,8 @@ pub struct Program {
     charged_bytes: u64,
     /// The guest ranges that are bound to its globals.
     bindings: Vec<Range>,
+    /// For its image, which the device's process keeps, and for the list of its symbols.
+    _charge: Charge,
 }
 
 pub struct Programs {
@@ -41,10 +43,10 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn new(owner: u64) -> Self {
+    pub fn new(owner: u64, budget: &Budget) -> Self {
         Self {
-            programs: Handles::new(Kind::Program, owner),
-            symbols: Handles::new(Kind::Symbol, owner),
+            programs: Handles::new(Kind::Program, owner, budget),
+            symbols: Handles::new(Kind::Symbol, owner, budget),
             global_ranges: BTreeSet::new(),
             with_duties: Vec::new(),
             loaded_bytes: 0,
@@ -75,7 +77,13 @@ impl<D: Device> Context<D> {
             size(limits::IMAGE_BYTES)
         );
         let architecture = self.device.properties().architecture;
-        let member = offhost_image::select(bytes, architecture).map_err(refused_image)?;
+        let member = offhost_image::select_within(bytes, architecture, self.budget.room());
+        let member = member.map_err(|error| match error {
+            offhost_image::Error::NoRoom { .. } => {
+                error!(OutOfMemory, "{error}; {} sets it", self.budget.setting())
+            }
+            _ => refused_image(error),
+        })?;
         let image_bytes = member.bytes.len();
         require!(
             self.programs.loaded_bytes + image_bytes <= limits::LOADED_BYTES,
@@ -83,7 +91,10 @@ impl<D: Device> Context<D> {
             "a device's loaded images may take {} together",
             size(limits::LOADED_BYTES)
         );
+        let charge = self.budget.charge("images");
+        charge.add(image_bytes)?;
         let image = Image::parse(&member).map_err(refused_image)?;
+        charge.add(image.symbols.heap_bytes())?;
         require!(
             !image.symbols.has(Feature::RpcClient),
             InvalidImage,
@@ -113,6 +124,7 @@ impl<D: Device> Context<D> {
                 duties,
                 charged_bytes,
                 bindings,
+                _charge: charge,
             })
         });
         let handle = handle.inspect_err(|_| self.allocator.refund(charged_bytes))?;
@@ -126,7 +138,7 @@ impl<D: Device> Context<D> {
     }
 
     /// Waits for all work, runs a program's destructors, and unloads it with its symbols and bound
-    /// globals.
+    /// globals. Once the destructors are posted, only the loss of the device can fail it.
     pub fn unload(&mut self, caller: &mut Caller<'_, impl Sink>, handle: Handle) -> Result<()> {
         self.programs.programs.get(handle)?;
         self.device.wait(Until::Idle)?;

@@ -15,7 +15,10 @@ pub enum EventState {
 impl<D: Device> Context<D> {
     /// Makes a queue.
     pub fn create_queue(&mut self) -> Result<Handle> {
-        self.queues.insert(|_| Ok(()))
+        let queue = self.queues.insert(|_| Ok(()))?;
+        let id = self.queue(queue)?;
+        self.order.add_queue(&mut self.device, id);
+        Ok(queue)
     }
 
     /// Gives up a queue. Its work still finishes.

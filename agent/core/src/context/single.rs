@@ -1,6 +1,6 @@
 //! Lists of one item, as most are. With nothing to sort or to group, they skip the list's machinery.
 
-use offhost_abi::{INFINITE_COUNT, MapFlags, MapItem, MappingKind, limits};
+use offhost_abi::{INFINITE_COUNT, MapFlags, MapItem, MappingKind};
 
 use super::Context;
 use super::list::{Part, Target, check};
@@ -20,10 +20,13 @@ impl<D: Device> Context<D> {
         queue: QueueId,
         item: &MapItem,
     ) -> Result<bool> {
-        if item.flags.intersects(RARE) || self.attachments.len() == limits::ATTACHMENTS {
+        if item.flags.intersects(RARE) {
             return Ok(false);
         }
         let range = check(caller, item)?;
+        if item.slot != 0 {
+            self.attachments.make_room(1)?;
+        }
         let id = match self.table.find(range) {
             Found::Contained(id) => {
                 let row = &self.table[id];

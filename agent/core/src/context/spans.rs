@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offhost_abi::limits;
+use offhost_abi::{Status, limits};
 
 use super::Context;
 use crate::window::SymbolFacts;
@@ -24,6 +24,16 @@ fn events_around(launch: usize) -> [EventId; 2] {
 }
 
 impl<D: Device> Context<D> {
+    /// Call it before a launch changes anything.
+    #[cold]
+    pub(super) fn make_room_for_span(&mut self, sink: &mut impl Sink) -> Result<()> {
+        if self.spans.as_ref().is_some_and(|spans| spans.pending.len() == MAX_PENDING) {
+            self.device.wait(Until::Idle)?;
+            self.collect_spans(sink)?;
+        }
+        Ok(())
+    }
+
     /// Posts the event before a launch, and gives the one to post after it.
     #[cold]
     pub(super) fn open_span(
@@ -32,10 +42,6 @@ impl<D: Device> Context<D> {
         kernel: Arc<SymbolFacts>,
         queue: QueueId,
     ) -> Result<Option<EventId>> {
-        if self.spans.as_ref().is_some_and(|spans| spans.pending.len() == MAX_PENDING) {
-            self.device.wait(Until::Idle)?;
-            self.collect_spans(sink)?;
-        }
         let Some(spans) = &mut self.spans else { return Ok(None) };
         if !std::mem::replace(&mut spans.has_origin, true) {
             self.device.post(queue, Work::Record(ORIGIN))?;
@@ -52,16 +58,21 @@ impl<D: Device> Context<D> {
         self.spans.as_mut().and_then(|spans| spans.pending.pop());
     }
 
-    /// Tells of the traced launches so far. If the device is still busy, they are left out.
+    /// Tells of the traced launches so far. If the device is still busy, they are left out, as is
+    /// one that its driver refuses to time: a trace must not make a call fail.
     pub fn collect_spans(&mut self, sink: &mut impl Sink) -> Result<()> {
         let pending = self.spans.as_mut().map(|spans| std::mem::take(&mut spans.pending));
         let progress = self.device.progress();
         let finished = pending.filter(|_| progress.finished == progress.posted).unwrap_or_default();
         for (launch, (kernel, queue)) in finished.into_iter().enumerate() {
             let [before, after] = events_around(launch);
-            let (start, time) =
-                (self.device.elapsed(ORIGIN, before)?, self.device.elapsed(before, after)?);
-            sink.record(self.number, Event::Ran { kernel: &kernel.name, queue, start, time });
+            let start = self.device.elapsed(ORIGIN, before);
+            match start.and_then(|start| Ok((start, self.device.elapsed(before, after)?))) {
+                Ok((start, time)) => sink
+                    .record(self.number, Event::Ran { kernel: &kernel.name, queue, start, time }),
+                Err(error) if error.status() == Status::DeviceLost => return Err(error),
+                Err(error) => tracing::debug!(%error, "a launch is left out of the trace"),
+            }
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Accuse, Mistake};
 use crate::attachments::Attachments;
 use crate::table::{EntryId, Found, Row, Table};
-use crate::{Device, Direction, GuestMemory, Range, Result, SiteId, Until};
+use crate::{Budget, Charge, Device, Direction, GuestMemory, Range, Result, SiteId, Until};
 
 const BLOCKS_PER_MAPPING: u64 = 1024;
 const SMALLEST_BLOCK_BYTES: u64 = 8;
@@ -21,6 +21,8 @@ const PIECE_BYTES: u64 = 1 << 20;
 /// Past these, new mappings are passed over, and old transfers forgotten.
 const MAX_BLOCKS: usize = 1 << 23;
 const MAX_TRANSFERS: usize = 1 << 20;
+/// An entry of either hash table, just after that has grown.
+const ENTRY_BYTES: usize = 96;
 
 /// Both sides' memory.
 pub struct Probe<'a, 'm, D> {
@@ -41,13 +43,14 @@ struct Shadow {
     blocks: Vec<Block>,
 }
 
-#[derive(Default)]
 pub struct Contents {
     hasher: Hasher,
     shadows: HashMap<EntryId, Shadow>,
     blocks: usize,
     /// The latest copy of each guest range, which is remembered beyond its mapping.
     transfers: HashMap<(u64, u64), (Direction, u64)>,
+    shadows_charge: Charge,
+    transfers_charge: Charge,
 }
 
 #[derive(Default)]
@@ -88,13 +91,21 @@ impl Hasher {
 }
 
 impl Contents {
+    pub fn new(budget: &Budget) -> Self {
+        let (hasher, shadows, blocks, transfers) = Default::default();
+        let [shadows_charge, transfers_charge] = ["hashes"; 2].map(|what| budget.charge(what));
+        Self { hasher, shadows, blocks, transfers, shadows_charge, transfers_charge }
+    }
+
     pub fn created(&mut self, probe: &mut Probe<'_, '_, impl Device>, id: EntryId) -> Result<()> {
         let range = probe.table[id].range();
         let block_bytes = (range.length() / BLOCKS_PER_MAPPING)
             .next_power_of_two()
             .clamp(SMALLEST_BLOCK_BYTES, PIECE_BYTES);
         let count = range.length().div_ceil(block_bytes) as usize;
-        if self.blocks + count <= MAX_BLOCKS {
+        let bytes =
+            (self.blocks + count) * size_of::<Block>() + (self.shadows.len() + 1) * ENTRY_BYTES;
+        if self.blocks + count <= MAX_BLOCKS && self.shadows_charge.cover_notes(bytes) {
             self.blocks += count;
             self.shadows.insert(id, Shadow { block_bytes, blocks: vec![Block::default(); count] });
         }
@@ -126,7 +137,8 @@ impl Contents {
         before: Option<Vec<u64>>,
         mut accuse: impl Accuse,
     ) -> Result<()> {
-        if self.transfers.len() == MAX_TRANSFERS {
+        let count = self.transfers.len() + 1;
+        if count > MAX_TRANSFERS || !self.transfers_charge.cover_notes(count * ENTRY_BYTES) {
             self.transfers.clear();
         }
         let hash = self.hasher.of_guest(probe, range)?.get();

@@ -10,7 +10,7 @@ use offhost_abi::MappingKind;
 
 use super::{Accuse, Mistake};
 use crate::table::Row;
-use crate::{Range, SiteId};
+use crate::{Budget, Charge, Range, SiteId};
 
 // A row's `usage` is its epoch, then the site of its unused upload, then these flags.
 const UNUSED: u64 = 1;
@@ -24,6 +24,7 @@ const _: () = assert!((offhost_abi::limits::SITES as u64) << SITE_SHIFT <= EPOCH
 /// About this many of the latest freed ranges are remembered.
 const FREED_SLOTS: usize = 1024;
 const MAX_PARTIAL_UPLOADS: usize = 1 << 16;
+const PARTIAL_UPLOAD_BYTES: usize = 56;
 
 pub struct Usage {
     epoch: u64,
@@ -31,6 +32,7 @@ pub struct Usage {
     partial_uploads: BTreeMap<u64, (u64, SiteId)>,
     /// The fingerprints of freed mappings, each in the slot that it picks.
     freed: Box<[u64; FREED_SLOTS]>,
+    charge: Charge,
 }
 
 /// Gives a slot of `freed` too.
@@ -44,8 +46,9 @@ fn fingerprint(row: &Row) -> (usize, u64) {
 }
 
 impl Usage {
-    pub fn new() -> Self {
-        Self { epoch: EPOCH, partial_uploads: BTreeMap::new(), freed: Box::new([0; _]) }
+    pub fn new(budget: &Budget) -> Self {
+        let charge = budget.charge("findings");
+        Self { epoch: EPOCH, partial_uploads: BTreeMap::new(), freed: Box::new([0; _]), charge }
     }
 
     /// A launch, or a copy by device address.
@@ -74,7 +77,9 @@ impl Usage {
         if range == row.range() {
             void_upload(row, known, accuse);
             known = known & UNUSED | UNUSED_UPLOAD | u64::from(site.0) << SITE_SHIFT;
-        } else if self.partial_uploads.len() < MAX_PARTIAL_UPLOADS {
+        } else if self.partial_uploads.len() < MAX_PARTIAL_UPLOADS
+            && self.charge.cover_notes((self.partial_uploads.len() + 1) * PARTIAL_UPLOAD_BYTES)
+        {
             self.partial_uploads.entry(range.begin).or_insert((range.end, site));
         }
         row.usage.set(self.epoch | known | WRITTEN);

@@ -6,11 +6,15 @@ mod row;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Index;
+use std::sync::Arc;
 
-use offhost_abi::{DeviceAddress, MappingKind};
+use offhost_abi::{DeviceAddress, MappingKind, limits};
 pub use row::{Entry, Row};
 
-use crate::{Range, Slab, SlabReader};
+use crate::{Budget, Charge, Range, Result, Slab, SlabReader};
+
+/// A row, with its places in both indices when their nodes are at their emptiest.
+const MAPPING_BYTES: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EntryId(u32);
@@ -24,7 +28,6 @@ pub enum Found {
     Partial(EntryId, Option<EntryId>),
 }
 
-#[derive(Default)]
 pub struct Table {
     rows: Slab<Row>,
     vacant: Vec<EntryId>,
@@ -32,11 +35,21 @@ pub struct Table {
     by_guest: index::Index,
     /// Few guests copy by a mapping's device address, so only they pay for this index.
     by_device: OnceCell<BTreeMap<DeviceAddress, EntryId>>,
+    pub charge: Arc<Charge>,
 }
 
 impl Table {
-    pub fn len(&self) -> usize {
-        self.len
+    pub fn new(budget: &Budget) -> Self {
+        let (rows, vacant, len, by_guest, by_device) = Default::default();
+        Self { rows, vacant, len, by_guest, by_device, charge: Arc::new(budget.charge("mappings")) }
+    }
+
+    /// Sees that one more entry may be inserted.
+    #[inline]
+    pub fn make_room(&self) -> Result<()> {
+        let limit = limits::MAPPINGS;
+        require!(self.len < limit, LimitExceeded, "a table may have {limit} mappings");
+        self.charge.cover((self.len + 1) * MAPPING_BYTES)
     }
 
     pub fn reader(&self) -> SlabReader<Row> {
@@ -85,7 +98,7 @@ impl Table {
     /// Adds an entry whose range is absent.
     #[inline]
     pub fn insert(&mut self, entry: &Entry) -> EntryId {
-        let id = self.vacant.pop().unwrap_or(EntryId(self.len() as u32));
+        let id = self.vacant.pop().unwrap_or(EntryId(self.len as u32));
         self.rows.reach(id.0 as usize).fill(entry);
         self.by_guest.insert(entry.range.begin, id.0);
         self.len += 1;

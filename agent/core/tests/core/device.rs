@@ -374,7 +374,8 @@ impl Device for LazyDevice {
     /// Every job takes one nanosecond.
     fn elapsed(&mut self, start: EventId, end: EventId) -> Result<u64> {
         assert!(self.reached(start)? && self.reached(end)?, "an event has not been reached");
-        let state = self.state();
+        let mut state = self.state();
+        state.take_request(true)?;
         Ok(state.events[&end].saturating_sub(state.events[&start]))
     }
 }

@@ -1,7 +1,7 @@
 //! A launch's arguments and shape, and when it waits.
 
 use offhost_abi::{Argument, DEFAULT_QUEUE, Launch, LaunchFlags, Status, SymbolKind};
-use offhost_core::Result;
+use offhost_core::{Observation, Result};
 
 use crate::device::LIMITS;
 use crate::rig::*;
@@ -77,6 +77,23 @@ fn a_launch_that_the_device_refuses_leaves_the_table_and_the_guest_as_they_were(
     assert_eq!((rig.table(), rig.context.used_bytes(), &rig.memory), (table, used_bytes, &memory));
     assert_eq!(rig.log.launches, 0);
     rig.submit(&launch, &items, &[])
+}
+
+#[test]
+fn a_launch_that_cannot_be_timed_fails_no_other_and_no_unload() -> Result<()> {
+    let traced = Observation { is_traced: true, ..Observation::default() };
+    let mut rig = Rig::observed(1 << 20, 1 << 10, traced);
+    let (a, launch) = (rig.ints("a", [1]), one_thread(rig.word_kernel(|_, []| {})));
+    let program = rig.load("")?;
+    (0..512).try_for_each(|_| rig.submit(&launch, &[], &[]))?;
+
+    // Each of the two calls waits for the device, and then asks for the times.
+    rig.device.plan_failure(Some((rig.device.request_count() + 2, false)));
+    rig.submit(&launch, &[to(a)], &[])?;
+    rig.device.plan_failure(Some((rig.device.request_count() + 1, false)));
+    rig.unload(program)?;
+    assert_eq!((rig.table(), rig.log.launches), (vec![], 513));
+    Ok(())
 }
 
 #[test]

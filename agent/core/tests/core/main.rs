@@ -7,6 +7,7 @@ mod steps;
 
 mod allocator;
 mod attachments;
+mod budget;
 mod cases;
 mod copies;
 mod findings;

@@ -36,6 +36,56 @@ fn a_map_list_works_on_the_queue_that_it_is_given() -> Result<()> {
 }
 
 #[test]
+fn a_launch_waits_for_an_upload_on_another_queue() -> Result<()> {
+    for is_queue_older in [false, true] {
+        let mut rig = Rig::new();
+        let (a, copy) = (rig.ints("a", [7]), rig.ints("copy", [0]));
+        let older = is_queue_older.then(|| rig.context.create_queue());
+        rig.enter(&[to(a)])?;
+        rig.queue = older.unwrap_or_else(|| rig.context.create_queue())?;
+        // It reaches the mapping by its address, as it could by any pointer.
+        let arguments = [word(rig.address(a)), base_of_item(0)];
+        rig.launch(&[from(copy)], arguments, |memory, [a, copy]| {
+            memory.set_int(copy, 0, memory.int(a, 0));
+        })?;
+        assert_eq!(rig.guest_ints(copy), [7]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_mappings_copies_wait_for_a_launch_on_another_queue() -> Result<()> {
+    let mut rig = Rig::new();
+    let (a, other) = (rig.ints("a", [1, 1]), rig.context.create_queue()?);
+    let double_both = |rig: &mut Rig| {
+        rig.queue = other;
+        let launched = rig.launch(&[alloc(a)], [base_of_item(0)], |memory, [a]| {
+            (0..2).for_each(|index| memory.set_int(a, index, 2 * memory.int(a, index)));
+        });
+        rig.queue = DEFAULT_QUEUE;
+        launched
+    };
+    rig.enter(&[to(a)])?;
+    double_both(&mut rig)?;
+    rig.update(&[to(a.section(0, 1))])?;
+    double_both(&mut rig)?;
+    rig.exit(&[from(a)])?;
+    assert_eq!(rig.guest_ints(a), [2, 4]);
+    Ok(())
+}
+
+#[test]
+fn launches_on_different_queues_still_overlap() -> Result<()> {
+    let mut rig = Rig::new();
+    let (a, b, other) = (rig.ints("a", [1]), rig.ints("b", [1]), rig.context.create_queue()?);
+    rig.launch(&[to(a)], [], |_, []| {})?;
+    rig.queue = other;
+    rig.launch(&[tofrom(b)], [], |_, []| {})?;
+    assert!(!rig.device.is_idle());
+    Ok(())
+}
+
+#[test]
 fn events_can_be_waited_for_and_timed() -> Result<()> {
     let context = &mut Rig::new().context;
     let (start, end) = (context.create_event()?, context.create_event()?);

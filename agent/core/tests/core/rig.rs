@@ -7,8 +7,8 @@ use offhost_abi::{
     MappingKind, Record, Relation, Status, SymbolKind,
 };
 use offhost_core::{
-    Caller, Context, Entry, Event, GuestMemory, LaunchRequest, Mistake, Observation, Quota, Result,
-    Sink, Sites,
+    Budget, Caller, Context, Entry, Event, GuestMemory, LaunchRequest, Mistake, Observation, Quota,
+    Result, Sink, Sites,
 };
 
 use crate::device::{LazyDevice, Memory};
@@ -194,18 +194,27 @@ impl Rig {
     }
 
     pub fn observed(bytes: u64, segment_bytes: u64, observation: Observation) -> Self {
+        Self::build(bytes, segment_bytes, &Budget::unlimited(), observation)
+    }
+
+    pub fn with_budget(budget: &Budget, observation: Observation) -> Self {
+        Self::build(16 << 20, 16 << 10, budget, observation)
+    }
+
+    fn build(bytes: u64, segment_bytes: u64, budget: &Budget, observation: Observation) -> Self {
         let device = LazyDevice::new(segment_bytes);
         Self {
             context: Context::new(
                 device.clone(),
                 Quota { bytes, setting: QUOTA_SETTING },
+                budget,
                 0,
                 observation,
             ),
             device,
             // No variable may lie at 0, which as a slot means "none".
             memory: vec![0; 8],
-            sites: Sites::default(),
+            sites: Sites::new(budget),
             log: Log::default(),
             queue: DEFAULT_QUEUE,
         }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use offhost_core::{Dispatch, KernelId, ProgramId};
+use offhost_core::{Budget, Charge, Dispatch, KernelId, ProgramId};
 
 use crate::channel::{Channel, SLOTS};
 
-/// Past this many names, the rest are counted together.
+/// Past this many names, or the run's memory, the rest are counted together.
 const MAX_NAMES: usize = 1 << 14;
+/// A name's place in the tree and in the report.
+const ENTRY_BYTES: usize = 160;
 const OTHERS: &str = "(other kernels)";
 
 /// How much one kernel ran.
@@ -20,21 +22,30 @@ pub struct KernelUse {
 }
 
 /// The use of kernels, by name.
-#[derive(Debug, Default)]
-pub struct KernelTotals(BTreeMap<Box<str>, KernelUse>);
+#[derive(Debug)]
+pub struct KernelTotals {
+    by_name: BTreeMap<Box<str>, KernelUse>,
+    charge: Charge,
+}
 
 impl KernelTotals {
+    /// Starts with none.
+    pub fn new(budget: &Budget) -> Self {
+        Self { by_name: BTreeMap::new(), charge: budget.charge("kernels") }
+    }
+
     /// Adds to the total of a name.
     pub fn add(&mut self, name: &str, used: KernelUse) {
-        let has_room = self.0.len() < MAX_NAMES || self.0.contains_key(name);
-        let total = self.0.entry(if has_room { name } else { OTHERS }.into()).or_default();
+        let has_room = self.by_name.contains_key(name)
+            || self.by_name.len() < MAX_NAMES && self.charge.add(ENTRY_BYTES + name.len()).is_ok();
+        let total = self.by_name.entry(if has_room { name } else { OTHERS }.into()).or_default();
         total.launches += used.launches;
         total.nanoseconds = total.nanoseconds.saturating_add(used.nanoseconds);
     }
 
     /// The totals in order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, KernelUse)> {
-        self.0.iter().map(|(name, used)| (&**name, *used))
+        self.by_name.iter().map(|(name, used)| (&**name, *used))
     }
 }
 
@@ -64,12 +75,12 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn new() -> Self {
+    pub fn new(budget: &Budget) -> Self {
         Self {
             by_id: Vec::new(),
             by_program: BTreeMap::new(),
             in_ring: vec![(0, 0); SLOTS as usize].into(),
-            unloaded: KernelTotals::default(),
+            unloaded: KernelTotals::new(budget),
         }
     }
 

@@ -19,7 +19,7 @@ pub use discovery::list;
 pub use kernels::{KernelTotals, KernelUse};
 use link::Link;
 pub use link::STOPPED;
-use offhost_core::{Error, Result};
+use offhost_core::{Budget, Error, Result};
 pub use remote::{Closed, Remote};
 pub use timer::CopyTiming;
 
@@ -45,6 +45,8 @@ pub type Lease = Arc<dyn Send + Sync>;
 pub struct Settings<'a> {
     /// The run's share of device memory, a positive multiple of 256.
     pub memory_bytes: u64,
+    /// The run's memory in the agent.
+    pub budget: Budget,
     /// The cores on which CPU kernels may run.
     pub cores: u32,
     /// Whether to time kernels even where that slows launches down.

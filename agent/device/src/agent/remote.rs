@@ -91,7 +91,7 @@ impl Remote {
             works_in_order: is_cpu,
             may_refuse_launches: started.description.id.family == Family::Cuda,
             timeline: Timeline::default(),
-            kernels: Kernels::new(),
+            kernels: Kernels::new(&settings.budget),
         })
     }
 
@@ -121,6 +121,12 @@ impl Remote {
         let file = sealed_file(image)
             .map_err(|error| error!(OutOfMemory, "no room to pass the image on: {error}"))?;
         self.link.send_file(file.as_fd())
+    }
+
+    /// The core has let go of the thing already, so a driver that keeps it loses the device.
+    fn give_back(&mut self, command: &Command<'_>, what: &str) -> Result<()> {
+        let outcome = self.link.request(command, Status::InUse);
+        outcome.map_err(|error| self.link.lose(&format!("the driver refuses to {what}: {error}")))
     }
 
     /// Posts a launch, and waits until the driver has taken it. A driver refuses a launch for its
@@ -165,7 +171,7 @@ impl Device for Remote {
     fn release(&mut self, segment: DeviceAddress) -> Result<()> {
         match self.arena {
             Some(_) => Ok(()),
-            None => self.link.request(&Command::Release(segment), Status::InvalidArgument),
+            None => self.give_back(&Command::Release(segment), "free memory"),
         }
     }
 
@@ -200,7 +206,7 @@ impl Device for Remote {
     }
 
     fn unload(&mut self, program: ProgramId) -> Result<()> {
-        self.link.request::<()>(&Command::Unload(program), Status::InUse)?;
+        self.give_back(&Command::Unload(program), "unload an image")?;
         self.kernels.unload(program, &self.link.channel);
         Ok(())
     }

@@ -96,7 +96,13 @@ fn too_many() -> Cause {
 
 /// The images of a container, decompressed. Anything else counts as one bare image.
 pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>, Error> {
-    Budget { entries: MAX_MEMBERS, bytes: MAX_UNPACKED_BYTES }.open(Member::bare(bytes), 0)
+    members_within(bytes, MAX_UNPACKED_BYTES)
+}
+
+/// The same for a caller who has only `room` bytes of memory for them.
+pub(crate) fn members_within(bytes: &[u8], room: u64) -> Result<Vec<Member<'_>>, Error> {
+    let limit = room.min(MAX_UNPACKED_BYTES);
+    Budget { entries: MAX_MEMBERS, bytes: limit, limit }.open(Member::bare(bytes), 0)
 }
 
 /// Which kind of container the bytes claim to be.
@@ -108,6 +114,8 @@ pub fn container_name(bytes: &[u8]) -> Option<&'static str> {
 struct Budget {
     entries: usize,
     bytes: u64,
+    /// What `bytes` was at first.
+    limit: u64,
 }
 
 impl Budget {
@@ -159,6 +167,9 @@ impl Budget {
 
     fn spend(&mut self, kind: &Kind, bytes: u64) -> Result<(), Error> {
         self.bytes = self.bytes.checked_sub(bytes).ok_or_else(|| {
+            if self.limit < MAX_UNPACKED_BYTES {
+                return Error::NoRoom { room: self.limit };
+            }
             let (name, limit) = (kind.name, MAX_UNPACKED_BYTES >> 20);
             Error::TooLarge(format!("the {name} unpacks to more than the limit of {limit} MiB"))
         })?;

@@ -1,8 +1,8 @@
 //! Each call, from checked parameters to the core. The interface's declaration documents them.
 
 use offhost_abi::{
-    DeviceAddress, DeviceInfo, Handle, Launch, MapItem, MappingInfo, ParameterInfo, Record,
-    SymbolInfo, SymbolKind, limits,
+    DeviceAddress, DeviceInfo, Handle, Launch, MapFlags, MapItem, MappingInfo, ParameterInfo,
+    Record, SymbolInfo, SymbolKind, limits,
 };
 use offhost_core::{Caller, Context, LaunchRequest, Result};
 use offhost_device::Remote;
@@ -55,6 +55,7 @@ impl Call<'_> {
     }
 
     pub fn program_unload(&mut self, device: Handle, program: Handle) -> Result<()> {
+        self.is_clean_up = true;
         self.devices.get(device)?.unload(&mut self.caller, program)
     }
 
@@ -116,6 +117,7 @@ impl Call<'_> {
     }
 
     pub fn memory_free(&mut self, device: Handle, address: DeviceAddress) -> Result<()> {
+        self.is_clean_up = true;
         self.devices.get(device)?.free(address)
     }
 
@@ -196,7 +198,13 @@ impl Call<'_> {
         items: u64,
         count: u32,
     ) -> Result<()> {
-        self.map_list(device, queue, (items, count), Context::exit)
+        let outcome = self.map_list(device, queue, (items, count), Context::exit);
+        if outcome.is_err() {
+            let is_read = self.scratch.read_items(&self.caller.memory, (items, count)).is_ok();
+            let copies_back = |item: &MapItem| item.flags.contains(MapFlags::FROM);
+            self.is_clean_up = is_read && !self.scratch.items.iter().any(copies_back);
+        }
+        outcome
     }
 
     pub fn map_update(
@@ -223,11 +231,12 @@ impl Call<'_> {
         ) -> Result<()>,
     ) -> Result<()> {
         let (memory, single) = (&self.caller.memory, &mut [MapItem::new()]);
-        let items = if let (address, 1) = items {
+        let items: &[MapItem] = if let (address, 1) = items {
             single[0] = read_record(memory, address)?;
             single
         } else {
-            read_records(memory, items, limits::LIST_ITEMS, &mut self.scratch.items)?
+            self.scratch.read_items(memory, items)?;
+            &self.scratch.items
         };
         step(self.devices.get(device)?, &mut self.caller, queue, items)
     }
@@ -254,6 +263,7 @@ impl Call<'_> {
     }
 
     pub fn map_disassociate(&mut self, device: Handle, begin: u64) -> Result<()> {
+        self.is_clean_up = true;
         self.devices.get(device)?.disassociate(&mut self.caller, begin)
     }
 
@@ -267,6 +277,7 @@ impl Call<'_> {
     }
 
     pub fn queue_destroy(&mut self, device: Handle, queue: Handle) -> Result<()> {
+        self.is_clean_up = true;
         self.devices.get(device)?.destroy_queue(queue)
     }
 
@@ -283,6 +294,7 @@ impl Call<'_> {
     }
 
     pub fn event_destroy(&mut self, device: Handle, event: Handle) -> Result<()> {
+        self.is_clean_up = true;
         self.devices.get(device)?.destroy_event(event)
     }
 
@@ -312,13 +324,12 @@ impl Call<'_> {
         let (memory, scratch) = (&self.caller.memory, &mut *self.scratch);
         let launch: &Launch = &read_record(memory, launch)?;
         let arguments = (launch.arguments, launch.argument_count);
-        let arguments = read_records(memory, arguments, limits::ARGUMENTS, &mut scratch.arguments)?;
-        let items = (launch.items, launch.item_count);
-        let items = read_records(memory, items, limits::LIST_ITEMS, &mut scratch.items)?;
+        read_records(memory, arguments, limits::ARGUMENTS, &mut scratch.arguments)?;
+        scratch.read_items(memory, (launch.items, launch.item_count))?;
         self.devices.get(device)?.launch(
             &mut self.caller,
             queue,
-            LaunchRequest { launch, arguments, items },
+            LaunchRequest { launch, arguments: &scratch.arguments, items: &scratch.items },
         )
     }
 }

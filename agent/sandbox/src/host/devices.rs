@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use offhost_abi::{DeviceInfo, Handle, Record, text_field};
-use offhost_core::{Context, Error, Observation, Quota, Result, Scrutiny, Sites};
+use offhost_core::{Budget, Context, Error, Observation, Quota, Result, Scrutiny, Sites};
 use offhost_device::{
     CopyTiming, Description, DeviceId, Family, JailPolicy, Lease, Remote, Settings, Standby, Watch,
 };
@@ -30,7 +30,7 @@ const QUOTA_GRAIN: u64 = 256;
 enum Life {
     Standby(Box<Standby>),
     Open(Handle, Box<Context<Remote>>),
-    Lost(Handle, Error),
+    Lost { handle: Handle, fault: Error, guest_knows: bool },
     Closed,
 }
 
@@ -44,6 +44,9 @@ struct Grant {
 
 pub struct Devices {
     grants: Vec<Grant>,
+    /// The index of the device that the latest call went to.
+    latest: usize,
+    budget: Budget,
     openings: u64,
     jail: JailPolicy,
     time_kernels: bool,
@@ -72,6 +75,7 @@ impl Devices {
     pub fn start(
         spec: &RunSpec,
         surroundings: &mut Surroundings,
+        budget: &Budget,
         output: Arc<Output>,
     ) -> Result<Self> {
         let Surroundings { stop, jail, settings, warm, lease, observer, .. } = surroundings;
@@ -99,8 +103,10 @@ impl Devices {
         };
         let grants: Vec<_> = spec.devices.iter().map(grant).collect::<Result<_>>()?;
         Ok(Self {
-            ledger: Ledger::new(grants.iter().map(|grant| &grant.description)),
+            ledger: Ledger::new(grants.iter().map(|grant| &grant.description), budget),
             grants,
+            latest: 0,
+            budget: budget.clone(),
             openings: 0,
             jail: *jail,
             time_kernels: spec.time_kernels,
@@ -132,6 +138,7 @@ impl Devices {
 
     pub fn open(&mut self, index: u32) -> Result<Handle> {
         let position = self.granted(index)?;
+        self.check_that_guest_knows(position)?;
         let Grant { description, quota, life, process } = &mut self.grants[position];
         require!(
             !matches!(life, Life::Open(..)),
@@ -158,8 +165,10 @@ impl Devices {
             }
         };
         let (scrutiny, is_traced) = (self.observer.scrutiny(), self.observer.is_traced());
+        let stop = self.stop.clone();
         let remote = standby.open(Settings {
             memory_bytes: quota.bytes.max(QUOTA_GRAIN),
+            budget: self.budget.clone(),
             cores: description.compute_units,
             time_kernels: self.time_kernels,
             time_copies: match scrutiny {
@@ -168,31 +177,74 @@ impl Devices {
                 _ => CopyTiming::Sampled,
             },
             output: self.output.for_devices(),
-            watch: self.output.clone(),
+            watch: Arc::new(move || !stop.is_requested()),
         })?;
         self.openings += 1;
         let handle = HANDLE_TAG | self.openings << 8 | u64::from(index);
         let observation = Observation { number: index as u8, scrutiny, is_traced };
-        let context = Box::new(Context::new(remote, *quota, self.openings, observation));
+        let context =
+            Box::new(Context::new(remote, *quota, &self.budget, self.openings, observation));
         self.observer.opened(position, context.window());
         *life = Life::Open(handle, context);
         Ok(handle)
     }
 
-    /// Closing a lost device succeeds, so that a guest's clean-up needs no special case.
+    /// Closing a device that the guest knows to be lost succeeds, so that its clean-up needs no
+    /// special case.
     pub fn close(&mut self, device: Handle, sites: &Sites, recorder: &mut Recorder) -> Result<()> {
         match self.grants.get(index_of(device)).map(|grant| &grant.life) {
-            Some(Life::Open(live, _) | Life::Lost(live, _)) if *live == device => {
-                self.end(index_of(device), Ending::Closed, sites, recorder);
-                self.grants[index_of(device)].life = Life::Closed;
-                Ok(())
+            Some(Life::Open(handle, _) | Life::Lost { handle, .. }) if *handle == device => {
+                self.close_at(index_of(device), sites, recorder)
             }
             _ => Err(stale(device)),
         }
     }
 
+    pub fn close_all(&mut self, sites: &Sites, recorder: &mut Recorder) {
+        // A failure has stopped the run, and `finish` then ends the other devices at once.
+        let _ = (0..self.grants.len()).try_for_each(|index| self.close_at(index, sites, recorder));
+    }
+
+    /// Waits for the device's work, and ends it.
+    fn close_at(&mut self, index: usize, sites: &Sites, recorder: &mut Recorder) -> Result<()> {
+        if let Life::Open(_, context) = &mut self.grants[index].life {
+            let ending = match context.end_programs() {
+                Ok(()) => Ending::Closed,
+                Err(_) if context.device().loss().is_some() => Ending::Failed,
+                Err(refusal) => {
+                    let message = format!("cannot run an image's destructors: {refusal}");
+                    self.stop.request(RunStatus::Failed, message);
+                    Ending::Failed
+                }
+            };
+            self.end(index, ending, sites, recorder);
+        }
+        self.check_that_guest_knows(index)?;
+        self.grants[index].life = Life::Closed;
+        Ok(())
+    }
+
+    /// Fails the run where a fault is about to be forgotten, and the guest has never seen it.
+    fn check_that_guest_knows(&self, index: usize) -> Result<()> {
+        let Life::Lost { fault, guest_knows: false, .. } = &self.grants[index].life else {
+            return Ok(());
+        };
+        self.stop.request(RunStatus::Failed, fault.message());
+        Err(fault.clone())
+    }
+
+    /// Call it when the latest call gives the guest the status `DeviceLost`.
+    pub fn note_that_guest_knows(&mut self) {
+        if let Some(Grant { life: Life::Lost { guest_knows, .. }, .. }) =
+            self.grants.get_mut(self.latest)
+        {
+            *guest_knows = true;
+        }
+    }
+
     #[inline]
     pub fn get(&mut self, device: Handle) -> Result<&mut Context<Remote>> {
+        self.latest = index_of(device);
         context(self.grants.get_mut(index_of(device)).ok_or_else(|| stale(device))?, device)
     }
 
@@ -206,25 +258,29 @@ impl Devices {
         Ok([context(one, first)?, context(other, second)?])
     }
 
+    /// It also gives a fault that the guest has yet to see.
     pub fn wait_for_all(&mut self) -> Result<()> {
-        self.grants.iter_mut().try_for_each(|grant| match &mut grant.life {
-            Life::Open(_, context) => context.wait_for_all(),
-            _ => Ok(()),
-        })
+        for (index, grant) in self.grants.iter_mut().enumerate() {
+            self.latest = index;
+            match &mut grant.life {
+                Life::Open(_, context) => context.wait_for_all()?,
+                Life::Lost { fault, guest_knows: false, .. } => return Err(fault.clone()),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Voids the device whose loss a call has just found, and gives the full story.
     pub fn retire_lost(&mut self, sites: &Sites, recorder: &mut Recorder) -> Option<Error> {
         let is_lost = |grant: &Grant| matches!(&grant.life, Life::Open(_, context) if context.device().loss().is_some());
-        self.end(self.grants.iter().position(is_lost)?, Ending::Failed, sites, recorder)
+        self.latest = self.grants.iter().position(is_lost)?;
+        self.end(self.latest, Ending::Failed, sites, recorder)
     }
 
+    /// Ends the devices that are still open, with whatever they are doing.
     pub fn finish(mut self, status: RunStatus, sites: &Sites, recorder: &mut Recorder) -> Report {
-        let ending = match status {
-            RunStatus::Exited => Ending::Closed,
-            RunStatus::Trapped => Ending::Failed,
-            _ => Ending::Stopped,
-        };
+        let ending = if status == RunStatus::Trapped { Ending::Failed } else { Ending::Stopped };
         for index in 0..self.grants.len() {
             self.end(index, ending, sites, recorder);
         }
@@ -247,12 +303,10 @@ impl Devices {
         let _ = context.collect_spans(recorder);
         if ending == Ending::Closed {
             context.accuse_of_leaks(recorder);
-            // This can fail only by losing the device, which the ledger notes.
-            let _ = context.end_programs();
         }
-        let error = error!(DeviceLost, "{}", self.ledger.close(index, *context, ending, sites)?);
-        *life = Life::Lost(handle, error.clone());
-        Some(error)
+        let fault = error!(DeviceLost, "{}", self.ledger.close(index, *context, ending, sites)?);
+        *life = Life::Lost { handle, fault: fault.clone(), guest_knows: false };
+        Some(fault)
     }
 
     fn granted(&self, index: u32) -> Result<usize> {
@@ -275,7 +329,7 @@ fn index_of(device: Handle) -> usize {
 fn context(grant: &mut Grant, device: Handle) -> Result<&mut Context<Remote>> {
     match &mut grant.life {
         Life::Open(live, context) if *live == device => Ok(context),
-        Life::Lost(lost, error) if *lost == device => Err(error.clone()),
+        Life::Lost { handle, fault, .. } if *handle == device => Err(fault.clone()),
         _ => Err(stale(device)),
     }
 }

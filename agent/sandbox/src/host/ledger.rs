@@ -1,6 +1,6 @@
 //! Keeps what the report needs from each device that ends. A guest can make none of it unbounded.
 
-use offhost_core::{Context, PoolUse, Sites};
+use offhost_core::{Budget, Context, PoolUse, Sites};
 use offhost_device::{Closed, Description, KernelTotals, Remote, STOPPED};
 
 use crate::{DeviceFault, DeviceUse, KernelReport, Mapping, Report, RunStatus};
@@ -30,12 +30,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new<'a>(devices: impl Iterator<Item = &'a Description>) -> Self {
+    pub fn new<'a>(devices: impl Iterator<Item = &'a Description>, budget: &Budget) -> Self {
         let mut ledger = Self::default();
         for Description { id, name, warnings, .. } in devices {
             let used =
                 DeviceUse { id: *id, name: name.clone(), peak_memory_bytes: 0, memory_pool: None };
-            ledger.devices.push((used, KernelTotals::default(), None));
+            ledger.devices.push((used, KernelTotals::new(budget), None));
             ledger.warnings.extend(warnings.iter().map(|warning| format!("{id}: {warning}")));
         }
         ledger

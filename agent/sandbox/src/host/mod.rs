@@ -8,8 +8,8 @@ mod service;
 
 pub use devices::{Devices, starting_watch};
 use offhost_abi::*;
-use offhost_core::{Caller, Error, GuestMemory, Result, Sites};
-use parameters::Parameter;
+use offhost_core::{Budget, Caller, Charge, Error, GuestMemory, Result, Sites};
+use parameters::{Parameter, read_records};
 pub use service::Service;
 use std::sync::Arc;
 use wasmtime::{Engine, Extern, Linker, Memory, Trap};
@@ -24,7 +24,7 @@ use crate::{Observer, Report, RunStatus, Stop};
 /// All that belongs to one run.
 pub struct State {
     pub wasi: WasiP1Ctx,
-    pub budget: MemoryBudget,
+    pub memory: MemoryBudget,
     pub files: Option<FileBudget>,
     pub host: Host,
 }
@@ -40,11 +40,20 @@ pub struct Host {
 }
 
 /// Kept from call to call.
-#[derive(Default)]
 struct Scratch {
     last_error: String,
     items: Vec<MapItem>,
     arguments: Vec<Argument>,
+    charge: Charge,
+}
+
+impl Scratch {
+    /// Reads a map list into `self.items`.
+    #[inline]
+    fn read_items(&mut self, memory: &GuestMemory<'_>, items: (u64, u32)) -> Result<()> {
+        let items = read_records(memory, items, limits::LIST_ITEMS, &mut self.items)?;
+        self.charge.cover(size_of_val(items)).inspect_err(|_| self.items = Vec::new())
+    }
 }
 
 /// One call in progress.
@@ -53,28 +62,46 @@ struct Call<'a> {
     service: &'a mut Service,
     devices: &'a mut Devices,
     scratch: &'a mut Scratch,
+    /// Whether the call only gives something up. Code that cleans up rarely looks at a status, and
+    /// a destructor cannot pass one on, so such a call does not count as telling of a lost device.
+    is_clean_up: bool,
 }
 
 impl Host {
-    pub fn new(devices: Devices, service: Service, stop: Stop, observer: Arc<Observer>) -> Self {
-        let (sites, scratch) = Default::default();
-        let recorder = Recorder::start(observer, &sites);
+    pub fn new(
+        devices: Devices,
+        service: Service,
+        stop: Stop,
+        budget: &Budget,
+        observer: Arc<Observer>,
+    ) -> Self {
+        let (sites, (last_error, items, arguments)) = (Sites::new(budget), Default::default());
+        let scratch = Scratch { last_error, items, arguments, charge: budget.charge("map lists") };
+        let recorder = Recorder::start(observer, &sites, budget);
         Self { stop, service, memory: None, devices, sites, recorder, scratch }
     }
 
-    /// Ends every device, and fills in their part of the report.
+    /// Closes the devices that a guest has left open as it exits.
+    pub fn close_devices(&mut self) {
+        self.devices.close_all(&self.sites, &mut self.recorder);
+    }
+
+    /// Ends every device at once, and fills in their part of the report.
     pub fn finish(mut self, status: RunStatus) -> Report {
         self.devices.finish(status, &self.sites, &mut self.recorder)
     }
 
     /// Keeps the message for the guest, and gives the code. A run that must stop traps instead.
     #[cold]
-    fn fail(&mut self, mut error: Error) -> wasmtime::Result<u32> {
+    fn fail(&mut self, mut error: Error, is_clean_up: bool) -> wasmtime::Result<u32> {
         if self.stop.is_requested() {
             return Err(Trap::Interrupt.into());
         }
         if error.status() == Status::DeviceLost {
             error = self.devices.retire_lost(&self.sites, &mut self.recorder).unwrap_or(error);
+            if !is_clean_up {
+                self.devices.note_that_guest_knows();
+            }
         }
         error.message().clone_into(&mut self.scratch.last_error);
         Ok(error.status() as u32)
@@ -93,9 +120,10 @@ fn dispatch(
     let (bytes, State { host, .. }) = memory.data_and_store_mut(&mut store);
     let Host { service, devices, sites, recorder, scratch, .. } = host;
     let caller = Caller { memory: GuestMemory(bytes), sites, sink: recorder };
-    match body(&mut Call { caller, service, devices, scratch }) {
-        Ok(()) => Ok(Status::Ok as u32),
-        Err(error) => host.fail(error),
+    let mut call = Call { caller, service, devices, scratch, is_clean_up: false };
+    match (body(&mut call), call.is_clean_up) {
+        (Ok(()), _) => Ok(Status::Ok as u32),
+        (Err(error), is_clean_up) => host.fail(error, is_clean_up),
     }
 }
 

@@ -88,6 +88,9 @@ impl Call<'_> {
             .try_into()
             .map_err(|_| error!(InvalidArgument, "the status {status} is over 255"))?;
         let bytes = self.caller.memory.read(reply, length, "the reply")?;
+        // A reply ends its request, so it must not go out over a fault that has yet to be found.
+        self.devices.wait_for_all()?;
+        self.service.output.drain();
         self.service
             .source
             .reply(status, bytes, used)

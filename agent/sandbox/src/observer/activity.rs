@@ -105,6 +105,10 @@ pub struct Flow {
 impl Observer {
     /// What the run has done so far.
     pub fn activity(&self) -> Activity {
+        self.live_or_kept(self.live_activity(), |remains| remains.activity.clone())
+    }
+
+    fn live_activity(&self) -> Activity {
         let programs = self.windows().into_iter().flat_map(|(_, id, window)| {
             window.programs().into_iter().map(move |facts| (id, facts))
         });
@@ -123,8 +127,9 @@ impl Observer {
     }
 
     pub(crate) fn sites_and_findings(&self) -> (Vec<SiteTraffic>, Vec<Finding>) {
-        let Some(source) = self.source.get() else { return Default::default() };
-        let (accounts, mut busy, mut mistakes) = (source.accounts.view(), Vec::new(), Vec::new());
+        let accounts = self.source.lock().as_ref().map(|source| source.accounts.view());
+        let Some(accounts) = accounts else { return Default::default() };
+        let (mut busy, mut mistakes) = (Vec::new(), Vec::new());
         for (index, account) in accounts.iter().enumerate() {
             let flows = account.flows.each_ref().map(|[count, bytes, time]| Flow {
                 count: count.get(),

@@ -3,6 +3,9 @@
 mod activity;
 mod findings;
 mod history;
+mod least;
+mod live;
+mod paging;
 mod recorder;
 mod table;
 mod trace;
@@ -14,7 +17,7 @@ use std::time::Instant;
 pub use activity::{Activity, DeviceActivity, Flow, Program, SiteTraffic, Symbol};
 pub use findings::Finding;
 pub use history::Sample;
-use offhost_core::{KeptSite, Scrutiny, SlabReader, Tally, Window};
+use offhost_core::{KeptSite, Scrutiny, Site, SlabReader, SlabView, Tally, Window};
 use offhost_device::DeviceId;
 use parking_lot::Mutex;
 pub use recorder::Recorder;
@@ -26,8 +29,10 @@ use crate::{Counters, Place};
 pub struct Observer {
     scrutiny: Scrutiny,
     counters: [Tally; Counters::COUNT],
-    /// Set when the run starts.
-    source: OnceLock<Source>,
+    /// From the run's start until its records are released.
+    source: Mutex<Option<Source>>,
+    /// What is left after that.
+    remains: OnceLock<Remains>,
     /// Each granted device, with its latest opening.
     devices: Mutex<Vec<(DeviceId, Option<Arc<Window>>)>>,
     history: Mutex<history::History>,
@@ -40,14 +45,30 @@ struct Source {
     accounts: SlabReader<recorder::Account>,
 }
 
+struct Remains {
+    activity: Activity,
+    table: Table,
+}
+
+/// The run's sites at one moment, by number.
+struct SitesView(Option<SlabView<OnceLock<KeptSite>>>);
+
+impl SitesView {
+    fn get(&self, index: usize) -> Site<'_> {
+        let kept = self.0.as_ref().and_then(|sites| sites.get(index)?.get());
+        kept.map(KeptSite::site).unwrap_or_default()
+    }
+}
+
 impl Observer {
     /// A traced run notes each map, copy and launch with its time, which slows it.
     pub fn new(scrutiny: Scrutiny, is_traced: bool) -> Arc<Self> {
-        let (counters, source, devices, history) = Default::default();
+        let (counters, source, remains, devices, history) = Default::default();
         Arc::new(Self {
             scrutiny,
             counters,
             source,
+            remains,
             devices,
             history,
             trace: is_traced.then(Mutex::default),
@@ -97,8 +118,26 @@ impl Observer {
 
     /// Adds the present moment to the history, and gives the time until that is next due.
     pub(crate) fn sample(&self) -> std::time::Duration {
-        let elapsed = self.source.get().map(|source| source.start.elapsed()).unwrap_or_default();
+        let start = self.source.lock().as_ref().map(|source| source.start);
+        let elapsed = start.map(|start| start.elapsed()).unwrap_or_default();
         self.history.lock().add(elapsed, &self.counters())
+    }
+
+    /// Lets go of the records of a run that has ended, however long its viewers stay. A trace stays
+    /// to be written, with the sites that it names.
+    pub(crate) fn release_records(&self) {
+        let _ =
+            self.remains.set(Remains { activity: self.activity(), table: self.table_to_keep() });
+        let windows: Vec<_> =
+            self.devices.lock().iter_mut().map(|(_, window)| window.take()).collect();
+        let source = self.source.lock().take_if(|_| !self.is_traced());
+        // No lock is held while they are freed.
+        drop((windows, source));
+    }
+
+    /// `live` is taken first, so that it cannot be of a run whose records have just been released.
+    fn live_or_kept<T>(&self, live: T, kept: impl FnOnce(&Remains) -> T) -> T {
+        self.remains.get().map_or(live, kept)
     }
 
     /// Each open or closed device, with its number.
@@ -112,14 +151,11 @@ impl Observer {
 
     /// Gives the place with a site's number. Call it after reading whatever names the sites.
     fn places(&self) -> impl Fn(usize) -> Place + use<> {
-        let sites = self.source.get().map(|source| source.sites.view());
-        move |index| {
-            sites
-                .as_ref()
-                .and_then(|sites| sites.get(index)?.get())
-                .map(KeptSite::site)
-                .unwrap_or_default()
-                .into()
-        }
+        let sites = self.sites();
+        move |index| sites.get(index).into()
+    }
+
+    fn sites(&self) -> SitesView {
+        SitesView(self.source.lock().as_ref().map(|source| source.sites.view()))
     }
 }

@@ -4,7 +4,9 @@ use std::mem::offset_of;
 use std::sync::Arc;
 use std::time::Instant;
 
-use offhost_core::{Direction, Event, Mistake, Scrutiny, Sink, SiteId, Sites, Slab, Tally};
+use offhost_core::{
+    Budget, Charge, Direction, Event, Mistake, Scrutiny, Sink, SiteId, Sites, Slab, Tally,
+};
 
 use super::{Observer, Source};
 use crate::Counters;
@@ -32,6 +34,7 @@ pub struct Recorder {
     accounts: Slab<Account>,
     keeps_accounts: bool,
     is_traced: bool,
+    trace_charge: Charge,
     start: Instant,
 }
 
@@ -47,16 +50,14 @@ fn account_of(site: SiteId) -> usize {
 }
 
 impl Recorder {
-    pub fn start(observer: Arc<Observer>, sites: &Sites) -> Self {
+    pub fn start(observer: Arc<Observer>, sites: &Sites, budget: &Budget) -> Self {
         let (accounts, start) = (Slab::default(), Instant::now());
-        let _ = observer.source.set(Source {
-            start,
-            sites: sites.reader(),
-            accounts: accounts.reader(),
-        });
+        *observer.source.lock() =
+            Some(Source { start, sites: sites.reader(), accounts: accounts.reader() });
         Self {
             keeps_accounts: observer.scrutiny != Scrutiny::Off,
             is_traced: observer.is_traced(),
+            trace_charge: budget.charge("trace"),
             observer,
             accounts,
             start,
@@ -101,7 +102,10 @@ impl Recorder {
     #[cold]
     fn trace(&self, device: u8, event: Event<'_>) {
         let now = self.start.elapsed().as_nanos() as u64;
-        self.observer.trace.iter().for_each(|trace| trace.lock().add(now, device, event));
+        self.observer
+            .trace
+            .iter()
+            .for_each(|trace| trace.lock().add(now, device, event, &self.trace_charge));
     }
 }
 

@@ -1,30 +1,38 @@
-//! A copy of a run's mappings, and the pages that viewers ask for.
+//! What is kept of a run's mappings, and the pages that viewers ask for.
 
-use std::cmp::Ordering;
+use std::collections::HashMap;
 
 use offhost_abi::{INFINITE_COUNT, MappingKind};
-use offhost_core::Entry;
+use offhost_core::{Entry, Site};
 use offhost_device::DeviceId;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Observer;
+use super::paging::{self, Rows};
 use crate::report::hexadecimal;
 use crate::{Mapping, Place};
 
-const DEFAULT_ROWS: usize = 50;
-const MAX_ROWS: usize = 1000;
-const MAX_ATTACHMENTS: usize = 200;
+const KEPT_ROWS: usize = 10_000;
+const KEPT_ATTACHMENTS: usize = 10_000;
+/// Fewer rows are kept where their names and files would take more than this.
+const KEPT_TEXT_BYTES: usize = 1 << 20;
 
-/// All of a run's mappings. This is also how a finished run's are stored.
-#[derive(Default, Serialize, Deserialize)]
+/// A finished run's first mappings by guest address, as they are stored.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Table {
     devices: Vec<DeviceId>,
     places: Vec<Place>,
     rows: Vec<Row>,
-    /// A device's number, a slot and its target.
-    attachments: Vec<(u8, u64, u64)>,
+    attachments: Vec<Arrow>,
+    /// The mappings that were not kept, and their bytes.
+    #[serde(default)]
+    omitted: usize,
+    #[serde(default)]
+    omitted_bytes: u64,
 }
+
+/// A device's number, a slot and its target.
+pub type Arrow = (u8, u64, u64);
 
 /// The device's number and the guest address; the device address and the length; the dynamic and the
 /// hold count; the bytes in and out; the place's position; and the kind.
@@ -32,14 +40,14 @@ type Stored = (u8, u64, u64, u64, [u32; 2], [u64; 2], u32, u8);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
-struct Row {
-    device: u8,
-    begin: u64,
-    address: u64,
-    bytes: u64,
-    counts: [u32; 2],
-    moved: [u64; 2],
-    place: u32,
+pub struct Row {
+    pub device: u8,
+    pub begin: u64,
+    pub address: u64,
+    pub bytes: u64,
+    pub counts: [u32; 2],
+    pub moved: [u64; 2],
+    pub place: u32,
     kind: u8,
 }
 
@@ -56,7 +64,7 @@ impl From<Row> for Stored {
 }
 
 impl Row {
-    fn new(device: u8, entry: &Entry) -> Self {
+    pub fn new(device: u8, entry: &Entry) -> Self {
         let (counts, place) = ([entry.dynamic_count, entry.hold_count], entry.site.index() as u32);
         (
             device,
@@ -71,7 +79,7 @@ impl Row {
             .into()
     }
 
-    fn describe(&self, device: DeviceId, place: Place) -> Mapping {
+    pub fn describe(&self, device: DeviceId, place: Place) -> Mapping {
         Mapping {
             device,
             place,
@@ -138,6 +146,9 @@ pub struct TablePage {
     pub total: usize,
     /// Their bytes.
     pub total_bytes: u64,
+    /// How many of them were not kept when the run ended. No search or page finds those.
+    #[serde(default)]
+    pub omitted: usize,
     /// Those that match the search.
     pub matching: usize,
     /// The selected ones.
@@ -163,135 +174,57 @@ pub struct Attachment {
     pub target: u64,
 }
 
-impl Observer {
-    /// Copies the run's mappings.
-    pub fn table(&self) -> Table {
-        let mut table = Table {
-            devices: self.device_memory().iter().map(|device| device.id).collect(),
-            ..Table::default()
-        };
-        for (number, _, window) in self.windows() {
-            window.for_each_mapping(|entry| table.rows.push(Row::new(number, &entry)));
-            table.attachments.extend(
-                window.attachments().into_iter().map(|[slot, target]| (number, slot, target)),
-            );
-        }
-        let (place, mut positions) = (self.places(), Vec::new());
-        for row in &mut table.rows {
-            let site = row.place as usize;
-            positions.resize(positions.len().max(site + 1), None);
-            row.place = *positions[site].get_or_insert_with(|| {
-                table.places.push(place(site));
+impl Table {
+    /// Finds a page in time that grows no faster than the table.
+    pub fn page(&self, selection: &Selection) -> TablePage {
+        let mut page = paging::page(self, selection);
+        page.omitted = self.omitted;
+        page.total = page.total.saturating_add(self.omitted);
+        page.total_bytes = page.total_bytes.saturating_add(self.omitted_bytes);
+        page
+    }
+
+    /// Copies as many of a table's first rows as may be kept, and counts the others.
+    pub(super) fn excerpt(whole: &impl Rows) -> Self {
+        let found = paging::find(whole, &Selection::default(), KEPT_ROWS);
+        let mut table = Self { devices: whole.devices().to_vec(), ..Self::default() };
+        let (mut positions, mut text_bytes) = (HashMap::new(), 0);
+        for row in found.rows {
+            if text_bytes > KEPT_TEXT_BYTES && !positions.contains_key(&row.place) {
+                break;
+            }
+            let place = *positions.entry(row.place).or_insert_with(|| {
+                let place = Place::from(whole.site(row.place));
+                text_bytes += place.name.len() + place.file.len();
+                table.places.push(place);
                 table.places.len() as u32 - 1
             });
+            table.rows.push(Row { place, ..row });
         }
+        let held = paging::attachments_in(whole, &table.rows, KEPT_ATTACHMENTS).into_iter();
+        table.attachments =
+            held.map(|it| (table.rows[it.holder].device, it.slot, it.target)).collect();
+        let kept_bytes = table.rows.iter().map(|row| row.bytes).fold(0, u64::saturating_add);
+        table.omitted = found.total - table.rows.len();
+        table.omitted_bytes = found.total_bytes - kept_bytes;
         table
     }
 }
 
-impl Table {
-    /// Finds a page in time that grows no faster than the table.
-    pub fn page(&self, selection: &Selection) -> TablePage {
-        let mut rows = self.matching(selection.search.trim());
-        let matching = rows.len();
-        let order = |a: &&Row, b: &&Row| {
-            let order = self
-                .compare(a, b, selection.sort)
-                .then((a.device, a.begin).cmp(&(b.device, b.begin)));
-            if selection.descending { order.reverse() } else { order }
-        };
-        let first = selection.offset.min(matching);
-        let end = matching.min(first + selection.limit.unwrap_or(DEFAULT_ROWS).min(MAX_ROWS));
-        for bound in [end, first] {
-            if bound < rows.len() {
-                rows.select_nth_unstable_by(bound, order);
-            }
-            rows.truncate(end);
-        }
-        let rows = &mut rows[first..];
-        rows.sort_unstable_by(order);
-
-        let describe = |row: &&Row| {
-            Some(row.describe(
-                *self.devices.get(row.device as usize)?,
-                self.places.get(row.place as usize)?.clone(),
-            ))
-        };
-        TablePage {
-            total: self.rows.len(),
-            total_bytes: self.rows.iter().map(|row| row.bytes).sum(),
-            matching,
-            items: rows.iter().filter_map(describe).collect(),
-            attachments: self.attachments_in(rows),
-        }
+impl Rows for Table {
+    fn devices(&self) -> &[DeviceId] {
+        &self.devices
     }
 
-    fn matching(&self, search: &str) -> Vec<&Row> {
-        if search.is_empty() {
-            return self.rows.iter().collect();
-        }
-        let search = search.to_lowercase();
-        let address = search
-            .strip_prefix("0x")
-            .map_or_else(|| search.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok());
-        let is_named = |Place { name, file, line }: &Place| {
-            format!("{name}\n{file}:{line}").to_lowercase().contains(&search)
-        };
-        let named: Vec<_> = self.places.iter().map(is_named).collect();
-        let holds = |row: &Row| {
-            address.is_some_and(|address| {
-                [row.begin, row.address]
-                    .iter()
-                    .any(|&start| address.wrapping_sub(start) < row.bytes)
-            })
-        };
-        self.rows
-            .iter()
-            .filter(|row| named.get(row.place as usize) == Some(&true) || holds(row))
-            .collect()
+    fn for_each_row(&self, visit: impl FnMut(Row)) {
+        self.rows.iter().copied().for_each(visit);
     }
 
-    fn compare(&self, a: &Row, b: &Row, column: Column) -> Ordering {
-        let place = |row: &Row| self.places.get(row.place as usize);
-        match column {
-            Column::Name | Column::Source if a.place == b.place => Ordering::Equal,
-            Column::Name => {
-                place(a).map(|place| &place.name).cmp(&place(b).map(|place| &place.name))
-            }
-            Column::Source => place(a)
-                .map(|place| (&place.file, place.line))
-                .cmp(&place(b).map(|place| (&place.file, place.line))),
-            Column::GuestAddress => a.begin.cmp(&b.begin),
-            Column::DeviceAddress => (a.device, a.address).cmp(&(b.device, b.address)),
-            Column::Bytes => a.bytes.cmp(&b.bytes),
-            Column::Count => a.counts.cmp(&b.counts),
-            Column::BytesToDevice => a.moved[0].cmp(&b.moved[0]),
-            Column::BytesFromDevice => a.moved[1].cmp(&b.moved[1]),
-        }
+    fn for_each_attachment(&self, visit: impl FnMut(Arrow)) {
+        self.attachments.iter().copied().for_each(visit);
     }
 
-    fn attachments_in(&self, rows: &[&Row]) -> Vec<Attachment> {
-        let mut by_address: Vec<_> = rows
-            .iter()
-            .enumerate()
-            .map(|(position, row)| ((row.device, row.begin), position))
-            .collect();
-        by_address.sort_unstable();
-        let around = |device, address: u64| {
-            let before = by_address.partition_point(|&(start, _)| start <= (device, address));
-            let &(_, position) = by_address.get(before.checked_sub(1)?)?;
-            (rows[position].device == device
-                && address - rows[position].begin < rows[position].bytes)
-                .then_some(position)
-        };
-        let attachment = |&(device, slot, target): &_| {
-            Some(Attachment {
-                holder: around(device, slot)?,
-                pointee: around(device, target),
-                slot,
-                target,
-            })
-        };
-        self.attachments.iter().filter_map(attachment).take(MAX_ATTACHMENTS).collect()
+    fn site(&self, place: u32) -> Site<'_> {
+        self.places.get(place as usize).map(Place::site).unwrap_or_default()
     }
 }

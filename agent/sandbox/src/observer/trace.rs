@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use offhost_core::{Direction, Event};
+use offhost_core::{Charge, Direction, Event};
 use offhost_device::DeviceId;
 use serde_json::{Value, json};
 
 use crate::Place;
 
-/// Later events are only counted.
+/// Later events are only counted, as are those for which the run's memory has no room.
 const MAX_EVENTS: usize = 1 << 20;
 const CHUNK_EVENTS: usize = 1 << 12;
 const MAX_KERNEL_NAMES: usize = 1 << 14;
+const MAX_NAME_BYTES: usize = 256;
 
 /// The track of the guest's own calls. Queue N is on the track N + 1.
 const CALLS: u32 = 0;
@@ -41,7 +42,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn add(&mut self, now: u64, device: u8, event: Event<'_>) {
+    pub fn add(&mut self, now: u64, device: u8, event: Event<'_>, charge: &Charge) {
         let (start, step) = match event {
             Event::Mapped(entry) | Event::Unmapped(entry) => {
                 let (is_start, range) = (matches!(event, Event::Mapped(_)), entry.range);
@@ -74,7 +75,9 @@ impl Trace {
             }
             Event::Attached { .. } | Event::SymbolLookedUp { .. } | Event::Found { .. } => return,
         };
-        if self.full.len() * CHUNK_EVENTS == MAX_EVENTS {
+        let count = self.full.len() * CHUNK_EVENTS + self.latest.len() + 1;
+        let bytes = count * size_of::<Timed>() + self.names.len() * 3 * MAX_NAME_BYTES;
+        if count > MAX_EVENTS || self.dropped > 0 || !charge.cover_notes(bytes) {
             self.dropped += 1;
             return;
         }
@@ -85,12 +88,9 @@ impl Trace {
     }
 
     fn intern(&mut self, name: &str) -> Arc<str> {
-        let name = &name[..name.floor_char_boundary(256)];
-        let name = if self.names.len() < MAX_KERNEL_NAMES || self.names.contains_key(name) {
-            name
-        } else {
-            "(other kernels)"
-        };
+        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        let has_room = self.names.len() < MAX_KERNEL_NAMES && self.dropped == 0;
+        let name = if has_room || self.names.contains_key(name) { name } else { "(other kernels)" };
         match self.names.get(name) {
             Some(known) => Arc::clone(known),
             None => Arc::clone(self.names.entry(name.into()).or_insert(name.into())),

@@ -129,7 +129,7 @@ fn define_for_files(linker: &mut Linker<State>) -> Result<()> {
             let [entries, capacity, filled] = bounce.buffer(entries, capacity, filled)?;
         } => calls(&mut state.wasi, file, entries, capacity, cookie, filled).await;
         fn fd_close(file: i32) {} => calls(&mut state.wasi, file).await;
-        fn fd_renumber(old: i32, new: i32) {} => calls(&mut state.wasi, old, new).await;
+        fn fd_renumber(old: i32, new: i32) {} => budget(state, old, new).await;
         fn fd_advise(file: i32, offset: i64, length: i64, advice: i32) {}
             => calls(&mut state.wasi, file, offset, length, advice).await;
         fn fd_allocate(file: i32, offset: i64, length: i64) {} => calls(&mut state.wasi, file, offset, length);
@@ -167,7 +167,7 @@ fn define_for_paths(linker: &mut Linker<State>) -> Result<()> {
         } => calls(&mut state.wasi, folder, path, length as i32).await;
         fn path_rename(from: i32, old: u64, old_length: u64, to: i32, new: u64, length: u64) {
             let (old, new) = (bounce.input(old, old_length)?, bounce.input(new, length)?);
-        } => calls(&mut state.wasi, from, old, old_length as i32, to, new, length as i32).await;
+        } => budget(state, from, old, old_length as i32, to, new, length as i32).await;
         fn path_filestat_set_times(
             folder: i32, lookup: i32, path: u64, length: u64, read: i64, changed: i64, which: i32
         ) {

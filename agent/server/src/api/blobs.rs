@@ -13,6 +13,9 @@ use crate::Result;
 use crate::access::Principal;
 use crate::model::{Digest, Role};
 
+/// What an upload holds in memory, whatever its length.
+const UPLOAD_BUFFER_BYTES: usize = 1 << 20;
+
 /// An uploaded file.
 #[derive(Serialize, ToSchema)]
 pub struct Blob {
@@ -49,6 +52,7 @@ pub async fn upload(
     who.must_be(&[Role::Invoke, Role::Deploy], "upload")?;
     let bytes = declared_length(&headers)
         .ok_or_else(|| problem!(LengthRequired, "an upload needs a Content-Length"))?;
+    let _buffers = who.allowance().receive(UPLOAD_BUFFER_BYTES).await;
     agent.upload(who.name().clone(), digest.clone(), bytes, body).await?;
     Ok((StatusCode::CREATED, Json(Blob { digest, bytes })))
 }

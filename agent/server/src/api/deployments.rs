@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::response::Response;
 
 use super::Shared;
 use super::requests::{Body, Paging};
@@ -15,12 +16,16 @@ pub async fn list_deployments(
     who: Principal,
     State(agent): Shared,
     Query(page): Query<Paging>,
-) -> Result<Json<Page<Deployment>>> {
-    let (limit, all) = (page.limit()?, agent.deployments.current.lock());
-    let shown =
-        all.iter().filter(|(name, _)| name.as_str() > page.after() && who.sees_deployment(name));
-    let items = shown.take(limit + 1).map(|(_, current)| current.deployment.clone()).collect();
-    Ok(Json(Page::new(items, limit, |deployment| deployment.name.to_string())))
+) -> Result<Response> {
+    who.answer(&agent, move |agent, who| {
+        let (limit, all) = (page.limit()?, agent.deployments.current.lock());
+        let shown = all
+            .iter()
+            .filter(|(name, _)| name.as_str() > page.after() && who.sees_deployment(name));
+        let items = shown.take(limit + 1).map(|(_, current)| current.deployment.clone()).collect();
+        Ok(Page::new(items, limit, |deployment| deployment.name.to_string()))
+    })
+    .await
 }
 
 /// Describes a deployment.
@@ -42,7 +47,7 @@ pub async fn deploy(
     who: Principal,
     State(agent): Shared,
     Path(name): Path<Name>,
-    Body(definition): Body<Definition>,
+    Body(definition, _permit): Body<Definition>,
 ) -> Result<Json<Deployed>> {
     who.must_be(&[Role::Deploy], "deploy")?;
     let name = who.full_name(name);
@@ -72,18 +77,20 @@ pub async fn list_revisions(
     State(agent): Shared,
     Path(name): Path<Name>,
     Query(page): Query<Paging>,
-) -> Result<Json<Page<Revision>>> {
+) -> Result<Response> {
     who.must_be_or_stand_for(&[Role::View, Role::Deploy], "read definitions")?;
-    let (name, limit) =
-        (agent.deployments.get(&who.deployment(name)?)?.deployment.name, page.limit()?);
-    let mut items = agent.store.revisions(&name, page.below()?, limit + 1)?;
-    // A link is printed where others may see it, and a variable may hold a secret.
-    if who.must_be(&[Role::View, Role::Deploy], "").is_err() {
-        items.iter_mut().for_each(|revision| {
-            revision.definition.environment.values_mut().for_each(String::clear)
-        });
-    }
-    Ok(Json(Page::new(items, limit, |revision| revision.number.to_string())))
+    let name = agent.deployments.get(&who.deployment(name)?)?.deployment.name;
+    who.answer(&agent, move |agent, who| {
+        let mut page = agent.store.revisions(&name, page.below()?, page.limit()?)?;
+        // A variable may hold a secret, so only those who could have set it see its value.
+        if who.must_be(&[Role::Deploy], "read environments").is_err() {
+            for revision in &mut page.items {
+                revision.definition.environment.values_mut().for_each(String::clear);
+            }
+        }
+        Ok(page)
+    })
+    .await
 }
 
 /// Returns a deployment to the revision before, or to a given one.
@@ -95,7 +102,7 @@ pub async fn roll_back(
     who: Principal,
     State(agent): Shared,
     Path(name): Path<Name>,
-    Body(to): Body<Rollback>,
+    Body(to, _): Body<Rollback>,
 ) -> Result<Json<Deployed>> {
     who.must_be(&[Role::Deploy], "roll back")?;
     agent.tasks.clone().spawn(agent.roll_back(who.deployment(name)?, to.revision)).await?.map(Json)

@@ -3,30 +3,32 @@
 //! Each event but `log` holds a whole state, and is sent when that changes, so a viewer who connects
 //! again needs nothing from before. States are taken only as fast as the viewer reads them.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::HeaderMap;
-use axum::response::IntoResponse;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use offhost_sandbox::Selection;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::Shared;
+use super::responses::to_json;
 use crate::access::Principal;
 use crate::journal::{self, Piece};
 use crate::model::{Content, LogEntry, RunId};
+use crate::watching::{Snapshot, View};
 use crate::{Agent, Result};
 
-const PERIOD: Duration = Duration::from_millis(250);
-/// After a look that took long, a viewer waits this many times as long, and so costs the runs little.
-const REST_FACTOR: u32 = 40;
-const LONGEST_REST: Duration = Duration::from_secs(10);
+/// A comment after this much silence shows a viewer that its connection is alive.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// Once the agent has drained, viewers get this long for the last states.
+const LAST_LOOK: Duration = Duration::from_millis(250);
 
 #[derive(Deserialize, IntoParams)]
 pub struct Parts {
@@ -38,117 +40,147 @@ pub struct Parts {
     log: bool,
 }
 
+#[derive(Clone, Debug)]
 enum Subject {
     Overview,
-    Run { id: RunId, selection: Option<Selection>, log_offset: Option<u64> },
+    Run(RunId, Option<Selection>),
+}
+
+/// Compact JSON has no line break, so the state is one `data` line.
+fn event(name: &str, id: Option<u64>, state: &impl Serialize) -> Vec<u8> {
+    let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
+    [format!("event: {name}\n{id}data: ").into_bytes(), to_json(state), b"\n\n".into()].concat()
+}
+
+impl Subject {
+    /// Its events, and whether they are final.
+    fn look(&self, agent: &Agent, who: &Principal) -> Result<(Vec<Vec<u8>>, bool)> {
+        let Self::Run(id, selection) = self else {
+            return Ok((vec![event("overview", None, &agent.overview(who)?)], false));
+        };
+        let run = who.run(agent, *id)?;
+        let mut events =
+            vec![event("run", None, &run), event("activity", None, &agent.activity(*id))];
+        events.extend(selection.iter().map(|it| event("mappings", None, &agent.mappings(*id, it))));
+        Ok((events, run.status.is_final()))
+    }
 }
 
 struct Feed {
     agent: Arc<Agent>,
     who: Principal,
     subject: Subject,
-    sent: HashMap<&'static str, String>,
-    events: Vec<Event>,
+    view: Arc<View>,
+    /// Where the run's log goes on, if it is wanted.
+    log_offset: Option<u64>,
+    sent: Vec<Bytes>,
+    spoke_at: Instant,
     /// `None` once there is no more to tell.
-    rest: Option<Duration>,
+    due_at: Option<Instant>,
 }
 
 impl Feed {
-    fn stream(agent: Arc<Agent>, who: Principal, subject: Subject) -> impl IntoResponse {
+    fn stream(
+        agent: Arc<Agent>,
+        who: Principal,
+        subject: Subject,
+        log_offset: Option<u64>,
+    ) -> Response {
         // An agent that has drained must not wait for its viewers.
         let tasks = agent.tasks.clone();
         let gone = async move {
             tasks.wait().await;
-            tokio::time::sleep(PERIOD).await;
+            tokio::time::sleep(LAST_LOOK).await;
         };
+        let (view, now) = (who.allowance().views.watch(format!("{subject:?}")), Instant::now());
         let feed = Self {
             agent,
             who,
             subject,
-            sent: HashMap::new(),
-            events: Vec::new(),
-            rest: Some(Duration::ZERO),
+            view,
+            log_offset,
+            sent: Vec::new(),
+            spoke_at: now,
+            due_at: Some(now),
         };
-        let events =
-            stream::unfold(feed, Self::next).flat_map(stream::iter).map(Ok::<_, Infallible>);
-        let events = events.take_until(gone);
-        Sse::new(events).keep_alive(KeepAlive::default())
+        let events = stream::unfold(feed, Self::next).flat_map(stream::iter).take_until(gone);
+        let body = Body::from_stream(events.map(Ok::<_, Infallible>));
+        ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], body).into_response()
     }
 
-    async fn next(mut self) -> Option<(Vec<Event>, Self)> {
-        tokio::time::sleep(self.rest?).await;
-        let start = Instant::now();
-        self.rest = Some(PERIOD);
-        if let Err(problem) = self.look().await {
-            self.tell("error", &problem);
-            self.rest = None;
-        }
-        self.rest = self.rest.map(|rest| {
-            if rest.is_zero() {
-                rest
-            } else {
-                (REST_FACTOR * start.elapsed()).clamp(rest, LONGEST_REST)
-            }
+    async fn next(mut self) -> Option<(Vec<Bytes>, Self)> {
+        tokio::time::sleep_until(self.due_at?.into()).await;
+        let mut events = self.news().await.unwrap_or_else(|problem| {
+            self.due_at = None;
+            vec![event("error", None, &problem).into()]
         });
-        Some((std::mem::take(&mut self.events), self))
+        if !events.is_empty() || self.spoke_at.elapsed() > KEEP_ALIVE {
+            events.extend(events.is_empty().then(|| Bytes::from_static(b":\n\n")));
+            self.spoke_at = Instant::now();
+        }
+        Some((events, self))
     }
 
-    async fn look(&mut self) -> Result<()> {
-        let agent = Arc::clone(&self.agent);
-        agent.check_still_valid(&self.who)?;
-        let Subject::Run { id, ref selection, log_offset } = self.subject else {
-            self.tell("overview", &agent.overview(&self.who)?);
-            return Ok(());
+    async fn news(&mut self) -> Result<Vec<Bytes>> {
+        self.agent.check_still_valid(&self.who)?;
+        let views = &self.who.allowance().views;
+        let Snapshot { events, is_final, expires_at } =
+            views.snapshot(&self.view, self.look()).await?;
+        let mut news: Vec<_> =
+            events.iter().filter(|it| !self.sent.contains(it)).cloned().collect();
+        self.sent = events;
+        let log = self.read_log().await?;
+        self.due_at = match (is_final, &log) {
+            (false, _) => Some(expires_at),
+            (true, Some(_)) => Some(Instant::now()),
+            (true, None) => None,
         };
-        let (run, selection) = (self.who.run(&agent, id)?, selection.clone());
-        self.tell("run", &run);
-        self.tell("activity", &agent.activity(id).await?);
-        if let Some(selection) = selection {
-            self.tell("mappings", &agent.mappings(id, selection).await?);
-        }
-        if log_offset.map(|offset| self.tell_log(id, offset)).transpose()? == Some(true)
-            && run.status.is_final()
-        {
-            self.rest = Some(Duration::ZERO);
-        } else if run.status.is_final() {
-            self.tell("end", &());
-            self.rest = None;
-        }
-        Ok(())
+        news.extend(log);
+        news.extend(self.due_at.is_none().then(|| event("end", None, &()).into()));
+        Ok(news)
     }
 
-    /// Says whether there was any more of it.
-    fn tell_log(&mut self, run: RunId, from: u64) -> Result<bool> {
-        let pieces = journal::read(&self.agent.layout.run(run).0, from)?;
-        let has_more = !pieces.is_empty();
-        for Piece { stream, bytes, next } in pieces {
-            let entry = LogEntry { stream: stream.into(), next, content: Content::inline(bytes) };
-            self.events
-                .push(Event::default().event("log").id(next.to_string()).data(to_json(&entry)));
-            if let Subject::Run { log_offset, .. } = &mut self.subject {
-                *log_offset = Some(next);
-            }
-        }
-        Ok(has_more)
+    async fn look(&self) -> Result<(Vec<Bytes>, bool, Duration)> {
+        let (subject, who) = (self.subject.clone(), self.who.clone());
+        let look = move |agent: &Arc<Agent>| {
+            let start = Instant::now();
+            let (events, is_final) = subject.look(agent, &who)?;
+            let lengths: Vec<_> = events.iter().map(Vec::len).collect();
+            Ok((events.concat(), (lengths, is_final, start.elapsed())))
+        };
+        let (mut all, (lengths, is_final, cost)) =
+            self.who.allowance().render(&self.agent, look).await?;
+        Ok((lengths.into_iter().map(|length| all.split_to(length)).collect(), is_final, cost))
     }
 
-    fn tell(&mut self, name: &'static str, state: &impl Serialize) {
-        let text = to_json(state);
-        if self.sent.get(name) != Some(&text) {
-            self.events.push(Event::default().event(name).data(&text));
-            self.sent.insert(name, text);
+    /// The next events of the log, if it is wanted and there are any.
+    async fn read_log(&mut self) -> Result<Option<Bytes>> {
+        let (&Subject::Run(id, _), Some(from)) = (&self.subject, self.log_offset) else {
+            return Ok(None);
+        };
+        if self.agent.runs.get(id).is_some_and(|live| *live.journal.watch().borrow() == from) {
+            return Ok(None);
         }
+        let read = move |agent: &Arc<Agent>| {
+            let pieces = journal::read(&agent.layout.run(id).0, from)?;
+            let end = pieces.last().map(|last| last.next);
+            let events = pieces.into_iter().flat_map(|Piece { stream, bytes, next }| {
+                let entry =
+                    LogEntry { stream: stream.into(), next, content: Content::inline(bytes) };
+                event("log", Some(next), &entry)
+            });
+            Ok((events.collect(), end))
+        };
+        let (events, end) = self.who.allowance().render(&self.agent, read).await?;
+        self.log_offset = end.or(self.log_offset);
+        Ok(end.map(|_| events))
     }
-}
-
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("the model has only text keys")
 }
 
 /// Streams `overview` events.
 #[utoipa::path(get, path = "/v1/overview/events", tag = "views", responses((status = OK, body = String, content_type = "text/event-stream")))]
-pub async fn watch_overview(who: Principal, State(agent): Shared) -> impl IntoResponse {
-    Feed::stream(agent, who, Subject::Overview)
+pub async fn watch_overview(who: Principal, State(agent): Shared) -> Response {
+    Feed::stream(agent, who, Subject::Overview, None)
 }
 
 /// Streams `run` and `activity` events, and if asked `mappings` and `log`, until `end` or `error`.
@@ -163,13 +195,9 @@ pub async fn watch_run(
     Query(parts): Query<Parts>,
     Query(selection): Query<Selection>,
     headers: HeaderMap,
-) -> Result<impl IntoResponse> {
+) -> Result<Response> {
     who.run(&agent, id)?;
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
     let log_offset = parts.log.then_some(resumed.unwrap_or(0));
-    Ok(Feed::stream(
-        agent,
-        who,
-        Subject::Run { id, selection: parts.mappings.then_some(selection), log_offset },
-    ))
+    Ok(Feed::stream(agent, who, Subject::Run(id, parts.mappings.then_some(selection)), log_offset))
 }

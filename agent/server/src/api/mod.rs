@@ -14,9 +14,11 @@ mod views;
 
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Router, middleware};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -46,7 +48,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .routes(routes!(deployments::roll_back))
         .routes(routes!(runs::invoke))
         .routes(routes!(runs::list_runs))
-        .routes(routes!(runs::get_run))
+        .routes(routes!(runs::get_run, runs::remove_run))
         .routes(routes!(runs::cancel))
         .routes(routes!(results::get_log))
         .routes(routes!(results::get_report))
@@ -55,6 +57,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .routes(routes!(tokens::list_tokens, tokens::issue))
         .routes(routes!(tokens::revoke))
         .routes(routes!(tokens::issue_pass))
+        .routes(routes!(tokens::prove))
         .routes(routes!(views::get_overview))
         .routes(routes!(views::get_mappings))
         .routes(routes!(views::get_activity))
@@ -62,9 +65,10 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .routes(routes!(events::watch_overview))
         .routes(routes!(events::watch_run))
         .split_for_parts();
-    let document = with_common_parts(json!(document));
+    // It needs no token, so all its readers share one copy.
+    let document = Bytes::from(responses::to_json(&with_common_parts(json!(document))));
     router
-        .route("/v1/openapi.json", get(async || Json(document)))
+        .route("/v1/openapi.json", get(async || ([(CONTENT_TYPE, responses::JSON)], document)))
         .merge(dashboard::routes())
         .layer(middleware::from_fn(responses::polish))
         .with_state(agent)

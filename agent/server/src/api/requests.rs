@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH};
@@ -12,6 +13,8 @@ use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use crate::access::Principal;
+use crate::allowance::{Allowance, Permit};
+use crate::connections::Connection;
 use crate::model::{Name, Problem, Run, RunId, Size};
 use crate::{Agent, Result, deployments};
 
@@ -28,7 +31,15 @@ impl FromRequestParts<Arc<Agent>> for Principal {
             parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         match header {
             Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => {
-                agent.authenticate(secret.trim())
+                let who = agent.authenticate(secret.trim())?;
+                parts
+                    .extensions
+                    .get::<Arc<Connection>>()
+                    .map(|it| who.take_over(it))
+                    .transpose()?;
+                // For the body, which is read next.
+                parts.extensions.insert(Arc::clone(who.allowance()));
+                Ok(who)
             }
             _ => Err(problem!(Unauthorized, "send a token as `Authorization: Bearer TOKEN`")),
         }
@@ -45,7 +56,7 @@ impl Principal {
     pub(super) fn run(&self, agent: &Agent, id: RunId) -> Result<Run> {
         agent
             .run(id)?
-            .filter(|run| self.sees_run(run))
+            .filter(|run| self.sees_runs_of(&run.owner))
             .ok_or_else(|| problem!(NotFound, "there is no run {id}"))
     }
 }
@@ -54,8 +65,9 @@ pub fn declared_length(headers: &HeaderMap) -> Option<u64> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
-/// A JSON body, whatever type it claims. None at all counts as `{}`.
-pub struct Body<T>(pub T);
+/// A JSON body, whatever type it claims. None at all counts as `{}`. It counts against the token's
+/// allowance while the permit is kept.
+pub struct Body<T>(pub T, pub Permit);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Problem;
@@ -70,6 +82,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
         if declared_length(request.headers()).is_some_and(|length| length > MAX_BODY.0) {
             return Err(too_large());
         }
+        let allowance = request.extensions().get::<Arc<Allowance>>().cloned();
+        let allowance =
+            allowance.ok_or_else(|| problem!(Internal, "a route reads a body with no token"))?;
+        let length = request.body().size_hint().upper().unwrap_or(MAX_BODY.0);
+        let permit = allowance.receive(length as usize).await;
         let bytes = tokio::time::timeout(
             MAX_BODY_TIME,
             axum::body::to_bytes(request.into_body(), MAX_BODY.0 as usize),
@@ -89,7 +106,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
                 ..problem!(Invalid, "{}", error.inner())
             }
         })?;
-        json.end().map(|()| Self(value)).map_err(|error| problem!(Invalid, "{error}"))
+        json.end().map(|()| Self(value, permit)).map_err(|error| problem!(Invalid, "{error}"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What all responses have in common.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Json;
@@ -8,8 +9,11 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTI
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use serde::Serialize;
 
+use crate::access::Principal;
 use crate::model::{Code, Problem, Refusal};
+use crate::{Agent, Result};
 
 /// No cookie is set and no other origin is allowed, so another site can neither read nor act.
 const SAFEGUARDS: [(&str, &str); 5] = [
@@ -23,6 +27,26 @@ const SAFEGUARDS: [(&str, &str); 5] = [
     ("referrer-policy", "no-referrer"),
     ("x-content-type-options", "nosniff"),
 ];
+
+pub const JSON: &str = "application/json";
+
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the model has only text keys")
+}
+
+impl Principal {
+    /// Answers with JSON that may be large or slow to make, within the token's allowance.
+    pub(super) async fn answer<T: Serialize>(
+        self,
+        agent: &Arc<Agent>,
+        make: impl FnOnce(&Arc<Agent>, &Self) -> Result<T> + Send + 'static,
+    ) -> Result<Response> {
+        let allowance = Arc::clone(self.allowance());
+        let rendered =
+            allowance.render(agent, move |agent| Ok((to_json(&make(agent, &self)?), ())));
+        Ok(([(CONTENT_TYPE, JSON)], rendered.await?.0).into_response())
+    }
+}
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
@@ -45,8 +69,7 @@ pub async fn polish(request: Request, next: Next) -> Response {
     let (start, method, path) =
         (Instant::now(), request.method().clone(), request.uri().path().to_owned());
     let mut response = next.run(request).await;
-    let is_json =
-        response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == JSON);
     if response.status().is_client_error() && !is_json {
         let (mut parts, body) = response.into_parts();
         let words = axum::body::to_bytes(body, 1 << 20).await.unwrap_or_default();

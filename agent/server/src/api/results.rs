@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use axum::Json;
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use offhost_sandbox::Report;
 use serde::Deserialize;
 use tokio_util::io::ReaderStream;
@@ -15,16 +15,20 @@ use utoipa::IntoParams;
 
 use super::Shared;
 use super::requests::Paging;
+use super::responses::{JSON, to_json};
 use crate::access::Principal;
 use crate::journal::{self, Piece};
 use crate::layout::RunFolder;
 use crate::model::{Content, FilePath, LogEntry, LogStream, OutputFile, Page, RunId};
+use crate::retention::FETCHING_TIME;
 use crate::runs::{Live, outputs};
 use crate::{Agent, Result};
 
 const BYTES: &str = "application/octet-stream";
+/// A download that no one reads holds a few pieces of this size.
+const PIECE_BYTES: usize = 32 << 10;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Clone, Copy, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct LogQuery {
     /// Whether to go on until the run ends.
@@ -40,26 +44,30 @@ pub struct LogQuery {
 struct LogReader {
     agent: Arc<Agent>,
     who: Principal,
-    folder: RunFolder,
+    id: RunId,
     query: LogQuery,
     /// The run, for as long as more of its log is to be waited for.
     followed: Option<Arc<Live>>,
 }
 
 impl LogReader {
-    async fn next(mut self) -> Result<Option<(Vec<u8>, Self)>> {
+    async fn next(mut self) -> Result<Option<(Bytes, Self)>> {
         loop {
             let growth = self.followed.as_ref().map(|live| live.journal.watch());
-            let pieces = journal::read(&self.folder.0, self.query.from)?;
-            if let Some(last) = pieces.last() {
+            let (folder, LogQuery { from, stream, .. }) =
+                (self.agent.layout.run(self.id), self.query);
+            let read = move |_: &_| {
+                let pieces = journal::read(&folder.0, from)?;
+                let next = pieces.last().map(|last| last.next);
+                Ok((pieces.into_iter().flat_map(|piece| encode(piece, stream)).collect(), next))
+            };
+            if let (bytes, Some(next)) = self.who.allowance().render(&self.agent, read).await? {
                 self.agent.check_still_valid(&self.who)?;
-                self.query.from = last.next;
-                return Ok(Some((
-                    pieces.into_iter().flat_map(|piece| self.encode(piece)).collect(),
-                    self,
-                )));
+                self.query.from = next;
+                return Ok(Some((bytes, self)));
             }
             let Some((live, mut growth)) = self.followed.clone().zip(growth) else {
+                self.note_end();
                 return Ok(None);
             };
             if live.settled.run_until_cancelled(growth.changed()).await.is_none() {
@@ -68,16 +76,30 @@ impl LogReader {
         }
     }
 
-    fn encode(&self, Piece { stream, bytes, next }: Piece) -> Vec<u8> {
-        match self.query.stream {
-            Some(wanted) if wanted == stream.into() => bytes,
-            Some(_) => Vec::new(),
-            None => {
-                let entry =
-                    LogEntry { stream: stream.into(), next, content: Content::inline(bytes) };
-                [serde_json::to_vec(&entry).expect("an entry has only text keys"), vec![b'\n']]
-                    .concat()
-            }
+    /// The log is the whole result of a run that left no files.
+    fn note_end(&self) {
+        let is_whole = self.query.stream != Some(LogStream::Stderr)
+            && !self.agent.layout.run(self.id).outputs().exists();
+        if is_whole {
+            note_fetched(&self.who, &self.agent, self.id);
+        }
+    }
+}
+
+/// Only its owner's fetching counts, and not a viewer's look.
+fn note_fetched(who: &Principal, agent: &Agent, id: RunId) {
+    if who.run(agent, id).is_ok_and(|run| run.status.is_final() && run.owner == *who.name()) {
+        agent.note_fetched(id, FETCHING_TIME);
+    }
+}
+
+fn encode(Piece { stream, bytes, next }: Piece, wanted: Option<LogStream>) -> Vec<u8> {
+    match wanted {
+        Some(wanted) if wanted == stream.into() => bytes,
+        Some(_) => Vec::new(),
+        None => {
+            let entry = LogEntry { stream: stream.into(), next, content: Content::inline(bytes) };
+            [to_json(&entry), vec![b'\n']].concat()
         }
     }
 }
@@ -96,7 +118,7 @@ pub async fn get_log(
     who.run(&agent, id)?;
     let kind = if query.stream.is_some() { BYTES } else { "application/x-ndjson" };
     let followed = agent.runs.get(id).filter(|_| query.follow);
-    let reader = LogReader { folder: agent.layout.run(id), agent, who, query, followed };
+    let reader = LogReader { agent, who, id, query, followed };
     Ok((
         [(CONTENT_TYPE, kind)],
         Body::from_stream(futures_util::stream::try_unfold(reader, LogReader::next)),
@@ -110,10 +132,28 @@ fn folder_of_finished(who: &Principal, agent: &Agent, id: RunId) -> Result<RunFo
 }
 
 pub fn send(file: File, kind: &'static str) -> Result<Response> {
-    let length = file.metadata()?.len().to_string();
+    send_then(file, kind, || ())
+}
+
+/// Calls `when_read` as the last of the file goes out, and not if the reader gives up before.
+fn send_then(
+    file: File,
+    kind: &'static str,
+    when_read: impl FnOnce() + Send + 'static,
+) -> Result<Response> {
+    let length = file.metadata()?.len();
+    let (mut left, mut when_read) = (length, Some(when_read));
+    let mut count = move |bytes: usize| {
+        left = left.saturating_sub(bytes as u64);
+        if let Some(when_read) = when_read.take_if(|_| left == 0) {
+            when_read();
+        }
+    };
+    count(0);
+    let pieces = ReaderStream::with_capacity(tokio::fs::File::from(file), PIECE_BYTES);
     let body =
-        Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 256 << 10));
-    Ok(([(CONTENT_TYPE, kind), (CONTENT_LENGTH, &length)], body).into_response())
+        Body::from_stream(pieces.inspect(move |piece| count(piece.as_ref().map_or(0, Bytes::len))));
+    Ok(([(CONTENT_TYPE, kind), (CONTENT_LENGTH, &length.to_string())], body).into_response())
 }
 
 /// Gives a finished run's report.
@@ -124,24 +164,34 @@ pub async fn get_report(
     Path(id): Path<RunId>,
 ) -> Result<Response> {
     let file = File::open(folder_of_finished(&who, &agent, id)?.report());
-    send(
-        file.map_err(|_| problem!(NotFound, "the report of run {id} could not be stored"))?,
-        "application/json",
-    )
+    send(file.map_err(|_| problem!(NotFound, "the report of run {id} could not be stored"))?, JSON)
+}
+
+#[derive(Deserialize, IntoParams)]
+pub struct Listing {
+    /// Whether to list empty folders too.
+    #[serde(default)]
+    folders: bool,
 }
 
 /// Lists the files that a finished job left in `/out`.
-#[utoipa::path(get, path = "/v1/runs/{id}/files", tag = "runs", params(("id" = u64, Path), Paging), responses((status = OK, body = Page<OutputFile>)))]
+#[utoipa::path(get, path = "/v1/runs/{id}/files", tag = "runs", params(("id" = u64, Path), Listing, Paging), responses((status = OK, body = Page<OutputFile>)))]
 pub async fn list_files(
     who: Principal,
     State(agent): Shared,
     Path(id): Path<RunId>,
+    Query(Listing { folders }): Query<Listing>,
     Query(page): Query<Paging>,
-) -> Result<Json<Page<OutputFile>>> {
-    let folder = folder_of_finished(&who, &agent, id)?;
-    let mut files = agent.blocking(move |_| Ok(outputs::list(&folder))).await?;
-    files.retain(|file| file.path.as_str() > page.after());
-    Ok(Json(Page::new(files, page.limit()?, |file| file.path.to_string())))
+) -> Result<Response> {
+    who.answer(&agent, move |agent, who| {
+        let mut files = outputs::list(&folder_of_finished(who, agent, id)?);
+        if files.iter().all(|file| file.is_folder) && !files.is_empty() {
+            note_fetched(who, agent, id);
+        }
+        files.retain(|file| (folders || !file.is_folder) && file.path.as_str() > page.after());
+        Ok(Page::new(files, page.limit()?, |file| file.path.to_string()))
+    })
+    .await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -150,7 +200,7 @@ pub struct FileQuery {
     path: FilePath,
 }
 
-/// Gives one of those files.
+/// Gives one of those files. Once its owner has had the last of them, the run counts as fetched.
 #[utoipa::path(
     get, path = "/v1/runs/{id}/file", tag = "runs", params(("id" = u64, Path), FileQuery),
     responses((status = OK, body = String, content_type = "application/octet-stream"))
@@ -161,6 +211,16 @@ pub async fn get_file(
     Path(id): Path<RunId>,
     Query(FileQuery { path }): Query<FileQuery>,
 ) -> Result<Response> {
-    let file = outputs::open(&folder_of_finished(&who, &agent, id)?, &path);
-    send(file.ok_or_else(|| problem!(NotFound, "run {id} left no file `{path}`"))?, BYTES)
+    let folder = folder_of_finished(&who, &agent, id)?;
+    let open = move |_: &_| {
+        let file = outputs::open(&folder, &path);
+        let file = file.ok_or_else(|| problem!(NotFound, "run {id} left no file `{path}`"))?;
+        Ok((file, outputs::is_last(&folder, &path)))
+    };
+    let (_, (file, is_last)) = who.allowance().work(&agent, open).await?;
+    send_then(file, BYTES, move || {
+        if is_last {
+            note_fetched(&who, &agent, id);
+        }
+    })
 }

@@ -1,6 +1,8 @@
 //! Starting, finding and cancelling runs.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -16,6 +18,8 @@ use super::requests::{Body, Paging};
 use crate::access::Principal;
 use crate::admission::Lane;
 use crate::model::{Finished, Invocation, Name, Page, Role, Run, RunId, RunKind, Status};
+use crate::retention::FETCHING_TIME;
+use crate::runs::Submission;
 use crate::store::RunFilter;
 use crate::{Agent, Result, journal};
 
@@ -39,14 +43,24 @@ pub struct Filter {
     kind: Option<RunKind>,
 }
 
-async fn with_results(agent: &Arc<Agent>, run: Run) -> Result<Response> {
+async fn with_results(agent: &Arc<Agent>, who: Principal, run: Run) -> Result<Response> {
     let run = agent.ended(run).await?;
-    let folder = agent.layout.run(run.id);
-    let ([stdout, stderr], truncated) = journal::read_text(&folder.0, MAX_INLINE_LOG_BYTES)?;
-    let report = std::fs::read_to_string(folder.report())
-        .ok()
-        .and_then(|text| RawValue::from_string(text).ok());
-    Ok(Json(Finished { run, stdout, stderr, truncated, report }).into_response())
+    who.answer(agent, move |agent, who| {
+        let folder = agent.layout.run(run.id);
+        let ([stdout, stderr], truncated) = journal::read_text(&folder.0, MAX_INLINE_LOG_BYTES)
+            .map_err(|error| match error.kind() {
+                ErrorKind::NotFound => problem!(NotFound, "run {} is no longer kept", run.id),
+                _ => error.into(),
+            })?;
+        let report = std::fs::read_to_string(folder.report())
+            .ok()
+            .and_then(|text| RawValue::from_string(text).ok());
+        if !truncated && !folder.outputs().exists() && run.owner == *who.name() {
+            agent.note_fetched(run.id, if run.trace { FETCHING_TIME } else { Duration::ZERO });
+        }
+        Ok(Finished { run, stdout, stderr, truncated, report })
+    })
+    .await
 }
 
 /// Starts a job, or sends a request to a service.
@@ -65,15 +79,16 @@ pub async fn invoke(
     Path(name): Path<Name>,
     Query(Waiting { wait }): Query<Waiting>,
     headers: HeaderMap,
-    Body(invocation): Body<Invocation>,
+    Body(invocation, body_permit): Body<Invocation>,
 ) -> Result<Response> {
     who.must_be(&[Role::Invoke, Role::Deploy], "invoke")?;
     let lane = Lane { owner: who.name().clone(), deployment: who.deployment(name)? };
     let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
-    let run = agent.submit(lane, invocation, key).await?;
+    let turn = (who.allowance().submit().await, body_permit);
+    let run = agent.submit(Submission { lane, invocation, key, is_awaited: wait }, turn).await?;
     let location = [(LOCATION, format!("/v1/runs/{}", run.id))];
     Ok(match wait {
-        true => (location, with_results(&agent, run).await).into_response(),
+        true => (location, with_results(&agent, who, run).await).into_response(),
         false => (StatusCode::ACCEPTED, location, Json(run)).into_response(),
     })
 }
@@ -85,7 +100,7 @@ pub async fn list_runs(
     State(agent): Shared,
     Query(filter): Query<Filter>,
     Query(page): Query<Paging>,
-) -> Result<Json<Page<Run>>> {
+) -> Result<Response> {
     let deployment = filter.deployment.map(|name| who.full_name(name));
     let filter = RunFilter {
         owner: who.confined_to().cloned(),
@@ -95,8 +110,7 @@ pub async fn list_runs(
         has_ended: false,
     };
     let (below, limit) = (page.below()?, page.limit()?);
-    let items = agent.blocking(move |agent| agent.store.runs(&filter, below, limit + 1)).await?;
-    Ok(Json(Page::new(items, limit, |run| run.id.to_string())))
+    who.answer(&agent, move |agent, _| agent.store.runs(&filter, below, limit)).await
 }
 
 /// Describes a run. With `wait` the answer also has the fields of `Finished`.
@@ -107,8 +121,26 @@ pub async fn get_run(
     Path(id): Path<RunId>,
     Query(Waiting { wait }): Query<Waiting>,
 ) -> Result<Response> {
-    let run = who.run(&agent, id)?;
-    if wait { with_results(&agent, run).await } else { Ok(Json(run).into_response()) }
+    if wait {
+        let run = who.run(&agent, id)?;
+        return with_results(&agent, who, run).await;
+    }
+    who.answer(&agent, move |agent, who| who.run(agent, id)).await
+}
+
+/// Removes a finished run, with its log, report and files.
+#[utoipa::path(delete, path = "/v1/runs/{id}", tag = "runs", params(("id" = u64, Path)), responses((status = OK, body = Run)))]
+pub async fn remove_run(
+    who: Principal,
+    State(agent): Shared,
+    Path(id): Path<RunId>,
+) -> Result<Response> {
+    who.must_be(&[Role::Invoke, Role::Deploy], "remove runs")?;
+    who.answer(&agent, move |agent, who| {
+        let run = who.run(agent, id)?;
+        agent.remove_run(&run).map(|()| run)
+    })
+    .await
 }
 
 /// Ends a run, and gives it as it has ended. One that had ended already stays as it was.

@@ -1,14 +1,19 @@
 //! Tokens, which only an admin manages, and passes.
 
-use axum::Json;
+use std::sync::Arc;
+
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::Shared;
 use super::requests::{Body, Paging};
 use crate::Result;
 use crate::access::Principal;
-use crate::model::{Name, NewToken, Page, Pass, Token};
+use crate::connections::Connection;
+use crate::model::{Digest, Name, NewToken, Page, Pass, Proof, Token};
 
 /// Lists the issued tokens by name.
 #[utoipa::path(get, path = "/v1/tokens", tag = "tokens", params(Paging), responses((status = OK, body = Page<Token>)))]
@@ -18,10 +23,7 @@ pub async fn list_tokens(
     Query(page): Query<Paging>,
 ) -> Result<Json<Page<Token>>> {
     who.must_be(&[], "list tokens")?;
-    let limit = page.limit()?;
-    Ok(Json(Page::new(agent.store.tokens(page.after(), limit + 1)?, limit, |token| {
-        token.name.to_string()
-    })))
+    Ok(Json(agent.tokens.page(page.after(), page.limit()?)))
 }
 
 /// Issues a token.
@@ -29,13 +31,13 @@ pub async fn list_tokens(
 pub async fn issue(
     who: Principal,
     State(agent): Shared,
-    Body(token): Body<Token>,
+    Body(token, _): Body<Token>,
 ) -> Result<(StatusCode, Json<NewToken>)> {
     who.must_be(&[], "issue tokens")?;
     Ok((StatusCode::CREATED, Json(agent.blocking(|agent| agent.issue(token)).await?)))
 }
 
-/// Revokes a token. Its deployments and runs stay.
+/// Revokes a token, cancels its runs and stops its services. Its deployments and finished runs stay.
 #[utoipa::path(delete, path = "/v1/tokens/{name}", tag = "tokens", params(("name" = Name, Path)), responses((status = NO_CONTENT, description = "Revoked")))]
 pub async fn revoke(
     who: Principal,
@@ -50,4 +52,22 @@ pub async fn revoke(
 #[utoipa::path(post, path = "/v1/passes", tag = "tokens", responses((status = OK, body = Pass)))]
 pub async fn issue_pass(who: Principal, State(agent): Shared) -> Json<Pass> {
     Json(agent.issue_pass(&who))
+}
+
+#[derive(Deserialize, IntoParams)]
+pub struct Challenge {
+    /// The SHA-256 of the token's SHA-256 in hexadecimal.
+    fingerprint: Digest,
+    /// Any text that the client has not used before.
+    challenge: String,
+}
+
+/// Shows that this is the agent that issued a token, before the token is sent. It needs no token.
+#[utoipa::path(get, path = "/v1/proof", tag = "tokens", security(()), params(Challenge), responses((status = OK, body = Proof)))]
+pub async fn prove(
+    State(agent): Shared,
+    Extension(connection): Extension<Arc<Connection>>,
+    Query(Challenge { fingerprint, challenge }): Query<Challenge>,
+) -> Result<Json<Proof>> {
+    agent.tokens.prove(&fingerprint, &challenge, connection.address).map(Json)
 }

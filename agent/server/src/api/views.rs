@@ -2,7 +2,6 @@
 
 use std::fs::File;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
@@ -10,15 +9,19 @@ use axum::response::{IntoResponse, Response};
 use offhost_sandbox::{Activity, Selection, TablePage};
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
+use super::responses::JSON;
 use super::{Shared, results};
 use crate::Result;
 use crate::access::Principal;
 use crate::model::{Overview, RunId};
 
+/// What the trace of a live run counts against its reader, so that a token reads few at a time.
+const LIVE_TRACE_BYTES: usize = 4 << 20;
+
 /// Gives the agent at a glance.
 #[utoipa::path(get, path = "/v1/overview", tag = "views", responses((status = OK, body = Overview)))]
-pub async fn get_overview(who: Principal, State(agent): Shared) -> Result<Json<Overview>> {
-    agent.overview(&who).map(Json)
+pub async fn get_overview(who: Principal, State(agent): Shared) -> Result<Response> {
+    who.answer(&agent, |agent, who| agent.overview(who)).await
 }
 
 /// Gives a page of a run's mappings, as they are now or were at its end.
@@ -28,9 +31,9 @@ pub async fn get_mappings(
     State(agent): Shared,
     Path(id): Path<RunId>,
     Query(selection): Query<Selection>,
-) -> Result<Json<TablePage>> {
-    who.run(&agent, id)?;
-    agent.mappings(id, selection).await.map(Json)
+) -> Result<Response> {
+    who.answer(&agent, move |agent, who| who.run(agent, id).map(|_| agent.mappings(id, &selection)))
+        .await
 }
 
 /// Gives what a run has done so far: its totals, programs, sites and findings.
@@ -39,9 +42,8 @@ pub async fn get_activity(
     who: Principal,
     State(agent): Shared,
     Path(id): Path<RunId>,
-) -> Result<Json<Activity>> {
-    who.run(&agent, id)?;
-    agent.activity(id).await.map(Json)
+) -> Result<Response> {
+    who.answer(&agent, move |agent, who| who.run(agent, id).map(|_| agent.activity(id))).await
 }
 
 /// Gives a traced run's maps, copies and launches so far, in Chrome's trace format.
@@ -56,18 +58,16 @@ pub async fn get_trace(
         let file = File::open(agent.layout.run(id).trace());
         return results::send(
             file.map_err(|_| problem!(NotFound, "the trace of run {id} could not be stored"))?,
-            "application/json",
+            JSON,
         );
     };
+    let permit = who.allowance().send(LIVE_TRACE_BYTES).await;
     let (reader, writer) = tokio::io::duplex(256 << 10);
     let writer = SyncIoBridge::new(writer);
     // A thread of its own, since a slow reader would keep one from the runs.
     std::thread::Builder::new()
         .name("trace".into())
-        .spawn(move || (live.observer.write_trace(writer), who))?;
-    Ok((
-        [(CONTENT_TYPE, "application/json")],
-        Body::from_stream(ReaderStream::with_capacity(reader, 64 << 10)),
-    )
+        .spawn(move || (live.observer.write_trace(writer), permit))?;
+    Ok(([(CONTENT_TYPE, JSON)], Body::from_stream(ReaderStream::with_capacity(reader, 64 << 10)))
         .into_response())
 }

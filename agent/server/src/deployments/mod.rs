@@ -1,15 +1,17 @@
 //! Deploying, rolling back and undeploying. Each leaves the deployment as it was unless it succeeds.
 
+mod compilers;
+mod placement;
 mod plan;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use offhost_sandbox::RunStatus;
+use compilers::Compilers;
 use parking_lot::Mutex;
 pub use plan::{Plan, check_texts};
-use tokio::sync::Semaphore;
 
+use crate::blobs::Claim;
 use crate::locks::Locks;
 use crate::model::{
     self, Definition, Deployed, Deployment, Kind, Name, Problem, Revision, RunKind,
@@ -20,8 +22,6 @@ use crate::store::Store;
 use crate::{Agent, Result};
 
 const MAX_PER_OWNER: usize = 1000;
-/// Each may take gigabytes.
-const COMPILERS: usize = 2;
 
 #[derive(Clone)]
 pub struct Current {
@@ -32,13 +32,12 @@ pub struct Current {
 }
 
 pub struct Deployments {
-    /// Also held while a run is accepted, so that none slips past a pause.
     pub current: Mutex<BTreeMap<Name, Current>>,
     /// By deployment.
     changing: Locks,
-    /// By owner, so that one cannot take all compilers.
+    /// By owner, so that deployments wait for a compiler without taking a thread each.
     compiling: Locks,
-    compilers: Semaphore,
+    compilers: Compilers,
 }
 
 pub fn unknown(name: &Name) -> Problem {
@@ -50,32 +49,21 @@ impl Deployments {
         let mut current = BTreeMap::new();
         for deployment in store.deployments()? {
             let name = deployment.name.clone();
-            let revision =
-                store.revision(&name, deployment.revision)?.ok_or_else(|| unknown(&name))?;
+            let Some(revision) = store.revision(&name, deployment.revision)? else {
+                tracing::error!(deployment = %name, "its revision is damaged; deploy it again");
+                continue;
+            };
             current.insert(
                 name.clone(),
                 Current { deployment, plan: Plan::new(name, revision), is_paused: false },
             );
         }
-        let (changing, compiling) = Default::default();
-        Ok(Self {
-            current: Mutex::new(current),
-            changing,
-            compiling,
-            compilers: Semaphore::new(COMPILERS),
-        })
+        let (changing, compiling, compilers) = Default::default();
+        Ok(Self { current: Mutex::new(current), changing, compiling, compilers })
     }
 
     pub fn get(&self, name: &Name) -> Result<Current> {
         self.current.lock().get(name).cloned().ok_or_else(|| unknown(name))
-    }
-
-    fn set_paused(&self, name: &Name, is_paused: bool) {
-        self.current
-            .lock()
-            .get_mut(name)
-            .into_iter()
-            .for_each(|current| current.is_paused = is_paused);
     }
 }
 
@@ -96,11 +84,7 @@ impl Agent {
         let revision = match current.as_ref().map(|current| &current.plan.revision) {
             Some(revision) if revision.definition == definition => revision.clone(),
             before => {
-                let latest = self
-                    .store
-                    .revisions(&name, i64::MAX, 1)?
-                    .pop()
-                    .map_or(0, |latest| latest.number);
+                let latest = self.store.latest_revision(&name)?;
                 let previous = before.map(|revision| revision.number);
                 Revision { number: latest + 1, previous, created_at: model::now(), definition }
             }
@@ -139,7 +123,7 @@ impl Agent {
         self.halt_runs_of(&name, |kind| kind == RunKind::Instance);
         let _changing = self.deployments.changing.lock(&name).await;
         let Current { deployment, .. } = self.deployments.get(&name)?;
-        self.deployments.set_paused(&name, true);
+        self.set_paused(&name, true);
         let services = self.services.of(&name);
         let runs = self.halt_runs_of(&name, |_| true);
         for run in runs {
@@ -155,26 +139,31 @@ impl Agent {
             .inspect_err(|_| self.resume(&name))?;
         self.deployments.current.lock().remove(&name);
         self.metrics.forget(&name);
-        self.untidy.notify_one();
         tracing::info!(deployment = %name, "undeployed");
         Ok(deployment)
     }
 
     fn halt_runs_of(&self, name: &Name, of_kind: impl Fn(RunKind) -> bool) -> Vec<Arc<Live>> {
         self.services.of(name).iter().for_each(|service| service.halt());
-        let mut runs = self.runs.all();
-        runs.retain(|run| run.plan.deployment == *name && of_kind(run.state().0));
-        runs.iter().for_each(|run| {
-            run.stop.request(RunStatus::Cancelled, "cancelled, as it was undeployed")
-        });
-        runs
+        let is_meant = |run: &Live| run.plan.deployment == *name && of_kind(run.state().0);
+        self.cancel_runs("cancelled, as it was undeployed", is_meant)
     }
 
-    /// Lets a deployment take invocations, with its service running if it is one.
+    /// Once this returns, no run is being accepted that has not seen it.
+    fn set_paused(&self, name: &Name, is_paused: bool) {
+        let _accepting = tokio::task::block_in_place(|| self.accepting.lock());
+        if let Some(current) = self.deployments.current.lock().get_mut(name) {
+            current.is_paused = is_paused;
+        }
+    }
+
+    /// Lets a deployment take invocations, with its service running if it is one and its owner's
+    /// token is not revoked.
     pub fn resume(self: &Arc<Self>, name: &Name) {
-        self.deployments.set_paused(name, false);
+        self.set_paused(name, false);
         if let Ok(Current { plan, .. }) = self.deployments.get(name)
             && plan.definition().kind == Kind::Service
+            && self.tokens.has(&name.owner())
         {
             self.keep_service(&plan);
         }
@@ -193,23 +182,25 @@ impl Agent {
         }
 
         let plan = Plan::new(name.clone(), revision);
-        self.compile(&plan).await?;
+        let had_token = self.tokens.has(&name.owner());
+        let claim = self.compile(&plan).await?;
         let service = match plan.definition().kind {
             Kind::Service => Some(self.start_beside_or_instead(&plan).await?),
             Kind::Job => None,
         };
-        let committed = self.commit(&plan, service.as_deref()).await;
+        let committed = self.commit(&plan, service.as_deref(), claim).await;
+        if had_token && !self.tokens.has(&name.owner()) {
+            self.end_work_of(&name.owner());
+        }
         if committed.is_err() {
             service.inspect(|service| service.halt());
             self.resume(&name);
         }
-        self.untidy.notify_one();
         Ok(Deployed { deployment: committed?, changed: true })
     }
 
-    async fn compile(self: &Arc<Self>, plan: &Arc<Plan>) -> Result<()> {
+    async fn compile(self: &Arc<Self>, plan: &Arc<Plan>) -> Result<Claim> {
         let _own_turn = self.deployments.compiling.lock(&plan.deployment.owner()).await;
-        let _compiler = self.deployments.compilers.acquire().await;
         let plan = Arc::clone(plan);
         self.blocking(move |agent| agent.prepare(&plan)).await
     }
@@ -217,10 +208,10 @@ impl Agent {
     /// The old revision goes on answering while the new one starts, unless only one of them fits.
     async fn start_beside_or_instead(self: &Arc<Self>, plan: &Arc<Plan>) -> Result<Arc<Service>> {
         let name = &plan.deployment;
-        let (owner, need) = (name.owner(), plan.definition().need());
+        let (owner, need) = (name.owner(), self.need(plan));
         require!(self.admission.can_keep(&owner, &need, Some(name)), at "limits", Conflict, "a service needs an instance, and {NO_ROOM}");
         if !self.admission.can_admit(&need) {
-            self.deployments.set_paused(name, true);
+            self.set_paused(name, true);
             let old = self.services.of(name);
             old.iter().for_each(|service| service.retire());
             for service in old {
@@ -234,6 +225,7 @@ impl Agent {
         self: &Arc<Self>,
         plan: &Arc<Plan>,
         service: Option<&Service>,
+        claim: Claim,
     ) -> Result<Deployment> {
         if let Some(service) = service {
             service.started().await?;
@@ -250,7 +242,13 @@ impl Agent {
         let current =
             Current { deployment: deployment.clone(), plan: Arc::clone(plan), is_paused: false };
         self.blocking(move |agent| {
-            agent.store.set_deployment(&current.deployment, &current.plan.revision)?;
+            agent.store.set_deployment(
+                &current.deployment,
+                &current.plan.revision,
+                claim.bytes(),
+            )?;
+            // A run that is being accepted for the old revision must be queued before that retires.
+            let _accepting = agent.accepting.lock();
             agent.deployments.current.lock().insert(current.deployment.name.clone(), current);
             Ok(())
         })

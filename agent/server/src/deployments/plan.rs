@@ -1,18 +1,20 @@
 //! A revision as runs use it, and the checks that it must pass.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::ensure;
+use offhost_device::DeviceId;
 use offhost_sandbox::compiler::MAX_MODULE_BYTES;
 use offhost_sandbox::{Guest, Stop};
 use parking_lot::Mutex;
 
-use crate::admission::{Load, Need, Presence};
-use crate::model::{Definition, Kind, Name, Revision, Size};
+use crate::admission::Load;
+use crate::blobs::Claim;
+use crate::model::{Definition, Name, Revision, Size};
 use crate::runs::OWN_FOLDERS;
-use crate::{Agent, Result};
+use crate::{Agent, Result, trees};
 
 const MAX_DEVICES: usize = 16;
 const MAX_FOLDERS: usize = 32;
@@ -22,11 +24,18 @@ pub struct Plan {
     pub deployment: Name,
     pub revision: Revision,
     guest: Mutex<Option<Guest>>,
+    /// For each device, whether the module has an image for it.
+    pub(super) suitability: OnceLock<Vec<(DeviceId, bool)>>,
 }
 
 impl Plan {
     pub fn new(deployment: Name, revision: Revision) -> Arc<Self> {
-        Arc::new(Self { deployment, revision, guest: Mutex::default() })
+        Arc::new(Self {
+            deployment,
+            revision,
+            guest: Mutex::default(),
+            suitability: OnceLock::new(),
+        })
     }
 
     pub fn definition(&self) -> &Definition {
@@ -44,29 +53,9 @@ impl Plan {
         if let Some(guest) = &*guest {
             return Ok(guest.clone());
         }
+        let _turn = agent.deployments.compilers.await_turn(self.deployment.owner(), stop)?;
         let wasm = std::fs::read(agent.layout.blob(&self.definition().module))?;
         Ok(guest.insert(agent.compiler.compile(&wasm, stop)?).clone())
-    }
-}
-
-impl Definition {
-    /// What a job or an instance reserves.
-    pub(crate) fn need(&self) -> Need {
-        Need {
-            runs: 1,
-            memory: self.limits.memory.0,
-            device_memory: self.limits.device_memory.0,
-            devices: self.devices.clone(),
-            presence: if self.kind == Kind::Service {
-                Presence::Resident
-            } else {
-                self.presence_at_work()
-            },
-        }
-    }
-
-    pub(crate) fn presence_at_work(&self) -> Presence {
-        if self.exclusive { Presence::Exclusive } else { Presence::Shared }
     }
 }
 
@@ -148,19 +137,33 @@ impl Agent {
         let length =
             self.uploaded(owner, &definition.module).map_err(|problem| problem.at("module"))?;
         require!(length <= MAX_MODULE_BYTES, at "module", TooLarge, "a module may have {}", Size(MAX_MODULE_BYTES));
-        crate::blobs::check_paths("files", definition.files.keys())?;
+        trees::check_paths("files", definition.files.keys(), &definition.empty_folders)?;
         let check =
             |digest| self.uploaded(owner, digest).map(drop).map_err(|problem| problem.at("files"));
         definition.files.values().try_for_each(check)
     }
 
-    /// Compiles a plan's module, and lays its files out.
-    pub fn prepare(&self, plan: &Plan) -> Result<()> {
+    /// Compiles a plan's module and lays its files out. Gives the claim on all that it takes on disk.
+    pub fn prepare(&self, plan: &Plan) -> Result<Claim> {
+        let definition = plan.definition();
+        let mut claim = self.claims.empty(&plan.deployment.owner());
+        // A rollback stores nothing new, and must work even where there is no room left.
+        if self.store.revision(&plan.deployment, plan.revision.number)?.is_none() {
+            let names =
+                trees::check_paths("files", definition.files.keys(), &definition.empty_folders)?;
+            // Its digests stand once in its record, and again in a table and in that table's index.
+            let records =
+                3 * serde_json::to_vec(definition).map_or(0, |record| record.len() as u64);
+            self.extend_claim(&mut claim, names + records)
+                .map_err(|problem| problem.at("files"))?;
+        }
         let guest = plan
             .guest(self, &Stop::default())
             .map_err(|error| problem!(Unusable, "{error:#}").at("module"))?;
-        let (needed, limit) = (Size(guest.initial_memory_bytes()), plan.definition().limits.memory);
+        let (needed, limit) = (Size(guest.initial_memory_bytes()), definition.limits.memory);
         require!(needed <= limit, at "limits.memory", Unusable, "the module starts with {needed} of memory, over {limit}");
-        self.tree(&plan.definition().files).map(drop).map_err(|problem| problem.at("files"))
+        self.check_images(plan)?;
+        self.tree(definition, &mut claim).map_err(|problem| problem.at("files"))?;
+        Ok(claim)
     }
 }

@@ -1,6 +1,6 @@
 //! Deployments and their revisions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use offhost_device::{DeviceId, Family};
@@ -43,6 +43,9 @@ pub struct Definition {
     /// Uploaded files, which it can read under `/files`.
     #[serde(default)]
     pub files: BTreeMap<FilePath, Digest>,
+    /// Folders that are to be under `/files` although they hold no file.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub empty_folders: BTreeSet<FilePath>,
     /// Folders under the roots that the operator allows.
     #[serde(default)]
     pub folders: Vec<FolderGrant>,
@@ -100,6 +103,24 @@ impl DeviceChoice {
     /// The devices of a deployment that names none.
     pub fn cpu() -> Vec<Self> {
         vec![DeviceId::CPU.into()]
+    }
+
+    /// The same order of preference, without the devices that are present but marked as unsuitable.
+    /// Gives nothing if no device is left.
+    pub(crate) fn narrow(&self, present: &[(DeviceId, bool)]) -> Option<Self> {
+        let mut narrowed = Vec::new();
+        for &alternative in &self.0 {
+            let matching =
+                present.iter().filter(|(id, _)| Self(vec![alternative]).rank(*id).is_some());
+            if matching.clone().all(|&(_, is_suitable)| is_suitable) {
+                narrowed.push(alternative);
+            } else {
+                let suitable = matching.filter(|&&(_, is_suitable)| is_suitable);
+                narrowed.extend(suitable.map(|(id, _)| (id.family, Some(id.ordinal))));
+            }
+        }
+        let narrowed = Self(narrowed);
+        present.iter().any(|&(id, _)| narrowed.rank(id).is_some()).then_some(narrowed)
     }
 
     /// How far down the preferences a device comes, if it is among them.

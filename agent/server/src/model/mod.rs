@@ -8,7 +8,7 @@ mod quantity;
 mod run;
 mod text;
 
-pub use access::{NewToken, Pass, Role, Token};
+pub use access::{NewToken, Pass, Proof, Role, Token};
 pub use deployment::{
     Definition, Deployed, Deployment, DeviceChoice, Kind, Limits, Revision, Rollback,
 };
@@ -27,7 +27,8 @@ use utoipa::ToSchema;
 pub struct Page<T> {
     /// Its items.
     pub items: Vec<T>,
-    /// What to pass as `after` for the next part; null at the end.
+    /// What to pass as `after` for the next part; null at the end. A part may be shorter than was
+    /// asked for, or even empty, and still have a next.
     pub next: Option<String>,
 }
 

@@ -27,7 +27,8 @@ pub struct DeviceState {
     pub warm_processes: u64,
 }
 
-/// The whole agent at a glance, as far as the caller may see it.
+/// The whole agent at a glance, as far as the caller may see it. Its runs have only the first 200
+/// characters of their arguments, and no notes.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Overview {
     /// Its devices.

@@ -41,13 +41,15 @@ pub enum Code {
     Stalled = 408,
     /// It does not suit the present state.
     Conflict = 409,
+    /// The run that an idempotency key started is no longer kept.
+    Gone = 410,
     /// An upload must state its length.
     LengthRequired = 411,
     /// It is past a limit of size.
     TooLarge = 413,
     /// It is well formed, but this agent cannot run it.
     Unusable = 422,
-    /// The queue is full. Try again after `Retry-After`.
+    /// The token has too much under way, or too many unfetched results. Try again after `Retry-After`.
     Busy = 429,
     /// The agent failed.
     Internal = 500,

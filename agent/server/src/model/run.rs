@@ -1,6 +1,6 @@
 //! Runs, and what goes into and comes out of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -25,6 +25,9 @@ pub struct Invocation {
     pub stdin: Option<Content>,
     /// Files that a job can read under `/in`.
     pub inputs: BTreeMap<FilePath, Content>,
+    /// Folders that are to be under `/in` although they hold no file.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub empty_folders: BTreeSet<FilePath>,
     /// Whether to hash what a job copies, for more findings.
     pub analyze: bool,
     /// Whether to keep a job's trace.
@@ -168,6 +171,31 @@ pub struct Run {
     pub finished_at: Option<String>,
 }
 
+impl Run {
+    /// A copy for a list of many, with only the start of its arguments and no notes.
+    pub(crate) fn abridged(&self) -> Self {
+        const ARGUMENT_CHARACTERS: usize = 200;
+        let mut room = ARGUMENT_CHARACTERS;
+        let arguments = self.arguments.iter().map_while(|argument| {
+            let start: String = argument.chars().take(room).collect();
+            let had_room = room > 0;
+            room = room.saturating_sub(start.chars().count() + 1);
+            had_room.then_some(start)
+        });
+        Self {
+            arguments: arguments.collect(),
+            notes: Vec::new(),
+            deployment: self.deployment.clone(),
+            owner: self.owner.clone(),
+            devices: self.devices.clone(),
+            created_at: self.created_at.clone(),
+            started_at: self.started_at.clone(),
+            finished_at: self.finished_at.clone(),
+            ..*self
+        }
+    }
+}
+
 /// A run that was waited for, with its results.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Finished {
@@ -220,4 +248,7 @@ pub struct OutputFile {
     pub path: FilePath,
     /// Its length.
     pub bytes: u64,
+    /// Whether it is an empty folder. Those are listed only on request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_folder: bool,
 }

@@ -80,8 +80,8 @@ fn check_digest(text: &str) -> Check {
 
 fn check_path(text: &str) -> Check {
     let is_step = |step: &str| !matches!(step, "" | "." | "..") && step.len() <= 255;
-    if !text.split('/').all(is_step) || text.contains(char::is_control) {
-        return Err("is not a relative path without `.`, `..` and control characters");
+    if !text.split('/').all(is_step) || text.contains('\0') {
+        return Err("is not a relative path without `.`, `..` and zero bytes");
     }
     let is_short = text.len() <= 1024 && text.split('/').count() <= 32;
     is_short.then_some(()).ok_or("is over the limit of 1024 bytes and 32 levels")
@@ -130,7 +130,8 @@ impl Digest {
         Self(hex::encode(hasher.finalize()))
     }
 
-    pub(crate) fn of(bytes: impl AsRef<[u8]>) -> Self {
+    /// The digest of some bytes.
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self::from_hasher(Sha256::new_with_prefix(bytes))
     }
 

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use offhost_device::{DeviceId, Family, Lease};
 use offhost_sandbox::{
@@ -10,9 +11,11 @@ use offhost_sandbox::{
 };
 
 use super::Live;
-use crate::Agent;
 use crate::admission::{Reservation, Ticket};
-use crate::model::{Kind, Problem};
+use crate::model::{Kind, Problem, RunKind};
+use crate::{Agent, Result};
+
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_secs(2);
 
 const FILES: &str = "/files";
 const INPUTS: &str = "/in";
@@ -51,12 +54,31 @@ impl Agent {
                 biased;
                 () = agent.draining.cancelled() => live.settled.cancel(),
                 () = live.stop.requested() => agent.conclude(Arc::clone(&live), live.cut_short("")).await,
-                granted = ticket.wait() => match granted {
+                granted = agent.await_room(&live, ticket) => match granted {
                     Ok(reservation) => agent.start_guest(live, reservation.into(), None),
                     Err(problem) => agent.conclude(Arc::clone(&live), live.cut_short(problem)).await,
                 },
             }
         });
+    }
+
+    /// A job that was accepted still waits while its owner has too many unfetched results.
+    async fn await_room(self: &Arc<Self>, live: &Live, mut ticket: Ticket) -> Result<Reservation> {
+        let has_room = || {
+            let owner = live.lane.owner.clone();
+            self.blocking(move |agent| agent.trim(&owner, RunKind::Job))
+        };
+        loop {
+            let reservation = ticket.wait().await?;
+            if has_room().await? {
+                return Ok(reservation);
+            }
+            drop(reservation);
+            while !has_room().await? {
+                tokio::time::sleep(LOOK_FOR_ROOM_EVERY).await;
+            }
+            ticket = self.admission.enter(live.lane.clone(), self.need(&live.plan));
+        }
     }
 
     /// Runs a job or an instance on a thread of its own.
@@ -95,8 +117,7 @@ impl Agent {
         }
         let guest = live.plan.guest(self, &live.stop)?;
         let granted = definition.folders.iter().map(|grant| self.roots.grant(grant));
-        let (mut folders, _kept_open): (Vec<_>, Vec<_>) =
-            granted.collect::<Result<_, Problem>>()?;
+        let (mut folders, _kept_open): (Vec<_>, Vec<_>) = granted.collect::<Result<_>>()?;
         folders.extend(self.own_folders(live)?);
 
         let pools = || self.devices.among(&devices);
@@ -144,8 +165,9 @@ impl Agent {
             read_only,
         };
         let (definition, mut folders) = (live.plan.definition(), Vec::new());
-        if !definition.files.is_empty() {
-            folders.push(folder(self.tree(&definition.files)?, FILES, true));
+        if definition.has_files() {
+            let mut claim = self.claims.empty(&live.plan.deployment.owner());
+            folders.push(folder(self.tree(definition, &mut claim)?, FILES, true));
         }
         if live.folder.inputs().exists() {
             folders.push(folder(live.folder.inputs(), INPUTS, true));

@@ -5,66 +5,105 @@ use std::path::Path;
 use std::sync::Arc;
 
 use offhost_abi::limits::REQUEST_BYTES;
+use offhost_sandbox::RunStatus;
 use tokio::sync::oneshot;
 
 use super::Live;
 use crate::admission::{Lane, Reservation};
-use crate::deployments::{self, Current, check_texts};
-use crate::layout::{self, RunFolder};
+use crate::blobs::Claim;
+use crate::deployments::{Current, check_texts};
+use crate::layout::RunFolder;
 use crate::model::{Content, Digest, Invocation, Kind, Name, Run, RunId, RunKind, Size, Status};
-use crate::store::Key;
-use crate::{Agent, Result, blobs};
+use crate::store::{Key, Keyed};
+use crate::trees::{self, Builder};
+use crate::{Agent, Result, disk};
 
 const MAX_KEY_BYTES: usize = 255;
+const MAX_KEYS: u64 = 1_000_000;
+
+/// An invocation, and how it was made.
+pub struct Submission {
+    pub lane: Lane,
+    pub invocation: Invocation,
+    pub key: Option<String>,
+    /// Whether the caller gets the result in the same response.
+    pub is_awaited: bool,
+}
+
+/// A submission whose inputs are on disk.
+struct Staged {
+    id: RunId,
+    lane: Lane,
+    invocation: Invocation,
+    key: Option<Key>,
+    is_durable: bool,
+    inputs: Claim,
+}
 
 /// A run, and what it needs to start at once if it can.
 type Accepted = (Run, Option<(Arc<Live>, Reservation)>);
 
 impl Agent {
-    /// Gives the new run, or the one that an earlier request with this key has started.
+    /// Gives the new run, or the one that an earlier request with this key has started. `turn` is
+    /// kept until that is decided, even if the caller has gone by then.
     pub async fn submit(
         self: &Arc<Self>,
-        lane: Lane,
-        invocation: Invocation,
-        key: Option<String>,
+        submission: Submission,
+        turn: impl Send + 'static,
     ) -> Result<Run> {
         let (agent, (answer, answered)) = (Arc::clone(self), oneshot::channel());
         // The thread that accepts a job goes on to run it, which spares waking another.
         self.tasks.spawn_blocking(move || {
-            let mut admitted = None;
-            let _ = answer.send(agent.take_in(lane, invocation, key).map(|(run, start)| {
-                admitted = start;
-                run
-            }));
-            admitted.map(|(live, reservation)| agent.execute(&live, reservation.into(), None))
+            let must_last = !submission.is_awaited || submission.key.is_some();
+            let (run, admitted) = match agent.take_in(submission, must_last) {
+                Ok(accepted) => accepted,
+                Err(problem) => return drop(answer.send(Err(problem))),
+            };
+            let synced = if must_last { agent.store.sync() } else { Ok(()) };
+            if let (Err(problem), Some(live)) = (&synced, agent.runs.get(run.id)) {
+                live.stop.request(RunStatus::Failed, problem.to_string());
+            }
+            let _ = answer.send(synced.map(|()| run));
+            drop(turn);
+            if let Some((live, reservation)) = admitted {
+                agent.execute(&live, reservation.into(), None);
+            }
         });
         answered
             .await
             .map_err(|_| problem!(Internal, "offhost itself failed; the agent's log says where"))?
     }
 
-    fn take_in(
-        self: &Arc<Self>,
-        lane: Lane,
-        invocation: Invocation,
-        key: Option<String>,
-    ) -> Result<Accepted> {
+    fn take_in(self: &Arc<Self>, submission: Submission, is_durable: bool) -> Result<Accepted> {
+        let Submission { lane, invocation, key, .. } = submission;
         check_texts("arguments", &invocation.arguments)?;
-        blobs::check_paths("inputs", invocation.inputs.keys())?;
+        let name_bytes =
+            trees::check_paths("inputs", invocation.inputs.keys(), &invocation.empty_folders)?;
         let key = key
             .map(|text| Key { text, request: Digest::of_value(&(&lane.deployment, &invocation)) });
         if let Some(run) = self.earlier_run(&lane.owner, key.as_ref())? {
             return Ok((run, None));
         }
-        self.deployments.get(&lane.deployment)?;
+        let plan = self.deployments.get(&lane.deployment)?.plan;
+        let is_job = plan.definition().kind == Kind::Job;
+        self.check_room_for_results(
+            &lane.owner,
+            if is_job { RunKind::Job } else { RunKind::Request },
+        )?;
+        // After a restart this reads the module, which must not happen under the lock.
+        self.need(&plan);
 
-        let id = self.runs.next_id();
+        let id = self.runs.next_id(&self.store)?;
         let folder = self.layout.run(id);
-        let accepted = self.stage(&folder, &lane.owner, &invocation);
         let accepted =
-            accepted.and_then(|stdin_bytes| self.accept(id, lane, invocation, stdin_bytes, key));
+            self.stage(&folder, &lane.owner, &invocation, name_bytes).and_then(|inputs| {
+                if is_durable {
+                    disk::sync(&folder.0)?;
+                }
+                self.accept(Staged { id, lane, invocation, key, is_durable, inputs })
+            });
         if !accepted.as_ref().is_ok_and(|(run, _)| run.id == id) {
-            layout::remove(&folder.0);
+            disk::remove(&folder.0);
         }
         accepted
     }
@@ -76,84 +115,101 @@ impl Agent {
             Invalid,
             "an idempotency key has from 1 to {MAX_KEY_BYTES} bytes"
         );
-        let Some((run, is_same)) = self.store.run_with_key(owner, key)? else { return Ok(None) };
+        let Some(Keyed { run: id, is_same_request }) = self.store.run_with_key(owner, key)? else {
+            let has_room = self.store.key_count(owner)? < MAX_KEYS;
+            require!(
+                has_room,
+                Busy,
+                "a token may have {MAX_KEYS} idempotency keys that are still kept"
+            );
+            return Ok(None);
+        };
         require!(
-            is_same,
+            is_same_request,
             Conflict,
-            "this idempotency key started run {} for another request",
-            run.id
+            "this idempotency key started run {id} for another request"
         );
-        Ok(Some(run))
+        let gone =
+            || problem!(Gone, "this idempotency key started run {id}, which is no longer kept");
+        self.store.run(id)?.ok_or_else(gone).map(Some)
     }
 
-    /// Puts the inputs on disk, and gives the length of stdin.
-    fn stage(&self, folder: &RunFolder, owner: &Name, invocation: &Invocation) -> Result<u64> {
-        fs::create_dir(&folder.0)?;
-        for (path, content) in &invocation.inputs {
-            let write = self.writer(owner, content).map_err(|problem| problem.at("inputs"))?;
-            blobs::place(&folder.inputs(), path, write)?;
-        }
-        let Some(content) = &invocation.stdin else { return Ok(0) };
-        self.writer(owner, content).map_err(|problem| problem.at("stdin"))?(&folder.stdin())?;
-        Ok(folder.stdin().metadata()?.len())
-    }
-
-    /// Checks content, and gives what puts it at a path.
-    fn writer(
+    /// Puts the inputs on disk, and gives their claim on it.
+    fn stage(
         &self,
+        folder: &RunFolder,
         owner: &Name,
-        content: &Content,
-    ) -> Result<impl FnOnce(&Path) -> std::io::Result<()>> {
-        let source = match content {
-            Content::Digest(digest) => self.uploaded(owner, digest).map(|_| Err(digest))?,
+        invocation: &Invocation,
+        name_bytes: u64,
+    ) -> Result<Claim> {
+        let mut claim = self.claims.empty(owner);
+        if name_bytes > 0 {
+            self.extend_claim(&mut claim, name_bytes)?;
+        }
+        fs::create_dir(&folder.0)?;
+        let mut builder = Builder::new(self, &mut claim);
+        let mut put = |folder: &Path, path: &str, content: &Content| match content {
+            Content::Digest(digest) => {
+                self.uploaded(owner, digest).and_then(|_| builder.link(folder, path, digest))
+            }
             inline => {
-                Ok(inline.bytes().ok_or_else(|| problem!(Invalid, "it is not valid Base64"))?)
+                let bytes =
+                    inline.bytes().ok_or_else(|| problem!(Invalid, "it is not valid Base64"))?;
+                builder.write(folder, path, &bytes)
             }
         };
-        Ok(move |place: &Path| {
-            source.map_or_else(|digest| self.link(digest, place), |bytes| fs::write(place, bytes))
-        })
+        for (path, content) in &invocation.inputs {
+            put(&folder.inputs(), path.as_str(), content)
+                .map_err(|problem| problem.at("inputs"))?;
+        }
+        trees::make_folders(&folder.inputs(), &invocation.empty_folders)?;
+        if let Some(content) = &invocation.stdin {
+            put(&folder.0, RunFolder::STDIN, content).map_err(|problem| problem.at("stdin"))?;
+        }
+        Ok(claim)
     }
 
-    fn accept(
-        self: &Arc<Self>,
-        id: RunId,
-        lane: Lane,
-        invocation: Invocation,
-        stdin_bytes: u64,
-        key: Option<Key>,
-    ) -> Result<Accepted> {
-        let deployments = self.deployments.current.lock();
+    fn accept(self: &Arc<Self>, staged: Staged) -> Result<Accepted> {
+        let Staged { id, lane, invocation, key, is_durable, inputs } = staged;
+        let _accepting = self.accepting.lock();
         if let Some(run) = self.earlier_run(&lane.owner, key.as_ref())? {
             return Ok((run, None));
         }
         let name = &lane.deployment;
-        let Current { plan, is_paused, .. } =
-            deployments.get(name).ok_or_else(|| deployments::unknown(name))?;
+        let Current { plan, is_paused, .. } = self.deployments.get(name)?;
         self.check_open()?;
+        require!(self.tokens.has(&lane.owner), Unauthorized, "the token is revoked");
         require!(!is_paused, Unavailable, "`{name}` is being replaced or removed");
-        let mut run = Run::queued(id, RunKind::Job, plan, lane.owner.clone(), invocation.arguments);
+        let mut run =
+            Run::queued(id, RunKind::Job, &plan, lane.owner.clone(), invocation.arguments);
+        let store_and_track = |run: &Run| -> Result<_> {
+            self.store.add_run(run, key.as_ref(), is_durable)?;
+            let live = self.track(run.clone(), Arc::clone(&plan), is_durable);
+            *live.inputs.lock() = Some(inputs);
+            Ok(live)
+        };
 
         if plan.definition().kind == Kind::Service {
             let most = Size(REQUEST_BYTES as u64);
+            let stdin_bytes = self.layout.run(id).stdin().metadata().map_or(0, |stdin| stdin.len());
             require!(stdin_bytes <= most.0, at "stdin", TooLarge, "a request may have {most}");
-            require!(invocation.inputs.is_empty(), at "inputs", Invalid, "a service takes only arguments and stdin");
+            let has_inputs = !invocation.inputs.is_empty() || !invocation.empty_folders.is_empty();
+            require!(!has_inputs, at "inputs", Invalid, "a service takes only arguments and stdin");
             require!(
                 !invocation.analyze && !invocation.trace,
                 Invalid,
                 "a service is analysed or traced by its manifest's `analyze` and `trace`"
             );
             (run.kind, run.analyze, run.trace) = (RunKind::Request, false, false);
-            self.check_visitor(plan, &lane.owner)?;
+            self.check_visitor(&plan, &lane.owner)?;
             self.check_room(&lane)?;
-            self.store.add_run(&run, key.as_ref())?;
-            self.send_request(self.track(run.clone(), Arc::clone(plan)));
+            self.send_request(store_and_track(&run)?);
             return Ok((run, None));
         }
 
         run.analyze |= invocation.analyze;
         run.trace |= invocation.trace;
-        let need = plan.definition().need();
+        let need = self.need(&plan);
         require!(
             self.admission.can_admit(&need),
             Conflict,
@@ -164,8 +220,7 @@ impl Agent {
             Ok(reservation) => run.begin(&reservation.devices),
             Err(_) => self.check_room(&lane)?,
         }
-        self.store.add_run(&run, key.as_ref())?;
-        let live = self.track(run.clone(), Arc::clone(plan));
+        let live = store_and_track(&run)?;
         let reservation = place.map_err(|ticket| self.queue_job(Arc::clone(&live), ticket));
         Ok((run, reservation.ok().map(|reservation| (live, reservation))))
     }

@@ -1,5 +1,6 @@
 //! A run's life: accepted, begun and finished, each stored before anyone hears of it.
 
+mod ending;
 mod execution;
 mod intake;
 pub mod outputs;
@@ -8,9 +9,9 @@ mod recovery;
 use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use execution::{Grant, OWN_FOLDERS};
+pub use intake::Submission;
 use offhost_device::DeviceId;
 use offhost_sandbox::{Observer, Report, RunStatus, Scrutiny, Stop};
 use parking_lot::Mutex;
@@ -18,16 +19,16 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::Lane;
+use crate::blobs::Claim;
 use crate::deployments::Plan;
 use crate::journal::{Journal, Overflow};
-use crate::layout::{self, RunFolder};
+use crate::layout::RunFolder;
 use crate::model::{self, Name, Run, RunId, RunKind, Status};
-use crate::{Agent, Result};
+use crate::store::Store;
+use crate::{Agent, Result, disk};
 
-/// A view up to this size is not worth a second write to the database.
-const UNCOUNTED_BYTES: u64 = 16 << 10;
-const MAX_NOTES: usize = 40;
-const MAX_NOTE_CHARACTERS: usize = 1000;
+/// Run numbers are reserved so many at a time.
+const NUMBERS_AT_ONCE: u64 = 1000;
 
 /// A run whose end is not yet stored.
 pub struct Live {
@@ -38,6 +39,10 @@ pub struct Live {
     pub journal: Arc<Journal>,
     pub stop: Stop,
     pub observer: Arc<Observer>,
+    /// Whether its caller may come back for it later, so that each step must outlast a power cut.
+    pub is_durable: bool,
+    /// The disk space of its inputs.
+    inputs: Mutex<Option<Claim>>,
     record: watch::Sender<Run>,
     /// Cancelled once this agent will do no more for it.
     pub settled: CancellationToken,
@@ -46,6 +51,10 @@ pub struct Live {
 impl Live {
     pub fn record(&self) -> Run {
         self.record.borrow().clone()
+    }
+
+    pub fn abridged_record(&self) -> Run {
+        self.record.borrow().abridged()
     }
 
     pub fn state(&self) -> (RunKind, Status) {
@@ -62,7 +71,8 @@ impl Live {
 }
 
 pub struct Runs {
-    last_id: AtomicU64,
+    /// The last number that was given out, and the last that is reserved.
+    numbers: Mutex<(RunId, RunId)>,
     live: Mutex<BTreeMap<RunId, Arc<Live>>>,
     /// Those of them whose end could not be stored.
     unstored: Mutex<Vec<RunId>>,
@@ -70,7 +80,11 @@ pub struct Runs {
 
 impl Runs {
     pub fn after(last_id: RunId) -> Self {
-        Self { last_id: last_id.into(), live: Mutex::default(), unstored: Mutex::default() }
+        Self {
+            numbers: Mutex::new((last_id, last_id)),
+            live: Mutex::default(),
+            unstored: Mutex::default(),
+        }
     }
 
     pub fn get(&self, id: RunId) -> Option<Arc<Live>> {
@@ -81,8 +95,23 @@ impl Runs {
         self.live.lock().values().cloned().collect()
     }
 
-    pub fn next_id(&self) -> RunId {
-        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    /// Drops a run whose end is stored.
+    pub fn forget(&self, id: RunId) {
+        // Freeing a run's records takes time, so the lock is released first.
+        let live = self.live.lock().remove(&id);
+        drop(live);
+    }
+
+    pub fn next_id(&self, store: &Store) -> Result<RunId> {
+        tokio::task::block_in_place(|| {
+            let (last, reserved) = &mut *self.numbers.lock();
+            if last == reserved {
+                store.reserve_run_ids(*last, *last + NUMBERS_AT_ONCE)?;
+                *reserved += NUMBERS_AT_ONCE;
+            }
+            *last += 1;
+            Ok(*last)
+        })
     }
 }
 
@@ -117,13 +146,6 @@ impl Run {
     pub(crate) fn begin(&mut self, devices: &[DeviceId]) {
         (self.status, self.devices, self.started_at) =
             (Status::Running, devices.to_vec(), Some(model::now()));
-    }
-
-    fn end(&mut self, report: &Report) {
-        let notes = report.summary().into_iter().take(MAX_NOTES);
-        self.notes = notes.map(|note| format!("{note:.MAX_NOTE_CHARACTERS$}")).collect();
-        (self.status, self.exit_code, self.finished_at) =
-            (report.status.into(), report.exit_code, Some(model::now()));
     }
 }
 
@@ -163,22 +185,22 @@ impl Agent {
 
     /// Stores a new instance of a service as queued.
     pub fn add_instance(&self, plan: &Arc<Plan>, owner: &Name) -> Result<Arc<Live>> {
-        let run =
-            Run::queued(self.runs.next_id(), RunKind::Instance, plan, owner.clone(), Vec::new());
-        let folder = self.layout.run(run.id).0;
+        let id = self.runs.next_id(&self.store)?;
+        let run = Run::queued(id, RunKind::Instance, plan, owner.clone(), Vec::new());
+        let folder = self.layout.run(id).0;
         fs::create_dir(&folder)?;
-        self.store.add_run(&run, None).inspect_err(|_| layout::remove(&folder))?;
-        Ok(self.track(run, Arc::clone(plan)))
+        self.store.add_run(&run, None, false).inspect_err(|_| disk::remove(&folder))?;
+        Ok(self.track(run, Arc::clone(plan), false))
     }
 
-    fn track(&self, run: Run, plan: Arc<Plan>) -> Arc<Live> {
+    fn track(&self, run: Run, plan: Arc<Plan>, is_durable: bool) -> Arc<Live> {
         let observer = Observer::new(
             if run.analyze { Scrutiny::Contents } else { Scrutiny::Usage },
             run.trace,
         );
         let overflow =
             if run.kind == RunKind::Instance { Overflow::Rotate } else { Overflow::Refuse };
-        self.track_with(run, plan, observer, Stop::default(), overflow)
+        self.track_with(run, plan, observer, Stop::default(), overflow, is_durable)
     }
 
     pub fn track_with(
@@ -188,6 +210,7 @@ impl Agent {
         observer: Arc<Observer>,
         stop: Stop,
         overflow: Overflow,
+        is_durable: bool,
     ) -> Arc<Live> {
         let folder = self.layout.run(run.id);
         let live = Arc::new(Live {
@@ -202,6 +225,8 @@ impl Agent {
             folder,
             stop,
             observer,
+            is_durable,
+            inputs: Mutex::default(),
             record: watch::Sender::new(run),
             settled: CancellationToken::new(),
         });
@@ -213,71 +238,19 @@ impl Agent {
     pub fn begin(&self, live: &Live, devices: &[DeviceId], instance: Option<RunId>) -> Result<()> {
         let mut run = Run { instance, ..live.record() };
         run.begin(devices);
-        self.store.update_run(&run, 0)?;
+        self.store.begin_run(&run)?;
+        if live.is_durable {
+            self.store.sync()?;
+        }
         live.record.send_replace(run);
         Ok(())
     }
 
-    /// Where the end cannot be stored, the run reads as failed and stays live until that can be.
-    pub fn finish(&self, live: &Live, mut report: Report) {
-        let mut run = live.record();
-        let output_bytes =
-            outputs::settle(&live.folder, live.plan.definition().limits.output, &mut report);
-        let bytes = output_bytes + *live.journal.watch().borrow();
-        let stored = self.store_end(&mut run, &report, bytes);
-        if let Err(problem) = &stored {
-            tracing::error!(run = live.id, %problem, "cannot store its end");
-            run.end(&Report::ended(
-                RunStatus::Failed,
-                format!("its end could not be stored: {problem}"),
-            ));
-        }
-        tracing::info!(run = live.id, deployment = %run.deployment, owner = %run.owner, status = %run.status, "finished");
-        self.metrics.add(&run, &report);
-        live.record.send_replace(run.clone());
-        live.settled.cancel();
-        // Its caller need not wait for this, as viewers find the run live meanwhile.
-        if let Ok(bytes) = stored {
-            let kept = self.keep_view(live).and_then(|more| match more > UNCOUNTED_BYTES {
-                true => self.store.update_run(&run, bytes + more),
-                false => Ok(()),
-            });
-            kept.unwrap_or_else(
-                |problem| tracing::warn!(run = live.id, %problem, "cannot keep its last view"),
-            );
-            self.runs.live.lock().remove(&live.id);
-        } else {
-            self.runs.unstored.lock().push(live.id);
-        }
-        self.untidy.notify_one();
-    }
-
-    /// The same from a task.
-    pub async fn conclude(self: &Arc<Self>, live: Arc<Live>, report: Report) {
-        let agent = Arc::clone(self);
-        let _ = self.tasks.spawn_blocking(move || agent.finish(&live, report)).await;
-    }
-
-    /// Tries again to store the ends that [`Self::finish`] could not.
-    pub fn store_late_ends(&self) -> Result<()> {
-        let mut unstored = self.runs.unstored.lock();
-        while let Some(live) = unstored.last().and_then(|&id| self.runs.get(id)) {
-            self.store.update_run(&live.record(), *live.journal.watch().borrow())?;
-            self.runs.live.lock().remove(&live.id);
-            unstored.pop();
-        }
-        Ok(())
-    }
-
-    /// Gives the bytes that the run keeps.
-    fn store_end(&self, run: &mut Run, report: &Report, other_bytes: u64) -> Result<u64> {
-        let folder = self.layout.run(run.id);
-        run.end(report);
-        let text = serde_json::to_vec(report).expect("a report has only text keys");
-        fs::write(folder.report(), &text).inspect_err(|_| layout::remove(&folder.report()))?;
-        let bytes = other_bytes + text.len() as u64;
-        self.store.update_run(run, bytes)?;
-        [folder.stdin(), folder.inputs()].iter().for_each(|input| layout::remove(input));
-        Ok(bytes)
+    /// Cancels the unfinished runs that `is_meant` picks, and gives them.
+    pub fn cancel_runs(&self, reason: &str, is_meant: impl Fn(&Live) -> bool) -> Vec<Arc<Live>> {
+        let mut runs = self.runs.all();
+        runs.retain(|run| is_meant(run));
+        runs.iter().for_each(|run| run.stop.request(RunStatus::Cancelled, reason));
+        runs
     }
 }

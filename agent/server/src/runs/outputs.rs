@@ -6,57 +6,72 @@ use offhost_sandbox::{Report, RunStatus};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use walkdir::WalkDir;
 
-use crate::layout::{self, RunFolder};
+use crate::disk;
+use crate::layout::RunFolder;
 use crate::model::{FilePath, OutputFile, Size};
 
-/// What a file or folder takes on disk, even if it is empty.
-const BLOCK_BYTES: u64 = 4096;
+/// No [`FilePath`] has more levels.
+const MAX_DEPTH: usize = 32;
+/// Output up to this size is not to blame for a full disk.
+const SMALL_BYTES: u64 = 1 << 20;
 
-/// Each entry that is not a folder; `None` for one that cannot be fetched.
-fn walk(folder: &RunFolder) -> impl Iterator<Item = Option<OutputFile>> {
+/// The files and empty folders that can be fetched.
+fn entries(folder: &RunFolder) -> impl Iterator<Item = OutputFile> {
     let root = folder.outputs();
-    let entries = WalkDir::new(&root).min_depth(1).into_iter();
-    let files =
-        entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()));
-    files.map(move |entry| {
-        let entry = entry.ok().filter(|entry| entry.file_type().is_file())?;
+    let entries = WalkDir::new(&root).min_depth(1).max_depth(MAX_DEPTH).into_iter().flatten();
+    entries.filter_map(move |entry| {
         let path = entry.path().strip_prefix(&root).ok()?.to_str()?.parse().ok()?;
-        Some(OutputFile { path, bytes: entry.metadata().ok()?.len() })
+        let is_folder =
+            entry.file_type().is_dir() && entry.path().read_dir().ok()?.next().is_none();
+        let bytes =
+            if is_folder { 0 } else { entry.metadata().ok().filter(|it| it.is_file())?.len() };
+        Some(OutputFile { path, bytes, is_folder })
     })
 }
 
-/// In order of path.
+/// The same in order of path.
 pub fn list(folder: &RunFolder) -> Vec<OutputFile> {
-    let mut files: Vec<_> = walk(folder).flatten().collect();
+    let mut files: Vec<_> = entries(folder).collect();
     files.sort_by(|a, b| a.path.cmp(&b.path));
     files
 }
 
-/// Checks the files once the guest has ended, and gives the bytes that are kept.
-pub fn settle(folder: &RunFolder, limit: Size, report: &mut Report) -> u64 {
-    if fs::remove_dir(folder.outputs()).is_ok() || !folder.outputs().exists() {
-        return 0;
+/// Whether no file comes after this one in [`list`]. It stops at the first that does.
+pub fn is_last(folder: &RunFolder, path: &FilePath) -> bool {
+    !entries(folder).any(|file| !file.is_folder && file.path > *path)
+}
+
+/// Checks the files once the guest has ended. A job whose files cannot all be had fails.
+pub fn settle(folder: &RunFolder, limit: Size, report: &mut Report) {
+    let root = folder.outputs();
+    if fs::remove_dir(&root).is_ok() || !root.exists() {
+        return;
     }
-    let files: Vec<_> = walk(folder).collect();
-    let bytes = files.iter().flatten().map(|file| file.bytes).fold(0, u64::saturating_add);
-    let unfit = files.iter().filter(|file| file.is_none()).count();
-    if unfit > 0 {
-        report
-            .warnings
-            .push(format!("{unfit} output files cannot be fetched, for their kind, depth or name"));
+    let usage = disk::usage(&root);
+    let trouble = if usage.file_bytes > limit.0 {
+        disk::remove(&root);
+        let bytes = Size(usage.file_bytes);
+        format!("its output files have {bytes}, over {limit}; limits.output sets the limit")
+    } else if usage.disk_bytes > SMALL_BYTES && disk::is_nearly_full(&root) {
+        disk::remove(&root);
+        format!("the agent's disk is full, so its {} of files were removed", Size(usage.disk_bytes))
+    } else {
+        let listed = entries(folder).filter(|file| !file.is_folder).count();
+        match usage.files.saturating_sub(listed) {
+            0 => return,
+            unfit => format!(
+                "{unfit} of its output files cannot be fetched, as they are links or their paths are \
+                 over 1024 bytes or {MAX_DEPTH} levels"
+            ),
+        }
+    };
+    match report.status {
+        RunStatus::Exited => {
+            (report.status, report.exit_code, report.message) =
+                (RunStatus::Failed, None, Some(trouble));
+        }
+        _ => report.warnings.push(trouble),
     }
-    if bytes <= limit.0 {
-        return bytes + BLOCK_BYTES * WalkDir::new(folder.outputs()).into_iter().count() as u64;
-    }
-    layout::remove(&folder.outputs());
-    if report.status == RunStatus::Exited {
-        report.message = Some(format!(
-            "its output files have {}, over {limit}; limits.output sets the limit",
-            Size(bytes)
-        ));
-        (report.status, report.exit_code) = (RunStatus::Failed, None);
-    }
-    0
 }
 
 pub fn open(folder: &RunFolder, path: &FilePath) -> Option<File> {

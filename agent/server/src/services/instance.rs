@@ -213,8 +213,11 @@ impl Instance<'_> {
 
     /// Says whether the request is finished. If not, the instance is ending.
     async fn answer(&mut self, request: &Arc<Live>) -> bool {
-        let begun = self.agent.begin(request, &self.devices, Some(self.live.id));
-        let body = match begun.and_then(|()| Ok(request.stdin().read_body()?)) {
+        let begin = || -> Result<_> {
+            self.agent.begin(request, &self.devices, Some(self.live.id))?;
+            Ok(request.stdin().read_body()?)
+        };
+        let body = match tokio::task::block_in_place(begin) {
             Ok(body) => body,
             Err(problem) => {
                 self.turn = None;

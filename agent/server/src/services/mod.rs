@@ -41,6 +41,12 @@ impl Services {
         others.for_each(|other| other.retire());
     }
 
+    /// Ends the services that run for an owner.
+    pub fn halt_those_of(&self, owner: &Name) {
+        let all = self.0.lock().clone();
+        all.iter().filter(|service| service.owner == *owner).for_each(|service| service.halt());
+    }
+
     pub fn of(&self, deployment: &Name) -> Vec<Arc<Service>> {
         self.0
             .lock()
@@ -177,7 +183,7 @@ impl Agent {
         require!(
             has_one
                 || *caller == plan.deployment.owner()
-                || self.admission.can_keep(caller, &plan.definition().need(), None),
+                || self.admission.can_keep(caller, &self.need(plan), None),
             Conflict,
             "each token gets an instance of its own, and {NO_ROOM}"
         );
@@ -280,7 +286,7 @@ impl Agent {
         let reservation = match held {
             Some(reservation) => reservation,
             None => tokio::select! {
-                granted = self.admission.enter(service.lane(), service.plan.definition().need()).wait() => Arc::new(granted?),
+                granted = self.admission.enter(service.lane(), self.need(&service.plan)).wait() => Arc::new(granted?),
                 _ = service.await_demand(false) => return Err(stopping()),
             },
         };

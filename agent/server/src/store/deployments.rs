@@ -1,17 +1,21 @@
 //! Deployments and their revisions.
 
-use std::collections::HashSet;
-
 use super::{Json, Store};
 use crate::Result;
-use crate::model::{Deployment, Digest, Name, Revision};
+use crate::model::{Deployment, Name, Page, Revision};
 
 /// Older revisions are dropped, unless they are current or a run still needs them.
 const KEPT_REVISIONS: u64 = 20;
 
 impl Store {
-    /// Makes `revision` the deployment's current one, and stores it if it is new.
-    pub fn set_deployment(&self, deployment: &Deployment, revision: &Revision) -> Result<()> {
+    /// Makes `revision` the deployment's current one, and stores it if it is new. `bytes` is
+    /// what it takes on disk.
+    pub fn set_deployment(
+        &self,
+        deployment: &Deployment,
+        revision: &Revision,
+        bytes: u64,
+    ) -> Result<()> {
         let (name, number, definition) = (&deployment.name, revision.number, &revision.definition);
         self.durably(|change| {
             change.execute(
@@ -19,8 +23,8 @@ impl Store {
                 (name, &deployment.owner, Json(deployment)),
             )?;
             change.execute(
-                "INSERT OR IGNORE INTO revisions VALUES (?, ?, ?, ?)",
-                (name, number, Digest::of_value(&definition.files), Json(revision)),
+                "INSERT INTO revisions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (name, number, definition.tree(), Json(revision), bytes),
             )?;
             let mut add_blob = change.prepare("INSERT OR IGNORE INTO revision_blobs VALUES (?, ?, ?)")?;
             for digest in definition.files.values().chain([&definition.module]) {
@@ -36,9 +40,12 @@ impl Store {
     }
 
     pub fn remove_deployment(&self, name: &Name) -> Result<()> {
-        self.durably(|change| {
+        // The revisions go first, while the totals can still find their owner.
+        let remove = |change: &rusqlite::Transaction<'_>| {
+            change.execute("DELETE FROM revisions WHERE deployment = ?", [name])?;
             change.execute("DELETE FROM deployments WHERE name = ?", [name]).map(drop)
-        })
+        };
+        self.freeing(|| self.durably(remove))
     }
 
     pub fn deployments(&self) -> Result<Vec<Deployment>> {
@@ -50,16 +57,23 @@ impl Store {
         Ok(self.records(sql, (name, number.min(i64::MAX as u64)))?.pop())
     }
 
-    /// The newest first.
-    pub fn revisions(&self, name: &Name, below: i64, limit: usize) -> Result<Vec<Revision>> {
-        self.records(
-            "SELECT record FROM revisions WHERE deployment = ? AND number < ? ORDER BY number DESC LIMIT ?",
-            (name, below, limit),
-        )
+    /// 0 if there is none.
+    pub fn latest_revision(&self, name: &Name) -> Result<u64> {
+        Ok(self.column(
+            "SELECT coalesce(max(number), 0) FROM revisions WHERE deployment = ?",
+            [name],
+        )?[0])
     }
 
-    /// The names of the trees that revisions use.
-    pub fn trees(&self) -> Result<HashSet<String>> {
-        Ok(self.column("SELECT tree FROM revisions", ())?.into_iter().collect())
+    /// The newest first.
+    pub fn revisions(&self, name: &Name, below: i64, limit: usize) -> Result<Page<Revision>> {
+        let sql = "SELECT record, CAST(number AS TEXT) FROM revisions
+                   WHERE deployment = ? AND number < ? ORDER BY number DESC";
+        self.page(sql, (name, below), limit)
+    }
+
+    pub fn is_tree_used(&self, tree: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM revisions WHERE tree = ? LIMIT 1";
+        Ok(!self.column::<u8>(sql, [tree])?.is_empty())
     }
 }

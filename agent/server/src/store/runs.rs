@@ -1,17 +1,26 @@
-//! Runs.
-
-use std::collections::HashSet;
+//! Runs, and their idempotency keys.
 
 use rusqlite::ToSql;
 
-use super::{Json, Store};
+use super::{Json, Store, Total};
 use crate::Result;
-use crate::model::{Digest, Name, Run, RunId, RunKind, Status};
+use crate::model::{Digest, Name, Page, Run, RunId, RunKind, Status};
+
+/// A listing looks at no more runs than this for one page, however few of them match.
+const MAX_SCANNED: usize = 20_000;
+/// Rows are removed so many at a time, so that others get the database in between.
+const BATCH: usize = 32;
 
 /// An idempotency key, with the digest of the request that brought it.
 pub struct Key {
     pub text: String,
     pub request: Digest,
+}
+
+/// The run that a key has started.
+pub struct Keyed {
+    pub run: RunId,
+    pub is_same_request: bool,
 }
 
 #[derive(Default)]
@@ -24,84 +33,154 @@ pub struct RunFilter {
 }
 
 impl Store {
-    /// The highest number that a run has ever had.
-    pub fn last_run_id(&self) -> Result<RunId> {
-        Ok(self
-            .column("SELECT seq FROM sqlite_sequence WHERE name = 'runs'", ())?
-            .pop()
-            .unwrap_or(0))
+    pub fn add_run(&self, run: &Run, key: Option<&Key>, is_durable: bool) -> Result<()> {
+        let Run { id, owner, deployment, revision, status, kind, .. } = run;
+        let (status, kind) = (status.to_string(), kind.to_string());
+        self.transaction(|change| {
+            let sql = "INSERT INTO runs (id, owner, deployment, revision, status, kind, is_durable, record)
+                       VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+            let values = (id, owner, deployment, revision, status, kind, is_durable, Json(run));
+            change.prepare_cached(sql)?.execute(values)?;
+            if let Some(Key { text, request }) = key {
+                let sql = "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, NULL)";
+                change.prepare_cached(sql)?.execute((owner, text, request, id))?;
+            }
+            Ok(())
+        })
     }
 
-    pub fn add_run(&self, run: &Run, key: Option<&Key>) -> Result<()> {
-        let (text, request) = key.map(|key| (&key.text, &key.request)).unzip();
-        self.change(
-            "INSERT INTO runs (id, owner, deployment, revision, status, idempotency_key, request, record)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (run.id, &run.owner, &run.deployment, run.revision, run.status.to_string(), text, request, Json(run)),
-        )
-        .map(drop)
+    pub fn begin_run(&self, run: &Run) -> Result<()> {
+        let sql = "UPDATE runs SET status = ?, record = ? WHERE id = ?";
+        self.change(sql, (run.status.to_string(), Json(run), run.id)).map(drop)
     }
 
-    pub fn update_run(&self, run: &Run, bytes: u64) -> Result<()> {
-        self.change(
-            "UPDATE runs SET status = ?, finished_at = ?, bytes = ?, record = ? WHERE id = ?",
-            (run.status.to_string(), &run.finished_at, bytes, Json(run), run.id),
-        )
-        .map(drop)
+    /// `folder_bytes` is what it keeps on disk besides its record.
+    pub fn end_run(&self, run: &Run, folder_bytes: u64, protected_until: &str) -> Result<()> {
+        let sql =
+            "UPDATE runs SET status = ?1, finished_at = ?2, protected_until = ?3, record = ?4,
+                   bytes = ?5 + length(CAST(?4 AS BLOB)) WHERE id = ?6";
+        let status = run.status.to_string();
+        let values =
+            || (&status, &run.finished_at, protected_until, Json(run), folder_bytes, run.id);
+        self.freeing(|| self.change(sql, values())).map(drop)
+    }
+
+    /// For what a finished run stores later.
+    pub fn add_run_bytes(&self, id: RunId, bytes: u64) -> Result<()> {
+        self.change("UPDATE runs SET bytes = bytes + ? WHERE id = ?", (bytes, id)).map(drop)
+    }
+
+    /// Ends a finished run's protection no later than this.
+    pub fn shorten_protection(&self, id: RunId, until: &str) -> Result<()> {
+        let sql = "UPDATE runs SET protected_until = ?1 WHERE id = ?2 AND protected_until > ?1";
+        self.change(sql, (until, id)).map(drop)
     }
 
     pub fn run(&self, id: RunId) -> Result<Option<Run>> {
         Ok(self.records("SELECT record FROM runs WHERE id = ?", [id.min(i64::MAX as u64)])?.pop())
     }
 
-    /// The run that a key has started, and whether that was for the same request.
-    pub fn run_with_key(&self, owner: &Name, key: &Key) -> Result<Option<(Run, bool)>> {
-        let sql = "SELECT json_array(json(record), json(iif(request = ?, 'true', 'false')))
-                   FROM runs WHERE owner = ? AND idempotency_key = ?";
-        Ok(self.records(sql, (&key.request, owner, &key.text))?.pop())
+    pub fn has_run(&self, id: i64) -> Result<bool> {
+        Ok(!self.column::<i64>("SELECT id FROM runs WHERE id = ?", [id])?.is_empty())
     }
 
-    /// The newest first.
-    pub fn runs(&self, filter: &RunFilter, below: i64, limit: usize) -> Result<Vec<Run>> {
-        let status = filter.status.map(|status| status.to_string());
-        let kind = filter.kind.map(|kind| kind.to_string());
-        let mut sql = "SELECT record FROM runs WHERE id < ?".to_owned();
+    pub fn run_with_key(&self, owner: &Name, key: &Key) -> Result<Option<Keyed>> {
+        let sql = "SELECT run, request = ? FROM idempotency_keys WHERE owner = ? AND key = ?";
+        let rows = self.rows(sql, (&key.request, owner, &key.text), |row| {
+            Ok(Keyed { run: row.get(0)?, is_same_request: row.get(1)? })
+        });
+        Ok(rows?.pop())
+    }
+
+    pub fn key_count(&self, owner: &Name) -> Result<u64> {
+        Ok(self.total(owner, "keys")?.count)
+    }
+
+    /// The newest first. A page may be short, or even empty, and still have a next.
+    pub fn runs(&self, filter: &RunFilter, below: i64, limit: usize) -> Result<Page<Run>> {
+        let text = |value: Option<&dyn ToString>| value.map(ToString::to_string);
+        let conditions = [
+            ("owner", text(filter.owner.as_ref().map(|owner| owner as _))),
+            ("deployment", text(filter.deployment.as_ref().map(|name| name as _))),
+            ("status", text(filter.status.as_ref().map(|status| status as _))),
+            ("kind", text(filter.kind.as_ref().map(|kind| kind as _))),
+        ];
+        let mut conditions =
+            conditions.iter().filter_map(|(column, value)| Some((*column, value.as_ref()?)));
+        let leading = (filter.owner.is_some() || filter.deployment.is_some())
+            .then(|| conditions.next())
+            .flatten();
+
+        let index = leading.map_or("id", |(column, _)| column);
+        let mut scan = format!("FROM runs INDEXED BY runs_by_{index} WHERE id < ?");
         let mut values: Vec<&dyn ToSql> = vec![&below];
-        for (column, value) in [
-            ("owner", filter.owner.as_ref().map(|owner| owner as &dyn ToSql)),
-            ("deployment", filter.deployment.as_ref().map(|name| name as _)),
-            ("status", status.as_ref().map(|status| status as _)),
-            ("record ->> 'kind'", kind.as_ref().map(|kind| kind as _)),
-        ] {
-            sql.extend(value.map(|_| format!(" AND {column} = ?")));
-            values.extend(value);
+        scan.extend(leading.map(|(column, _)| format!(" AND {column} = ?")));
+        values.extend(leading.map(|(_, value)| value as &dyn ToSql));
+        let last_scanned =
+            format!("SELECT id {scan} ORDER BY id DESC LIMIT 1 OFFSET {MAX_SCANNED}");
+        // Without a further condition every run matches, so the page itself bounds the scan.
+        let mut conditions = conditions.peekable();
+        let floor: Option<i64> = match conditions.peek() {
+            Some(_) => self.column(&last_scanned, &values[..])?.pop(),
+            None => None,
+        };
+
+        let lowest = floor.unwrap_or(0);
+        scan += " AND id >= ?";
+        values.push(&lowest);
+        for (column, value) in conditions {
+            scan += &format!(" AND {column} = ?");
+            values.push(value);
         }
-        sql.extend(filter.has_ended.then_some(" AND finished_at IS NOT NULL"));
-        values.push(&limit);
-        self.records(&(sql + " ORDER BY id DESC LIMIT ?"), &values[..])
+        scan.extend(filter.has_ended.then_some(" AND status NOT IN ('queued', 'running')"));
+        let sql = format!("SELECT record, CAST(id AS TEXT) {scan} ORDER BY id DESC");
+        let Page { items, next } = self.page(&sql, &values[..], limit)?;
+        Ok(Page { items, next: next.or(floor.map(|id| id.to_string())) })
     }
 
-    /// The oldest first.
-    pub fn unfinished_runs(&self) -> Result<Vec<Run>> {
-        self.records("SELECT record FROM runs WHERE finished_at IS NULL ORDER BY id", ())
+    /// The oldest first, each with whether it is durable.
+    pub fn unfinished_runs(&self) -> Result<Vec<(Run, bool)>> {
+        let sql = "SELECT record, is_durable FROM runs WHERE finished_at IS NULL ORDER BY id";
+        let rows = self.rows(sql, (), |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?;
+        let parse = |(record, is_durable): (String, _)| Some((super::parse(&record)?, is_durable));
+        Ok(rows.into_iter().filter_map(parse).collect())
     }
 
-    pub fn run_ids(&self) -> Result<HashSet<RunId>> {
-        Ok(self.column("SELECT id FROM runs", ())?.into_iter().collect())
+    /// An owner's finished runs of one kind.
+    pub fn kept_runs(&self, owner: &Name, kind: RunKind) -> Result<Total> {
+        self.total(owner, &kind.to_string())
     }
 
-    /// Forgets the runs that ended before `time`, and each owner's oldest beyond a count and a size.
-    /// The newest stays whatever its size, so that its caller can fetch its results.
-    pub fn expire_runs(&self, time: &str, count: u64, bytes: u64) -> Result<Vec<RunId>> {
-        self.column(
-            "DELETE FROM runs WHERE id IN (
-               SELECT id FROM (
-                 SELECT id, finished_at, row_number() OVER newer AS place, sum(bytes) OVER newer AS total
-                 FROM runs WHERE finished_at IS NOT NULL
-                 WINDOW newer AS (PARTITION BY owner ORDER BY finished_at DESC, id DESC)
-               ) WHERE finished_at < ? OR place > ? OR (total > ? AND place > 1)
-             ) RETURNING id",
-            (time, count, bytes),
-        )
+    /// The owners and kinds that have more finished runs than this, or more bytes of them.
+    pub fn over_limit(&self, Total { count, bytes }: Total) -> Result<Vec<(Name, RunKind)>> {
+        let sql = "SELECT json_array(owner, what) FROM totals
+                   WHERE what NOT IN ('keys', 'files') AND (count > ? OR bytes > ?)";
+        self.records(sql, [count, bytes].map(|limit| limit.min(i64::MAX as u64)))
+    }
+
+    /// The run whose protection ended first, if that of any has ended.
+    pub fn run_to_evict(&self, owner: &Name, kind: RunKind, now: &str) -> Result<Option<RunId>> {
+        let sql = "SELECT id FROM runs INDEXED BY runs_to_evict
+                   WHERE owner = ? AND kind = ? AND finished_at IS NOT NULL AND protected_until <= ?
+                   ORDER BY protected_until LIMIT 1";
+        Ok(self.column(sql, (owner, kind.to_string(), now))?.pop())
+    }
+
+    /// Some of the runs that ended before `time`.
+    pub fn runs_ended_before(&self, time: &str) -> Result<Vec<RunId>> {
+        self.column("SELECT id FROM runs WHERE finished_at < ? LIMIT ?", (time, BATCH))
+    }
+
+    /// Says whether there was such a finished run.
+    pub fn remove_run(&self, id: RunId) -> Result<bool> {
+        let sql = "DELETE FROM runs WHERE id = ? AND finished_at IS NOT NULL";
+        Ok(self.freeing(|| self.change(sql, [id]))? > 0)
+    }
+
+    /// Forgets some keys whose runs were removed before `time`, and says whether there may be more.
+    pub fn expire_keys(&self, time: &str) -> Result<bool> {
+        let sql = "DELETE FROM idempotency_keys
+                   WHERE run IN (SELECT run FROM idempotency_keys WHERE orphaned_at < ? LIMIT ?)";
+        Ok(self.change(sql, (time, BATCH))? == BATCH)
     }
 }

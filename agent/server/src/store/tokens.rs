@@ -16,18 +16,8 @@ impl Store {
         self.durably(|change| Ok(change.execute("DELETE FROM tokens WHERE name = ?", [name])? > 0))
     }
 
-    pub fn token(&self, hash: &Digest) -> Result<Option<Token>> {
-        Ok(self.records("SELECT record FROM tokens WHERE hash = ?", [hash])?.pop())
-    }
-
-    pub fn token_hash(&self, name: &Name) -> Result<Option<String>> {
-        Ok(self.column("SELECT hash FROM tokens WHERE name = ?", [name])?.pop())
-    }
-
-    pub fn tokens(&self, after: &str, limit: usize) -> Result<Vec<Token>> {
-        self.records(
-            "SELECT record FROM tokens WHERE name > ? ORDER BY name LIMIT ?",
-            (after, limit),
-        )
+    /// Each with its hash.
+    pub fn tokens(&self) -> Result<Vec<(Token, Digest)>> {
+        self.records("SELECT '[' || record || ',' || json_quote(hash) || ']' FROM tokens", ())
     }
 }

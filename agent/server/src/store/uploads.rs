@@ -1,15 +1,14 @@
 //! Who has uploaded what.
 
-use std::collections::HashSet;
-
 use super::Store;
 use crate::Result;
 use crate::model::{self, Digest, Name};
 
 impl Store {
     pub fn add_upload(&self, owner: &Name, digest: &Digest, bytes: u64) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO uploads VALUES (?, ?, ?, ?)";
-        self.change(sql, (owner, digest, bytes, model::now())).map(drop)
+        let sql =
+            "INSERT INTO uploads VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET used_at = ?4";
+        self.durably(|change| change.execute(sql, (owner, digest, bytes, model::now())).map(drop))
     }
 
     /// The length of an upload, if this owner has made it. Asking keeps it for longer.
@@ -18,19 +17,23 @@ impl Store {
         Ok(self.column(sql, (model::now(), owner, digest))?.pop())
     }
 
-    /// What an owner's uploads take, each in whole blocks.
-    pub fn uploaded_bytes(&self, owner: &Name) -> Result<u64> {
-        let sql = "SELECT coalesce(sum((bytes / 4096 + 1) * 4096), 0) FROM uploads WHERE owner = ?";
-        Ok(self.column(sql, [owner])?[0])
+    /// What an owner's uploads and revisions take on disk.
+    pub fn stored_bytes(&self, owner: &Name) -> Result<u64> {
+        Ok(self.total(owner, "files")?.bytes)
     }
 
-    /// Forgets uploads that no revision needs and no one has used since `time`, and gives the rest.
-    pub fn expire_uploads(&self, time: &str) -> Result<HashSet<String>> {
-        self.change(
-            "DELETE FROM uploads WHERE used_at < ? AND digest NOT IN (SELECT digest FROM revision_blobs)",
-            [time],
-        )?;
-        let sql = "SELECT digest FROM uploads UNION SELECT digest FROM revision_blobs";
-        Ok(self.column(sql, ())?.into_iter().collect())
+    /// Forgets the uploads of a file that no revision needs and no one has used since `time`. Says
+    /// whether anything still names the file.
+    pub fn expire_upload(&self, digest: &str, time: &str) -> Result<bool> {
+        let any = |table| {
+            let sql = format!("SELECT 1 FROM {table} WHERE digest = ? LIMIT 1");
+            self.column::<u8>(&sql, [digest]).map(|rows| !rows.is_empty())
+        };
+        if any("revision_blobs")? {
+            return Ok(true);
+        }
+        let sql = "DELETE FROM uploads WHERE digest = ? AND used_at < ?";
+        self.freeing(|| self.change(sql, (digest, time)))?;
+        any("uploads")
     }
 }

@@ -48,6 +48,8 @@ fn main() -> Result<()> {
         mapping::an_owned_mapping_lives_in_a_struct,
         mapping::nested_structs_map_in_one_statement,
         mapping::replacing_an_array_leaves_nothing_behind,
+        mapping::a_change_keeps_a_kernels_results,
+        mapping::a_mapping_keeps_its_order_with_other_queues,
         mapping::enter_and_exit_keep_counts,
         mapping::empty_data_is_no_special_case,
         mapping::errors_name_the_variable_and_its_line,

@@ -28,11 +28,8 @@ pub fn a_scope_borrows_and_copies_back_when_dropped(rig: &Rig) -> Result<()> {
     {
         let mut mapped = rig.device.map(to_from("x", &mut x))?;
         rig.add.run(Grid::SINGLE, (&mapped, 3_u64, 10_u32))?;
-        assert_eq!(*mapped, [1, 2, 3]);
-        mapped.update_guest()?;
-        assert_eq!(*mapped, [11, 12, 13]);
-        mapped[0] = 0;
-        mapped.update_device()?;
+        assert_eq!(*mapped.read()?, [11, 12, 13]);
+        mapped.write(0, &[0])?;
         rig.add.launch(Grid::SINGLE, (&mapped, 3_u64, 10_u32))?;
     }
     assert_eq!(x, [10, 22, 23]);
@@ -45,7 +42,7 @@ pub fn an_owned_mapping_lives_in_a_struct(rig: &Rig) -> Result<()> {
     }
     let models = vec![Model { weights: rig.device.map(to_from("weights", counting(1000)))? }];
     let Model { weights } = models.into_iter().next().unwrap();
-    assert_eq!(rig.device.look_up(&weights[..])?.unwrap().address % 256, 0);
+    assert_eq!(weights.look_up()?.address % 256, 0);
     rig.add.launch(Grid::line(2, 32), (&weights, 1000_u64, 1_u32))?;
     assert_eq!(weights.unmap()?, counting(1001)[1..]);
     Ok(())
@@ -77,6 +74,36 @@ pub fn replacing_an_array_leaves_nothing_behind(rig: &Rig) -> Result<()> {
     mapped.modify(|table| table.rows.swap(0, 1))?;
     rig.program.kernel("sum_rows")?.launch(Grid::line(1, 2), (&mapped,))?;
     assert_eq!(*mapped.unmap()?, table(1, &[(6.0, &[3.0; 3]), (1.0, &[2.0])]));
+    Ok(())
+}
+
+pub fn a_change_keeps_a_kernels_results(rig: &Rig) -> Result<()> {
+    let mut x = rig.device.map(to_from("x", counting(4)))?;
+    rig.add.launch(Grid::SINGLE, (&x, 4_u64, 10_u32))?;
+    x.modify(|x| x[0] += 100)?;
+    rig.add.launch(Grid::SINGLE, (&x, 4_u64, 10_u32))?;
+    x.write(2, &[7])?;
+    assert_eq!(x.write(4, &[7]).unwrap_err().status(), Some(Status::InvalidArgument));
+    assert_eq!(x.unmap()?, [120, 21, 7, 23]);
+
+    let mut mapped =
+        rig.device.map(to_from("table", Box::new(table(0, &[(0.0, &[1.0]), (0.0, &[2.0])]))))?;
+    rig.program.kernel("sum_rows")?.launch(Grid::SINGLE, (&mapped,))?;
+    mapped.modify(|table| table.rows[0].cells = vec![9.0; 2].into())?;
+    assert_eq!(*mapped.unmap()?, table(1, &[(1.0, &[9.0; 2]), (2.0, &[3.0])]));
+    Ok(())
+}
+
+pub fn a_mapping_keeps_its_order_with_other_queues(rig: &Rig) -> Result<()> {
+    let (other, length) = (rig.device.create_queue()?, 1000_u64);
+    let add = rig.add.on(&other);
+    let mut x = rig.device.map(to_from("x", counting(1000)))?;
+    add.run(Grid::covering(1000), (&x, length, 1_u32))?;
+    assert_eq!(x.read()?, &counting(1001)[1..]);
+    add.launch(Grid::covering(1000), (&x, length, 1_u32))?;
+    x.write(0, &[0])?;
+    add.launch(Grid::covering(1000), (&x, length, 1_u32))?;
+    assert_eq!(x.unmap()?[..3], [1, 4, 5]);
     Ok(())
 }
 
@@ -121,8 +148,8 @@ pub fn associations_and_globals(rig: &Rig) -> Result<()> {
     let buffer = rig.buffer(&counting(8))?;
     let mut window = buffer.slice(4..6).associate("window", vec![0; 2])?;
     rig.add.launch(Grid::SINGLE, (&window, 2_u64, 10_u32))?;
-    window.update_guest()?;
-    assert_eq!(window.unmap()?, [14, 15]);
+    assert_eq!(window.read()?, [14, 15]);
+    window.unmap()?;
     assert_eq!(buffer.to_vec()?, [0, 1, 2, 3, 14, 15, 6, 7]);
 
     assert!(rig.program.has_global("settings")? && !rig.program.has_kernel("settings")?);
@@ -130,7 +157,6 @@ pub fn associations_and_globals(rig: &Rig) -> Result<()> {
     global.slice(0..1).write(&[9])?;
     let mut settings = rig.program.bind("settings", Box::leak(Box::new([0_u32; 4])))?;
     rig.program.kernel("reverse_settings")?.launch(Grid::line(1, 2), ())?;
-    settings.update_guest()?;
-    assert_eq!(*settings, [4, 3, 2, 9]);
+    assert_eq!(*settings.read()?, [4, 3, 2, 9]);
     Ok(())
 }

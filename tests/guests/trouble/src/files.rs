@@ -6,6 +6,12 @@ use std::time::Duration;
 
 use crate::Outcome;
 
+/// A file that is open and has no name.
+pub fn hidden(path: &str) -> std::io::Result<File> {
+    let file = File::create(path)?;
+    fs::remove_file(path).map(|()| file)
+}
+
 pub fn obey(arguments: &[&str]) -> Outcome {
     match *arguments {
         ["read", path] => std::io::stdout().write_all(&fs::read(path)?)?,
@@ -13,6 +19,20 @@ pub fn obey(arguments: &[&str]) -> Outcome {
         ["copy", from, to] => {
             fs::create_dir_all(to.rsplit_once('/').map_or(".", |(folder, _)| folder))?;
             fs::write(to, fs::read(from)?)?;
+        }
+        ["write-carelessly", path, mebibytes] => {
+            let (mut file, block) = (File::create(path)?, vec![1; 1 << 20]);
+            (0..mebibytes.parse()?).for_each(|_: u32| _ = file.write_all(&block));
+        }
+        ["make-folder", path] => fs::create_dir_all(path)?,
+        ["list", path] => println!("{}", fs::read_dir(path)?.count()),
+        ["nest", depth] => {
+            fs::write("inner", "")?;
+            for _ in 0..depth.parse::<u32>()? {
+                fs::create_dir("outer")?;
+                fs::rename("inner", "outer/inner")?;
+                fs::rename("outer", "inner")?;
+            }
         }
         ["link", from, to] => fs::hard_link(from, to)?,
         ["rename", from, to] => fs::rename(from, to)?,
@@ -23,8 +43,7 @@ pub fn obey(arguments: &[&str]) -> Outcome {
             }
         }
         ["fill", stride] => {
-            let mut file = File::create("hidden")?;
-            fs::remove_file("hidden")?;
+            let mut file = hidden("hidden")?;
             loop {
                 file.write_all(&[0; 1000])?;
                 file.seek(SeekFrom::Current(stride.parse()?))?;
@@ -43,6 +62,27 @@ pub fn obey(arguments: &[&str]) -> Outcome {
             }
         }
         ["stretch"] => File::create("sparse")?.set_len(1 << 40)?,
+        ["stretch-hidden"] => hidden("hidden")?.set_len(1 << 30)?,
+        ["leap-hidden"] => {
+            let mut file = hidden("hidden")?;
+            file.seek(SeekFrom::Start(1 << 30))?;
+            file.write_all(b"x")?;
+        }
+        ["size-and-fill", kibibytes] => {
+            let (mut file, bytes) = (File::create("sized")?, kibibytes.parse::<usize>()? << 10);
+            file.set_len(bytes as u64)?;
+            file.write_all(&vec![1; bytes])?;
+        }
+        ["fill-around-a-request"] => {
+            let mut file = hidden("hidden")?;
+            file.write_all(&vec![0; 700 << 10])?;
+            offhost_guest::Request::receive()?;
+            file.write_all(&vec![0; 700 << 10])?;
+        }
+        ["rename-often"] => {
+            fs::write("0", "")?;
+            (0..5000).try_for_each(|name| fs::rename(name.to_string(), (name + 1).to_string()))?;
+        }
         ["create-many"] => (0_u32..).try_for_each(|number| fs::create_dir(number.to_string()))?,
         ["open-many"] => {
             drop((0..1000).map(|_| File::open("/out")).collect::<Result<Vec<_>, _>>()?)

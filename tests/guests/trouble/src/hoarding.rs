@@ -17,6 +17,15 @@ pub fn hoard(what: &str) -> Outcome {
             let bytes = vec![0_u8; 16 << 20];
             until_refused(|count| device.enter(alloc("byte", &bytes[count])));
         }
+        "associations" => {
+            let others = (1..Device::list()?.len() as u32).map(Device::open);
+            let devices: Vec<_> = [Ok(device)].into_iter().chain(others).collect::<Result<_>>()?;
+            let buffers = devices.iter().map(|device| device.allocate::<u8>(1));
+            let (buffers, bytes) = (buffers.collect::<Result<Vec<_>>>()?, vec![0_u8; 1 << 20]);
+            for buffer in buffers {
+                until_refused(|count| buffer.associate("byte", &bytes[count..=count]));
+            }
+        }
         "allocations" => until_refused(|_| device.allocate::<u8>(1)),
         "events" => until_refused(|_| device.record()),
         "queues" => until_refused(|_| device.create_queue()),

@@ -1,5 +1,6 @@
 //! A guest that does as its arguments say, mostly what it should not.
 
+mod endings;
 mod files;
 mod hoarding;
 mod native;
@@ -30,6 +31,7 @@ fn obey(arguments: &[&str]) -> Outcome {
             println!("{arguments:?} {:?} {input:?}", std::env::vars().collect::<Vec<_>>());
         }
         ["exit", code] => std::process::exit(code.parse()?),
+        ["ignore", ..] => {}
         ["panic"] => panic!("on purpose"),
         ["recurse"] => println!("{}", recurse(0)),
         ["spin"] => announce_and_repeat(|| ()),
@@ -61,6 +63,7 @@ fn obey(arguments: &[&str]) -> Outcome {
         }
         ["crash-and-recover"] => crash_and_recover()?,
         ["crash-in-scope"] => crash_in_scope()?,
+        ["post", name, ending] => endings::post(name, ending)?,
         ["crash-and-poll"] => {
             let device = Device::open(0)?;
             let kernel = kernel(&device, "write_wildly")?;
@@ -124,14 +127,15 @@ fn trail(paths: &[&str], keeps_loaded: bool) -> Outcome {
 
 fn crash_and_recover() -> Result<()> {
     let device = Device::open(0)?;
-    let doomed = device.map(to_from("doomed", vec![1_u32]))?;
+    let place = &[1_u32];
+    let doomed = device.map(to("doomed", place))?;
     let crash = kernel(&device, "write_wildly")?;
     let error = crash.run(Grid::line(8, 1), (WILD,)).unwrap_err();
-    assert!(error.is_device_lost() && device.is_present(&doomed[..]).unwrap_err().is_device_lost());
+    assert!(error.is_device_lost() && doomed.look_up().unwrap_err().is_device_lost());
     println!("{error}");
 
     let fresh = Device::open(0)?;
-    assert!(!fresh.is_present(&doomed[..])?);
+    assert!(!fresh.is_present(place)?);
     drop((crash, doomed, device));
     let mut x = 41_u32;
     kernel(&fresh, "increment")?.launch(Grid::SINGLE, (to_from("x", &mut x),))?;

@@ -33,6 +33,10 @@ PROBE(print) { printf("%s", text), fprintf(stderr, "to stderr\n"); }
 PROBE(flood) {
   for (;;) puts(text);
 }
+/* Prints 128 KiB, which is more than a pipe holds. */
+PROBE(chatter) {
+  for (int line = 0; line < 2048; line++) printf("%063d\n", line);
+}
 PROBE(give_up) { abort(); }
 PROBE(quit) { exit(0); }
 PROBE(divide) { *result = 1000 / *(volatile int64_t *)result; }

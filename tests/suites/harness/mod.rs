@@ -1,5 +1,8 @@
 //! Runs `offhost` in a scratch folder of its own.
 
+pub mod agent;
+pub mod loads;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -25,12 +28,15 @@ pub fn guest(name: &str) -> PathBuf {
 /// A machine as a test sees it: a folder, and a device that runs are granted.
 pub struct Machine {
     folder: TempDir,
+    /// It lies apart, since no folder that holds offhost's state can be granted.
+    pub state_home: TempDir,
     device: &'static str,
 }
 
 impl Machine {
     pub fn cpu() -> Self {
-        Self { folder: TempDir::new().unwrap(), device: "cpu" }
+        let [folder, state_home] = [(); 2].map(|()| TempDir::new().unwrap());
+        Self { folder, state_home, device: "cpu" }
     }
 
     /// With the stand-in driver, whose settings these lines are.
@@ -108,7 +114,7 @@ impl Machine {
         // The tests share a cache, so that each guest is compiled about once.
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("LD_LIBRARY_PATH", "driver");
         command
-            .env("XDG_STATE_HOME", self.path("home"))
+            .env("XDG_STATE_HOME", self.state_home.path())
             .env_remove("OFFHOST_TOKEN")
             .env_remove("OFFHOST_TOKEN_FILE");
         command
