@@ -124,6 +124,10 @@ fn engine(width: Width) -> Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(WASM_STACK_BYTES);
     config.async_stack_size(WASM_STACK_BYTES + HOST_STACK_BYTES);
+    // C++ needs exceptions. Nothing that guests are written in needs collected objects.
+    config.wasm_exceptions(true).wasm_gc(false);
+    // Its default is read from the user's environment, which must change nothing.
+    config.wasm_backtrace_details(wasmtime::WasmBacktraceDetails::Disable);
     if width == Width::Wasm64 {
         config.memory_reservation(WASM64_MEMORY_BYTES).memory_may_move(false);
         config.wasm_multi_memory(false);

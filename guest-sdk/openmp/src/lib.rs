@@ -1,7 +1,7 @@
 //! `offhost cc`: a compiler driver that makes a guest of an OpenMP offload program.
 //!
 //! clang compiles each file twice, to wasm64 for the host and to x86-64 for the CPU device. The
-//! link gathers the device code into one image, and adds the runtime in `guest/`, which turns
+//! link gathers the device code into one image, and adds the runtime in `runtime/`, which turns
 //! clang's calls into `offhost_v1`'s.
 
 mod arguments;
@@ -11,7 +11,6 @@ mod ir;
 mod libraries;
 mod link;
 mod sections;
-mod sources;
 mod toolchain;
 
 use std::ffi::OsString;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 
 use crate::Folders;
 use crate::arguments::{BUILT_IN_LIBRARIES, joined};
-use crate::sources::SOURCES;
 use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, Toolchain, run};
 
 /// In the order of the link. The first has what libc would ask of JavaScript.
@@ -23,6 +23,13 @@ const RUNTIME_FLAGS: &str =
 const DEVICE_FLAGS: &str =
     "-fPIC -fvisibility=hidden -ffunction-sections -fno-builtin -mlong-double-128";
 
+/// The crate carries these so that an installed binary has them.
+static RUNTIME: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/runtime");
+
+fn sources() -> impl Iterator<Item = &'static include_dir::File<'static>> {
+    RUNTIME.dirs().flat_map(Dir::files)
+}
+
 pub struct Libraries {
     pub folder: PathBuf,
     runtime: PathBuf,
@@ -31,7 +38,7 @@ pub struct Libraries {
 impl Libraries {
     pub fn prepare(toolchain: &Toolchain, folders: &Folders) -> Result<Self> {
         let mut digest = Sha256::new_with_prefix([RUNTIME_FLAGS, DEVICE_FLAGS].concat());
-        SOURCES.iter().for_each(|(_, contents)| digest.update(contents));
+        sources().for_each(|source| digest.update(source.contents()));
         let name = format!("runtime-{}", hex::encode(&digest.finalize()[..8]));
 
         let shared = toolchain.emscripten.join("offhost");
@@ -114,13 +121,9 @@ impl Libraries {
         for name in BUILT_IN_LIBRARIES {
             fs::write(made.join(format!("lib/lib{name}.a")), "!<arch>\n")?;
         }
-        for (name, contents) in SOURCES {
-            let path = work.path().join(name);
-            fs::create_dir_all(path.parent().unwrap_or(&path))?;
-            fs::write(path, contents)?;
-        }
+        RUNTIME.extract(&work)?;
         for is_for_device in [false, true] {
-            let names = SOURCES.iter().map(|(name, _)| Path::new(name));
+            let names = sources().map(include_dir::File::path);
             let sources: Vec<_> = names
                 .filter(|name| name.extension().is_some_and(|ending| ending == "c"))
                 .filter(|name| name.starts_with("device") == is_for_device)

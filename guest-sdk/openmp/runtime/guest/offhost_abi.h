@@ -1,0 +1,1 @@
+../../../c/offhost_abi.h
