@@ -10,6 +10,7 @@ mod compile;
 mod ir;
 mod libraries;
 mod link;
+mod output;
 mod sections;
 mod toolchain;
 

@@ -5,15 +5,16 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use offhost_image::{Architecture, Format, Member};
 
 use crate::arguments::joined;
 use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, run};
-use crate::{Build, libraries, sections};
+use crate::{Build, libraries, output, sections};
 
 /// The stack is as large as on Linux, and comes first so that its overflow traps.
-const GUEST_FLAGS: &str = "-mwasm64 --stack-first -z stack-size=8388608 --wrap=__cxa_throw";
+const GUEST_FLAGS: &str = "-mwasm64 --stack-first --export=__stack_pointer --wrap=__cxa_throw";
+const STACK_BYTES: u64 = 8 << 20;
 const DEVICE_FLAGS: &str =
     "-shared -fuse-ld=lld -Wl,-Bsymbolic,--no-undefined,--gc-sections,--as-needed";
 /// The calls that `device/support.c` gives the device's own streams.
@@ -40,14 +41,14 @@ pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
         let image = embed(build, &link_device(build, &objects)?, architecture)?;
         sections::split(&link_guest(build, inputs, Some(&image))?)?.0
     };
-    let output = build.invocation.output.as_deref().unwrap_or(Path::new("a.out"));
-    fs::write(output, module).with_context(|| format!("cannot write {output:?}"))
+    output::write(build.invocation.output.as_deref().unwrap_or(Path::new("a.out")), &module)
 }
 
 fn link_guest(build: &Build<'_>, inputs: &[OsString], image: Option<&Path>) -> Result<Vec<u8>> {
     let (module, libraries) = (build.scratch.join("guest.wasm"), &build.libraries);
     let mut linker = build.toolchain.command("wasm-ld");
     linker.args(GUEST_FLAGS.split(' ')).arg("-o").arg(&module);
+    linker.arg("-z").arg(format!("stack-size={}", STACK_BYTES + output::NULL_GUARD_BYTES));
     linker.args((!build.invocation.wants_debug_information).then_some("--strip-debug"));
     linker.arg(libraries.system("crt1")).args(image).args(inputs);
     // All of it, since it replaces weak functions of libc.
