@@ -3,158 +3,185 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use offhost_image::{Architecture, Format};
 
 use crate::arguments::{Goal, Invocation, Source, joined};
-use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, Toolchain, run};
-use crate::{Build, Language, ir};
-
-#[rustfmt::skip]
-const BOTH_SIDES: &[&str] = &[
-    "-fopenmp", "-D__OFFHOST__", "-Wno-unused-command-line-argument",
-    // A hidden `declare target` variable gets no entry.
-    "-fvisibility=default",
-    // wasm64's types, so that both sides mangle names alike.
-    "-U__INT64_TYPE__", "-D__INT64_TYPE__=long long int",
-    "-U__UINT64_TYPE__", "-D__UINT64_TYPE__=long long unsigned int",
-    "-U__INTMAX_TYPE__", "-D__INTMAX_TYPE__=long long int",
-    "-U__UINTMAX_TYPE__", "-D__UINTMAX_TYPE__=long long unsigned int",
-    // A `throw` ends the program.
-    "-fignore-exceptions",
-];
-
-/// clang's wrappers for GPUs clash with musl's headers.
-const HOST_SIDE: &str = "--offload-host-only -nogpuinc -msimd128";
-
-/// clang's driver cannot be given the host's IR, so this asks its front end for the device's side.
-/// The host's side has had its warnings, and its `long double` has 128 bits.
-const DEVICE_SIDE: &str = "-c -w -fPIC -mlong-double-128 -nostdlibinc -Xclang=-fopenmp-is-target-device \
-    -Xclang=-aux-triple -Xclang=wasm64-unknown-emscripten -Xclang=-fopenmp-host-ir-file-path";
-
-/// These send indirect calls through the thunk in `device/indirect.c`.
-const THROUGH_THUNK: &str = "-Xclang=-target-feature -Xclang=+retpoline-indirect-calls \
-    -Xclang=-target-feature -Xclang=+retpoline-external-thunk";
-
-/// On WebAssembly alone, a `main` of two parameters has them in the names of its lambdas and local
-/// types, so the two sides would not agree on a template's kernel. One of three is plain on both.
-const IN_MANGLED_MAIN: &str = "Z4mainiP";
-const PLAIN_MAIN: &str = "-Dmain(...)=main(__VA_ARGS__, char **)";
-
-const DEPENDENCY_FLAGS: [&str; 2] = ["-MD", "-MMD"];
+use crate::front_end::{self, PLAIN_IR, Side};
+use crate::ir::{self, Vtables};
+use crate::toolchain::{HOST_TARGET, Toolchain, run};
+use crate::{Build, Language, back_end, pragmas};
 
 pub fn ask(toolchain: &Toolchain, invocation: &Invocation) -> Result<()> {
     run(toolchain.command("clang").arg(HOST_TARGET).args(&invocation.flags))
 }
 
-fn front_end(build: &Build<'_>) -> Command {
-    let mut clang = build.toolchain.command("clang");
-    clang.args((build.language == Language::Cxx).then_some("--driver-mode=g++"));
-    clang.args(BOTH_SIDES).args(&build.invocation.flags);
-    clang.arg("-isystem").arg(build.libraries.sysroot().join("include/compat"));
-    clang
-}
-
-fn host_front_end(build: &Build<'_>) -> Command {
-    let mut clang = front_end(build);
-    clang.arg(HOST_TARGET).arg(joined("--sysroot=", build.libraries.sysroot()));
-    clang.arg(joined("-fopenmp-targets=", DEVICE_TRIPLE)).args(HOST_SIDE.split(' '));
-    clang
-}
-
-fn add_source(clang: &mut Command, source: &Source) {
-    clang.arg("-x").arg(source.language.as_deref().unwrap_or("none".as_ref())).arg(&source.path);
-}
-
+/// For `-E`, `-M` and `-fsyntax-only`, whose flags clang takes as they are.
 pub fn preprocess(build: &Build<'_>) -> Result<()> {
-    let mut clang = host_front_end(build);
-    build.invocation.sources().for_each(|source| add_source(&mut clang, source));
-    if let Some(output) = &build.invocation.output {
-        clang.arg("-o").arg(output);
-    }
-    run(&mut clang)
+    build.invocation.sources().try_for_each(|source| {
+        let unit = Unit::new(build, source);
+        let mut clang = unit.front_end(Side::Host);
+        unit.add_source(clang.args(&build.invocation.dependency_flags));
+        if let Some(output) = &build.invocation.output {
+            clang.arg("-o").arg(output);
+        }
+        run(&mut clang)
+    })
 }
 
 pub fn compile(build: &Build<'_>, source: &Source, object: &Path) -> Result<()> {
     if source.path == Path::new("-") {
-        // It is read once for each side.
+        // It is read more than once.
         let path = build.scratch.join("stdin");
         io::copy(&mut io::stdin(), &mut File::create(&path)?)?;
         return compile(build, &Source { path, language: source.language.clone() }, object);
     }
-    let (mut code, mut extra) = (host_code(build, source, &[])?, &[][..]);
-    if code.lines().any(|line| line.starts_with(ir::KERNEL_NAME) && line.contains(IN_MANGLED_MAIN))
-    {
-        extra = &[PLAIN_MAIN, "-w"];
-        code = host_code(build, source, extra)?;
-    }
-    let host_code = build.scratch.join("mended.ll");
-    fs::write(
-        &host_code,
-        ir::mend(&code).with_context(|| format!("cannot compile {:?}", source.path))?,
-    )?;
-    let device_code = device_code(build, source, extra, &host_code)?;
-    let invocation = &build.invocation;
-    let mut clang = build.toolchain.command("clang");
-    clang.args([HOST_TARGET, "-msimd128", "-Wno-deprecated-ofast"]).args(&invocation.optimisation);
-    // They would be about the host's copies of target regions, which seldom run.
-    clang.arg("-Wno-pass-failed");
-    clang.arg(if invocation.goal == Goal::Assembly { "-S" } else { "-c" });
-    clang.args(invocation.has_flag(&["-emit-llvm"]).then_some("-emit-llvm"));
-    clang.arg(joined("-Xclang=-fembed-offload-object=", device_code));
-    run(clang.arg(host_code).arg("-o").arg(object))
+    Unit::new(build, source).compile(object)
 }
 
-/// Gives IR that is not yet optimised.
-fn host_code(build: &Build<'_>, source: &Source, extra: &[&str]) -> Result<String> {
-    let (invocation, code) = (&build.invocation, build.scratch.join("host.ll"));
-    let mut clang = host_front_end(build);
-    if !invocation.wants_debug_information {
-        // Without debug information, clang passes the runtime no names and no lines.
-        clang.arg("-gline-tables-only");
-    }
-    if invocation.has_flag(&DEPENDENCY_FLAGS) {
-        // clang would name both after the file of IR.
-        let product = invocation.output_for(source);
-        if !invocation.has_flag(&["-MF"]) {
-            clang.arg("-MF").arg(product.with_extension("d"));
-        }
-        if !invocation.has_flag(&["-MT", "-MQ"]) {
-            clang.arg("-MQ").arg(product);
-        }
-    }
-    clang.args(["-Xclang=-disable-llvm-passes", "-S", "-emit-llvm"]);
-    add_source(clang.arg("-o").arg(&code), source);
-    run(clang.args(extra))?;
-    Ok(fs::read_to_string(code)?)
+/// A source file on its way to an object.
+struct Unit<'a> {
+    build: &'a Build<'a>,
+    source: &'a Source,
+    is_cxx: bool,
 }
 
-/// Gives a container with the device's object.
-fn device_code(
-    build: &Build<'_>,
-    source: &Source,
-    extra: &[&str],
-    host_code: &Path,
-) -> Result<PathBuf> {
-    let (regions, code) = (build.scratch.join("host.bc"), build.scratch.join("device.o"));
-    run(build.toolchain.command("llvm-as").arg(host_code).arg("-o").arg(&regions))?;
-
-    let (mut clang, headers) = (front_end(build), build.libraries.sysroot().join("include"));
-    clang.args(["-target", DEVICE_TRIPLE]).args(&build.invocation.device_flags).args(extra);
-    clang.args(THROUGH_THUNK.split_whitespace());
-    clang.args(DEVICE_SIDE.split_whitespace()).arg(joined("-Xclang=", regions));
-    clang.arg("-stdlib++-isystem").arg(headers.join("c++/v1")).arg("-idirafter").arg(headers);
-    if build.invocation.has_flag(&DEPENDENCY_FLAGS) {
-        clang.arg("-MF").arg(build.scratch.join("device.d"));
+impl<'a> Unit<'a> {
+    fn new(build: &'a Build<'a>, source: &'a Source) -> Self {
+        Self { build, source, is_cxx: source.is_cxx(build.language) }
     }
-    add_source(clang.arg("-o").arg(&code), source);
-    run(&mut clang)?;
 
-    let mut container = Vec::new();
-    let architecture = Architecture::X86(build.invocation.device_level.unwrap_or(1));
-    offhost_image::pack(&mut container, Format::Elf, architecture, &fs::read(&code)?);
-    fs::write(&code, container)?;
-    Ok(code)
+    fn compile(&self, object: &Path) -> Result<()> {
+        let path = &self.source.path;
+        let in_file = || format!("cannot compile {path:?}");
+        let mended = pragmas::mend(&self.preprocessed(Side::Host)?).with_context(in_file)?;
+        let host = self.host_code(mended.as_deref())?;
+
+        let name = ir::UnitName::new(&host, &self.build.invocation.output_for(self.source));
+        let vtables = Vtables::of_host(&host, name, &self.build.toolchain)?;
+        let mended_host = ir::mend_host(&host, name, &vtables).with_context(in_file)?;
+        let device = self.device_code(&host, mended.is_some(), &vtables)?;
+        ir::check_kernels(&host, &device).with_context(in_file)?;
+
+        let container = self.device_container(&ir::mend_device(&device, name, &vtables))?;
+        self.host_object(&mended_host, &container, object)
+    }
+
+    fn front_end(&self, side: Side) -> Command {
+        let Build { toolchain, libraries, invocation, language, .. } = self.build;
+        let mut clang = front_end::plain(toolchain, libraries, side);
+        clang.args((*language == Language::Cxx).then_some("--driver-mode=g++"));
+        front_end::add_openmp(&mut clang, side, self.is_cxx);
+        clang.args(&invocation.flags);
+        if side == Side::Device {
+            clang.args(&invocation.device_flags);
+        }
+        front_end::add_system_headers(&mut clang, libraries);
+        clang
+    }
+
+    /// A file that has been preprocessed is taken as a source too, as it needs the device's macros.
+    fn add_source(&self, clang: &mut Command) {
+        clang.args(["-x", if self.is_cxx { "c++" } else { "c" }]).arg(&self.source.path);
+    }
+
+    fn scratch(&self, name: &str) -> PathBuf {
+        self.build.scratch.join(name)
+    }
+
+    fn preprocessed(&self, side: Side) -> Result<Vec<u8>> {
+        let (mut clang, text) = (self.front_end(side), self.scratch("text"));
+        if side == Side::Host {
+            clang.args(self.build.invocation.dependency_flags_for(self.source));
+        }
+        self.add_source(clang.args(["-E", "-w", "-o"]).arg(&text));
+        run(&mut clang)?;
+        Ok(fs::read(text)?)
+    }
+
+    /// Gives the IR of the source, or of preprocessed text in its place.
+    fn code(&self, mut clang: Command, text: Option<&[u8]>) -> Result<String> {
+        let code = self.scratch("code.ll");
+        if !self.build.invocation.wants_debug_information {
+            // Without debug information, clang passes the runtimes no names and no lines.
+            clang.arg("-gline-tables-only");
+        }
+        clang.args(PLAIN_IR).arg("-o").arg(&code);
+        match text {
+            None => self.add_source(&mut clang),
+            Some(text) => {
+                let path = self.scratch(if self.is_cxx { "text.ii" } else { "text.i" });
+                fs::write(&path, text)?;
+                clang.arg("-w").arg(path);
+            }
+        }
+        run(&mut clang)?;
+        Ok(fs::read_to_string(code)?)
+    }
+
+    fn host_code(&self, mended: Option<&[u8]>) -> Result<String> {
+        if mended.is_some() {
+            // Warnings are about the text that the user wrote.
+            let mut clang = self.front_end(Side::Host);
+            self.add_source(clang.arg("-fsyntax-only"));
+            run(&mut clang)?;
+        }
+        self.code(self.front_end(Side::Host), mended)
+    }
+
+    fn device_code(&self, host: &str, needs_mending: bool, vtables: &Vtables) -> Result<String> {
+        let (regions, bitcode) = (self.scratch("regions.ll"), self.scratch("regions.bc"));
+        fs::write(&regions, ir::offload_records(host))?;
+        run(self.build.toolchain.command("llvm-as").arg(regions).arg("-o").arg(&bitcode))?;
+        let front_end = || {
+            let mut clang = self.front_end(Side::Device);
+            front_end::add_host_bitcode(&mut clang, &bitcode);
+            clang
+        };
+
+        let requests = vtables.requests();
+        if !needs_mending && requests.is_empty() {
+            return self.code(front_end(), None);
+        }
+        let text = self.preprocessed(Side::Device)?;
+        let text = pragmas::mend(&text)?.unwrap_or(text);
+        if !requests.is_empty() {
+            // A class that cannot be had on the device matters only if a region calls through its
+            // vtable, and the runtime names it then.
+            let mut quiet = front_end();
+            quiet.stderr(Stdio::null());
+            if let Ok(code) = self.code(quiet, Some(&[&text, requests.as_bytes()].concat())) {
+                return Ok(code);
+            }
+        }
+        self.code(front_end(), needs_mending.then_some(&text))
+    }
+
+    /// Gives a container with the device's object.
+    fn device_container(&self, code: &str) -> Result<PathBuf> {
+        let (invocation, object) = (&self.build.invocation, self.scratch("device.o"));
+        fs::write(self.scratch("device.ll"), code)?;
+        let mut clang = back_end::device(&self.build.toolchain);
+        clang.args(&invocation.optimiser_flags).args(&invocation.processor_flags);
+        run(clang.arg(self.scratch("device.ll")).arg("-o").arg(&object))?;
+
+        let mut container = Vec::new();
+        let architecture = Architecture::X86(invocation.device_level.unwrap_or(1));
+        offhost_image::pack(&mut container, Format::Elf, architecture, &fs::read(&object)?);
+        fs::write(&object, container)?;
+        Ok(object)
+    }
+
+    fn host_object(&self, code: &str, container: &Path, object: &Path) -> Result<()> {
+        let invocation = &self.build.invocation;
+        fs::write(self.scratch("host.ll"), code)?;
+        let mut clang = back_end::host(&self.build.toolchain);
+        clang.args(&invocation.optimiser_flags);
+        clang.arg(if invocation.goal == Goal::Assembly { "-S" } else { "-c" });
+        clang.args(invocation.has_flag(&["-emit-llvm"]).then_some("-emit-llvm"));
+        clang.arg(joined("-Xclang=-fembed-offload-object=", container));
+        run(clang.arg(self.scratch("host.ll")).arg("-o").arg(object))
+    }
 }

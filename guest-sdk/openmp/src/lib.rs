@@ -5,13 +5,15 @@
 //! clang's calls into `offhost_v1`'s.
 
 mod arguments;
+mod back_end;
 mod cmake;
 mod compile;
+mod front_end;
 mod ir;
 mod libraries;
 mod link;
 mod output;
-mod sections;
+mod pragmas;
 mod toolchain;
 
 use std::ffi::OsString;

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 
@@ -16,7 +16,7 @@ const EMSCRIPTEN_VARIABLE: &str = "OFFHOST_EMSCRIPTEN";
 const GET_LLVM: &str = "on Debian or Ubuntu, run\n  \
     sudo apt-get install clang-22 lld-22 llvm-22 libomp-22-dev python3";
 
-pub const HOST_TARGET: &str = "--target=wasm64-unknown-emscripten";
+pub const HOST_TARGET: &str = "--target=wasm64-unknown-unknown";
 pub const DEVICE_TRIPLE: &str = "x86_64-pc-linux-gnu";
 
 /// A tool failed, and has said why.
@@ -39,6 +39,15 @@ pub fn run(command: &mut Command) -> Result<()> {
     if status.success() { Ok(()) } else { Err(ToolFailed.into()) }
 }
 
+/// Runs a tool for what it prints. Its messages are part of the error.
+pub fn output_of(command: &mut Command) -> Result<Output> {
+    let program = PathBuf::from(command.get_program());
+    let output = command.output().with_context(|| format!("cannot run {program:?}"))?;
+    let messages = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{program:?} failed ({}):\n{messages}", output.status);
+    Ok(output)
+}
+
 pub struct Toolchain {
     /// The folder with LLVM's `bin` and `lib`.
     pub llvm: PathBuf,
@@ -57,6 +66,18 @@ impl Toolchain {
 
     pub fn command(&self, name: &str) -> Command {
         Command::new(self.tool(name))
+    }
+
+    /// Gives each symbol as it is written in C++.
+    pub fn demangle<'a>(&self, symbols: impl IntoIterator<Item = &'a str>) -> Result<Vec<String>> {
+        let lines: String = symbols.into_iter().flat_map(|symbol| [symbol, "\n"]).collect();
+        if lines.is_empty() {
+            return Ok(Vec::new());
+        }
+        let list = tempfile::NamedTempFile::new()?;
+        std::fs::write(&list, lines)?;
+        let names = output_of(self.command("llvm-cxxfilt").stdin(list.reopen()?))?.stdout;
+        Ok(String::from_utf8_lossy(&names).lines().map(Into::into).collect())
     }
 }
 
@@ -78,7 +99,7 @@ fn find_llvm() -> Result<PathBuf> {
         )
     })?;
     let llvm = resources.ancestors().nth(3).context("clang's folders are not as usual")?;
-    let parts = ["bin/clang", "bin/wasm-ld", "bin/llvm-ar", "bin/llvm-as"];
+    let parts = ["bin/clang", "bin/wasm-ld", "bin/llvm-ar", "bin/llvm-as", "bin/llvm-nm"];
     for part in parts.map(|part| llvm.join(part)).iter().chain([&resources.join("include/omp.h")]) {
         ensure!(part.exists(), "{part:?} is missing; {GET_LLVM}");
     }

@@ -2,7 +2,7 @@
  *
  * Such a pointer is an index into the guest's table, and so smaller than any address here. Device
  * code makes every indirect call through this thunk, which looks the small ones up. */
-#include "configuration.h"
+#include "support.h"
 
 #define TEXT_OF(number) #number
 #define TEXT(macro) TEXT_OF(macro)
@@ -10,11 +10,18 @@
 /* The guest fills it in. */
 __attribute__((visibility("protected"))) void *offhost_indirect_functions[GUEST_FUNCTIONS];
 
+void offhost_fail_for_pointer(void) {
+  offhost_fail("a region called a null pointer, or the host's pointer to a function that is not "
+               "`declare target indirect`");
+}
+
 /* The convention leaves r10 and r11 free at a call. */
 __attribute__((naked)) void __x86_indirect_thunk_r11(void) {
   __asm__("cmp $" TEXT(GUEST_FUNCTIONS) ", %r11\n"
           "jae 1f\n"
           "lea offhost_indirect_functions(%rip), %r10\n"
           "mov (%r10, %r11, 8), %r11\n"
+          "test %r11, %r11\n"
+          "jz offhost_fail_for_pointer\n"
           "1: jmp *%r11");
 }

@@ -1,4 +1,5 @@
 /* Linked into every program's device code: what libomp does not know, as it is no offload runtime. */
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdarg.h>
@@ -6,12 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "configuration.h"
+#include "support.h"
 
 static volatile struct {
   char marker[sizeof CONFIGURATION_MARKER];
   struct configuration configuration;
 } patched = {.marker = CONFIGURATION_MARKER};
+
+const volatile struct configuration *offhost_configuration(void) { return &patched.configuration; }
 
 /* It is null where the program has no use for libomp. */
 __attribute__((weak)) int32_t __kmpc_global_thread_num(void *location);
@@ -34,10 +37,11 @@ static void count_the_guest(void) {
 
 /* libomp reads its environment at its first call, which is later. */
 __attribute__((constructor(101))) static void configure(void) {
-  // The jail lets no thread choose its processor, and has no /dev/shm for libomp to register in.
+  // The jail lets no thread choose its processor.
   setenv("KMP_AFFINITY", "disabled", 1);
-  setenv("KMP_WARNINGS", "false", 1);
   setenv("OMP_TOOL", "disabled", 1);
+  // Each arena takes 64 MiB of the device's address space, and a wide team would make many.
+  mallopt(M_ARENA_MAX, patched.configuration.cores);
   char cores[16];
   snprintf(cores, sizeof cores, "%d", patched.configuration.cores);
   setenv("OMP_NUM_THREADS", cores, 1);
@@ -52,27 +56,28 @@ int omp_get_initial_device(void) { return patched.configuration.device_count; }
 int omp_is_initial_device(void) { return 0; }
 int omp_get_num_procs(void) { return patched.configuration.cores; }
 
-/* A region that names `stdout` or `stderr` gets the guest's pointer. The link wraps these calls. */
-static FILE *own(FILE *stream) {
-  const volatile uint64_t *guests = patched.configuration.streams;
-  return (uintptr_t)stream == guests[0] ? stdout : (uintptr_t)stream == guests[1] ? stderr : stream;
-}
-
-#define WRAP(result, name, parameters, arguments) \
-  result __real_##name parameters;                \
-  result __wrap_##name parameters { return __real_##name arguments; }
-
-WRAP(int, fflush, (FILE * stream), (own(stream)))
-WRAP(int, fputc, (int byte, FILE *stream), (byte, own(stream)))
-WRAP(int, putc, (int byte, FILE *stream), (byte, own(stream)))
-WRAP(int, fputs, (const char *text, FILE *stream), (text, own(stream)))
-WRAP(size_t, fwrite, (const void *items, size_t size, size_t count, FILE *stream), (items, size, count, own(stream)))
-WRAP(int, vfprintf, (FILE * stream, const char *format, va_list values), (own(stream), format, values))
-
-int __wrap_fprintf(FILE *stream, const char *format, ...) {
+void offhost_fail(const char *format, ...) {
   va_list values;
   va_start(values, format);
-  int written = __wrap_vfprintf(stream, format, values);
-  va_end(values);
-  return written;
+  fflush(stdout);
+  flockfile(stderr);
+  fputs("OpenMP error: ", stderr), vfprintf(stderr, format, values), fputc('\n', stderr);
+  abort();
+}
+
+/* What a virtual function calls in place of one that only the host has. */
+void offhost_fail_for_missing(const char *name) {
+  offhost_fail("a virtual function that a region called needs `%s`, which is not `declare target`", name);
+}
+
+/* The `error` directive, with `at(execution)`. Its place is ";file;function;line;column;;". */
+void __kmpc_error(const location_t *location, int32_t severity, const char *message) {
+  enum { WARNING = 1 };
+  char file[4096] = "";
+  int line = 0;
+  if (!message) message = "an error directive was reached";
+  sscanf(location->text, ";%4095[^;];%*[^;];%d", file, &line);
+  if (line) fprintf(stderr, "%s:%d: ", file, line);
+  if (severity != WARNING) offhost_fail("%s", message);
+  fprintf(stderr, "OpenMP warning: %s\n", message);
 }

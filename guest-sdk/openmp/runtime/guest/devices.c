@@ -7,6 +7,7 @@
 
 #include "../device/configuration.h"
 #include "memo.h"
+#include "vtables.h"
 
 /* clang 22's record of a target region, a `declare target` variable or a `requires` directive. */
 struct entry {
@@ -78,6 +79,7 @@ static void configure_image(const location_t *location, int number) {
   char *found = memmem(offhost_image, offhost_image_bytes, marker, sizeof marker);
   if (!found) offhost_fail(location, "the program's device code is damaged");
   memcpy(found + sizeof marker, &configuration, sizeof configuration);
+  offhost_describe_vtables(offhost_image, offhost_image_bytes);
 }
 
 static oh_handle_t find(const location_t *location, const struct device *device, oh_symbol_kind_t kind,

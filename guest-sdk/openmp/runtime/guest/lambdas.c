@@ -19,6 +19,10 @@ void *offhost_map_privates(const location_t *location, struct clauses *clauses, 
   if (!types) offhost_fail(location, "the guest has no memory left for the region's private variables");
   clauses->types = memcpy(types, clauses->types, count * sizeof *types);
 
+  // For `this`, clang names the lambda's pointer where it should name the object.
+  for (uint32_t i = 0; i < count; i++)
+    if (is_capture(types[i])) clauses->begins[i] = *(void **)clauses->bases[i];
+
   char *copy = (char *)types + padded(count * sizeof *types);
   for (uint32_t i = 0; i < count; i++) {
     if (!(types[i] & MAP_PRIVATE)) continue;

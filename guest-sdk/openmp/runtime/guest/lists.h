@@ -42,7 +42,7 @@ enum step { STEP_ENTER, STEP_LAUNCH, STEP_EXIT, STEP_UPDATE };
 
 struct list {
   oh_map_item_t *items;
-  /* The first is LLVM's launch environment, which the CPU does without. */
+  /* The first is for LLVM's launch environment. The CPU does without that, and gets the thread limit. */
   oh_argument_t *arguments;
   uint32_t count, capacity, argument_count;
   enum step step;

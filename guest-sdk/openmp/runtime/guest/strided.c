@@ -17,6 +17,22 @@ void offhost_describe_section(void **slot, struct dimension *dimensions, uint64_
   *slot = dimensions;
 }
 
+/* clang ignores a stride that is not a constant. `offhost cc` puts a 2 in its place, and has this
+ * make a length that holds both. No real length has the mark. */
+enum : uint64_t { STRIDE_MARK = (uint64_t)1 << 62, STRIDE_SHIFT = 31, FIELD_MASK = INT32_MAX };
+
+long offhost_length_and_stride(long length, long stride) {
+  if (length < 0 || length > INT32_MAX || stride < 1 || stride > INT32_MAX)
+    offhost_fail(NULL, "a section cannot have the length %ld and the stride %ld", length, stride);
+  return STRIDE_MARK | stride << STRIDE_SHIFT | length;
+}
+
+static void restore_stride(struct dimension *dimension) {
+  if (!(dimension->count & STRIDE_MARK)) return;
+  dimension->stride_bytes = dimension->stride_bytes / 2 * (dimension->count >> STRIDE_SHIFT & FIELD_MASK);
+  dimension->count &= FIELD_MASK;
+}
+
 struct walk {
   struct list *list;
   oh_handle_t device;
@@ -42,8 +58,9 @@ static void add_runs(struct walk *walk, const char *begin, const struct dimensio
 
 void offhost_update_strided(const location_t *location, oh_handle_t device, const struct clauses *clauses,
                             int32_t index) {
-  const struct dimension *dimensions = clauses->begins[index];
+  struct dimension *dimensions = clauses->begins[index];
   uint64_t rank = dimensions[1].offset - 1, run_bytes = dimensions[rank].stride_bytes;
+  for (uint64_t i = 0; i < rank; i++) restore_stride(&dimensions[i]);
   while (rank > 0 && dimensions[rank - 1].stride_bytes == run_bytes) run_bytes *= dimensions[--rank].count;
 
   static struct list list;

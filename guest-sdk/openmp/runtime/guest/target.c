@@ -4,11 +4,13 @@
 
 enum { DEFAULT_DEVICE = -1, RUN_ON_HOST = -1, LAUNCH_NOWAIT = 1 };
 
-/* The start of clang's record. The teams and threads that follow are compiled into a CPU kernel. */
+/* The start of clang's record. */
 struct kernel_arguments {
   uint32_t version, count;
   struct clauses clauses;
   uint64_t trip_count, flags;
+  /* A CPU kernel has its teams compiled in. */
+  uint32_t teams[3], thread_limit[3];
 };
 
 ALWAYS_INLINE struct device *chosen(const location_t *location, int64_t number) {
@@ -16,9 +18,10 @@ ALWAYS_INLINE struct device *chosen(const location_t *location, int64_t number) 
 }
 
 ALWAYS_INLINE void launch(const location_t *location, struct device *device, struct construct *construct,
-                          uint64_t flags) {
-  device->is_busy = flags & LAUNCH_NOWAIT;
-  construct->launch.flags = flags & LAUNCH_NOWAIT ? 0 : OH_LAUNCH_WAIT;
+                          const struct kernel_arguments *given) {
+  construct->list.arguments[0].value = given->thread_limit[0];
+  device->is_busy = given->flags & LAUNCH_NOWAIT;
+  construct->launch.flags = given->flags & LAUNCH_NOWAIT ? 0 : OH_LAUNCH_WAIT;
   check(location, oh_kernel_launch(device->handle, OH_DEFAULT_QUEUE, &construct->launch));
 }
 
@@ -38,7 +41,7 @@ __attribute__((noinline)) static void launch_afresh(const location_t *location, 
       RECORD(oh_launch_t, .kernel = offhost_kernel(location, device, region), .arguments = (uintptr_t)list->arguments,
              .argument_count = list->argument_count, .items = (uintptr_t)list->items, .item_count = list->count,
              .grid = {1, 1, 1}, .block = {1, 1, 1});
-  launch(location, device, construct, given->flags);
+  launch(location, device, construct, given);
   free(copies);
 }
 
@@ -49,7 +52,7 @@ int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t,
   const struct clauses clauses = given->clauses;
   struct construct *construct = construct_at(location, STEP_LAUNCH, &clauses, region);
   if (refill(construct, STEP_LAUNCH, &clauses, given->count) && construct->device == device)
-    launch(location, device, construct, given->flags);
+    launch(location, device, construct, given);
   else launch_afresh(location, device, construct, region, given);
   return 0;
 }

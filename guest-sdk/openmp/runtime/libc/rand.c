@@ -1,4 +1,4 @@
-/* `rand` with glibc's sequence, so that a program makes the same input here as it does natively. */
+/* `rand` and its kin with glibc's sequences, so that a program makes the same input here as it does natively. */
 #include <stdint.h>
 
 enum { LENGTH = 31, LAG = 3, DISCARDED = 310 };
@@ -23,4 +23,16 @@ void srand(unsigned seed) {
   }
   position = 0;
   for (int i = 0; i < DISCARDED; i++) rand();
+}
+
+long random(void) { return rand(); }
+void srandom(unsigned seed) { srand(seed); }
+
+int rand_r(unsigned *seed) {
+  int result = 0;
+  for (int step = 0; step < 3; step++) {
+    *seed = *seed * 1103515245 + 12345;
+    result = result << 10 ^ (*seed >> 16) % (step == 0 ? 2048 : 1024);
+  }
+  return result;
 }

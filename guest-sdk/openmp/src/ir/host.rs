@@ -1,13 +1,16 @@
 //! Mends the host's LLVM IR where clang's OpenMP code assumes ELF, or loses what the runtime needs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 
+use super::ENTRY_SECTION;
+use super::member_sections::MemberSections;
+
 pub const NO_UNIFIED_MEMORY: &str = "`requires unified_shared_memory` is not supported: no device \
                                      can reach a guest's memory, so give the data map clauses";
-pub const KERNEL_NAME: &str = "@.offloading.entry_name";
+const VTABLE_SECTION: &str = ", section \"offhost_vtables\"";
 const REQUIRES_ENTRY: &str = "i32 16, ptr null";
 const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 const USED: &str = "@llvm.used = appending global [";
@@ -28,6 +31,7 @@ pub fn mend(code: &str) -> Result<String> {
     let mut kept_count = 0;
     // The number of dimensions in each array of them that this function has.
     let mut ranks = HashMap::new();
+    let mut member_sections = MemberSections::default();
     let (mut has_strides, mut has_long_main) = (false, false);
 
     for line in code.lines() {
@@ -38,10 +42,11 @@ pub fn mend(code: &str) -> Result<String> {
             continue;
         } else if line.starts_with("define ") {
             ranks.clear();
+            member_sections = MemberSections::default();
             has_long_main |= line
                 .split_once(" @main(")
                 .is_some_and(|(_, rest)| rest.matches("ptr ").count() == 2);
-        } else if line.starts_with('@') && line.contains(", section \"llvm_offload_entries\"") {
+        } else if line.starts_with('@') && (line.contains(ENTRY_SECTION) || line.contains(VTABLE_SECTION)) {
             ensure!(requirements(definition) & UNIFIED_SHARED_MEMORY == 0, NO_UNIFIED_MEMORY);
             kept_count += 1;
             kept.push(format!("ptr {name}"));
@@ -51,8 +56,8 @@ pub fn mend(code: &str) -> Result<String> {
             // WebAssembly has no common symbols.
             writeln!(mended, "{name} = weak {rest}")?;
             continue;
-        } else if let Some(renamed) = with_plain_main(line) {
-            writeln!(mended, "{renamed}")?;
+        } else if let Some(store) = member_sections.mended(line) {
+            writeln!(mended, "{store}")?;
             continue;
         } else if let Some(rank) = rank_of(definition) {
             ranks.insert(name, rank);
@@ -82,6 +87,18 @@ pub fn mend(code: &str) -> Result<String> {
     Ok(mended)
 }
 
+/// A module with nothing but the list of regions and variables, which is all that the device's
+/// side reads of the host's.
+pub fn offload_records(code: &str) -> String {
+    let metadata = || code.lines().filter(|line| line.starts_with('!'));
+    let Some(list) = metadata().find(|line| line.starts_with("!omp_offload.info = ")) else {
+        return String::new();
+    };
+    let members: HashSet<_> = list.split([' ', ',', '{', '}']).collect();
+    let is_listed = |line: &&str| line.split_once(" = ").is_some_and(|(name, _)| members.contains(name));
+    metadata().filter(is_listed).flat_map(|line| [line, "\n"]).collect()
+}
+
 fn used_list(line: &str) -> Option<(usize, &str)> {
     let (count, rest) = line.strip_prefix(USED)?.split_once(" x ptr] [")?;
     Some((count.parse().ok()?, rest.rsplit_once("], section")?.0))
@@ -96,23 +113,12 @@ fn requirements(entry: &str) -> u64 {
     last_number().unwrap_or(0)
 }
 
-/// A kernel is named after the function around it, and only WebAssembly has another name for `main`.
-fn with_plain_main(line: &str) -> Option<String> {
-    const WASM_MAIN: &str = "__main_argc_argv";
-    let is_region = line.starts_with('!') && line.contains(" = !{i32 0, ");
-    let is_kernel_name = line.starts_with(KERNEL_NAME);
-    let (before, after) = line.split_once(WASM_MAIN).filter(|_| is_region || is_kernel_name)?;
-    // A string's length is part of its type.
-    let padding = r"\00".repeat(1 + WASM_MAIN.len() - "main".len());
-    Some(format!("{before}main{}", after.replacen(r"\00", &padding, 1)))
-}
-
 fn rank_of(definition: &str) -> Option<&str> {
     Some(definition.strip_prefix("alloca [")?.split_once(" x %struct.descriptor_dim")?.0)
 }
 
 /// The value, and the place with its type.
-fn stored_pointer(line: &str) -> Option<(&str, &str)> {
+pub fn stored_pointer(line: &str) -> Option<(&str, &str)> {
     let mut operands = line.strip_prefix("  store ptr ")?.split(", ");
     Some((operands.next()?, operands.next()?))
 }

@@ -1,5 +1,7 @@
 //! Sorts clang's usual arguments by the tool that needs them.
 
+pub mod linker;
+
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -7,24 +9,28 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::Language;
+
 const MAX_RESPONSE_FILES: usize = 256;
 
-const SOURCE_ENDINGS: [&str; 9] = ["c", "i", "cc", "cp", "cpp", "cxx", "c++", "C", "ii"];
+const C_ENDINGS: [&str; 2] = ["c", "i"];
+const CXX_ENDINGS: [&str; 7] = ["cc", "cp", "cpp", "cxx", "c++", "C", "ii"];
 
 /// The compiler's options whose value is the next argument.
 #[rustfmt::skip]
-const WITH_VALUE: [&str; 19] = [
+const WITH_VALUE: &[&str] = &[
     "-I", "-D", "-U", "-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-iprefix",
-    "-iwithprefix", "-isysroot", "-MF", "-MT", "-MQ", "-MJ", "-Xclang", "-Xpreprocessor",
-    "-mllvm", "--param",
+    "-iwithprefix", "-isysroot", "-Xclang", "-Xpreprocessor", "--param",
 ];
+const DEPENDENCY_OPTIONS: [&str; 4] = ["-MF", "-MT", "-MQ", "-MJ"];
 
 /// These ask for what a guest always has, or for what means nothing in one.
 #[rustfmt::skip]
 const IGNORED: &[&str] = &[
     "-fopenmp", "-pthread", "-static", "-rdynamic", "-pie", "-no-pie", "-fPIC", "-fpic", "-fPIE",
-    "-fpie", "-m64", "-g0", "-pipe", "-fexceptions", "-static-libgcc", "-static-libstdc++",
-    "-stdlib=libc++", "--offload-new-driver", "--offload-arch=host",
+    "-fpie", "-fno-PIC", "-fno-pic", "-fno-PIE", "-fno-pie", "-m64", "-g0", "-pipe",
+    "-static-libgcc", "-static-libstdc++", "-stdlib=libc++", "-stdlib=libstdc++",
+    "--offload-new-driver", "--offload-arch=host",
 ];
 #[rustfmt::skip]
 const IGNORED_PREFIXES: &[&str] = &[
@@ -33,20 +39,7 @@ const IGNORED_PREFIXES: &[&str] = &[
 ];
 /// These need libraries, or kinds of output, that guests do not have.
 const REFUSED_PREFIXES: &[&str] =
-    &["-fsanitize=", "--coverage", "-fprofile-", "-pg", "-Xarch_host"];
-#[rustfmt::skip]
-pub const BUILT_IN_LIBRARIES: &[&str] = &[
-    "c", "m", "rt", "dl", "pthread", "atomic", "gcc", "omp", "gomp", "omptarget",
-    "omptarget.devicertl", "stdc++", "stdc++fs", "c++", "c++abi",
-];
-/// The linker's options for shared libraries, and whether each takes a value.
-#[rustfmt::skip]
-const IGNORED_BY_LINKER: &[(&str, bool)] = &[
-    ("-rpath", true), ("--rpath", true), ("-rpath-link", true), ("--as-needed", false),
-    ("--no-as-needed", false), ("--start-group", false), ("--end-group", false),
-    ("-Bsymbolic", false), ("-Bsymbolic-functions", false), ("-z", true),
-];
-
+    &["-fsanitize=", "--coverage", "-fprofile-", "-pg", "-Xarch_host", "-m32", "-mlong-double-"];
 const ONLY_CPU: &str = "OpenMP programs run on the CPU device only; leave the option out, or give \
                         -fopenmp-targets=x86_64-pc-linux-gnu";
 
@@ -72,6 +65,14 @@ pub struct Source {
 }
 
 impl Source {
+    pub fn is_cxx(&self, driver: Language) -> bool {
+        let ending = self.path.extension().and_then(OsStr::to_str).unwrap_or_default();
+        match &self.language {
+            Some(language) => language.as_bytes().starts_with(b"c++"),
+            None => driver == Language::Cxx || CXX_ENDINGS.contains(&ending),
+        }
+    }
+
     /// Its file name with another ending.
     pub fn renamed(&self, ending: &str) -> PathBuf {
         Path::new(self.path.file_name().unwrap_or_default()).with_extension(ending)
@@ -94,8 +95,14 @@ pub struct Invocation {
     pub flags: Vec<OsString>,
     /// For that of the device alone.
     pub device_flags: Vec<OsString>,
-    /// The latest `-O`.
-    pub optimisation: Option<OsString>,
+    /// Those that ask for a file of dependencies.
+    pub dependency_flags: Vec<OsString>,
+    /// For both back ends.
+    pub optimiser_flags: Vec<OsString>,
+    /// For the device's back end alone.
+    pub processor_flags: Vec<OsString>,
+    /// From `-z stack-size`.
+    pub stack_bytes: Option<u64>,
     pub wants_debug_information: bool,
     /// The level of x86-64 that `-march` names, if it names one.
     pub device_level: Option<u8>,
@@ -119,7 +126,16 @@ impl Invocation {
                 "-x" => language = Some(value_after("-x")?).filter(|name| name != "none"),
                 "-l" => invocation.add_library(&value_after("-l")?),
                 "-L" => invocation.add_for_linker([joined("-L", value_after("-L")?)]),
-                "-z" => drop(value_after("-z")?),
+                "-z" => invocation.add_for_linker(["-z".into(), value_after("-z")?]),
+                _ if text == "-target" || text == "--target" => check_target(&value_after(&text)?)?,
+                _ if text == "-mllvm" => {
+                    let value = value_after(&text)?;
+                    invocation.optimiser_flags.extend([argument, value]);
+                }
+                _ if DEPENDENCY_OPTIONS.contains(&&*text) => {
+                    let value = value_after(&text)?;
+                    invocation.dependency_flags.extend([argument, value]);
+                }
                 _ if text == "-Xlinker" => invocation.add_for_linker([value_after(&text)?]),
                 _ if text.starts_with("-Xopenmp-target") || text == "-Xarch_device" => {
                     invocation.add_for_device(value_after(&text)?)?;
@@ -151,18 +167,29 @@ impl Invocation {
     }
 
     pub fn has_flag(&self, prefixes: &[&str]) -> bool {
-        let starts = |flag: &OsString| {
-            prefixes.iter().any(|prefix| flag.as_bytes().starts_with(prefix.as_bytes()))
-        };
-        self.flags.iter().any(starts)
+        has_any(&self.flags, prefixes)
+    }
+
+    /// With the names that clang would give the file and its rule, if it made the object itself.
+    pub fn dependency_flags_for(&self, source: &Source) -> Vec<OsString> {
+        let (mut flags, object) = (self.dependency_flags.clone(), self.output_for(source));
+        if has_any(&flags, &["-MD", "-MMD"]) {
+            if !has_any(&flags, &["-MF"]) {
+                flags.extend(["-MF".into(), object.with_extension("d").into()]);
+            }
+            if !has_any(&flags, &["-MT", "-MQ"]) {
+                flags.extend(["-MQ".into(), object.into()]);
+            }
+        }
+        flags
     }
 
     fn add_file(&mut self, path: PathBuf, language: Option<OsString>) -> Result<()> {
         ensure!(path == Path::new("-") || path.exists(), "there is no file {path:?}");
         let ending = path.extension().and_then(OsStr::to_str).unwrap_or_default();
         self.has_files = true;
-        let is_source =
-            language.is_some() || SOURCE_ENDINGS.contains(&ending) || self.goal == Goal::Text;
+        let has_source_ending = C_ENDINGS.contains(&ending) || CXX_ENDINGS.contains(&ending);
+        let is_source = language.is_some() || has_source_ending || self.goal == Goal::Text;
         self.inputs.push(match is_source {
             true => Input::Source(Source { path, language }),
             false => Input::ForLinker(path.into()),
@@ -171,7 +198,7 @@ impl Invocation {
     }
 
     fn add_library(&mut self, name: &OsStr) {
-        if !BUILT_IN_LIBRARIES.iter().any(|built_in| name == *built_in) {
+        if !linker::BUILT_IN_LIBRARIES.iter().any(|built_in| name == *built_in) {
             self.has_files = true;
             self.add_for_linker([joined("-l", name)]);
         }
@@ -187,7 +214,10 @@ impl Invocation {
             ensure!(!is_gpu, "{} names a GPU, but {ONLY_CPU}", flag.display());
             self.device_level = processor.strip_prefix("x86-64-v").and_then(|n| n.parse().ok());
         }
-        self.device_flags.push(flag);
+        if !flag.as_bytes().starts_with(b"-m") {
+            self.device_flags.push(flag.clone());
+        }
+        self.processor_flags.push(flag);
         Ok(())
     }
 
@@ -215,7 +245,7 @@ impl Invocation {
                     flag.as_bytes().splitn(3, |&byte| byte == b',').map(OsStr::from_bytes);
                 let (kind, file) =
                     (parts.nth(1).unwrap_or_default(), parts.next().unwrap_or_default());
-                self.flags.extend([kind, "-MF".as_ref(), file].map(Into::into));
+                self.dependency_flags.extend([kind, "-MF".as_ref(), file].map(Into::into));
             }
             _ if starts(&["-fopenmp-targets=", "--offload-targets="]) => {
                 let (_, targets) = text.split_once('=').unwrap_or_default();
@@ -225,17 +255,16 @@ impl Invocation {
             _ if starts(&["--offload-arch", "-foffload=", "--cuda-gpu-arch"]) => {
                 bail!("{text} cannot be built: {ONLY_CPU}");
             }
-            _ if starts(&["--target", "-target"]) => {
-                bail!("{text} cannot be given: the host side of a guest is always wasm64");
-            }
+            _ if starts(&["--target="]) => check_target(text["--target=".len()..].as_ref())?,
+            _ if starts(&["-M"]) => self.dependency_flags.push(flag),
             _ if starts(&["-Wl,"]) => {
                 let parts = flag.as_bytes().split(|&byte| byte == b',').skip(1);
                 self.add_for_linker(parts.map(|part| OsStr::from_bytes(part).to_owned()));
             }
             _ if starts(&["-m"]) => self.add_for_device(flag)?,
             _ => {
-                if starts(&["-O"]) {
-                    self.optimisation = Some(flag.clone());
+                if starts(&["-O", "-f", "-R"]) {
+                    self.optimiser_flags.push(flag.clone());
                 }
                 self.wants_debug_information |= starts(&["-g"]) && !starts(&["-gno-"]);
                 self.flags.push(flag);
@@ -261,18 +290,22 @@ impl Invocation {
                 "-o cannot name the objects of {sources} files"
             );
         }
-        let mut is_value = false;
-        self.inputs.retain(|input| {
-            let Input::ForLinker(argument) = input else { return true };
-            let text = argument.to_string_lossy();
-            let (name, value) = text.split_once('=').map_or((&*text, None), |(n, v)| (n, Some(v)));
-            let ignored = IGNORED_BY_LINKER.iter().find(|(option, _)| *option == name);
-            let takes_next =
-                ignored.is_some_and(|&(_, takes_value)| takes_value && value.is_none());
-            !std::mem::replace(&mut is_value, takes_next) && ignored.is_none()
-        });
+        self.stack_bytes = linker::take_options(&mut self.inputs)?;
         Ok(self)
     }
+}
+
+fn has_any(flags: &[OsString], prefixes: &[&str]) -> bool {
+    flags.iter().any(|flag| prefixes.iter().any(|prefix| flag.as_bytes().starts_with(prefix.as_bytes())))
+}
+
+/// A build that names the usual machine gets a guest, which behaves as a program for it would.
+fn check_target(triple: &OsStr) -> Result<()> {
+    ensure!(
+        triple.as_bytes().starts_with(b"x86_64"),
+        "the target {triple:?} cannot be built: a guest stands for a program for x86_64"
+    );
+    Ok(())
 }
 
 pub fn joined(option: &str, value: impl AsRef<OsStr>) -> OsString {

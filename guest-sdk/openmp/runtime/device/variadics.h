@@ -1,0 +1,15 @@
+#ifndef OFFHOST_VARIADICS_H
+#define OFFHOST_VARIADICS_H
+
+#include <stdint.h>
+
+/* The `va_list` of x86-64. */
+struct variadics {
+  /* Of the next argument of each kind, in `registers`. */
+  uint32_t integer_offset, float_offset;
+  char *stack, *registers;
+};
+
+enum { INTEGER_REGISTERS_END = 48, FLOAT_REGISTERS_END = 176 };
+
+#endif

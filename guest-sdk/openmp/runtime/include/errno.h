@@ -1,0 +1,14 @@
+/* The device's `errno` is brought up to date at each use, so its address must be asked for anew. */
+#ifndef OFFHOST_ERRNO_H
+#define OFFHOST_ERRNO_H
+
+#define __errno_location __constant_errno_location
+#include_next <errno.h>
+#undef __errno_location
+
+#ifdef __cplusplus
+extern "C"
+#endif
+int *__errno_location(void) __attribute__((__nothrow__));
+
+#endif

@@ -1,0 +1,50 @@
+//! The options of a native linker that WebAssembly's does not take as they are.
+
+use anyhow::{Context, Result};
+
+use super::Input;
+
+#[rustfmt::skip]
+pub const BUILT_IN_LIBRARIES: &[&str] = &[
+    "c", "m", "rt", "dl", "pthread", "atomic", "gcc", "omp", "gomp", "omptarget",
+    "omptarget.devicertl", "stdc++", "stdc++fs", "c++", "c++abi",
+];
+
+/// The options for shared libraries and ELF, and whether each takes a value.
+#[rustfmt::skip]
+const IGNORED: &[(&str, bool)] = &[
+    ("-rpath", true), ("--rpath", true), ("-rpath-link", true), ("--as-needed", false),
+    ("--no-as-needed", false), ("--start-group", false), ("--end-group", false),
+    ("-Bsymbolic", false), ("-Bsymbolic-functions", false), ("-z", true),
+];
+
+/// All of a guest's memory.
+const MOST_STACK_BYTES: u64 = 256 << 30;
+
+/// Takes those options out, and gives the size of the stack if they name one.
+pub fn take_options(inputs: &mut Vec<Input>) -> Result<Option<u64>> {
+    let (mut is_value, mut stack_size) = (false, None);
+    inputs.retain(|input| {
+        let Input::ForLinker(argument) = input else { return true };
+        let text = argument.to_string_lossy();
+        let (name, value) = text.split_once('=').map_or((&*text, None), |(n, v)| (n, Some(v)));
+        let is_stack_size = is_value && name == "stack-size" || name == "-zstack-size";
+        if is_stack_size {
+            stack_size = value.map(str::to_owned);
+        }
+        let ignored = IGNORED.iter().find(|(option, _)| *option == name);
+        let takes_next = ignored.is_some_and(|&(_, takes_value)| takes_value && value.is_none());
+        !std::mem::replace(&mut is_value, takes_next) && ignored.is_none() && !is_stack_size
+    });
+    stack_size.as_deref().map(stack_bytes).transpose()
+}
+
+fn stack_bytes(text: &str) -> Result<u64> {
+    let bytes = match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => text.parse(),
+    };
+    bytes.ok().filter(|bytes| (1..MOST_STACK_BYTES).contains(bytes)).with_context(|| {
+        format!("stack-size is {text:?}; give a number of bytes below 256 GiB, as in 67108864")
+    })
+}

@@ -1,0 +1,33 @@
+//! How clang is asked to make an object of each side's IR.
+
+use std::process::Command;
+
+use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, Toolchain};
+
+#[rustfmt::skip]
+pub const HOST_EXCEPTIONS: &[&str] = &[
+    "-fwasm-exceptions", "-mllvm", "-wasm-use-legacy-eh=false", "-mllvm", "-wasm-enable-sjlj",
+    // clang does not mark OpenMP's calls as part of the `catch` around them, and LLVM would then
+    // delete them as unreachable.
+    "-mllvm", "-disable-cleanups",
+];
+
+#[rustfmt::skip]
+const DEVICE: &[&str] = &[
+    "-target", DEVICE_TRIPLE, "-c", "-w", "-fPIC", "-ffunction-sections", "-fdata-sections",
+    // These send indirect calls through the thunk in `device/indirect.c`.
+    "-Xclang=-target-feature", "-Xclang=+retpoline-indirect-calls",
+    "-Xclang=-target-feature", "-Xclang=+retpoline-external-thunk",
+];
+
+pub fn host(toolchain: &Toolchain) -> Command {
+    let mut clang = toolchain.command("clang");
+    clang.args([HOST_TARGET, "-w", "-msimd128"]).args(HOST_EXCEPTIONS);
+    clang
+}
+
+pub fn device(toolchain: &Toolchain) -> Command {
+    let mut clang = toolchain.command("clang");
+    clang.args(DEVICE);
+    clang
+}

@@ -1,0 +1,45 @@
+//! Makes x86-64's IR of wasm64's.
+//!
+//! The two have the same sizes and alignments. Calls keep WebAssembly's conventions, such as a
+//! struct that is passed in memory, so device code reaches only those functions of the machine's
+//! libraries for which that makes no difference. `runtime/device/shared-symbols.txt` lists them.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::{SYMBOL, kernels, pattern};
+use crate::toolchain::DEVICE_TRIPLE;
+
+static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^target (datalayout|triple) = .*\n"));
+static PROCESSOR: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#""target-cpu"="[^"]*"( "target-features"="[^"]*")?"#));
+static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+    let linkage = "(?:(?:linkonce_odr|weak_odr|weak) )?";
+    pattern(&format!(r"^(define {linkage}|@_ZT{SYMBOL} = {linkage})([a-z_]+)(.*)"))
+});
+
+static FOREIGN_VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^@([A-Za-z0-9_]+) = external (?:unnamed_addr )?(?:global|constant) "));
+
+pub fn retarget(code: &str) -> String {
+    let code = TARGET.replace_all(code, "");
+    let code = PROCESSOR.replace_all(&code, "uwtable");
+    let code = DEFINITION.replace_all(&code, hidden);
+    // Should one of these be missing, the link must not take it for a function.
+    let variables: String = (FOREIGN_VARIABLE.captures_iter(&code))
+        .map(|variable| format!("module asm \".type {}, @object\"\n", &variable[1]))
+        .collect();
+    format!("target triple = \"{DEVICE_TRIPLE}\"\n{code}{variables}")
+}
+
+/// The link keeps all that an image exports, and the guest asks only for kernels and variables.
+fn hidden(definition: &Captures<'_>) -> String {
+    let (whole, [start, next_word, rest]) = definition.extract();
+    let settled = ["internal", "private", "hidden", "protected", "external", "available_externally"];
+    match next_word {
+        _ if settled.contains(&next_word) || rest.contains(kernels::PREFIX) => whole.into(),
+        "dso_local" => format!("{start}hidden{rest}"),
+        _ => format!("{start}hidden {next_word}{rest}"),
+    }
+}

@@ -1,0 +1,38 @@
+//! Changes to the text of LLVM's IR, between clang's front end and its back ends.
+//!
+//! They rely on the patterns of clang 22, before any pass has run.
+
+mod device;
+mod host;
+mod kernels;
+mod member_sections;
+mod teams;
+mod vtables;
+
+use anyhow::Result;
+pub use device::retarget;
+pub use host::{NO_UNIFIED_MEMORY, offload_records};
+pub use kernels::{UnitName, check_kernels};
+use regex::Regex;
+pub use vtables::Vtables;
+
+const ENTRY_SECTION: &str = ", section \"llvm_offload_entries\"";
+
+pub fn mend_host(code: &str, unit: UnitName, vtables: &Vtables) -> Result<String> {
+    let code = kernels::renamed(&vtables::without_clangs_entries(code), unit);
+    host::mend(&(code + &vtables.host_rows()))
+}
+
+pub fn mend_device(code: &str, unit: UnitName, vtables: &Vtables) -> String {
+    let code = kernels::renamed(&vtables::without_clangs_entries(code), unit);
+    let code = vtables::with_pointers_translated(&teams::with_needs_declared(&code));
+    retarget(&code) + &vtables.device_rows(&code)
+}
+
+/// A pattern whose `^` and `$` stand for the ends of a line.
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?m){text}")).expect("the pattern is valid")
+}
+
+/// The name of a global or a function, without its `@`.
+const SYMBOL: &str = r#"(?:[-A-Za-z0-9_$.]+|"[^"]*")"#;

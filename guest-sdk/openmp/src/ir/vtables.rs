@@ -1,0 +1,151 @@
+//! Virtual calls on mapped objects.
+//!
+//! A mapped object keeps the guest's pointer to its vtable, so it is still whole when it comes
+//! back. Each side gets a row for every vtable of the host, and device code looks up each pointer
+//! that it loads. `device/vtables.h` describes the rows.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::kernels::{self, UnitName};
+use super::{ENTRY_SECTION, SYMBOL, pattern};
+use crate::toolchain::Toolchain;
+
+const ROW_MARKER: &str = "offhost: vtable:";
+
+static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r#"^@("?_ZTV[^ ]*) = ([a-z_ ]*)constant (\{{ [^}}]* \}}) "#))
+});
+static GLOBAL: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^@({SYMBOL}) = ")));
+static LOAD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^  (%vtable[0-9]*) = (load ptr, ptr [^!\n]*?)(, !.*)?$"));
+
+struct Vtable {
+    symbol: String,
+    /// Its type in the IR.
+    layout: String,
+    class: String,
+    /// The same in each file that has this vtable.
+    key: u64,
+}
+
+/// Those that the host's side of one file defines.
+pub struct Vtables {
+    all: Vec<Vtable>,
+    unit: UnitName,
+}
+
+impl Vtables {
+    pub fn of_host(code: &str, unit: UnitName, toolchain: &Toolchain) -> Result<Self> {
+        let found = DEFINITION.captures_iter(code).map(|definition| definition.extract::<3>().1);
+        let found: Vec<_> =
+            found.filter(|[_, linkage, _]| !linkage.contains("available_externally")).collect();
+        let names = toolchain.demangle(found.iter().map(|[symbol, ..]| symbol.trim_matches('"')))?;
+        let vtable = |([symbol, linkage, layout], name): ([&str; 3], String)| {
+            let scope = if linkage.contains("internal") { unit.to_string() } else { String::new() };
+            Vtable {
+                symbol: symbol.into(),
+                layout: layout.into(),
+                class: name.trim_start_matches("vtable for ").into(),
+                key: kernels::digest(&[symbol.as_bytes(), scope.as_bytes()]),
+            }
+        };
+        Ok(Self { all: found.into_iter().zip(names).map(vtable).collect(), unit })
+    }
+
+    /// Source text for the end of the file. clang gives the device a vtable only where a variable of
+    /// that very class is mapped, and an object is mostly mapped through a pointer to its base.
+    pub fn requests(&self) -> String {
+        let has_name = |vtable: &&Vtable| {
+            !vtable.symbol.contains("_ZTVZ") && !vtable.class.contains(['$', '\''])
+        };
+        let mut text = String::new();
+        for vtable in self.all.iter().filter(has_name).filter(|v| !v.class.contains("std::__2::_")) {
+            // Only an explicit instantiation may name a private class.
+            let class = vtable.class.replace("(anonymous namespace)::", "");
+            let _ = writeln!(text, "template void offhost_request<::{class}>(::{class} &);");
+        }
+        if text.is_empty() {
+            return text;
+        }
+        format!(
+            "\ntemplate <class Class> void offhost_request(Class &object) {{\n\
+             #pragma omp target enter data map(to : object)\n}}\n{text}"
+        )
+    }
+
+    pub fn host_rows(&self) -> String {
+        let row = |Vtable { symbol, key, .. }: &Vtable| {
+            format!(
+                "@offhost.vtable.{key:x} = internal constant {{ i64, ptr }} {{ i64 {}, ptr @{symbol} }}, \
+                 section \"offhost_vtables\", align 8\n",
+                key.cast_signed()
+            )
+        };
+        self.all.iter().map(row).collect()
+    }
+
+    pub fn device_rows(&self, device_code: &str) -> String {
+        if self.all.is_empty() {
+            return String::new();
+        }
+        let known: HashSet<_> =
+            GLOBAL.captures_iter(device_code).map(|global| global.extract::<1>().1[0]).collect();
+        let mut rows = String::new();
+        for Vtable { symbol, layout, class, key } in &self.all {
+            if !known.contains(&**symbol) {
+                let _ = writeln!(rows, "@{symbol} = extern_weak constant i8");
+            }
+            let name = format!("@offhost.vtable.{}.{key:x}", self.unit);
+            let text: String = class.bytes().chain([0]).map(|byte| format!("\\{byte:02X}")).collect();
+            let _ = writeln!(
+                rows,
+                "{name}.class = private constant [{} x i8] c\"{text}\"\n\
+                 {name} = hidden externally_initialized global {{ [16 x i8], i64, i64, i64, ptr, ptr }} \
+                 {{ [16 x i8] c\"{ROW_MARKER}\", i64 {}, i64 0, \
+                 i64 ptrtoint (ptr getelementptr ({layout}, ptr null, i32 1) to i64), \
+                 ptr @{symbol}, ptr {name}.class }}, section \"offhost_vtables\", align 8",
+                class.len() + 1,
+                key.cast_signed(),
+            );
+        }
+        rows
+    }
+}
+
+/// clang's own entries for vtables are for GPUs, and name symbols that the device may lack.
+pub fn without_clangs_entries(code: &str) -> String {
+    let is_for_vtable = |line: &&str| {
+        line.starts_with('@')
+            && (line.contains(ENTRY_SECTION) || line.contains("addr = protected constant ptr"))
+            && (line.contains("ptr @_ZTV") || line.contains("ptr @\"_ZTV"))
+    };
+    code.split_inclusive('\n').filter(|line| !is_for_vtable(line)).collect()
+}
+
+/// The check is inlined, so an object that was made on the device costs only a comparison.
+const TRANSLATION: &str = "
+define internal ptr @offhost.own_vtable(ptr %vtable) alwaysinline nounwind {
+  %address = ptrtoint ptr %vtable to i64
+  %is_guests = icmp ult i64 %address, 1099511627776
+  br i1 %is_guests, label %guests, label %own
+guests:
+  %translated = call ptr @offhost_own_vtable(ptr %vtable)
+  ret ptr %translated
+own:
+  ret ptr %vtable
+}
+declare ptr @offhost_own_vtable(ptr) nounwind memory(none)
+";
+
+pub fn with_pointers_translated(code: &str) -> String {
+    let translated = "  $1.stored = $2$3\n  $1 = call ptr @offhost.own_vtable(ptr $1.stored)";
+    match LOAD.is_match(code) {
+        true => LOAD.replace_all(code, translated).into_owned() + TRANSLATION,
+        false => code.into(),
+    }
+}

@@ -1,0 +1,54 @@
+//! Emscripten's C and C++ libraries, built by its own script for the platform that guests have.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::front_end::PLATFORM_MACROS;
+use crate::toolchain::{HOST_TARGET, Toolchain, output_of};
+
+/// In the order of the link.
+pub const LIBRARIES: [&str; 9] = [
+    "libc++-wasmexcept",
+    "libc++abi-wasmexcept",
+    "libunwind-wasmexcept",
+    // What libc would ask of JavaScript.
+    "libstandalonewasm-memgrow-pure",
+    // libc's own `printf` rounds a `long double` to a `double`.
+    "libprintf_long_double",
+    "libc",
+    "libdlmalloc",
+    "libcompiler_rt-wasmsjlj",
+    "libstubs",
+];
+
+/// The script takes no flags, but clang lets a variable edit its arguments: `+` adds one, `x` takes
+/// one out, and `#` has it say nothing of that.
+fn argument_edits() -> String {
+    let added = PLATFORM_MACROS.split_whitespace().chain([HOST_TARGET, "-DMALLOC_ALIGNMENT=16", "-w"]);
+    added.fold("# x-Werror".into(), |edits, flag| format!("{edits} +{flag}"))
+}
+
+pub fn recipe() -> String {
+    argument_edits() + &LIBRARIES.concat()
+}
+
+pub fn build(toolchain: &Toolchain, folder: &Path) -> Result<()> {
+    eprintln!("offhost: building the C and C++ libraries, once; it takes a few minutes");
+    // Emscripten insists on these settings, though building libraries needs neither tool.
+    let settings = folder.join("settings.py");
+    fs::write(&settings, "BINARYEN_ROOT = '/unused'\nNODE_JS = '/bin/true'\n")?;
+    let mut script = Command::new("python3");
+    script.arg(toolchain.emscripten.join("embuilder.py"));
+    script.args(["--wasm64", "--force", "build"]).args(LIBRARIES);
+    script
+        .env("CCC_OVERRIDE_OPTIONS", argument_edits())
+        .env("EM_CONFIG", settings)
+        .env("EM_LLVM_ROOT", toolchain.llvm.join("bin"))
+        .env("EM_CACHE", folder.join("cache"))
+        .envs([("EMCC_SKIP_SANITY_CHECK", "1"), ("PYTHONDONTWRITEBYTECODE", "1")]);
+    output_of(&mut script).context("Emscripten's libraries did not build")?;
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! Builds, once, the libraries that every guest links.
+
+mod device;
+mod emscripten;
+mod runtime;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use include_dir::{Dir, include_dir};
+use sha2::{Digest, Sha256};
+
+use crate::Folders;
+use crate::toolchain::Toolchain;
+
+/// The crate carries these so that an installed binary has them.
+static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/runtime");
+
+/// The last file of a product, so one that was interrupted is built again.
+const FINISHED: &str = "finished";
+
+/// Each of the three products has a folder that is named after all that goes into it.
+pub struct Libraries {
+    /// Emscripten's C and C++ libraries, for the host.
+    system: PathBuf,
+    /// The parts of those that the device needs too.
+    device: PathBuf,
+    /// What `runtime/` has for both sides.
+    runtime: PathBuf,
+}
+
+impl Libraries {
+    pub fn prepare(toolchain: &Toolchain, folders: &Folders) -> Result<Self> {
+        let shared = toolchain.emscripten.join("offhost");
+        let own = folders.cache.as_ref().map(|cache| cache.join("openmp"));
+        let candidates = [Some(shared), own].into_iter().flatten();
+        let (names, mut writable) = (Self::names(), None);
+        for folder in candidates {
+            let [system, device, runtime] = names.each_ref().map(|name| folder.join(name));
+            let libraries = Self { system, device, runtime };
+            if libraries.products().iter().all(|product| product.join(FINISHED).exists()) {
+                return Ok(libraries);
+            }
+            writable = writable.or_else(|| Some((libraries, lock_file(&folder).ok()?)));
+        }
+        let (libraries, lock) = writable.with_context(|| {
+            format!("neither {:?} nor a cache folder can be written", toolchain.emscripten)
+        })?;
+        // Under `make -j`, one driver builds and the others wait.
+        lock.lock()?;
+        once(&libraries.system, || emscripten::build(toolchain, &libraries.system))?;
+        once(&libraries.runtime, || runtime::build(toolchain, &libraries))?;
+        once(&libraries.device, || device::build(toolchain, &libraries))?;
+        Ok(libraries)
+    }
+
+    fn names() -> [String; 3] {
+        let name = |kind: &str, recipe: String, folder: &Dir<'_>| {
+            let mut digest = Sha256::new_with_prefix(emscripten::recipe() + &recipe);
+            add_contents(&mut digest, folder);
+            format!("{kind}-{}", hex::encode(&digest.finalize()[..8]))
+        };
+        let headers = SOURCES.get_dir("include").expect("the crate has it");
+        [
+            name("system", String::new(), &Dir::new("", &[])),
+            name("device", device::recipe(), headers),
+            name("runtime", runtime::recipe(), &SOURCES),
+        ]
+    }
+
+    fn products(&self) -> [&Path; 3] {
+        [&self.system, &self.device, &self.runtime]
+    }
+
+    pub fn sysroot(&self) -> PathBuf {
+        self.system.join("cache/sysroot")
+    }
+
+    /// They stand before Emscripten's, and amend them.
+    pub fn headers(&self) -> PathBuf {
+        self.runtime.join("include")
+    }
+
+    /// In the order of the link.
+    pub fn system_archives(&self) -> impl Iterator<Item = PathBuf> {
+        let folder = self.sysroot().join("lib/wasm64-emscripten");
+        emscripten::LIBRARIES.iter().map(move |name| folder.join(format!("{name}.a")))
+    }
+
+    pub fn guest_runtime(&self) -> PathBuf {
+        self.runtime.join(runtime::GUEST_ARCHIVE)
+    }
+
+    /// What only a program that throws needs.
+    pub fn exception_runtime(&self) -> PathBuf {
+        self.runtime.join(runtime::EXCEPTIONS_ARCHIVE)
+    }
+
+    /// It has empty libraries for CMake to find, where a program expects some of libc's to be apart.
+    pub fn placeholders(&self) -> &Path {
+        &self.runtime
+    }
+
+    pub fn device_runtime(&self) -> PathBuf {
+        self.runtime.join(runtime::DEVICE_ARCHIVE)
+    }
+
+    pub fn device_library(&self) -> PathBuf {
+        self.device.join(device::ARCHIVE)
+    }
+}
+
+fn add_contents(digest: &mut Sha256, folder: &Dir<'_>) {
+    folder.files().for_each(|file| digest.update(file.contents()));
+    folder.dirs().for_each(|inner| add_contents(digest, inner));
+}
+
+fn once(product: &Path, build: impl FnOnce() -> Result<()>) -> Result<()> {
+    if product.join(FINISHED).exists() {
+        return Ok(());
+    }
+    if product.exists() {
+        fs::remove_dir_all(product)?;
+    }
+    fs::create_dir_all(product)?;
+    build()?;
+    Ok(fs::write(product.join(FINISHED), "")?)
+}
+
+fn lock_file(folder: &Path) -> std::io::Result<File> {
+    fs::create_dir_all(folder)?;
+    File::create(folder.join("lock"))
+}

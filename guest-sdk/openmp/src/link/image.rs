@@ -1,0 +1,149 @@
+//! Links the device's objects as one shared library.
+//!
+//! They were compiled against the guest's headers, and will run with the machine's libraries. So a
+//! trial link comes first, which has only those symbols on which the two agree.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use offhost_image::Member;
+
+use crate::Build;
+use crate::arguments::joined;
+use crate::toolchain::{DEVICE_TRIPLE, output_of, run};
+
+const SHARED_SYMBOLS: &str = include_str!("../../runtime/device/shared-symbols.txt");
+
+const FLAGS: &str = "-shared -fuse-ld=lld -Wl,-Bsymbolic,--gc-sections,--as-needed,--exclude-libs=ALL";
+/// These agree with the guest in all that they have.
+const TRUSTED_LIBRARIES: [&str; 3] = ["-lomp", "-l:libatomic.so.1", "-lgcc"];
+/// libstdc++ is for `new`, exceptions and the guards of statics, which the C++ ABI lays down.
+const OTHER_LIBRARIES: [&str; 2] = ["-lm", "-l:libstdc++.so.6"];
+
+const KEEP_VTABLES: &str = "OVERWRITE_SECTIONS { offhost_vtables : { KEEP(*(offhost_vtables)) } }";
+
+const ADVICE: &str = "offhost: the device code did not link. A function or variable that a target \
+    region takes from another file needs `#pragma omp declare target` there. Of the C and C++ \
+    libraries, a region cannot use streams, locales, threads, signals or folders.";
+
+pub fn link(build: &Build<'_>, members: &[Member<'_>]) -> Result<Vec<u8>> {
+    let write = |(index, member): (usize, &Member<'_>)| {
+        let path = build.scratch.join(format!("device-code-{index}.o"));
+        fs::write(&path, &member.bytes).map(|()| path)
+    };
+    let objects = members.iter().enumerate().map(write).collect::<Result<_, _>>()?;
+    let runtime = Symbols::of(build, &[build.libraries.device_runtime()])?;
+    let image = Image { build, objects, runtime };
+
+    run(image.trial()?.arg("-Wl,--no-undefined")).inspect_err(|_| eprintln!("{ADVICE}"))?;
+    let mut clang = image.linker();
+    image.add_stubs_for_vtables(&mut clang)?;
+    let wrapped = image.runtime.defined.iter().filter_map(|name| name.strip_prefix("__wrap_"));
+    clang.args(wrapped.map(|name| format!("-Wl,--wrap={name}")));
+    // The rows for vtables are kept if anything looks one up.
+    clang.args(["-Wl,--no-undefined,-z,nostart-stop-gc", "-Wl,--whole-archive"]);
+    clang.arg(build.libraries.device_runtime()).arg("-Wl,--no-whole-archive");
+    clang.args((!build.invocation.wants_debug_information).then_some("-Wl,--strip-debug"));
+    run(clang.args(TRUSTED_LIBRARIES).args(OTHER_LIBRARIES))?;
+    Ok(fs::read(image.path())?)
+}
+
+/// The global symbols of some objects.
+#[derive(Default)]
+struct Symbols {
+    defined: BTreeSet<String>,
+    undefined: BTreeSet<String>,
+    /// Of either kind.
+    variables: BTreeSet<String>,
+}
+
+impl Symbols {
+    fn of(build: &Build<'_>, objects: &[PathBuf]) -> Result<Self> {
+        let mut lister = build.toolchain.command("llvm-nm");
+        let table = output_of(lister.args(["-g", "--format=sysv"]).args(objects))?.stdout;
+        let mut symbols = Self::default();
+        for row in String::from_utf8_lossy(&table).lines() {
+            let cells: Vec<_> = row.split('|').map(str::trim).collect();
+            let [name, _, _, kind, _, _, section] = cells[..] else { continue };
+            let set = if section == "*UND*" { &mut symbols.undefined } else { &mut symbols.defined };
+            set.insert(name.into());
+            symbols.variables.extend((kind == "OBJECT").then(|| name.into()));
+        }
+        Ok(symbols)
+    }
+}
+
+struct Image<'a> {
+    build: &'a Build<'a>,
+    objects: Vec<PathBuf>,
+    runtime: Symbols,
+}
+
+impl Image<'_> {
+    fn path(&self) -> PathBuf {
+        self.build.scratch.join("device.so")
+    }
+
+    fn linker(&self) -> Command {
+        let Build { toolchain, libraries, .. } = self.build;
+        let mut clang = toolchain.command("clang");
+        clang.args(["-target", DEVICE_TRIPLE]).args(FLAGS.split(' ')).arg("-o").arg(self.path());
+        clang.args(&self.objects).arg(libraries.device_library());
+        clang.arg(joined("-L", toolchain.llvm.join("lib")));
+        clang
+    }
+
+    /// A link in which the runtime and the shared symbols are mere names.
+    fn trial(&self) -> Result<Command> {
+        let listed = SHARED_SYMBOLS.lines().filter(|line| !line.starts_with('#'));
+        let own = self.runtime.defined.iter().map(|name| name.trim_start_matches("__wrap_"));
+        let mut script = String::new();
+        for name in listed.flat_map(str::split_whitespace).chain(own) {
+            writeln!(script, "PROVIDE_HIDDEN({name} = __ehdr_start);")?;
+        }
+        let path = self.build.scratch.join("shared-symbols.ld");
+        fs::write(&path, script)?;
+        let mut clang = self.linker();
+        clang.arg("-nostdlib").arg(path).args(TRUSTED_LIBRARIES);
+        Ok(clang)
+    }
+
+    /// A class may have virtual functions that only the host can run. That is a fault only if a
+    /// region calls one, so a function that they lack says so, and such a variable is null.
+    fn add_stubs_for_vtables(&self, clang: &mut Command) -> Result<()> {
+        let mut trial = self.trial()?;
+        let script = self.build.scratch.join("vtables.ld");
+        fs::write(&script, KEEP_VTABLES)?;
+        trial.arg(script).arg("-Wl,--no-undefined,--warn-unresolved-symbols,--no-demangle");
+        let warnings = String::from_utf8_lossy(&output_of(&mut trial)?.stderr).into_owned();
+        let missing: BTreeSet<_> = (warnings.lines())
+            .filter_map(|line| line.split_once("warning: undefined ")?.1.rsplit(' ').next())
+            .filter(|name| !self.runtime.undefined.contains(*name))
+            .collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+
+        let variables = Symbols::of(self.build, &self.objects)?.variables;
+        let names = self.build.toolchain.demangle(missing.iter().copied())?;
+        let mut code = String::new();
+        for (&symbol, name) in missing.iter().zip(names) {
+            writeln!(code, ".hidden \"{symbol}\"; .globl \"{symbol}\"")?;
+            if variables.contains(symbol) {
+                writeln!(code, ".set \"{symbol}\", 0")?;
+            } else {
+                writeln!(code, "\"{symbol}\": lea 1f(%rip), %rdi; jmp offhost_fail_for_missing")?;
+                let bytes: String = name.bytes().map(|byte| format!("{byte}, ")).collect();
+                writeln!(code, "1: .byte {bytes}0")?;
+            }
+        }
+        let path = self.build.scratch.join("stubs.s");
+        fs::write(&path, code + ".section .note.GNU-stack, \"\", @progbits\n")?;
+        clang.arg(path);
+        Ok(())
+    }
+}

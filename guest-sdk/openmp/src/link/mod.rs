@@ -1,0 +1,79 @@
+//! Links a guest. The first pass finds which objects it needs, and so which device code. The
+//! second adds that code, linked as one image.
+
+mod image;
+mod indirect_calls;
+mod sections;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use offhost_image::{Architecture, Format, Member};
+
+use crate::toolchain::{HOST_TARGET, run};
+use crate::{Build, output};
+
+/// The stack comes first, so that its overflow traps.
+const FLAGS: &str = "-mwasm64 --stack-first --export=__stack_pointer --wrap=__cxa_throw";
+/// As on Linux.
+const USUAL_STACK_BYTES: u64 = 8 << 20;
+const STACK_ALIGNMENT: u64 = 16;
+
+/// `libc/maths.c` has these set `errno`, for each of the three types.
+const MATHS_WITH_ERRNO: &str = "acos acosh asin atanh cos cosh exp exp2 expm1 fmod hypot lgamma log \
+    log10 log1p log2 pow remainder sin sinh sqrt tan tgamma";
+
+const IMAGE_SOURCE: &str = r#"
+_Alignas(8) char offhost_image[] = {
+#embed "image"
+};
+const unsigned long offhost_image_bytes = sizeof offhost_image;
+"#;
+
+pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
+    let first = link_guest(build, inputs, None)?;
+    let objects = sections::device_objects(sections::split(&first)?.1)?;
+    let level = |object: &Member<'_>| object.label.strip_prefix("x86-64-v")?.parse().ok();
+    let module = if objects.is_empty() {
+        first
+    } else {
+        let architecture = Architecture::X86(objects.iter().filter_map(level).max().unwrap_or(1));
+        let image = embed(build, &image::link(build, &objects)?, architecture)?;
+        sections::split(&link_guest(build, inputs, Some(&image))?)?.0
+    };
+    let module = indirect_calls::made_lenient(&module)?;
+    output::write(build.invocation.output.as_deref().unwrap_or(Path::new("a.out")), &module)
+}
+
+fn link_guest(build: &Build<'_>, inputs: &[OsString], image: Option<&Path>) -> Result<Vec<u8>> {
+    let (module, libraries) = (build.scratch.join("guest.wasm"), &build.libraries);
+    let stack_bytes = build.invocation.stack_bytes.unwrap_or(USUAL_STACK_BYTES);
+    let stack_bytes = stack_bytes.next_multiple_of(STACK_ALIGNMENT) + output::NULL_GUARD_BYTES;
+    let mut linker = build.toolchain.command("wasm-ld");
+    linker.args(FLAGS.split(' ')).arg("-z").arg(format!("stack-size={stack_bytes}"));
+    for name in MATHS_WITH_ERRNO.split_whitespace() {
+        linker.args(["", "f", "l"].map(|suffix| format!("--wrap={name}{suffix}")));
+    }
+    linker.arg(format!("--export={}", indirect_calls::TYPES_SYMBOL));
+    linker.args((!build.invocation.wants_debug_information).then_some("--strip-debug"));
+    linker.arg("-o").arg(&module).args(image).args(inputs);
+    // All of it, since it replaces weak functions of libc.
+    linker.arg("--whole-archive").arg(libraries.guest_runtime()).arg("--no-whole-archive");
+    run(linker.arg(libraries.exception_runtime()).args(libraries.system_archives()))?;
+    Ok(fs::read(module)?)
+}
+
+/// Makes an object that holds the image, in a container that says which processors run it.
+fn embed(build: &Build<'_>, image: &[u8], architecture: Architecture) -> Result<PathBuf> {
+    let mut container = Vec::new();
+    offhost_image::pack(&mut container, Format::Elf, architecture, image);
+    fs::write(build.scratch.join("image"), container)?;
+    fs::write(build.scratch.join("image.c"), IMAGE_SOURCE)?;
+    let mut clang = build.toolchain.command("clang");
+    run(clang
+        .args([HOST_TARGET, "-std=c23", "-funsigned-char", "-c", "image.c"])
+        .current_dir(build.scratch))?;
+    Ok(build.scratch.join("image.o"))
+}

@@ -1,0 +1,155 @@
+//! Rewrites, in preprocessed text, the directives that clang would get wrong in silence.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use regex::bytes::{Captures, Regex};
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?m-u){text}")).expect("the pattern is valid")
+}
+
+static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[ \t]*#pragma omp .*"));
+static UPDATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"omp\s+target\s+update\b"));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\s(]*(\d\w*)?[\s)]*$"));
+static DEVICE_SELECTORS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(\bdevice\s*=\s*\{)([^{}]*)"));
+static SELECTOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\w+)\s*\(([^()]*)\)"));
+
+/// `guest/strided.c` has it. The label keeps its name the same in C++.
+const STRIDE_DECLARATION: &[u8] =
+    b"long offhost_length_and_stride(long, long) __asm__(\"offhost_length_and_stride\");\n";
+
+/// Gives the new text, if there is anything to change.
+pub fn mend(text: &[u8]) -> Result<Option<Vec<u8>>> {
+    let (mut mended, mut copied) = (STRIDE_DECLARATION.to_vec(), 0);
+    for directive in DIRECTIVE.find_iter(text) {
+        let original = directive.as_bytes();
+        let line = match UPDATE.is_match(original) {
+            true => with_strides_kept(original)?.into(),
+            false => with_cpu_selected(original),
+        };
+        if line != original {
+            mended.extend([&text[copied..directive.start()], &line].concat());
+            copied = directive.end();
+        }
+    }
+    Ok((copied > 0).then(|| [&mended, &text[copied..]].concat()))
+}
+
+/// Host and device are both an x86-64 CPU, but clang takes WebAssembly for neither. So a selector
+/// is left without the properties that say so.
+fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
+    let is_true = |selector: &[u8], property: &[u8]| {
+        let property: Vec<_> =
+            property.iter().copied().filter(|byte| !b" \t\"".contains(byte)).collect();
+        matches!((selector, &*property), (b"kind", b"cpu") | (b"arch", b"x86_64"))
+    };
+    DEVICE_SELECTORS.replace_all(directive, |set: &Captures<'_>| {
+        let (mut others, mut has_true) = (Vec::new(), false);
+        for selector in SELECTOR.captures_iter(&set[2]) {
+            let (true_ones, rest): (Vec<_>, Vec<_>) = selector[2]
+                .split(|&byte| byte == b',')
+                .partition(|property| is_true(&selector[1], property));
+            has_true |= !true_ones.is_empty();
+            if !rest.is_empty() {
+                others.push([&selector[1], b"(", &rest.join(&b','), b")"].concat());
+            }
+        }
+        match (has_true, others.is_empty()) {
+            (false, _) => set[0].to_vec(),
+            (true, true) => [&set[1], b"kind(any)"].concat(),
+            (true, false) => [&set[1], &others.join(&b',')].concat(),
+        }
+    })
+}
+
+/// clang ignores a stride that is not a constant. Such a stride travels in its section's length
+/// instead, and a 2 takes its place.
+fn with_strides_kept(directive: &[u8]) -> Result<Vec<u8>> {
+    let (mut mended, mut rest) = (Vec::new(), directive);
+    while let Some(open) = rest.iter().position(|&byte| byte == b'[') {
+        let Some(parts) = subscript_parts(&rest[open + 1..]) else { break };
+        mended.extend(&rest[..=open]);
+        let written = parts.join(&b':');
+        rest = &rest[open + 1 + written.len()..];
+        match parts[..] {
+            [first, length, stride] if !NUMBER.is_match(stride) => {
+                if length.trim_ascii().is_empty() {
+                    bail!(
+                        "clang would ignore the stride of the section [{}]; give it a length",
+                        written.escape_ascii()
+                    );
+                }
+                let call: &[u8] = b": offhost_length_and_stride((";
+                mended.extend([first, call, length, b"), (", stride, b")) : 2"].concat());
+            }
+            _ => mended.extend(written),
+        }
+    }
+    Ok([&mended, rest].concat())
+}
+
+/// What stands between the colons of a subscript, up to its closing bracket.
+fn subscript_parts(text: &[u8]) -> Option<Vec<&[u8]>> {
+    let (mut parts, mut start) = (Vec::new(), 0);
+    let (mut depth, mut open_conditions) = (0usize, 0);
+    for (index, byte) in text.iter().enumerate() {
+        match byte {
+            b']' if depth == 0 => {
+                parts.push(&text[start..index]);
+                return Some(parts);
+            }
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth = depth.checked_sub(1)?,
+            b'?' if depth == 0 => open_conditions += 1,
+            b':' if depth > 0 || is_in_scope_operator(text, index) => {}
+            b':' if open_conditions > 0 => open_conditions -= 1,
+            b':' => {
+                parts.push(&text[start..index]);
+                start = index + 1;
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// Tells `Grid::rows` from `0::step`, where a length is left out.
+fn is_in_scope_operator(text: &[u8], colon: usize) -> bool {
+    let first = if text[..colon].ends_with(b":") { colon - 1 } else { colon };
+    let mut words = text[..first].rsplit(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
+    let follows_name = words.next().and_then(<[u8]>::first).is_some_and(|c| !c.is_ascii_digit());
+    text[first..].starts_with(b"::") && (follows_name || text[..first].ends_with(b">"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mended(directive: &str) -> Option<String> {
+        let text = mend(format!("#pragma omp {directive}\n").as_bytes()).unwrap()?;
+        let line = String::from_utf8(text[STRIDE_DECLARATION.len()..].to_vec()).unwrap();
+        Some(line["#pragma omp ".len()..].trim_end().into())
+    }
+
+    #[test]
+    fn only_strides_that_are_no_numbers_move() {
+        assert_eq!(mended("target update to(a[0:n:2][1:G::n], b[i ? 1 : 2:3])"), None);
+        assert_eq!(
+            mended("target update to(a[1:2][f(b[0]):c ? 1 : 2:G::step])").unwrap(),
+            "target update to(a[1:2][f(b[0]): offhost_length_and_stride((c ? 1 : 2), (G::step)) : 2])"
+        );
+        let error = mend(b"#pragma omp target update to(a[0::step])").unwrap_err();
+        assert!(error.to_string().contains("[0::step]; give it a length"));
+    }
+
+    #[test]
+    fn selectors_for_the_cpu_hold() {
+        let variant = |set: &str| format!("declare variant(f) match(device = {{{set}}})");
+        assert_eq!(mended(&variant("kind(gpu), arch(nvptx)")), None);
+        assert_eq!(mended(&variant("arch(\"x86_64\"), kind(cpu)")), Some(variant("kind(any)")));
+        assert_eq!(mended(&variant("kind(cpu,nohost)")), Some(variant("kind(nohost)")));
+    }
+}
