@@ -14,8 +14,8 @@ use rustix::event::{PollFd, PollFlags};
 
 use crate::protocol;
 
-/// Beyond those for an image's own pool and for libomp's, with one on each core.
-const SPARE_THREADS: u64 = 256;
+/// A team as wide as a GPU's, beyond an image's own pool and libomp's with one thread on each core.
+const SPARE_THREADS: u64 = 1024;
 
 /// In the device process: hands the say over its threads to the agent.
 pub fn submit_to_agent() -> io::Result<()> {

@@ -65,7 +65,7 @@ impl<'a> Unit<'a> {
         let device = self.device_code(&host, mended.is_some(), &vtables)?;
         ir::check_kernels(&host, &device).with_context(in_file)?;
 
-        let container = self.device_container(&ir::mend_device(&device, name, &vtables))?;
+        let container = self.device_container(&ir::mend_device(&device, &host, name, &vtables))?;
         self.host_object(&mended_host, &container, object)
     }
 

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use crate::arguments::joined;
 use crate::libraries::Libraries;
-use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, Toolchain};
+use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, HOST_TRIPLE, Toolchain};
 
 /// Emscripten's own triple would define the first three, but it aligns `long double`, `malloc` and
 /// `new` to 8 bytes, where x86-64 has 16. The rest make `int64_t` a `long`, as it is on Linux.
@@ -79,7 +79,9 @@ pub fn add_openmp(clang: &mut Command, side: Side, is_cxx: bool) {
             .args(["--offload-host-only", "-nogpuinc"])
             .arg(joined("-fopenmp-targets=", DEVICE_TRIPLE)),
         // clang's driver cannot be given the host's IR, so the front end is asked directly.
-        Side::Device => clang.arg("-Xclang=-fopenmp-is-target-device"),
+        Side::Device => clang
+            .args(["-Xclang=-fopenmp-is-target-device", "-Xclang=-aux-triple"])
+            .arg(joined("-Xclang=", HOST_TRIPLE)),
     };
 }
 

@@ -17,6 +17,7 @@ const GET_LLVM: &str = "on Debian or Ubuntu, run\n  \
     sudo apt-get install clang-22 lld-22 llvm-22 libomp-22-dev python3";
 
 pub const HOST_TARGET: &str = "--target=wasm64-unknown-unknown";
+pub const HOST_TRIPLE: &str = "wasm64-unknown-unknown";
 pub const DEVICE_TRIPLE: &str = "x86_64-pc-linux-gnu";
 
 /// A tool failed, and has said why.

@@ -296,7 +296,9 @@ impl Invocation {
 }
 
 fn has_any(flags: &[OsString], prefixes: &[&str]) -> bool {
-    flags.iter().any(|flag| prefixes.iter().any(|prefix| flag.as_bytes().starts_with(prefix.as_bytes())))
+    flags
+        .iter()
+        .any(|flag| prefixes.iter().any(|prefix| flag.as_bytes().starts_with(prefix.as_bytes())))
 }
 
 /// A build that names the usual machine gets a guest, which behaves as a program for it would.

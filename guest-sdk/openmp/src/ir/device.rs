@@ -19,8 +19,9 @@ static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"^(define {linkage}|@_ZT{SYMBOL} = {linkage})([a-z_]+)(.*)"))
 });
 
-static FOREIGN_VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^@([A-Za-z0-9_]+) = external (?:unnamed_addr )?(?:global|constant) "));
+static FOREIGN_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^@([A-Za-z0-9_]+) = external (?:unnamed_addr )?(?:global|constant) ")
+});
 
 pub fn retarget(code: &str) -> String {
     let code = TARGET.replace_all(code, "");
@@ -36,7 +37,8 @@ pub fn retarget(code: &str) -> String {
 /// The link keeps all that an image exports, and the guest asks only for kernels and variables.
 fn hidden(definition: &Captures<'_>) -> String {
     let (whole, [start, next_word, rest]) = definition.extract();
-    let settled = ["internal", "private", "hidden", "protected", "external", "available_externally"];
+    let settled =
+        ["internal", "private", "hidden", "protected", "external", "available_externally"];
     match next_word {
         _ if settled.contains(&next_word) || rest.contains(kernels::PREFIX) => whole.into(),
         "dso_local" => format!("{start}hidden{rest}"),

@@ -46,7 +46,9 @@ pub fn mend(code: &str) -> Result<String> {
             has_long_main |= line
                 .split_once(" @main(")
                 .is_some_and(|(_, rest)| rest.matches("ptr ").count() == 2);
-        } else if line.starts_with('@') && (line.contains(ENTRY_SECTION) || line.contains(VTABLE_SECTION)) {
+        } else if line.starts_with('@')
+            && (line.contains(ENTRY_SECTION) || line.contains(VTABLE_SECTION))
+        {
             ensure!(requirements(definition) & UNIFIED_SHARED_MEMORY == 0, NO_UNIFIED_MEMORY);
             kept_count += 1;
             kept.push(format!("ptr {name}"));
@@ -95,7 +97,8 @@ pub fn offload_records(code: &str) -> String {
         return String::new();
     };
     let members: HashSet<_> = list.split([' ', ',', '{', '}']).collect();
-    let is_listed = |line: &&str| line.split_once(" = ").is_some_and(|(name, _)| members.contains(name));
+    let is_listed =
+        |line: &&str| line.split_once(" = ").is_some_and(|(name, _)| members.contains(name));
     metadata().filter(is_listed).flat_map(|line| [line, "\n"]).collect()
 }
 

@@ -61,7 +61,8 @@ pub fn renamed(code: &str, unit: UnitName) -> String {
 
 /// Makes sure that each region will run its own kernel.
 pub fn check_kernels(host: &str, device: &str) -> Result<()> {
-    let kernels: HashSet<_> = KERNEL.captures_iter(device).map(|name| name.extract::<1>().1[0]).collect();
+    let kernels: HashSet<_> =
+        KERNEL.captures_iter(device).map(|name| name.extract::<1>().1[0]).collect();
     let mut shapes = HashSet::new();
     for (_, [name, line]) in REGION.captures_iter(host).map(|region| region.extract()) {
         let is_distinct = shapes.insert(UNNAMED_TYPE.replace_all(name, "$$"));

@@ -35,7 +35,9 @@ impl<'a> MemberSections<'a> {
             }
         } else if instruction.starts_with("getelementptr inbounds nuw %") {
             self.members.insert(name);
-        } else if instruction.starts_with("getelementptr") && instruction.contains("%.offload_baseptrs") {
+        } else if instruction.starts_with("getelementptr")
+            && instruction.contains("%.offload_baseptrs")
+        {
             self.bases.insert(name);
         }
         None

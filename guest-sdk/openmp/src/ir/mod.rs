@@ -2,6 +2,7 @@
 //!
 //! They rely on the patterns of clang 22, before any pass has run.
 
+mod constants;
 mod device;
 mod host;
 mod kernels;
@@ -23,10 +24,11 @@ pub fn mend_host(code: &str, unit: UnitName, vtables: &Vtables) -> Result<String
     host::mend(&(code + &vtables.host_rows()))
 }
 
-pub fn mend_device(code: &str, unit: UnitName, vtables: &Vtables) -> String {
+pub fn mend_device(code: &str, host_code: &str, unit: UnitName, vtables: &Vtables) -> String {
     let code = kernels::renamed(&vtables::without_clangs_entries(code), unit);
+    let code = constants::with_constants_of_host(&code, host_code);
     let code = vtables::with_pointers_translated(&teams::with_needs_declared(&code));
-    retarget(&code) + &vtables.device_rows(&code)
+    vtables::with_none_local(&(retarget(&code) + &vtables.device_rows(&code)), unit)
 }
 
 /// A pattern whose `^` and `$` stand for the ends of a line.

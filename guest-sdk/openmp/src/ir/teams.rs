@@ -26,11 +26,13 @@ const MARKERS: [(u32, &str); 2] = [
     (ASKS_FOR_THREAD, "offhost_callees_ask_for_thread"),
 ];
 
-static FUNCTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r"^(define [^@\n]*@({SYMBOL})\(.*\n(?:entry:\n)?)((?s:.*?))^\}}")));
+static FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"^(define [^@\n]*@({SYMBOL})\(.*\n(?:entry:\n)?)((?s:.*?))^\}}"))
+});
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"@({SYMBOL})(\()?")));
-static PARALLEL_REGION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r"@__kmpc_fork_call\(ptr [^,]*, i32 [0-9]+, ptr @({SYMBOL})")));
+static PARALLEL_REGION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"@__kmpc_fork_call\(ptr [^,]*, i32 [0-9]+, ptr @({SYMBOL})"))
+});
 static INDIRECT_CALL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^  (%[^ ]+ = )?(call|invoke) [^@\n]* %[-A-Za-z0-9_$.]+\("));
 
@@ -60,7 +62,10 @@ pub fn with_needs_declared(code: &str) -> String {
             let body = function.get(3).expect("it is not optional").start();
             mended += &code[std::mem::replace(&mut copied, body)..body];
             if function[3].contains("@__kmpc_") || own_needs != 0 {
-                let _ = writeln!(mended, "  call void @offhost_begin_kernel(ptr %dyn_ptr, i32 {own_needs})");
+                let _ = writeln!(
+                    mended,
+                    "  call void @offhost_begin_kernel(ptr %dyn_ptr, i32 {own_needs})"
+                );
             }
         } else if called_by_pointer.contains(name)
             || !head.starts_with("define internal") && !head.starts_with("define linkonce_odr")
@@ -80,13 +85,19 @@ pub fn with_needs_declared(code: &str) -> String {
 fn taken_addresses(code: &str) -> HashSet<&str> {
     let lines = code.lines().filter(|line| !line.contains("@__kmpc_"));
     let references = lines.flat_map(|line| REFERENCE.captures_iter(line));
-    references.filter(|found| found.get(2).is_none()).filter_map(|found| Some(found.get(1)?.as_str())).collect()
+    references
+        .filter(|found| found.get(2).is_none())
+        .filter_map(|found| Some(found.get(1)?.as_str()))
+        .collect()
 }
 
 /// What each function needs, itself or through those that it names.
 fn needs_of_functions(code: &str) -> HashMap<&str, u32> {
-    let bodies: HashMap<_, _> =
-        FUNCTION.captures_iter(code).map(|found| found.extract()).map(|(_, [_, name, body])| (name, body)).collect();
+    let bodies: HashMap<_, _> = FUNCTION
+        .captures_iter(code)
+        .map(|found| found.extract())
+        .map(|(_, [_, name, body])| (name, body))
+        .collect();
     let mut callers: HashMap<&str, Vec<&str>> = HashMap::new();
     let mut pending = Vec::new();
     for (&name, body) in &bodies {
@@ -107,7 +118,8 @@ fn needs_of_functions(code: &str) -> HashMap<&str, u32> {
     // A parallel region with no loop to share does its work once for each thread.
     let regions = PARALLEL_REGION.captures_iter(code).map(|fork| fork.extract::<1>().1[0]);
     let is_replicated = |region: &&str| needs.get(region).is_none_or(|own| own & SHARES_LOOP == 0);
-    let replicated = regions.filter(is_replicated).map(|region| (region, ASKS_FOR_THREAD)).collect();
+    let replicated =
+        regions.filter(is_replicated).map(|region| (region, ASKS_FOR_THREAD)).collect();
     spread(&mut needs, replicated, &callers);
     needs
 }

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::kernels::{self, UnitName};
 use super::{ENTRY_SECTION, SYMBOL, pattern};
@@ -17,6 +17,16 @@ use crate::toolchain::Toolchain;
 
 const ROW_MARKER: &str = "offhost: vtable:";
 
+/// The inner template is instantiated at the end of the file, when destructors have been defined.
+const REQUEST: &str = "
+template <class Class> void offhost_map(Class &object) {
+#pragma omp target enter data map(to : object)
+}
+template <class Class> void offhost_request(Class &object) { offhost_map(object); }
+";
+
+static LOCAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^@"?(_ZTV[^ "]*)"? = internal "#));
+static MENTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"@"?(_ZTV[A-Za-z0-9_$]*)"?"#));
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"^@("?_ZTV[^ ]*) = ([a-z_ ]*)constant (\{{ [^}}]* \}}) "#))
 });
@@ -44,7 +54,8 @@ impl Vtables {
         let found = DEFINITION.captures_iter(code).map(|definition| definition.extract::<3>().1);
         let found: Vec<_> =
             found.filter(|[_, linkage, _]| !linkage.contains("available_externally")).collect();
-        let names = toolchain.demangle(found.iter().map(|[symbol, ..]| symbol.trim_matches('"')))?;
+        let names =
+            toolchain.demangle(found.iter().map(|[symbol, ..]| symbol.trim_matches('"')))?;
         let vtable = |([symbol, linkage, layout], name): ([&str; 3], String)| {
             let scope = if linkage.contains("internal") { unit.to_string() } else { String::new() };
             Vtable {
@@ -64,7 +75,8 @@ impl Vtables {
             !vtable.symbol.contains("_ZTVZ") && !vtable.class.contains(['$', '\''])
         };
         let mut text = String::new();
-        for vtable in self.all.iter().filter(has_name).filter(|v| !v.class.contains("std::__2::_")) {
+        for vtable in self.all.iter().filter(has_name).filter(|v| !v.class.contains("std::__2::_"))
+        {
             // Only an explicit instantiation may name a private class.
             let class = vtable.class.replace("(anonymous namespace)::", "");
             let _ = writeln!(text, "template void offhost_request<::{class}>(::{class} &);");
@@ -72,10 +84,7 @@ impl Vtables {
         if text.is_empty() {
             return text;
         }
-        format!(
-            "\ntemplate <class Class> void offhost_request(Class &object) {{\n\
-             #pragma omp target enter data map(to : object)\n}}\n{text}"
-        )
+        format!("{REQUEST}{text}")
     }
 
     pub fn host_rows(&self) -> String {
@@ -101,7 +110,8 @@ impl Vtables {
                 let _ = writeln!(rows, "@{symbol} = extern_weak constant i8");
             }
             let name = format!("@offhost.vtable.{}.{key:x}", self.unit);
-            let text: String = class.bytes().chain([0]).map(|byte| format!("\\{byte:02X}")).collect();
+            let text: String =
+                class.bytes().chain([0]).map(|byte| format!("\\{byte:02X}")).collect();
             let _ = writeln!(
                 rows,
                 "{name}.class = private constant [{} x i8] c\"{text}\"\n\
@@ -148,4 +158,16 @@ pub fn with_pointers_translated(code: &str) -> String {
         true => LOAD.replace_all(code, translated).into_owned() + TRANSLATION,
         false => code.into(),
     }
+}
+
+/// The link can set a vtable aside only if it is a global symbol.
+pub fn with_none_local(code: &str, unit: UnitName) -> String {
+    let locals: HashSet<_> =
+        LOCAL.captures_iter(code).map(|local| local.extract::<1>().1[0]).collect();
+    let global = LOCAL.replace_all(code, "@$1 = hidden ");
+    let with_unit = |mention: &Captures<'_>| match locals.contains(&mention[1]) {
+        true => format!("@{}.{unit}", &mention[1]),
+        false => mention[0].into(),
+    };
+    MENTION.replace_all(&global, with_unit).into_owned()
 }

@@ -51,7 +51,12 @@ const PARTS: [Part; 5] = [
         flags: CXX_FLAGS,
         header_folders: &["libcxx/src"],
     },
-    Part { folder: "libc/musl/src/complex", files: None, flags: "-fno-builtin", header_folders: MUSL_HEADERS },
+    Part {
+        folder: "libc/musl/src/complex",
+        files: None,
+        flags: "-fno-builtin",
+        header_folders: MUSL_HEADERS,
+    },
     Part {
         folder: "libc/musl/src/stdlib",
         files: Some("div.c ldiv.c lldiv.c imaxdiv.c"),
@@ -84,12 +89,15 @@ pub fn build(toolchain: &Toolchain, libraries: &Libraries) -> Result<()> {
     let pending = Mutex::new(sources.iter());
     let next = || pending.lock().expect("no worker panics").next();
     let work = || -> Result<Vec<_>> {
-        std::iter::from_fn(next).map(|(part, path)| compile(toolchain, libraries, part, path)).collect()
+        std::iter::from_fn(next)
+            .map(|(part, path)| compile(toolchain, libraries, part, path))
+            .collect()
     };
     let mut archiver = toolchain.command("llvm-ar");
     archiver.arg("rc").arg(libraries.device_library());
     thread::scope(|scope| {
-        let workers: Vec<_> = (0..thread::available_parallelism()?.get()).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> =
+            (0..thread::available_parallelism()?.get()).map(|_| scope.spawn(work)).collect();
         for worker in workers {
             archiver.args(worker.join().expect("no worker panics")?);
         }
@@ -101,13 +109,28 @@ fn sources_folder(toolchain: &Toolchain) -> PathBuf {
     toolchain.emscripten.join("system/lib")
 }
 
-fn compile(toolchain: &Toolchain, libraries: &Libraries, part: &Part, source: &Path) -> Result<PathBuf> {
+fn compile(
+    toolchain: &Toolchain,
+    libraries: &Libraries,
+    part: &Part,
+    source: &Path,
+) -> Result<PathBuf> {
     let name = libraries.device.join(source.file_name().unwrap_or_default());
     let (code, object) = (name.with_extension("ll"), name.with_extension("o"));
     let mut clang = front_end::plain(toolchain, libraries, Side::Device);
-    clang.args(part.header_folders.iter().map(|folder| joined("-I", sources_folder(toolchain).join(folder))));
+    clang.args(
+        part.header_folders
+            .iter()
+            .map(|folder| joined("-I", sources_folder(toolchain).join(folder))),
+    );
     front_end::add_system_headers(&mut clang, libraries);
-    run(clang.arg("-O2").args(part.flags.split_whitespace()).args(PLAIN_IR).arg(source).arg("-o").arg(&code))?;
+    run(clang
+        .arg("-O2")
+        .args(part.flags.split_whitespace())
+        .args(PLAIN_IR)
+        .arg(source)
+        .arg("-o")
+        .arg(&code))?;
     fs::write(&code, ir::retarget(&fs::read_to_string(&code)?))?;
     run(back_end::device(toolchain).arg("-O2").arg(&code).arg("-o").arg(&object))?;
     fs::remove_file(code)?;

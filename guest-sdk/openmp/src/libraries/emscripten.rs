@@ -27,7 +27,8 @@ pub const LIBRARIES: [&str; 9] = [
 /// The script takes no flags, but clang lets a variable edit its arguments: `+` adds one, `x` takes
 /// one out, and `#` has it say nothing of that.
 fn argument_edits() -> String {
-    let added = PLATFORM_MACROS.split_whitespace().chain([HOST_TARGET, "-DMALLOC_ALIGNMENT=16", "-w"]);
+    let added =
+        PLATFORM_MACROS.split_whitespace().chain([HOST_TARGET, "-DMALLOC_ALIGNMENT=16", "-w"]);
     added.fold("# x-Werror".into(), |edits, flag| format!("{edits} +{flag}"))
 }
 

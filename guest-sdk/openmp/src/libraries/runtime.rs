@@ -49,11 +49,19 @@ pub fn build(toolchain: &Toolchain, libraries: &Libraries) -> Result<()> {
     archive(toolchain, folder, device, &["device"], DEVICE_ARCHIVE)
 }
 
-fn archive(toolchain: &Toolchain, folder: &Path, mut clang: Command, parts: &[&str], name: &str) -> Result<()> {
+fn archive(
+    toolchain: &Toolchain,
+    folder: &Path,
+    mut clang: Command,
+    parts: &[&str],
+    name: &str,
+) -> Result<()> {
     let files = parts.iter().filter_map(|part| SOURCES.get_dir(part)).flat_map(|part| part.files());
-    let is_source = |path: &&Path| path.extension().is_some_and(|ending| ending == "c" || ending == "cpp");
+    let is_source =
+        |path: &&Path| path.extension().is_some_and(|ending| ending == "c" || ending == "cpp");
     let sources: Vec<_> = files.map(|file| file.path()).filter(is_source).collect();
     run(clang.args(FLAGS.split(' ')).args(&sources).current_dir(folder))?;
-    let objects = sources.iter().filter_map(|path| Some(Path::new(path.file_name()?).with_extension("o")));
+    let objects =
+        sources.iter().filter_map(|path| Some(Path::new(path.file_name()?).with_extension("o")));
     run(toolchain.command("llvm-ar").args(["rc", name]).args(objects).current_dir(folder))
 }

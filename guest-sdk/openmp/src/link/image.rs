@@ -18,7 +18,8 @@ use crate::toolchain::{DEVICE_TRIPLE, output_of, run};
 
 const SHARED_SYMBOLS: &str = include_str!("../../runtime/device/shared-symbols.txt");
 
-const FLAGS: &str = "-shared -fuse-ld=lld -Wl,-Bsymbolic,--gc-sections,--as-needed,--exclude-libs=ALL";
+const FLAGS: &str =
+    "-shared -fuse-ld=lld -Wl,-Bsymbolic,--gc-sections,--as-needed,--exclude-libs=ALL";
 /// These agree with the guest in all that they have.
 const TRUSTED_LIBRARIES: [&str; 3] = ["-lomp", "-l:libatomic.so.1", "-lgcc"];
 /// libstdc++ is for `new`, exceptions and the guards of statics, which the C++ ABI lays down.
@@ -26,20 +27,23 @@ const OTHER_LIBRARIES: [&str; 2] = ["-lm", "-l:libstdc++.so.6"];
 
 const KEEP_VTABLES: &str = "OVERWRITE_SECTIONS { offhost_vtables : { KEEP(*(offhost_vtables)) } }";
 
-const ADVICE: &str = "offhost: the device code did not link. A function or variable that a target \
-    region takes from another file needs `#pragma omp declare target` there. Of the C and C++ \
-    libraries, a region cannot use streams, locales, threads, signals or folders.";
+const ADVICE: &str = "offhost: the device code did not link. A variable that a region's functions \
+    use needs `#pragma omp declare target`, and so does a function in another file, or a \
+    constructor outside its class. Of the C and C++ libraries, a region cannot use streams, locales, threads, signals or folders.";
 
 pub fn link(build: &Build<'_>, members: &[Member<'_>]) -> Result<Vec<u8>> {
     let write = |(index, member): (usize, &Member<'_>)| {
         let path = build.scratch.join(format!("device-code-{index}.o"));
         fs::write(&path, &member.bytes).map(|()| path)
     };
-    let objects = members.iter().enumerate().map(write).collect::<Result<_, _>>()?;
+    let objects: Vec<_> = members.iter().enumerate().map(write).collect::<Result<_, _>>()?;
     let runtime = Symbols::of(build, &[build.libraries.device_runtime()])?;
-    let image = Image { build, objects, runtime };
+    let image = Image { build, program: Symbols::of(build, &objects)?, objects, runtime };
 
-    run(image.trial()?.arg("-Wl,--no-undefined")).inspect_err(|_| eprintln!("{ADVICE}"))?;
+    let vtables = image.program.defined.iter().filter(|name| name.starts_with("_ZTV"));
+    let without_vtables: String =
+        vtables.map(|name| format!("\"{name}\" = __ehdr_start;\n")).collect();
+    run(&mut image.trial(&without_vtables)?).inspect_err(|_| eprintln!("{ADVICE}"))?;
     let mut clang = image.linker();
     image.add_stubs_for_vtables(&mut clang)?;
     let wrapped = image.runtime.defined.iter().filter_map(|name| name.strip_prefix("__wrap_"));
@@ -64,12 +68,14 @@ struct Symbols {
 impl Symbols {
     fn of(build: &Build<'_>, objects: &[PathBuf]) -> Result<Self> {
         let mut lister = build.toolchain.command("llvm-nm");
-        let table = output_of(lister.args(["-g", "--format=sysv"]).args(objects))?.stdout;
+        let table =
+            output_of(lister.args(["--extern-only", "--format=sysv"]).args(objects))?.stdout;
         let mut symbols = Self::default();
         for row in String::from_utf8_lossy(&table).lines() {
             let cells: Vec<_> = row.split('|').map(str::trim).collect();
             let [name, _, _, kind, _, _, section] = cells[..] else { continue };
-            let set = if section == "*UND*" { &mut symbols.undefined } else { &mut symbols.defined };
+            let set =
+                if section == "*UND*" { &mut symbols.undefined } else { &mut symbols.defined };
             set.insert(name.into());
             symbols.variables.extend((kind == "OBJECT").then(|| name.into()));
         }
@@ -80,6 +86,7 @@ impl Symbols {
 struct Image<'a> {
     build: &'a Build<'a>,
     objects: Vec<PathBuf>,
+    program: Symbols,
     runtime: Symbols,
 }
 
@@ -98,27 +105,28 @@ impl Image<'_> {
     }
 
     /// A link in which the runtime and the shared symbols are mere names.
-    fn trial(&self) -> Result<Command> {
+    fn trial(&self, script: &str) -> Result<Command> {
         let listed = SHARED_SYMBOLS.lines().filter(|line| !line.starts_with('#'));
         let own = self.runtime.defined.iter().map(|name| name.trim_start_matches("__wrap_"));
-        let mut script = String::new();
+        let mut script = script.to_owned();
         for name in listed.flat_map(str::split_whitespace).chain(own) {
             writeln!(script, "PROVIDE_HIDDEN({name} = __ehdr_start);")?;
         }
         let path = self.build.scratch.join("shared-symbols.ld");
         fs::write(&path, script)?;
         let mut clang = self.linker();
-        clang.arg("-nostdlib").arg(path).args(TRUSTED_LIBRARIES);
+        clang.args(["-nostdlib", "-Wl,--no-undefined"]).arg(path).args(TRUSTED_LIBRARIES);
         Ok(clang)
     }
 
     /// A class may have virtual functions that only the host can run. That is a fault only if a
     /// region calls one, so a function that they lack says so, and such a variable is null.
     fn add_stubs_for_vtables(&self, clang: &mut Command) -> Result<()> {
-        let mut trial = self.trial()?;
-        let script = self.build.scratch.join("vtables.ld");
-        fs::write(&script, KEEP_VTABLES)?;
-        trial.arg(script).arg("-Wl,--no-undefined,--warn-unresolved-symbols,--no-demangle");
+        if !self.program.defined.iter().any(|name| name.starts_with("_ZTV")) {
+            return Ok(());
+        }
+        let mut trial = self.trial(KEEP_VTABLES)?;
+        trial.arg("-Wl,--warn-unresolved-symbols,--no-demangle");
         let warnings = String::from_utf8_lossy(&output_of(&mut trial)?.stderr).into_owned();
         let missing: BTreeSet<_> = (warnings.lines())
             .filter_map(|line| line.split_once("warning: undefined ")?.1.rsplit(' ').next())
@@ -128,12 +136,11 @@ impl Image<'_> {
             return Ok(());
         }
 
-        let variables = Symbols::of(self.build, &self.objects)?.variables;
         let names = self.build.toolchain.demangle(missing.iter().copied())?;
         let mut code = String::new();
         for (&symbol, name) in missing.iter().zip(names) {
             writeln!(code, ".hidden \"{symbol}\"; .globl \"{symbol}\"")?;
-            if variables.contains(symbol) {
+            if self.program.variables.contains(symbol) {
                 writeln!(code, ".set \"{symbol}\", 0")?;
             } else {
                 writeln!(code, "\"{symbol}\": lea 1f(%rip), %rdi; jmp offhost_fail_for_missing")?;

@@ -9,7 +9,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 use wasm_encoder::{BlockType, ConstExpr, Encode, Function, InstructionSink, MemArg, SectionId};
-use wasmparser::{BinaryReader, ElementItems, ElementKind, FuncType, Operator, Parser, Payload, TypeRef, ValType};
+use wasmparser::{
+    BinaryReader, ElementItems, ElementKind, FuncType, Operator, Parser, Payload, TypeRef, ValType,
+};
 
 /// The array of `libc/start.c`. It has a `u16` for each function pointer: the callee's type plus one,
 /// or zero where no adapter can serve.
@@ -92,7 +94,9 @@ impl Survey {
                 Payload::ElementSection(elements) => {
                     elements.into_iter().try_for_each(|element| survey.add_pointers(element?))?;
                 }
-                Payload::CodeSectionEntry(body) => survey.add_calls(body.get_operators_reader()?)?,
+                Payload::CodeSectionEntry(body) => {
+                    survey.add_calls(body.get_operators_reader()?)?
+                }
                 _ => {}
             }
         }
@@ -116,10 +120,14 @@ impl Survey {
 
     fn add_calls(&mut self, mut operators: wasmparser::OperatorsReader<'_>) -> Result<()> {
         while !operators.eof() {
-            if let (Operator::CallIndirect { type_index, .. }, start) = operators.read_with_offset()?
+            if let (Operator::CallIndirect { type_index, .. }, start) =
+                operators.read_with_offset()?
                 && self.fits(type_index)
             {
-                self.calls.entry(type_index).or_default().push(start..operators.original_position());
+                self.calls
+                    .entry(type_index)
+                    .or_default()
+                    .push(start..operators.original_position());
             }
         }
         Ok(())
@@ -129,7 +137,9 @@ impl Survey {
     fn fits(&self, type_index: u32) -> bool {
         let signature = &self.types[type_index as usize];
         let is_scalar = |kind: &ValType| is_integer(kind) || is_float(kind);
-        let count = |is_kind: fn(&ValType) -> bool| signature.params().iter().filter(|kind| is_kind(kind)).count();
+        let count = |is_kind: fn(&ValType) -> bool| {
+            signature.params().iter().filter(|kind| is_kind(kind)).count()
+        };
         signature.params().iter().chain(signature.results()).all(is_scalar)
             && signature.results().len() <= 1
             && count(is_integer) <= INTEGERS as usize
@@ -147,7 +157,8 @@ impl Survey {
         let arguments = || (0..).zip(signature.params());
         let pointer = signature.params().len() as u32;
         let (callee_type, float_result) = (pointer + 1, pointer + 2);
-        let mut function = Function::new([(1, wasm_encoder::ValType::I32), (1, wasm_encoder::ValType::F64)]);
+        let mut function =
+            Function::new([(1, wasm_encoder::ValType::I32), (1, wasm_encoder::ValType::F64)]);
         let code = &mut function.instructions();
 
         code.block(BlockType::Empty);
@@ -155,7 +166,9 @@ impl Survey {
         self.load_type(code, pointer);
         code.local_tee(callee_type).i32_const(called_as as i32 + 1).i32_eq().br_if(0);
         code.local_get(callee_type).i32_eqz().br_if(0);
-        for (is_kind, registers) in [(is_integer as fn(&ValType) -> bool, INTEGERS), (is_float, FLOATS)] {
+        for (is_kind, registers) in
+            [(is_integer as fn(&ValType) -> bool, INTEGERS), (is_float, FLOATS)]
+        {
             let mut given = arguments().filter(|(_, kind)| is_kind(kind));
             for _ in 0..registers {
                 match given.next() {
@@ -288,7 +301,8 @@ impl Additions {
         for payload in Parser::new(0).parse_all(module) {
             let Some((id, range)) = payload?.as_section() else { continue };
             let mut data = module[range].to_vec();
-            if let Some((_, count, entries)) = additions.iter().find(|(kind, ..)| *kind as u8 == id) {
+            if let Some((_, count, entries)) = additions.iter().find(|(kind, ..)| *kind as u8 == id)
+            {
                 let (mut reader, mut longer) = (BinaryReader::new(&data, 0), Vec::new());
                 (reader.read_var_u32()? + count).encode(&mut longer);
                 data = [&longer, &data[reader.current_position()..], entries].concat();
