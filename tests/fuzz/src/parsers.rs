@@ -3,8 +3,6 @@
 #[expect(dead_code, reason = "only its parser is called")]
 mod market;
 
-mod ir;
-
 mod sections;
 
 use offhost_image::{Architecture, Image, Member, ReadableNames, demangle};
@@ -39,8 +37,7 @@ pub fn market(bytes: &[u8]) {
     let _ = market::parse(&String::from_utf8_lossy(bytes));
 }
 
-/// What `offhost cc` reads back from clang and the linker.
+/// What `offhost cc` reads back from the linker.
 pub fn compiler_output(bytes: &[u8]) {
-    let _ = ir::mend(&String::from_utf8_lossy(bytes));
     let _ = sections::device_objects(sections::split(bytes).map_or(bytes, |(_, section)| section));
 }

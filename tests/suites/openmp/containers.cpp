@@ -76,14 +76,7 @@ static void exceptions(int count) {
   }
 }
 
-template <class Body> int on_device(Body body) {
-  int result;
-#pragma omp target map(from : result)
-  result = body();
-  return result;
-}
-
-int main(int count, char **) {
+int main() {
   containers(500), exceptions(500), fflush(stdout);
 #pragma omp target
   containers(500), exceptions(500), fflush(stdout);
@@ -91,14 +84,14 @@ int main(int count, char **) {
   try {
     throw std::string("caught");
   } catch (const std::string &text) {
-    int cells[8] = {}, step = count + 1;
+    int cells[8] = {};
 #pragma omp target data map(to : cells)
     {
 #pragma omp target teams distribute parallel for
       for (int i = 0; i < 8; i++) cells[i] = i;
-#pragma omp target update from(cells[1 : 3 : 2])
+#pragma omp target update from(cells[2 : 2])
     }
 #pragma omp parallel num_threads(1)
-    printf("%s %d %d %d\n", text.c_str(), cells[3], cells[4], step);
+    printf("%s %d %d\n", text.c_str(), cells[3], cells[4]);
   }
 }

@@ -55,6 +55,24 @@ fn objects_and_archives_link_later() {
 }
 
 #[test]
+fn the_usual_target_and_a_size_for_the_stack_are_taken() {
+    let machine = Machine::cpu();
+    machine.write(
+        "deep.c",
+        "int main(void) { volatile char cells[24 << 20];
+           for (int i = 0; i < sizeof cells; i += 4096) cells[i] = 7;
+           return cells[0]; }",
+    );
+    for flags in [
+        "-target x86_64-pc-linux-gnu -Wl,-z,stack-size=33554432",
+        "--target=x86_64-linux-gnu -z stack-size=0x2000000 -fno-exceptions",
+    ] {
+        machine.ask(&format!("cc deep.c {flags}")).clean();
+        machine.ask("run a.out").ended(7, &[]);
+    }
+}
+
+#[test]
 fn cmake_finds_openmp_and_runs_its_tests() {
     let machine = project();
     machine.write("offhost.cmake", machine.ask("cc --cmake-toolchain").clean().stdout);
@@ -103,6 +121,8 @@ fn what_cannot_be_built_is_refused_with_its_cause() {
         ("-c unified.c", 125, "`requires unified_shared_memory` is not supported"),
         ("-c main.c -fopenmp-targets=nvptx64-nvidia-cuda", 125, "CPU device only"),
         ("-c main.c --offload-arch=gfx90a", 125, "CPU device only"),
+        ("-c main.c -target aarch64-linux-gnu", 125, "\"aarch64-linux-gnu\" cannot be built"),
+        ("main.c -Wl,-z,stack-size=big", 125, "stack-size is \"big\""),
         ("-shared main.c", 125, "no shared libraries"),
         ("absent.c", 125, "there is no file \"absent.c\""),
         ("main.c -o", 125, "-o needs a value"),

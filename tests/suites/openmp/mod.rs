@@ -1,12 +1,16 @@
 //! OpenMP programs, built with `offhost cc`.
 
+mod agreement;
 mod driver;
+mod language;
 mod programs;
 
 use std::path::Path;
 use std::process::Command;
 
 use crate::harness::{Machine, Ran};
+
+const FLAGS: &str = "-O2 -fopenmp-version=52 -Wno-openmp-mapping";
 
 impl Machine {
     /// `offhost`, with arguments that have no spaces in them.
@@ -18,15 +22,40 @@ impl Machine {
         self.finish(&mut self.typed(line))
     }
 
-    /// A machine with a program of this folder, built as `a.out`.
-    fn with_program(name: &str) -> Self {
+    /// A machine with a program of this folder, not yet built.
+    fn with_source(name: &str) -> Self {
         let machine = Self::cpu();
         for file in [name, "check.h"] {
             let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("openmp").join(file);
             std::fs::copy(source, machine.path(file)).unwrap();
         }
-        let driver = if name.ends_with(".c") { "cc" } else { "c++" };
-        machine.ask(&format!("{driver} -O2 -fopenmp-version=52 {name}")).clean();
         machine
+    }
+
+    /// A machine with a program of this folder, built as `a.out`.
+    fn with_program(name: &str) -> Self {
+        let machine = Self::with_source(name);
+        machine.build(name, "");
+        machine
+    }
+
+    fn build(&self, name: &str, more: &str) {
+        let driver = if name.ends_with(".c") { "cc" } else { "c++" };
+        self.ask(&format!("{driver} {FLAGS} {name} {more}")).clean();
+    }
+
+    /// Builds a program for LLVM's own host device, and gives the command that runs it.
+    fn native(&self, name: &str) -> Command {
+        let compiler = if name.ends_with(".c") { "clang-22" } else { "clang++-22" };
+        let line = format!(
+            "{FLAGS} -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu \
+             -Wl,-rpath,/usr/lib/llvm-22/lib {name} -lm -o native"
+        );
+        if !self.path("native").exists() {
+            self.finish(self.command(compiler).args(line.split_whitespace())).clean();
+        }
+        let mut native = self.command(self.path("native"));
+        native.env("OMP_TARGET_OFFLOAD", "mandatory");
+        native
     }
 }

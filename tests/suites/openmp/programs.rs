@@ -7,13 +7,8 @@ use crate::harness::Machine;
 #[test]
 fn seeded_traces_agree_with_llvm() {
     let machine = Machine::with_program("trace.c");
-    let peer = "-O2 -fopenmp -fopenmp-version=52 -fopenmp-targets=x86_64-pc-linux-gnu \
-                -Wl,-rpath,/usr/lib/llvm-22/lib trace.c -o native";
-    machine.finish(machine.command("clang-22").args(peer.split_whitespace())).clean();
     for seed in 0..40 {
-        let mut native = machine.command(machine.path("native"));
-        native.arg(seed.to_string()).env("OMP_TARGET_OFFLOAD", "mandatory");
-        let theirs = machine.finish(&mut native).clean().stdout;
+        let theirs = machine.finish(machine.native("trace.c").arg(seed.to_string())).clean().stdout;
         let ours = machine.ask(&format!("run --no-findings a.out -- {seed}")).clean().stdout;
         assert!(theirs.lines().count() >= 400);
         ours.lines().zip(theirs.lines()).for_each(|(a, b)| assert_eq!(a, b, "seed {seed}"));
@@ -37,7 +32,9 @@ fn host_constructs_work_with_one_thread() {
 fn templates_lambdas_and_constructors_work() {
     let machine = Machine::with_program("classes.cpp");
     assert_eq!(machine.ask("run a.out").clean().stdout, "15150 26\n");
-    machine.ask("run a.out -- because").ended(134, &["runtime_error` was thrown: because"]);
+    machine
+        .ask("run a.out -- because")
+        .ended(134, &["an instance of 'std::runtime_error'", "what():  because"]);
 }
 
 #[test]

@@ -1,1 +1,1 @@
-../../../../guest-sdk/openmp/src/sections.rs
+../../../../guest-sdk/openmp/src/link/sections.rs
