@@ -47,7 +47,7 @@ fn leagues_and_teams_have_the_sizes_that_they_name() {
     machine.build("teams.c", "other.c");
     for cores in [1, 2] {
         let ran = machine.ask(&format!("run --no-findings --cores {cores} a.out"));
-        ran.ended(0, &["teams.c:87: OpenMP warning: all is well"]);
+        ran.ended(0, &["teams.c:", ": OpenMP warning: all is well"]);
     }
 }
 

@@ -27,6 +27,45 @@ static void sum_in_teams(int teams, int threads) {
   for (int team = 0; team < teams; team++) CHECK(sums[team] == team * threads + threads * (threads - 1) / 2);
 }
 
+/* What a team's threads do together. Reading a volatile makes them real threads, and else they are fibers. */
+#define SHARE_WORK(qualifier)                                                                       \
+  int wrong = 0;                                                                                    \
+  _Pragma("omp target teams num_teams(6) thread_limit(40) reduction(+ : wrong)") {                  \
+    qualifier int singles = 0, chosen = -1, critical = 0;                                           \
+    int owner[100], sum = 0, last = 0;                                                              \
+    _Pragma("omp parallel num_threads(20)") {                                                       \
+      _Pragma("omp for schedule(static, 3) reduction(+ : sum) lastprivate(last)")                   \
+      for (int i = 0; i < 100; i++) owner[i] = omp_get_thread_num(), sum += i, last = i;            \
+      _Pragma("omp single") singles += sum == 4950 && last == 99 && omp_get_num_threads() == 20;    \
+      _Pragma("omp masked filter(7)") chosen = omp_get_thread_num();                                \
+      _Pragma("omp critical") critical += singles;                                                  \
+    }                                                                                               \
+    for (int i = 0; i < 100; i++) wrong += owner[i] != i / 3 % 20;                                  \
+    wrong += singles != 1 || chosen != 7 || critical != 20 || omp_get_num_threads() != 1;           \
+  }                                                                                                 \
+  CHECK(wrong == 0)
+
+static void share_work_in_fibers(void) { SHARE_WORK(); }
+static void share_work_in_threads(void) { SHARE_WORK(volatile); }
+
+/* The first thread waits for the last, which fibers could not do. */
+static void wait_for_flag(int threads) {
+#pragma omp target teams num_teams(2) thread_limit(threads)
+  {
+    int flag = 0;
+#pragma omp parallel
+    if (omp_get_thread_num() == threads - 1) {
+#pragma omp atomic write
+      flag = 1;
+    } else if (omp_get_thread_num() == 0) {
+      for (int seen = 0; !seen;) {
+#pragma omp atomic read
+        seen = flag;
+      }
+    }
+  }
+}
+
 static void count_without_asking(void) {
   int teams = 0, threads = 0, beside_loop = 0, highest = 0;
 #pragma omp target teams num_teams(8) reduction(+ : teams)
@@ -77,6 +116,7 @@ static int width_under(int limit) {
 
 int main(void) {
   sum_in_teams(TEAMS, THREADS), sum_in_teams(5, 1), sum_in_teams(2, 1024), sum_in_teams(3, 2);
+  share_work_in_fibers(), share_work_in_threads(), wait_for_flag(1024);
   count_without_asking();
   share_loops(1, 4), share_loops(10, 1), share_loops(100, 7), share_loops(5, 1000), share_loops(100000, 40000);
   CHECK(width_under(1) == 1 && width_under(4) == 4 && width_under(100) == 6);

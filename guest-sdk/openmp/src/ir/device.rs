@@ -11,6 +11,9 @@ use regex::{Captures, Regex};
 use super::{SYMBOL, kernels, pattern};
 use crate::toolchain::DEVICE_TRIPLE;
 
+/// With probes, a large frame cannot step over the guard page of a small stack.
+const ATTRIBUTES: &str = r#"uwtable "probe-stack"="inline-asm""#;
+
 static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^target (datalayout|triple) = .*\n"));
 static PROCESSOR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""target-cpu"="[^"]*"( "target-features"="[^"]*")?"#));
@@ -25,7 +28,7 @@ static FOREIGN_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn retarget(code: &str) -> String {
     let code = TARGET.replace_all(code, "");
-    let code = PROCESSOR.replace_all(&code, "uwtable");
+    let code = PROCESSOR.replace_all(&code, ATTRIBUTES);
     let code = DEFINITION.replace_all(&code, hidden);
     // Should one of these be missing, the link must not take it for a function.
     let variables: String = (FOREIGN_VARIABLE.captures_iter(&code))

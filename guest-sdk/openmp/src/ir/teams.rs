@@ -5,136 +5,166 @@
 //! `device/teams.c` acts on this.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Write;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use bitflags::bitflags;
+use regex::{Captures, Regex};
 
 use super::{SYMBOL, kernels, pattern};
 
-/// The flags of `enum needs`.
-const FORKS: u32 = 1;
-const ASKS_FOR_TEAM: u32 = 2;
-const ASKS_FOR_THREAD: u32 = 4;
-/// It calls into another file, or through a pointer.
-const CALLS_UNSEEN: u32 = 8;
-const SHARES_LOOP: u32 = 16;
+bitflags! {
+    /// `device/league.h` describes all but the last.
+    #[derive(Clone, Copy, Default, PartialEq)]
+    struct Needs: u32 {
+        const FORKS = 1;
+        const ASKS_FOR_TEAM = 2;
+        const ASKS_FOR_THREAD = 4;
+        const REAL_THREADS = 8;
+        const CALLS_UNSEEN = 16;
+        /// It has a worksharing loop.
+        const SHARES_LOOP = 32;
+    }
+}
 
-/// A file defines one of these where other files can reach a function of its that asks.
-const MARKERS: [(u32, &str); 2] = [
-    (ASKS_FOR_TEAM, "offhost_callees_ask_for_team"),
-    (ASKS_FOR_THREAD, "offhost_callees_ask_for_thread"),
+/// A file defines one of these where other files can reach a function of its that has the need.
+const MARKERS: [(Needs, &str); 3] = [
+    (Needs::ASKS_FOR_TEAM, "offhost_callees_ask_for_team"),
+    (Needs::ASKS_FOR_THREAD, "offhost_callees_ask_for_thread"),
+    (Needs::REAL_THREADS.union(Needs::FORKS), "offhost_callees_need_real_threads"),
 ];
 
+/// The starts of the other routines' names that work in a fiber.
+const FOR_FIBERS: &str = "__kmpc_aligned_alloc __kmpc_alloc __kmpc_barrier __kmpc_critical \
+    __kmpc_end_critical __kmpc_end_masked __kmpc_end_master __kmpc_end_reduce __kmpc_end_single \
+    __kmpc_error __kmpc_for_static_fini __kmpc_fork_teams __kmpc_free __kmpc_global_thread_num \
+    __kmpc_masked __kmpc_master __kmpc_push_num_teams __kmpc_reduce __kmpc_single \
+    omp_get_device_num omp_get_thread_limit omp_get_wtime omp_is_initial_device";
+
+/// A thread may be waiting for another's store, or have a variable to itself.
+const NOT_FOR_FIBERS: [&str; 3] = ["load atomic", "load volatile", "@llvm.threadlocal"];
+
 static FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r"^(define [^@\n]*@({SYMBOL})\(.*\n(?:entry:\n)?)((?s:.*?))^\}}"))
+    pattern(&format!(r"^(define [^@\n]*@({SYMBOL})\(.*\n(?:entry:\n)?)((?s:.*?)^\}})"))
 });
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"@({SYMBOL})(\()?")));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"@({SYMBOL})(\(?)")));
 static PARALLEL_REGION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"@__kmpc_fork_call\(ptr [^,]*, i32 [0-9]+, ptr @({SYMBOL})"))
 });
 static INDIRECT_CALL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^  (%[^ ]+ = )?(call|invoke) [^@\n]* %[-A-Za-z0-9_$.]+\("));
+/// What clang reads atomically is mostly the first guess of a loop that compares and exchanges.
+static UPDATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"load atomic .*\n *br label %atomic_cont"));
 
-fn needs_of_routine(name: &str) -> u32 {
+fn needs_of_routine(name: &str) -> Needs {
+    let starts = |prefix: &str| name.starts_with(prefix);
     match name {
-        "__kmpc_fork_call" | "__kmpc_fork_call_if" => FORKS,
-        "omp_get_team_num" | "omp_get_num_teams" => ASKS_FOR_TEAM,
-        "omp_get_thread_num" | "omp_get_num_threads" | "omp_get_max_threads" => ASKS_FOR_THREAD,
-        "omp_get_ancestor_thread_num" | "omp_get_team_size" => ASKS_FOR_THREAD,
-        _ if name.starts_with("__kmpc_for_static_init") => SHARES_LOOP,
-        _ if name.starts_with("__kmpc_dispatch_init") => SHARES_LOOP,
-        _ if name.starts_with("llvm.") || name.starts_with("__kmpc_") => 0,
-        _ => CALLS_UNSEEN,
+        "__kmpc_fork_call" => Needs::FORKS,
+        "__kmpc_push_num_threads" => Needs::empty(),
+        "omp_get_team_num" | "omp_get_num_teams" => Needs::ASKS_FOR_TEAM,
+        "omp_get_thread_num" | "omp_get_num_threads" | "omp_get_max_threads" => Needs::ASKS_FOR_THREAD,
+        "omp_get_ancestor_thread_num" | "omp_get_team_size" => Needs::ASKS_FOR_THREAD | Needs::REAL_THREADS,
+        _ if starts("__kmpc_for_static_init") => Needs::SHARES_LOOP,
+        _ if starts("__kmpc_dispatch_init") => Needs::SHARES_LOOP | Needs::REAL_THREADS,
+        _ if starts("llvm.") || FOR_FIBERS.split_whitespace().any(starts) => Needs::empty(),
+        _ if starts("__kmpc_") || starts("omp_") => Needs::REAL_THREADS,
+        _ => Needs::CALLS_UNSEEN,
     }
 }
 
 /// Begins each kernel with a call that says its needs.
 pub fn with_needs_declared(code: &str) -> String {
-    let needs = needs_of_functions(code);
-    let mut mended = String::with_capacity(code.len());
-    let (mut copied, mut shared_needs) = (0, 0);
-    let called_by_pointer = taken_addresses(code);
-    for function in FUNCTION.captures_iter(code) {
-        let (_, [head, name, _]) = function.extract();
-        let own_needs = needs.get(name).copied().unwrap_or(0);
-        if head.starts_with("define weak_odr protected") && name.contains(kernels::PREFIX) {
-            let body = function.get(3).expect("it is not optional").start();
-            mended += &code[std::mem::replace(&mut copied, body)..body];
-            if function[3].contains("@__kmpc_") || own_needs != 0 {
-                let _ = writeln!(
-                    mended,
-                    "  call void @offhost_begin_kernel(ptr %dyn_ptr, i32 {own_needs})"
-                );
-            }
-        } else if called_by_pointer.contains(name)
-            || !head.starts_with("define internal") && !head.starts_with("define linkonce_odr")
-        {
-            shared_needs |= own_needs;
+    let (calls, called_by_pointer) = (CallGraph::of(code), taken_addresses(code));
+    let mut shared_needs = Needs::empty();
+    let declare = |function: &Captures<'_>| {
+        let (whole, [head, name, body]) = function.extract();
+        let needs = calls.needs_of(name);
+        let is_kernel = head.starts_with("define weak_odr protected") && name.contains(kernels::PREFIX);
+        if is_kernel && (body.contains("@__kmpc_") || !needs.is_empty()) {
+            let flags = needs.bits();
+            return format!("{head}  call void @offhost_begin_kernel(ptr %dyn_ptr, i32 {flags})\n{body}");
         }
-    }
-    mended += &code[copied..];
+        // Each file that calls an inline function has its own copy.
+        let is_local = head.starts_with("define internal") || head.starts_with("define linkonce_odr");
+        if !is_kernel && (!is_local || called_by_pointer.contains(name)) {
+            shared_needs |= needs;
+        }
+        whole.into()
+    };
+    let mut mended = FUNCTION.replace_all(code, declare).into_owned();
     mended += "declare void @offhost_begin_kernel(ptr, i32) nounwind\n";
-    for (_, marker) in MARKERS.iter().filter(|(flag, _)| shared_needs & flag != 0) {
-        let _ = writeln!(mended, "@{marker} = weak hidden constant i8 1");
+    for (_, marker) in MARKERS.iter().filter(|(needs, _)| shared_needs.intersects(*needs)) {
+        mended += &format!("@{marker} = weak hidden constant i8 1\n");
     }
     mended
 }
 
+/// Each name that is mentioned, and whether that is a call.
+fn references(code: &str) -> impl Iterator<Item = (&str, bool)> {
+    REFERENCE.captures_iter(code).map(|found| found.extract().1).map(|[name, call]| (name, call == "("))
+}
+
 /// The functions that something other than libomp may call through a pointer.
 fn taken_addresses(code: &str) -> HashSet<&str> {
-    let lines = code.lines().filter(|line| !line.contains("@__kmpc_"));
-    let references = lines.flat_map(|line| REFERENCE.captures_iter(line));
-    references
-        .filter(|found| found.get(2).is_none())
-        .filter_map(|found| Some(found.get(1)?.as_str()))
-        .collect()
+    let is_use = |line: &&str| !line.contains("@__kmpc_") && !line.starts_with("@.offloading");
+    let mentions = code.lines().filter(is_use).flat_map(references);
+    mentions.filter(|(_, is_call)| !is_call).map(|(name, _)| name).collect()
 }
 
 /// What each function needs, itself or through those that it names.
-fn needs_of_functions(code: &str) -> HashMap<&str, u32> {
-    let bodies: HashMap<_, _> = FUNCTION
-        .captures_iter(code)
-        .map(|found| found.extract())
-        .map(|(_, [_, name, body])| (name, body))
-        .collect();
-    let mut callers: HashMap<&str, Vec<&str>> = HashMap::new();
-    let mut pending = Vec::new();
-    for (&name, body) in &bodies {
-        let mut own_needs = if INDIRECT_CALL.is_match(body) { CALLS_UNSEEN } else { 0 };
-        for reference in REFERENCE.captures_iter(body) {
-            let callee = reference.get(1).expect("it is not optional").as_str();
-            if bodies.contains_key(callee) {
-                callers.entry(callee).or_default().push(name);
-            } else if reference.get(2).is_some() {
-                own_needs |= needs_of_routine(callee);
-            }
-        }
-        pending.push((name, own_needs));
-    }
-
-    let mut needs = HashMap::new();
-    spread(&mut needs, pending, &callers);
-    // A parallel region with no loop to share does its work once for each thread.
-    let regions = PARALLEL_REGION.captures_iter(code).map(|fork| fork.extract::<1>().1[0]);
-    let is_replicated = |region: &&str| needs.get(region).is_none_or(|own| own & SHARES_LOOP == 0);
-    let replicated =
-        regions.filter(is_replicated).map(|region| (region, ASKS_FOR_THREAD)).collect();
-    spread(&mut needs, replicated, &callers);
-    needs
+#[derive(Default)]
+struct CallGraph<'a> {
+    callers: HashMap<&'a str, Vec<&'a str>>,
+    needs: HashMap<&'a str, Needs>,
 }
 
-/// Adds needs to functions, and to all that lead to them.
-fn spread<'a>(
-    needs: &mut HashMap<&'a str, u32>,
-    mut pending: Vec<(&'a str, u32)>,
-    callers: &HashMap<&str, Vec<&'a str>>,
-) {
-    while let Some((name, added)) = pending.pop() {
-        let known = needs.entry(name).or_default();
-        if added & !*known != 0 {
-            *known |= added;
-            pending.extend(callers.get(name).into_iter().flatten().map(|&caller| (caller, added)));
+impl<'a> CallGraph<'a> {
+    fn of(code: &'a str) -> Self {
+        let functions = FUNCTION.captures_iter(code).map(|found| found.extract().1);
+        let bodies: HashMap<_, _> = functions.map(|[_, name, body]| (name, body)).collect();
+        let (mut graph, mut own_needs) = (Self::default(), Vec::new());
+        for (&name, body) in &bodies {
+            let mut needs = Needs::empty();
+            needs.set(Needs::CALLS_UNSEEN, INDIRECT_CALL.is_match(body));
+            let plain_body = UPDATE.replace_all(body, "");
+            needs.set(Needs::REAL_THREADS, NOT_FOR_FIBERS.iter().any(|text| plain_body.contains(text)));
+            for (callee, is_call) in references(body) {
+                if bodies.contains_key(callee) {
+                    graph.callers.entry(callee).or_default().push(name);
+                } else if is_call {
+                    needs |= needs_of_routine(callee);
+                }
+            }
+            own_needs.push((name, needs));
+        }
+        graph.spread(own_needs);
+
+        let regions = PARALLEL_REGION.captures_iter(code).map(|fork| fork.extract::<1>().1[0]);
+        graph.spread(regions.map(|region| (region, needs_of_region(graph.needs_of(region)))).collect());
+        graph
+    }
+
+    fn needs_of(&self, function: &str) -> Needs {
+        self.needs.get(function).copied().unwrap_or_default()
+    }
+
+    /// Adds needs to functions, and to all that lead to them.
+    fn spread(&mut self, mut pending: Vec<(&'a str, Needs)>) {
+        while let Some((name, added)) = pending.pop() {
+            let known = self.needs.entry(name).or_default();
+            if !known.contains(added) {
+                *known |= added;
+                let callers = self.callers.get(name).into_iter().flatten();
+                pending.extend(callers.map(|&caller| (caller, added)));
+            }
         }
     }
+}
+
+/// What follows from a function being the body of a parallel region.
+fn needs_of_region(body: Needs) -> Needs {
+    let mut needs = Needs::empty();
+    // With no loop to share, it does its work once for each thread.
+    needs.set(Needs::ASKS_FOR_THREAD, !body.contains(Needs::SHARES_LOOP));
+    needs.set(Needs::REAL_THREADS, body.contains(Needs::FORKS));
+    needs
 }

@@ -1,0 +1,138 @@
+/* The threads of a team, taking turns on their lane's own thread.
+ *
+ * A kernel for a GPU has hundreds of threads in a team, which meet at a barrier every few
+ * instructions. Linux would spend nearly all the time on switching between them. Here a thread runs
+ * to its next barrier and then hands on to the next, always in their order. */
+#include "fibers.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { STACK_BYTES = 128 << 10, PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, SAVED_REGISTERS = 6 };
+
+/* A stack that runs threads until one of them waits. The first is the lane's own. */
+struct fiber {
+  void *stack_pointer;
+  bool is_finished;
+  /* It is kept for later teams. */
+  char *stack;
+};
+
+struct team {
+  struct region region;
+  int32_t lanes_thread;
+  /* The size is zero between parallel regions. */
+  int size, requested_size, started, running_thread;
+  int fiber_count, running_fiber;
+  struct fiber fibers[MOST_THREADS];
+};
+
+static struct team *own_team(void) {
+  static _Thread_local struct team *team;
+  if (!team && !(team = calloc(1, sizeof *team))) offhost_fail("the device has no memory left for a team");
+  return team;
+}
+
+/* Saves the registers that a call must keep, and goes on where another fiber saved its own. */
+__attribute__((naked)) static void switch_stacks(void **saved, void *other) {
+  __asm__("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+          "mov %rsp, (%rdi); mov %rsi, %rsp\n"
+          "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+          "ret");
+}
+
+static void switch_to(struct team *team, int next) {
+  struct fiber *own = &team->fibers[team->running_fiber];
+  team->running_fiber = next;
+  if (own != &team->fibers[next]) switch_stacks(&own->stack_pointer, team->fibers[next].stack_pointer);
+}
+
+/* When all have finished it is the first, which then leaves the region. */
+static int next_fiber(const struct team *team) {
+  for (int step = 0, next = team->running_fiber; step < team->fiber_count; step++) {
+    if (++next == team->fiber_count) next = 0;
+    if (!team->fibers[next].is_finished) return next;
+  }
+  return 0;
+}
+
+static void run_threads(void) {
+  struct team *team = own_team();
+  while (team->started < team->size) run_region(&team->region, team->lanes_thread, team->running_thread = team->started++);
+  team->fibers[team->running_fiber].is_finished = true;
+  switch_to(team, next_fiber(team));
+}
+
+static char *new_stack(void) {
+  char *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (stack == MAP_FAILED || mprotect(stack, PAGE_BYTES, PROT_NONE) != 0)
+    offhost_fail("the device has no memory left for the stacks of a team's threads; give a `thread_limit`");
+  return stack;
+}
+
+static int add_fiber(struct team *team) {
+  int index = team->fiber_count++;
+  struct fiber *fiber = &team->fibers[index];
+  if (!fiber->stack) fiber->stack = new_stack();
+  // Tops at one offset in their pages would all want the same few lines of the cache.
+  void **top = (void **)(fiber->stack + STACK_BYTES - index * 5 * CACHE_LINE_BYTES % PAGE_BYTES);
+  // The switch returns into `run_threads`, whose own return address is null.
+  top[-1] = NULL, top[-2] = run_threads;
+  fiber->stack_pointer = top - 2 - SAVED_REGISTERS, fiber->is_finished = false;
+  return index;
+}
+
+void offhost_request_fibers(int threads) { own_team()->requested_size = threads; }
+bool offhost_is_in_fiber(void) { return offhost_league.has_fibers && own_team()->size > 0; }
+
+void offhost_fork_fibers(const location_t *location, int32_t count, void *body, ...) {
+  void *arguments[count + 1];
+  struct team *team = own_team();
+  va_list shared;
+  va_start(shared, body);
+  team->region = region_of(body, count, shared, arguments);
+  va_end(shared);
+  team->lanes_thread = __kmpc_global_thread_num(location);
+  team->size = team->requested_size > 0 ? team->requested_size : offhost_league.team_threads;
+  team->requested_size = team->started = team->running_fiber = 0;
+  team->fiber_count = 1, team->fibers[0].is_finished = false;
+  run_threads();
+  team->size = 0;
+}
+
+/* C cannot pass its variable arguments on. */
+__attribute__((naked)) void __wrap___kmpc_fork_call(void) {
+  __asm__("cmpb $0, offhost_league + %c0(%%rip)\n"
+          "jne offhost_fork_fibers\n"
+          "jmp __real___kmpc_fork_call" ::"i"(__builtin_offsetof(struct league, has_fibers)));
+}
+
+void __real___kmpc_barrier(const location_t *, int32_t);
+
+void __wrap___kmpc_barrier(const location_t *location, int32_t thread) {
+  if (!offhost_league.has_fibers) return __real___kmpc_barrier(location, thread);
+  struct team *team = own_team();
+  if (team->size == 0) return;
+  int own_thread = team->running_thread;
+  switch_to(team, team->started < team->size ? add_fiber(team) : next_fiber(team));
+  team->running_thread = own_thread;
+}
+
+#define ANSWER(result, name, parameters, arguments, for_fibers) \
+  result __real_##name parameters;                              \
+  result __wrap_##name parameters { return offhost_league.has_fibers ? for_fibers : __real_##name arguments; }
+#define END(name) ANSWER(void, name, (const location_t *location, int32_t thread), (location, thread), (void)0)
+
+ANSWER(int, omp_get_thread_num, (void), (), own_team()->size ? own_team()->running_thread : 0)
+ANSWER(int, omp_get_num_threads, (void), (), own_team()->size ?: 1)
+ANSWER(int, omp_get_max_threads, (void), (), offhost_league.team_threads)
+ANSWER(int32_t, __kmpc_masked, (const location_t *location, int32_t thread, int32_t chosen), (location, thread, chosen),
+       __wrap_omp_get_thread_num() == chosen)
+/* The first thread is also the first to reach a `single`. */
+ANSWER(int32_t, __kmpc_master, (const location_t *location, int32_t thread), (location, thread),
+       __wrap_omp_get_thread_num() == 0)
+ANSWER(int32_t, __kmpc_single, (const location_t *location, int32_t thread), (location, thread),
+       __wrap_omp_get_thread_num() == 0)
+END(__kmpc_end_masked)
+END(__kmpc_end_master)
+END(__kmpc_end_single)

@@ -1,0 +1,72 @@
+/* The kernel that is running, and its league. A device runs one of a guest's regions at a time. */
+#ifndef OFFHOST_LEAGUE_H
+#define OFFHOST_LEAGUE_H
+
+#include <stdarg.h>
+
+#include "support.h"
+
+/* What `offhost cc` has found in a kernel and all that it calls. */
+enum needs {
+  FORKS = 1,
+  ASKS_FOR_TEAM = 2,
+  ASKS_FOR_THREAD = 4,
+  /* It does something that fibers cannot, such as making tasks or waiting for a flag. */
+  NEEDS_REAL_THREADS = 8,
+  /* It calls into another file, or through a pointer. */
+  CALLS_UNSEEN = 16,
+};
+
+/* As many as a GPU's team may have. */
+enum { MOST_THREADS = 1024 };
+
+extern struct kernel {
+  enum needs needs;
+  /* From the clauses, or zero. */
+  int requested_teams, thread_limit;
+  /* One for each core, unless the environment says otherwise. */
+  int usual_threads;
+} offhost_kernel;
+
+/* A function that clang has made of a construct's body, with the variables that it shares. */
+struct region {
+  void *body, **arguments;
+  int argument_count;
+};
+
+extern struct league {
+  /* Its body is null outside a `teams` construct. */
+  struct region region;
+  const location_t *location;
+  int team_count, lane_count;
+  /* The first so many teams share the iterations of a `distribute`. */
+  int working_teams;
+  /* The others need no turn where that loop is all that the construct has. */
+  _Atomic int turns;
+  /* Whether a team's threads are fibers of its lane, and how many there are unless a clause says. */
+  bool has_fibers;
+  int team_threads;
+} offhost_league;
+
+static inline int least(int a, int b) { return a < b ? a : b; }
+
+int32_t __kmpc_global_thread_num(const location_t *);
+int __kmp_invoke_microtask(void *body, int32_t thread, int32_t in_team, int count, void **arguments, void **frame);
+
+static inline void run_region(const struct region *region, int32_t thread, int32_t in_team) {
+  void *frame;
+  __kmp_invoke_microtask(region->body, thread, in_team, region->argument_count, region->arguments, &frame);
+}
+
+/* Reads the variables that follow a body. The array must have room for them. */
+static inline struct region region_of(void *body, int count, va_list shared, void **arguments) {
+  for (int i = 0; i < count; i++) arguments[i] = va_arg(shared, void *);
+  return (struct region){body, arguments, count};
+}
+
+int __wrap_omp_get_team_num(void);
+
+/* The most threads that a parallel region may have now. */
+int offhost_most_threads(void);
+
+#endif

@@ -1,0 +1,30 @@
+/* Reductions over teams and over fibers. libomp's may wait for all lanes, and those take unlike
+ * numbers of turns. So each combines its own result under a lock. */
+#include <omp.h>
+#include <pthread.h>
+
+#include "fibers.h"
+#include "league.h"
+
+enum { COMBINE_NOW = 1 };
+
+static pthread_mutex_t combining = PTHREAD_MUTEX_INITIALIZER;
+
+/* Fibers are at no level of libomp's either. */
+static bool is_ours(void) { return offhost_league.region.body && omp_get_level() == 0; }
+
+#define REDUCTION(suffix, waits) \
+  int32_t __real___kmpc_reduce##suffix(const location_t *, int32_t, int32_t, size_t, void *, void *, void *); \
+  int32_t __wrap___kmpc_reduce##suffix(const location_t *location, int32_t thread, int32_t count, size_t size, void *data, void *combine, void *lock) { \
+    if (is_ours()) return pthread_mutex_lock(&combining), COMBINE_NOW; \
+    return __real___kmpc_reduce##suffix(location, thread, count, size, data, combine, lock); \
+  } \
+  void __real___kmpc_end_reduce##suffix(const location_t *, int32_t, void *); \
+  void __wrap___kmpc_end_reduce##suffix(const location_t *location, int32_t thread, void *lock) { \
+    if (!is_ours()) return __real___kmpc_end_reduce##suffix(location, thread, lock); \
+    pthread_mutex_unlock(&combining); \
+    if (waits && offhost_is_in_fiber()) __wrap___kmpc_barrier(location, thread); \
+  }
+
+REDUCTION(, true)
+REDUCTION(_nowait, false)

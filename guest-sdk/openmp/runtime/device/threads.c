@@ -1,0 +1,52 @@
+/* How many threads a parallel region gets, when they are libomp's. */
+#include <omp.h>
+#include <stdlib.h>
+
+#include "fibers.h"
+#include "league.h"
+
+/* So many beyond the usual ones have stacks of the usual size. */
+enum { SPARE_FULL_STACKS = 16 };
+
+void __real___kmpc_fork_call(const location_t *, int32_t count, void (*)(int32_t *, int32_t *), ...);
+void __real___kmpc_push_num_threads(const location_t *, int32_t thread, int32_t threads);
+int __real_omp_get_thread_limit(void);
+void __real_omp_set_num_threads(int);
+
+int offhost_most_threads(void) {
+  int limit = least(offhost_kernel.thread_limit ?: MOST_THREADS, MOST_THREADS);
+  // A league that cannot tell is faster with no more threads than cores.
+  bool can_tell = !offhost_league.region.body || offhost_kernel.needs & ASKS_FOR_THREAD;
+  return can_tell ? limit : least(limit, offhost_kernel.usual_threads);
+}
+
+static void do_nothing(int32_t *, int32_t *) {}
+
+/* The threads of a wide team get small stacks, as on a GPU, or they would not fit in the device's
+ * memory. The usual ones are made before that, and libomp uses its oldest threads first. */
+static void make_room_for(int threads) {
+  static const location_t nowhere = {.text = ";unknown;unknown;0;0;;"};
+  static bool has_room;
+  if (threads <= offhost_kernel.usual_threads + SPARE_FULL_STACKS || has_room || omp_in_parallel()) return;
+  has_room = true;
+  if (getenv("OMP_STACKSIZE") || getenv("KMP_STACKSIZE")) return;
+  __real___kmpc_push_num_threads(&nowhere, __kmpc_global_thread_num(&nowhere), offhost_kernel.usual_threads);
+  __real___kmpc_fork_call(&nowhere, 0, do_nothing);
+  kmp_set_defaults("OMP_STACKSIZE=256K");
+}
+
+void __wrap_omp_set_num_threads(int threads) {
+  make_room_for(threads = least(threads, offhost_most_threads()));
+  __real_omp_set_num_threads(threads);
+}
+
+void __wrap___kmpc_push_num_threads(const location_t *location, int32_t thread, int32_t threads) {
+  threads = least(threads, offhost_most_threads());
+  if (offhost_league.has_fibers) return offhost_request_fibers(threads);
+  make_room_for(threads);
+  __real___kmpc_push_num_threads(location, thread, threads);
+}
+
+int __wrap_omp_get_thread_limit(void) {
+  return offhost_kernel.thread_limit ? least(offhost_kernel.thread_limit, MOST_THREADS) : __real_omp_get_thread_limit();
+}
