@@ -70,6 +70,23 @@ fn each_device_gets_the_very_image_that_went_in() {
 }
 
 #[test]
+fn containers_that_share_a_file_are_all_read() {
+    let (machine, names) = every_container();
+    let labels = |bytes: &[u8]| -> Vec<String> {
+        members(bytes).unwrap().into_iter().map(|member| member.label.into()).collect()
+    };
+    let containers: Vec<_> = names.iter().map(|name| machine.read(name)).collect();
+    for (first, second) in containers.iter().flat_map(|a| containers.iter().map(move |b| (a, b))) {
+        for zeros in [0, 1, 4096] {
+            let both = [first, &vec![0; zeros][..], second].concat();
+            assert_eq!(labels(&both), [labels(first), labels(second)].concat());
+        }
+    }
+    let stray = members(&[&containers[0], &b"\0\0text"[..]].concat()).unwrap_err().to_string();
+    assert!(stray.contains("stray bytes follow"), "{stray}");
+}
+
+#[test]
 fn a_device_without_an_image_hears_what_is_on_offer() {
     let (source, _) = every_container();
     let machine = Machine::hsa("isa amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-");

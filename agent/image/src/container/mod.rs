@@ -76,12 +76,21 @@ impl Kind {
         Err(too_many())
     }
 
-    fn read_whole<'a>(&self, bytes: &'a [u8]) -> Result<Vec<Entry<'a>>, Cause> {
-        let (entries, length) = self.read_run(bytes)?;
-        match bytes[length..].iter().all(|&byte| byte == 0) {
-            true => Ok(entries),
-            false => Err(format!("stray bytes follow its last image at {length}").into()),
+    /// Reads a file that starts with a container of this kind. Others, of any kind, may follow it
+    /// at once, as `cat` joins them, or after zeros, as a linker does.
+    fn read_whole<'a>(&self, bytes: &'a [u8]) -> Result<Vec<Entry<'a>>, Error> {
+        let (mut entries, mut kind, mut start) = (Vec::new(), self, 0);
+        for _ in 0..=MAX_MEMBERS {
+            let length = (kind.read)(&bytes[start..], &mut entries).map_err(damaged(kind.name))?;
+            let end = start + length;
+            let Some(zeros) = bytes[end..].iter().position(|&byte| byte != 0) else {
+                return Ok(entries);
+            };
+            start = end + zeros;
+            let stray = format!("stray bytes follow its last image at {end}");
+            kind = Self::of(&bytes[start..]).ok_or_else(|| damaged(kind.name)(stray.into()))?;
         }
+        Err(damaged(self.name)(too_many()))
     }
 }
 
@@ -148,7 +157,7 @@ impl Budget {
         bytes: &'a [u8],
         depth: usize,
     ) -> Result<Vec<Member<'a>>, Error> {
-        let entries = kind.read_whole(bytes).map_err(damaged(kind.name))?;
+        let entries = kind.read_whole(bytes)?;
         let left = self.entries.checked_sub(entries.len());
         self.entries = left.ok_or_else(|| damaged(kind.name)(too_many()))?;
         let mut members = Vec::new();
