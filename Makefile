@@ -82,6 +82,7 @@ regenerate:
 binary:
 	@tools/setup rust
 	cargo build --locked --release
+	@ln -sf offhost-cxx target/release/offhost-c++
 
 test-guests: build
 	tools/guest target/test-guests tests/guests/*/ tests/bench

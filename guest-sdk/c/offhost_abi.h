@@ -292,6 +292,13 @@ static inline oh_status_t oh_last_error(void *buffer, uint64_t capacity, uint64_
   return oh_raw_last_error((uintptr_t)buffer, capacity, (uintptr_t)length);
 }
 
+OH_IMPORT_(path_not_granted) oh_status_t oh_raw_path_not_granted(uint64_t, uint64_t);
+/* Says that the guest wanted a path that no granted folder holds. If the guest then fails, the
+ * run's report names the folder that it lacks. A relative path starts at `/`. */
+static inline oh_status_t oh_path_not_granted(const void *path, uint64_t length) {
+  return oh_raw_path_not_granted((uintptr_t)path, length);
+}
+
 OH_IMPORT_(device_list) oh_status_t oh_raw_device_list(uint64_t);
 /* Gives the number of devices that the run was granted. They are numbered from 0. */
 static inline oh_status_t oh_device_list(uint32_t *count) {
@@ -421,6 +428,13 @@ OH_IMPORT_(map_look_up) oh_status_t oh_raw_map_look_up(oh_handle_t, uint64_t, ui
 /* Says how a range lies to the table. */
 static inline oh_status_t oh_map_look_up(oh_handle_t device, uint64_t begin, uint64_t length, oh_mapping_info_t *info) {
   return oh_raw_map_look_up(device, begin, length, (uintptr_t)info);
+}
+
+OH_IMPORT_(map_translate) oh_status_t oh_raw_map_translate(oh_handle_t, uint64_t, uint64_t);
+/* Gives the device address for a guest pointer that lies in a mapping, or between a mapping and
+ * its `base`. Any other pointer keeps its value. */
+static inline oh_status_t oh_map_translate(oh_handle_t device, uint64_t pointer, oh_device_address_t *address) {
+  return oh_raw_map_translate(device, pointer, (uintptr_t)address);
 }
 
 OH_IMPORT_(map_associate) oh_status_t oh_raw_map_associate(oh_handle_t, uint64_t, oh_device_address_t);

@@ -36,6 +36,7 @@ fn folders_are_granted_one_by_one() {
         let ran = machine.run("trouble", &format!("--dir granted::/g:ro -- {refused}"));
         assert_eq!(ran.ended(1, &["Error"]).stdout, "");
     }
+    machine.run("trouble", "-- read secret").ended(1, &["no folder is granted; --dir"]);
     machine.run("trouble", "--dir granted::/g -- write /g/new").clean();
     assert_eq!(std::fs::read(machine.path("granted/new")).unwrap(), b"written");
 }

@@ -58,6 +58,94 @@ fn tables_and_further_memories_count_as_memory() {
 }
 
 #[test]
+fn wasmtime_takes_no_setting_from_the_environment() {
+    let machine = Machine::cpu();
+    machine.write("m.wasm", module(r#"(func $named (export "_start") unreachable)"#));
+    let run = |value| {
+        let mut command = machine.offhost(&["run", "m.wasm"]);
+        machine.finish(command.env("WASMTIME_BACKTRACE_DETAILS", value)).ended(134, &["in named"])
+    };
+    assert_eq!(run("1").stderr, run("0").stderr);
+}
+
+/// A module for each width of memory, with an exception that can hold another.
+fn run_throwing(body: &str, flags: &[&str]) -> [Ran; 2] {
+    ["i32", "i64"].map(|width| {
+        let function =
+            format!(r#"(func (export "_start") (local $n i32) (local $held exnref) {body})"#);
+        run(&format!("(memory {width} 1) (tag $link (param exnref)) {function}"), flags)
+    })
+}
+
+#[test]
+fn exceptions_are_caught_or_named_and_count_as_memory() {
+    let limit = ["--memory", "2MiB"];
+    let throw_a_million = |payload| {
+        format!(
+            "(loop $again
+               (local.set $held (block $caught (result exnref)
+                 (try_table (catch_all_ref $caught) (throw $link {payload})) unreachable))
+               (local.set $n (i32.add (local.get $n) (i32.const 1)))
+               (br_if $again (i32.lt_u (local.get $n) (i32.const 1000000))))"
+        )
+    };
+    _ = run_throwing(&throw_a_million("(ref.null exn)"), &limit).map(Ran::clean);
+    for ran in run_throwing(&throw_a_million("(local.get $held)"), &limit) {
+        ran.ended(134, &["no memory left for another exception", "--memory sets it"]);
+    }
+    for ran in run_throwing("(throw $link (ref.null exn))", &[]) {
+        ran.ended(134, &["an exception that nothing caught"]);
+    }
+    run(&format!("(tag $t) (func $f (throw $t)) (start $f) {START}"), &[])
+        .ended(134, &["an exception that nothing caught"]);
+}
+
+#[test]
+fn no_way_into_the_null_guard_crashes_offhost() {
+    let guarded = |pages: u32, body: &str| {
+        let fields = format!(
+            r#"(@custom "offhost.null-guard" "")
+            (import "offhost_v1" "device_list" (func $list (param i64) (result i32)))
+            (import "wasi_snapshot_preview1" "random_get" (func $random (param i64 i64) (result i32)))
+            (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+            (memory (export "memory") i64 {pages})
+            (data $text "some text")
+            (func (export "_start") {body})"#
+        );
+        run(&fields, &[])
+    };
+    for access in [
+        "(i32.store (i64.const 0) (i32.const 1))",
+        "(drop (v128.load (i64.const 65530)))",
+        "(memory.copy (i64.const 16) (i64.const 70000) (i64.const 8))",
+        "(memory.copy (i64.const 70000) (i64.const 16) (i64.const 1000))",
+        "(memory.fill (i64.const 0) (i32.const 1) (i64.const 100000))",
+        "(memory.init $text (i64.const 0) (i32.const 0) (i32.const 9))",
+        "(drop (call $random (i64.const 0) (i64.const 8)))",
+    ] {
+        for afterwards in ["", "(loop br 0)", "(call $exit (i32.const 0))"] {
+            guarded(2, &format!("{access} {afterwards}")).ended(134, &["null pointer"]);
+        }
+    }
+    const OUT_OF_BOUNDS: i32 = 3;
+    guarded(2, "(call $exit (call $list (i64.const 8)))").ended(OUT_OF_BOUNDS, &[]);
+    guarded(2, "(call $exit (call $list (i64.const 65536)))").clean();
+    guarded(0, "").clean();
+}
+
+#[test]
+fn a_wasm32_guest_has_clocks_of_cpu_time() {
+    let fields = r#"(import "wasi_snapshot_preview1" "clock_time_get"
+          (func $time (param i32 i64 i32) (result i32)))
+        (memory (export "memory") 1)
+        (func (export "_start")
+          (if (i32.or (call $time (i32.const 2) (i64.const 1) (i32.const 0))
+                      (i64.eqz (i64.load (i32.const 0))))
+            (then unreachable)))"#;
+    run(fields, &[]).clean();
+}
+
+#[test]
 fn a_module_is_compiled_once_and_again_if_its_file_is_damaged() {
     let (machine, bytes) = (Machine::cpu(), module(START));
     let run_and_find = || {

@@ -1,6 +1,7 @@
 //! `offhost cc` and `offhost c++`.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use clap::Args;
 use offhost_openmp::{Language, ToolFailed};
@@ -29,4 +30,17 @@ impl Cc {
             result => result.map(|()| 0),
         }
     }
+}
+
+/// This process's command line. Started through a link named `offhost-cc` or `offhost-c++`, it is
+/// that of `offhost cc` or `offhost c++`.
+pub fn command_line() -> Vec<OsString> {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    let subcommand = match words.first().and_then(|path| Path::new(path).file_name()?.to_str()) {
+        Some("offhost-cc") => "cc",
+        Some("offhost-c++" | "offhost-cxx") => "c++",
+        _ => return words,
+    };
+    words.splice(..1, ["offhost", subcommand].map(OsString::from));
+    words
 }

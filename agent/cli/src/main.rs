@@ -13,6 +13,7 @@ mod new;
 mod places;
 mod run;
 mod serve;
+mod trusted;
 mod values;
 
 use std::io::Read;
@@ -52,6 +53,8 @@ struct Cli {
 enum Command {
     /// Run a guest once
     Run(run::Run),
+    /// Run a guest that you trust as a native program: it gets all your files and variables
+    RunTrusted(trusted::RunTrusted),
     /// Write a guest project, in Rust or with OpenMP
     New(new::New),
     /// Compile a C program with OpenMP offloading into a guest
@@ -73,7 +76,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 struct Jail {
     /// Start devices even where Linux lacks Landlock or seccomp; for trusted kernels only
     #[arg(long = offhost_device::WEAK_JAIL_FLAG.trim_start_matches('-'))]
@@ -86,7 +89,7 @@ impl Jail {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 struct Network {
     /// Let tokens cross plain HTTP to or from any address, because a proxy or a tunnel protects it
     #[arg(
@@ -136,7 +139,7 @@ fn take_role() {
 
 fn main() -> ExitCode {
     take_role();
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse_from(cc::command_line()) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();
@@ -147,6 +150,7 @@ fn main() -> ExitCode {
 
     let status = match cli.command {
         Command::Run(run) => run.execute(),
+        Command::RunTrusted(run) => run.execute(),
         Command::New(new) => new.execute().map(|()| 0),
         Command::Doctor(doctor) => doctor.execute(),
         Command::Cc(cc) => cc.execute(Language::C),

@@ -26,9 +26,10 @@ const FLAGS: SettingNames = SettingNames {
     memory: "--memory",
     device_memory: "--device-memory",
     written: "nothing",
+    folders: "--dir",
 };
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Run {
     /// A WebAssembly module for WASI preview 1
     guest: PathBuf,
@@ -75,13 +76,36 @@ pub struct Run {
     network: Network,
     #[command(flatten)]
     jail: Jail,
+    /// Whether the user has started it as they would a native program.
+    #[arg(skip)]
+    is_trusted: bool,
 }
 
 impl Run {
+    /// A run on the CPU with no limits, whose folder may hold anything.
+    pub fn trusted(
+        mut command_line: Vec<String>,
+        folder: Folder,
+        environment: Vec<(String, String)>,
+    ) -> Self {
+        Self {
+            guest: command_line.remove(0).into(),
+            arguments: command_line,
+            devices: vec![DeviceId::CPU],
+            folders: vec![folder],
+            environment,
+            jail: Jail { accept_weak_jail: true },
+            is_trusted: true,
+            ..Self::default()
+        }
+    }
+
     /// Gives the status to exit with.
     pub fn execute(self) -> Result<u8> {
-        let guarded = Guarded::usual();
-        self.folders.iter().try_for_each(|folder| guarded.check(&folder.host, folder.read_only))?;
+        if !self.is_trusted {
+            let guarded = Guarded::usual();
+            self.folders.iter().try_for_each(|it| guarded.check(&it.host, it.read_only))?;
+        }
         let wasm = crate::read_input(&self.guest)?;
         let stop = Stop::default();
         let cancelled = stop.clone();
@@ -91,7 +115,8 @@ impl Run {
     }
 
     fn run(&self, wasm: Vec<u8>, stop: &Stop, interruption: &Interruption) -> Result<u8> {
-        let compile = || Compiler::new(places::module_cache()).compile(&wasm, stop);
+        let memory_limit = self.memory.map(|size| size.0);
+        let compile = || Compiler::new(places::module_cache()).compile(&wasm, memory_limit, stop);
         let (guest, warm) = self.while_cpu_starts(compile);
         let guest = guest.with_context(|| self.guest.display().to_string())?;
         // Made beforehand, so that a wrong path does not cost a long run's results.
@@ -161,8 +186,10 @@ impl Run {
     }
 
     fn spec(&self) -> RunSpec {
-        // The guest learns its own name, but not where it is kept.
-        let name = self.guest.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        // A guest learns its own name. Only a trusted one learns where it is kept.
+        let name =
+            if self.is_trusted { Some(self.guest.as_os_str()) } else { self.guest.file_name() };
+        let name = name.unwrap_or_default().to_string_lossy().into_owned();
         RunSpec {
             arguments: [name].into_iter().chain(self.arguments.iter().cloned()).collect(),
             environment: self.environment.clone(),

@@ -67,13 +67,23 @@ impl fmt::Display for Range {
 }
 
 /// The guest's linear memory, borrowed for one call, since it may move when it grows.
-pub struct GuestMemory<'a>(pub &'a mut [u8]);
+pub struct GuestMemory<'a> {
+    /// All of it, with the bytes that may not be touched.
+    pub bytes: &'a mut [u8],
+    /// How many bytes at its start may not be touched, since only a null pointer leads there.
+    pub guard_bytes: u64,
+}
 
-impl GuestMemory<'_> {
+impl<'a> GuestMemory<'a> {
+    /// A memory in which address 0 is as good as any other.
+    pub fn unguarded(bytes: &'a mut [u8]) -> Self {
+        Self { bytes, guard_bytes: 0 }
+    }
+
     /// Checks that the `length` bytes at `begin` exist. An empty range may lie anywhere.
     #[inline]
-    pub fn range(&self, begin: u64, length: u64, what: &str) -> Result<Range> {
-        let size = self.0.len() as u64;
+    pub(crate) fn locate(&self, begin: u64, length: u64, what: &str) -> Result<Range> {
+        let size = self.bytes.len() as u64;
         require!(
             length == 0 || (begin <= size && length <= size - begin),
             OutOfBounds,
@@ -82,18 +92,36 @@ impl GuestMemory<'_> {
         Ok(Range { begin, end: begin + length })
     }
 
+    /// Whether a range has bytes that may not be touched.
+    #[inline]
+    pub(crate) fn is_guarded(&self, range: Range) -> bool {
+        range.begin < self.guard_bytes && !range.is_empty()
+    }
+
+    /// Checks that the `length` bytes at `begin` exist, and may be touched.
+    #[inline]
+    pub fn range(&self, begin: u64, length: u64, what: &str) -> Result<Range> {
+        let range = self.locate(begin, length, what)?;
+        require!(
+            !self.is_guarded(range),
+            OutOfBounds,
+            "{what} ({length} bytes at {begin:#x}) lies behind a null pointer"
+        );
+        Ok(range)
+    }
+
     /// The `length` bytes at `begin`; `what` names them in an error.
     #[inline]
     pub fn read(&self, begin: u64, length: u64, what: &str) -> Result<&[u8]> {
         let range = self.range(begin, length, what)?;
-        Ok(self.0.get(range.indices(0)).unwrap_or_default())
+        Ok(self.bytes.get(range.indices(0)).unwrap_or_default())
     }
 
     /// The same, for writing.
     #[inline]
     pub fn write(&mut self, begin: u64, length: u64, what: &str) -> Result<&mut [u8]> {
         let range = self.range(begin, length, what)?;
-        Ok(self.0.get_mut(range.indices(0)).unwrap_or_default())
+        Ok(self.bytes.get_mut(range.indices(0)).unwrap_or_default())
     }
 }
 

@@ -79,8 +79,11 @@ fn with_context(test: impl FnOnce(&mut Context<Idle>, &mut Caller<'_, Deaf>)) {
     let quota = Quota { bytes: 1 << 32, setting: "" };
     let budget = &Budget::unlimited();
     let (mut memory, mut sites) = (vec![b'k'; 16 << 20], Sites::new(budget));
-    let caller =
-        &mut Caller { memory: GuestMemory(&mut memory), sites: &mut sites, sink: &mut Deaf };
+    let caller = &mut Caller {
+        memory: GuestMemory::unguarded(&mut memory),
+        sites: &mut sites,
+        sink: &mut Deaf,
+    };
     test(&mut Context::new(Idle::default(), quota, budget, 1, observation), caller);
 }
 

@@ -1,25 +1,28 @@
 //! Turns a module into native code. Cranelift cannot be cancelled, so it runs in a child process.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use offhost_device::children;
+use parking_lot::Mutex;
 use rustix::fs::MemfdFlags;
 use rustix::process::Resource;
 use sha2::{Digest, Sha256};
 use wasmtime::{Config, Engine, ExternType, InstancePre, Linker, Module};
 
 use crate::cache::Cache;
-use crate::contents::Width;
+use crate::contents::{Layout, Width};
 use crate::host::{self, State};
-use crate::{Stop, contents};
+use crate::stacks::CallStack;
+use crate::{Stop, contents, null_guard};
 
 /// The first argument with which the agent's binary must call [`serve`].
 pub const ROLE: &str = "compiler-process";
@@ -29,30 +32,38 @@ pub const MAX_MODULE_BYTES: u64 = 512 << 20;
 const MAX_COMPILE_TIME: Duration = Duration::from_secs(120);
 const MAX_COMPILE_MEMORY: u64 = 4 << 30;
 
-/// As much native stack as a Linux program gets, and room for host calls on top of it.
-const WASM_STACK_BYTES: usize = 8 << 20;
+/// The room for host calls, on top of the native stack that a guest may fill.
 const HOST_STACK_BYTES: usize = 2 << 20;
 
 /// The most memory of a wasm64 guest. It is reserved at once, so that it never moves and each
 /// access is checked against a constant.
 const WASM64_MEMORY_BYTES: u64 = 256 << 30;
+/// The most that the heap of a guest's exceptions can grow to. Its growth is charged as memory.
+const EXCEPTION_HEAP_BYTES: u64 = 4 << 30;
 
 /// A compiled module whose imports all resolve. It can run any number of times, at once too.
 #[derive(Clone)]
-pub struct Guest(pub(crate) InstancePre<State>);
+pub struct Guest {
+    pub(crate) linked: InstancePre<State>,
+    pub(crate) layout: Layout,
+    pub(crate) call_stack: CallStack,
+}
 
 impl Guest {
     /// The memory that it starts with.
     pub fn initial_memory_bytes(&self) -> u64 {
-        let pages = self.0.module().resources_required().max_initial_memory_size;
+        let pages = self.linked.module().resources_required().max_initial_memory_size;
         pages.unwrap_or(0).saturating_mul(64 << 10)
     }
 }
 
+/// A width, and the bytes of native stack. Only the first bears on the compiled code.
+type EngineKind = (Width, usize);
+
 /// Compiles guests, or finds them in its cache.
 pub struct Compiler {
-    /// For each `Width`, made when it is first needed.
-    linkers: [OnceLock<Linker<State>>; 2],
+    /// Each is made when it is first needed.
+    linkers: Mutex<HashMap<EngineKind, Arc<Linker<State>>>>,
     cache: Option<Cache>,
 }
 
@@ -66,10 +77,15 @@ impl Compiler {
         Self { linkers: Default::default(), cache }
     }
 
-    /// Compiles and links a module.
-    pub fn compile(&self, wasm: &[u8], stop: &Stop) -> Result<Guest> {
-        contents::check_header(wasm)?;
-        let linker = self.linker(Width::of(wasm))?;
+    /// Compiles and links a module, for runs with this [`Limits::memory_bytes`](crate::Limits).
+    pub fn compile(&self, file: &[u8], memory_limit: Option<u64>, stop: &Stop) -> Result<Guest> {
+        let wasm = contents::module_in(file)?;
+        let layout = Layout::of(wasm);
+        let call_stack = layout.stack_bytes.map_or(CallStack::DEFAULT, |bytes| {
+            let limit = memory_limit.unwrap_or_else(offhost_device::machine_memory);
+            CallStack::for_guest_stack(bytes, limit)
+        });
+        let linker = self.linker((layout.width, call_stack.bytes))?;
         let key = key(linker.engine(), wasm);
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&key));
         let module = match cached.and_then(|file| load(linker.engine(), file).ok()) {
@@ -84,16 +100,16 @@ impl Compiler {
                 load(linker.engine(), compiled)?
             }
         };
-        link(linker, &module)
+        Ok(Guest { linked: link(&linker, &module)?, layout, call_stack })
     }
 
-    fn linker(&self, width: Width) -> Result<&Linker<State>> {
-        let slot = &self.linkers[width as usize];
-        if let Some(linker) = slot.get() {
-            return Ok(linker);
-        }
-        let linker = host::linker(&engine(width)?, width)?;
-        Ok(slot.get_or_init(|| linker))
+    fn linker(&self, kind @ (width, _): EngineKind) -> Result<Arc<Linker<State>>> {
+        Ok(match self.linkers.lock().entry(kind) {
+            Entry::Occupied(known) => Arc::clone(known.get()),
+            Entry::Vacant(slot) => {
+                Arc::clone(slot.insert(Arc::new(host::linker(&engine(kind)?, width)?)))
+            }
+        })
     }
 }
 
@@ -110,22 +126,23 @@ fn load(engine: &Engine, compiled: File) -> Result<Module> {
     Ok(unsafe { Module::deserialize_open_file(engine, compiled) }?)
 }
 
-fn link(linker: &Linker<State>, module: &Module) -> Result<Guest> {
+fn link(linker: &Linker<State>, module: &Module) -> Result<InstancePre<State>> {
     let takes_nothing = |f: &wasmtime::FuncType| f.params().len() + f.results().len() == 0;
     ensure!(
         matches!(module.get_export("_start"), Some(ExternType::Func(f)) if takes_nothing(&f)),
         "the module exports no function `_start`; build it as a WASI command"
     );
     let linked = linker.instantiate_pre(module).map_err(anyhow::Error::from);
-    Ok(Guest(linked.context("the module needs more than WASI preview 1 and `offhost_v1`")?))
+    linked.context("the module needs more than WASI preview 1 and `offhost_v1`")
 }
 
-fn engine(width: Width) -> Result<Engine> {
+fn engine((width, stack_bytes): EngineKind) -> Result<Engine> {
+    null_guard::install_handler();
     let mut config = Config::new();
-    config.epoch_interruption(true).max_wasm_stack(WASM_STACK_BYTES);
-    config.async_stack_size(WASM_STACK_BYTES + HOST_STACK_BYTES);
+    config.epoch_interruption(true).max_wasm_stack(stack_bytes);
+    config.async_stack_size(stack_bytes + HOST_STACK_BYTES);
     // C++ needs exceptions. Nothing that guests are written in needs collected objects.
-    config.wasm_exceptions(true).wasm_gc(false);
+    config.wasm_exceptions(true).wasm_gc(false).gc_heap_reservation(EXCEPTION_HEAP_BYTES);
     // Its default is read from the user's environment, which must change nothing.
     config.wasm_backtrace_details(wasmtime::WasmBacktraceDetails::Disable);
     if width == Width::Wasm64 {
@@ -178,7 +195,8 @@ pub fn serve(parent: u32) -> ! {
         children::limit(Resource::Data, MAX_COMPILE_MEMORY)?;
         let mut wasm = Vec::new();
         io::stdin().read_to_end(&mut wasm)?;
-        io::stdout().write_all(&engine(Width::of(&wasm))?.precompile_module(&wasm)?)?;
+        let engine = engine((Layout::of(&wasm).width, CallStack::DEFAULT.bytes))?;
+        io::stdout().write_all(&engine.precompile_module(&wasm)?)?;
         anyhow::Ok(io::stdout().flush()?)
     };
     let failure = compile().err().inspect(|error| eprintln!("{}", error.root_cause()));

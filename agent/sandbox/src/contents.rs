@@ -2,28 +2,69 @@
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use wasmtime::wasmparser::{Parser, Payload};
+use offhost_abi::{NULL_GUARD_BYTES, NULL_GUARD_SECTION};
+use wasmtime::wasmparser::{ExternalKind, Operator, Parser, Payload};
 
 use crate::compiler::MAX_MODULE_BYTES;
+use crate::stacks;
 
 const MAGIC: &[u8] = b"\0asm";
 
 /// The size of a guest's pointers.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Width {
     Wasm32,
     Wasm64,
 }
 
-impl Width {
-    /// That of a module's first memory. The compiler finds what is wrong with a damaged module.
+/// How a guest has arranged its memory.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// That of its first memory.
+    pub width: Width,
+    /// Whether it is a wasm64 guest that leaves its lowest addresses unused.
+    pub has_null_guard: bool,
+    /// The size of the stack above that guard, if it exports its stack pointer.
+    pub stack_bytes: Option<u64>,
+}
+
+impl Layout {
+    /// The compiler finds what is wrong with a damaged module.
     pub fn of(wasm: &[u8]) -> Self {
-        let mut payloads = Parser::new(0).parse_all(wasm).map_while(Result::ok);
-        let memory = payloads.find_map(|payload| match payload {
-            Payload::MemorySection(memories) => memories.into_iter().next()?.ok(),
-            _ => None,
-        });
-        if memory.is_some_and(|memory| memory.memory64) { Self::Wasm64 } else { Self::Wasm32 }
+        let (mut is_wide, mut asks_for_guard, mut globals, mut pointer) =
+            (false, false, None, None);
+        for payload in Parser::new(0).parse_all(wasm).map_while(Result::ok) {
+            match payload {
+                Payload::MemorySection(memories) => {
+                    is_wide = matches!(memories.into_iter().next(), Some(Ok(it)) if it.memory64);
+                }
+                Payload::GlobalSection(section) => globals = Some(section),
+                Payload::ExportSection(exports) => {
+                    pointer = exports.into_iter().map_while(Result::ok).find(|export| {
+                        (export.name, export.kind) == (stacks::POINTER_EXPORT, ExternalKind::Global)
+                    });
+                }
+                Payload::CustomSection(section) => {
+                    asks_for_guard |= section.name() == NULL_GUARD_SECTION;
+                }
+                _ => {}
+            }
+        }
+        // No global can be imported, so their numbers are their places in the section.
+        let stack_top = || {
+            let global = globals?.into_iter().nth(pointer?.index as usize)?.ok()?;
+            match global.init_expr.get_operators_reader().read().ok()? {
+                Operator::I64Const { value } => u64::try_from(value).ok(),
+                _ => None,
+            }
+        };
+        let has_null_guard = is_wide && asks_for_guard;
+        let stack_top = stack_top().filter(|_| has_null_guard);
+        Self {
+            width: if is_wide { Width::Wasm64 } else { Width::Wasm32 },
+            has_null_guard,
+            stack_bytes: stack_top.and_then(|top| top.checked_sub(NULL_GUARD_BYTES)),
+        }
     }
 }
 
@@ -39,14 +80,14 @@ pub struct Contents<'a> {
 }
 
 impl<'a> Contents<'a> {
-    /// Whether the bytes claim to be WebAssembly.
-    pub fn is_wasm(bytes: &[u8]) -> bool {
-        bytes.starts_with(MAGIC)
+    /// Whether a file claims to hold WebAssembly.
+    pub fn is_wasm(file: &[u8]) -> bool {
+        without_script(file).starts_with(MAGIC)
     }
 
     /// Reads a module.
-    pub fn read(wasm: &'a [u8]) -> Result<Self> {
-        check_header(wasm)?;
+    pub fn read(file: &'a [u8]) -> Result<Self> {
+        let wasm = module_in(file)?;
         let mut contents = Self::default();
         let read = Parser::new(0).parse_all(wasm).try_for_each(|payload| contents.add(payload?));
         read.map(|()| contents).context("the module is not valid")
@@ -76,11 +117,19 @@ impl<'a> Contents<'a> {
     }
 }
 
-/// Refuses, in plain words, the files that people mistake for a guest.
-pub fn check_header(wasm: &[u8]) -> Result<()> {
+/// An executable guest starts with a shell script. A script has no zero byte, and a module starts
+/// with one.
+fn without_script(file: &[u8]) -> &[u8] {
+    let script_bytes = || file.iter().position(|&byte| byte == 0);
+    &file[file.starts_with(b"#!").then(script_bytes).flatten().unwrap_or(0)..]
+}
+
+/// The module in a guest's file. Refuses, in plain words, the files that people mistake for one.
+pub fn module_in(file: &[u8]) -> Result<&[u8]> {
+    let wasm = without_script(file);
     ensure!(!wasm.is_empty(), "the file is empty");
     ensure!(
-        Contents::is_wasm(wasm),
+        wasm.starts_with(MAGIC),
         "not a binary WebAssembly module; build the guest for wasm32-wasip1"
     );
     ensure!(
@@ -89,5 +138,5 @@ pub fn check_header(wasm: &[u8]) -> Result<()> {
     );
     let limit = ByteSize(MAX_MODULE_BYTES);
     ensure!(wasm.len() as u64 <= MAX_MODULE_BYTES, "a module may have {limit}");
-    Ok(())
+    Ok(wasm)
 }

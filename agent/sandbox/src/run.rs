@@ -6,24 +6,22 @@ use std::time::Instant;
 use anyhow::{Result, anyhow};
 use offhost_core::Budget;
 use offhost_device::{Description, DeviceId, Family, JailPolicy, Lease, Standby};
-use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime::{Store, Trap, UpdateDeadline};
 use wasmtime_wasi::I32Exit;
 
+use crate::execution::execute;
 use crate::host::{Devices, Host, Service, State, starting_watch};
 use crate::memory::{self, MemoryBudget};
 use crate::output::{Output, Pump};
 use crate::requests::OnlyRequest;
-use crate::wasi::{self, FileBudget};
+use crate::wasi::{self, FileBudget, Grants};
 use crate::{
     Guest, Log, Observer, Report, Requests, RunSpec, RunStatus, SettingNames, Stdin, Stop,
+    null_guard, traps,
 };
 
 /// After a run whose records took this much, their memory is worth handing back to Linux.
 const MANY_RECORD_BYTES: u64 = 16 << 20;
-const MAX_BACKTRACE_FRAMES: usize = 16;
-/// The frames between a failed check and its trap, which say nothing of the guest.
-const PANIC_RUNTIME: [&str; 6] =
-    ["abort", "__rustc::", "core::panicking::", "std::panicking::", "std::process::", "std::sys::"];
 
 /// What the agent provides for a run.
 pub struct Surroundings {
@@ -74,16 +72,18 @@ pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Res
         FileBudget::new(limit, settings.written, is_service, Arc::clone(&output), stop.clone())
     });
 
-    let engine = guest.0.module().engine();
+    let engine = guest.linked.module().engine();
     let host = Host::new(devices, service, stop.clone(), &budget, Arc::clone(&observer));
-    let mut store =
-        Store::new(engine, State { wasi, memory: MemoryBudget::new(&budget), files, host });
+    let (memory, grants) = (MemoryBudget::new(&budget), Grants::new(&spec.folders));
+    let mut store = Store::new(engine, State { wasi, memory, files, grants, host });
     store.limiter(|state| &mut state.memory);
     // Runs share the epoch, so each sees whether an interruption was meant for it.
     store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|store| match store.data().host.stop.is_requested() {
-        true => Ok(UpdateDeadline::Interrupt),
-        false => Ok(UpdateDeadline::Continue(1)),
+    store.epoch_deadline_callback(|store| {
+        match store.data().host.stop.is_requested() || null_guard::fault().is_some() {
+            true => Ok(UpdateDeadline::Interrupt),
+            false => Ok(UpdateDeadline::Continue(1)),
+        }
     });
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
@@ -99,7 +99,7 @@ pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Res
     // A read of a pipe or a terminal may never return.
     runtime.shutdown_background();
 
-    let State { memory, mut host, .. } = store.into_data();
+    let State { memory, grants, mut host, .. } = store.into_data();
     let (peak_memory_bytes, shortage) = memory.finish();
     let outcome = outcome.map_err(|error| match &shortage {
         Some(shortage) => anyhow!("{shortage}"),
@@ -135,27 +135,16 @@ pub fn run(guest: &Guest, spec: &RunSpec, mut surroundings: Surroundings) -> Res
             settings.memory
         )
     }));
+    if status == RunStatus::Trapped || report.exit_code.is_some_and(|code| code != 0) {
+        report.warnings.extend(grants.advice(settings.folders));
+    }
     if exit_code.is_none() {
         let error = outcome.err().unwrap_or_else(|| Trap::Interrupt.into());
-        report.message = Some(stopped.map_or_else(|| explain(&error), |(_, message)| message));
-        report.backtrace = backtrace(&error);
+        let explain = || traps::explain(&error, guest.call_stack, settings.memory);
+        report.message = Some(stopped.map_or_else(explain, |(_, message)| message));
+        report.backtrace = traps::backtrace(&error);
     }
     Ok(report)
-}
-
-/// The outer error is a failure to start, and the inner one how the guest's own code ended.
-async fn execute(
-    guest: &Guest,
-    store: &mut Store<State>,
-) -> wasmtime::Result<wasmtime::Result<()>> {
-    let instance = match guest.0.instantiate_async(&mut *store).await {
-        Ok(instance) => instance,
-        // A module's start function runs as it is instantiated.
-        Err(error) if error.is::<Trap>() || error.is::<WasmBacktrace>() => return Ok(Err(error)),
-        Err(error) => return Err(error),
-    };
-    let start = instance.get_typed_func::<(), ()>(&mut *store, "_start")?;
-    Ok(start.call_async(store, ()).await)
 }
 
 fn classify(
@@ -171,21 +160,4 @@ fn classify(
         Err(Some(exit)) => (RunStatus::Exited, Some(exit.0 as u8)),
         Err(None) => (RunStatus::Trapped, None),
     }
-}
-
-fn explain(trap: &wasmtime::Error) -> String {
-    format!(
-        "the guest trapped: {}",
-        trap.root_cause().to_string().trim_start_matches("wasm trap: ")
-    )
-}
-
-fn backtrace(error: &wasmtime::Error) -> Vec<String> {
-    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
-    let name = |frame: &wasmtime::FrameInfo| match frame.func_name() {
-        Some(name) => format!("{:.200}", format!("{:#}", rustc_demangle::demangle(name))),
-        None => format!("function {}", frame.func_index()),
-    };
-    let is_runtime = |name: &String| PANIC_RUNTIME.iter().any(|prefix| name.starts_with(prefix));
-    frames.iter().map(name).skip_while(is_runtime).take(MAX_BACKTRACE_FRAMES).collect()
 }

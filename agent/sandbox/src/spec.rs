@@ -80,6 +80,8 @@ pub struct SettingNames {
     pub device_memory: &'static str,
     /// For [`Limits::written_bytes`].
     pub written: &'static str,
+    /// For [`RunSpec::folders`].
+    pub folders: &'static str,
 }
 
 #[cfg(test)]

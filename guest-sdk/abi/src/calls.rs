@@ -11,6 +11,9 @@ macro_rules! with_calls {
             /// Copies up to `capacity` bytes of the last failure's message, in UTF-8, and gives
             /// its whole length.
             fn last_error(buffer: OutBytes, capacity: u64, length: Out<u64>);
+            /// Says that the guest wanted a path that no granted folder holds. If the guest then
+            /// fails, the run's report names the folder that it lacks. A relative path starts at `/`.
+            fn path_not_granted(path: In<u8>, length: u64);
 
             /// Gives the number of devices that the run was granted. They are numbered from 0.
             fn device_list(count: Out<u32>);
@@ -82,6 +85,9 @@ macro_rules! with_calls {
             fn map_update(device: Handle, queue: Handle, items: In<MapItem>, count: u32);
             /// Says how a range lies to the table.
             fn map_look_up(device: Handle, begin: u64, length: u64, info: Out<MappingInfo>);
+            /// Gives the device address for a guest pointer that lies in a mapping, or between a
+            /// mapping and its `base`. Any other pointer keeps its value.
+            fn map_translate(device: Handle, pointer: u64, address: Out<DeviceAddress>);
             /// Maps a range, with an infinite count, onto part of an allocation.
             fn map_associate(device: Handle, item: In<MapItem>, address: DeviceAddress);
             /// Removes the association that starts at `begin`, unless it is held.

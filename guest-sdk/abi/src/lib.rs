@@ -20,6 +20,12 @@ pub use records::*;
 /// The WebAssembly import module that holds every call.
 pub const MODULE: &str = "offhost_v1";
 
+/// The custom section with which a wasm64 module asks that null pointers trap. It is empty.
+pub const NULL_GUARD_SECTION: &str = "offhost.null-guard";
+
+/// The lowest bytes of such a module's memory, which it must leave unused.
+pub const NULL_GUARD_BYTES: u64 = 64 << 10;
+
 /// Names a device, program, symbol, queue or event. Once that is gone, the handle is refused.
 pub type Handle = u64;
 

@@ -13,7 +13,8 @@ set(CMAKE_C_COMPILER "${OFFHOST}" cc)
 set(CMAKE_CXX_COMPILER "${OFFHOST}" c++)
 set(CMAKE_AR "${OFFHOST_LLVM}/bin/llvm-ar" CACHE FILEPATH "")
 set(CMAKE_RANLIB "${OFFHOST_LLVM}/bin/llvm-ranlib" CACHE FILEPATH "")
-set(CMAKE_CROSSCOMPILING_EMULATOR "${OFFHOST}" run)
+# Tests get their arguments, folder and variables as native ones do.
+set(CMAKE_CROSSCOMPILING_EMULATOR "${OFFHOST}" run-trusted --)
 
 # The machine's own libraries and headers are of no use to a guest.
 list(APPEND CMAKE_FIND_ROOT_PATH "${OFFHOST_SYSROOT}" "${OFFHOST_LIBRARIES}")

@@ -49,7 +49,11 @@ pub fn play(bytes: &[u8], failure: Option<(u32, bool)>) -> u32 {
     let mut player = Player {
         dice,
         context: Context::new(device.clone(), quota, budget, 1, observation),
-        caller: Caller { memory: GuestMemory(&mut memory), sites: &mut sites, sink: &mut Deaf },
+        caller: Caller {
+            memory: GuestMemory::unguarded(&mut memory),
+            sites: &mut sites,
+            sink: &mut Deaf,
+        },
         queues: vec![0],
         events: vec![0],
         programs: vec![0],
@@ -70,10 +74,10 @@ pub fn play(bytes: &[u8], failure: Option<(u32, bool)>) -> u32 {
 impl Player<'_> {
     /// Says whether the device is still there.
     fn take_turn(&mut self) -> bool {
-        self.caller.memory.0[NAMES as usize..].copy_from_slice(b"kg");
+        self.caller.memory.bytes[NAMES as usize..].copy_from_slice(b"kg");
         let state = |player: &Self| {
             let mappings: Vec<_> = player.context.mappings().collect();
-            (mappings, player.context.used_bytes(), player.caller.memory.0.to_vec())
+            (mappings, player.context.used_bytes(), player.caller.memory.bytes.to_vec())
         };
         let before = state(self);
         let outcome = self.call();
@@ -156,10 +160,10 @@ impl Player<'_> {
                 8 => context.query_event(event).map(drop),
                 _ => {
                     let records = (number, length as u32);
-                    let mut copy = [caller.memory.0.to_vec(), dice.0.to_vec()].concat();
+                    let mut copy = [caller.memory.bytes.to_vec(), dice.0.to_vec()].concat();
                     copy.rotate_left(GUEST_BYTES);
                     parameters::read_records::<MapItem>(
-                        &GuestMemory(&mut copy),
+                        &GuestMemory::unguarded(&mut copy),
                         records,
                         9,
                         &mut Vec::new(),

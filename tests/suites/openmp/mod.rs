@@ -1,6 +1,8 @@
 //! OpenMP programs, built with `offhost cc`.
 
 mod driver;
+mod executables;
+mod process;
 mod programs;
 
 use std::path::Path;

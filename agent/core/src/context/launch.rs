@@ -1,8 +1,6 @@
 //! Checks a launch against its kernel, packs the arguments, and runs it inside its map list.
 
-use offhost_abi::{
-    Argument, ArgumentKind, DeviceAddress, Handle, Launch, LaunchFlags, MapItem, Status, limits,
-};
+use offhost_abi::{Argument, ArgumentKind, Handle, Launch, LaunchFlags, MapItem, Status, limits};
 use offhost_image::Parameter;
 
 use super::mapping::mapped;
@@ -11,6 +9,7 @@ use super::{Context, accuser};
 use crate::allocator::{Block, WIDE_GRAIN};
 use crate::findings::Probe;
 use crate::handles::slot;
+use crate::table::EntryId;
 use crate::{
     Caller, Device, Direction, Dispatch, Error, Event, GuestMemory, QueueId, Result, Sink, Until,
     Work,
@@ -42,7 +41,8 @@ pub struct Packer {
     /// Each offset that takes the address of a private copy, with its argument.
     privates: Vec<(usize, Argument)>,
     private_blocks: Vec<Block>,
-    bases: Vec<DeviceAddress>,
+    /// The mapping of each item.
+    mappings: Vec<Option<EntryId>>,
 }
 
 impl Packer {
@@ -299,17 +299,19 @@ impl<D: Device> Context<D> {
         contents.launching(&probe, &self.attachments, reached, accuser(caller.sink, self.number))
     }
 
-    /// An item without a mapping passes the guest's value on.
+    /// An item that matches no mapping passes the guest's value on.
     fn translate_bases(&mut self, items: &[MapItem]) {
         let packer = &mut self.arguments;
-        packer.bases.clear();
-        packer.bases.extend(items.iter().map(|item| item.base));
+        packer.mappings.clear();
+        packer.mappings.resize(items.len(), None);
         for part in &self.list.parts {
-            let base = &mut packer.bases[part.item as usize];
-            *base = self.table[mapped(part)].translate(*base);
+            packer.mappings[part.item as usize] = part.entry();
         }
         while let Some((offset, item)) = packer.translations.pop() {
-            packer.put(offset, &packer.bases[item].to_le_bytes());
+            let MapItem { begin, base, .. } = items[item];
+            let mapping = packer.mappings[item].or_else(|| self.table.find_for_pointer(begin));
+            let address = mapping.map_or(base, |id| self.table[id].translate(base));
+            packer.put(offset, &address.to_le_bytes());
         }
     }
 

@@ -96,10 +96,10 @@ impl List {
             self.parts[position as usize].target = target;
         }
         self.clip(table);
-        Ok(())
+        self.refuse_copies_at_null(caller, items)
     }
 
-    /// Judges the list for an exit or an update, and keeps the parts that have a mapping.
+    /// Judges the list for an exit or an update.
     pub fn judge_present(
         &mut self,
         table: &Table,
@@ -117,8 +117,25 @@ impl List {
             }
         }
         self.clip(table);
-        self.keep_mapped();
-        Ok(())
+        self.refuse_copies_at_null(caller, items)
+    }
+
+    /// A section of a null pointer may be allocated, or be absent. It cannot be copied.
+    #[inline]
+    fn refuse_copies_at_null(
+        &self,
+        caller: &Caller<'_, impl Sink>,
+        items: &[MapItem],
+    ) -> Result<()> {
+        let is_copied = |part: &&Part| {
+            part.target != Target::Nothing
+                && part.flags.intersects(MapFlags::TO | MapFlags::FROM)
+                && caller.memory.is_guarded(part.range)
+        };
+        self.parts.iter().find(is_copied).map_or(Ok(()), |part| {
+            let name = name_item(caller, &items[part.item as usize]);
+            Err(error!(OutOfBounds, "{name} is a section of a null pointer"))
+        })
     }
 
     #[inline]
@@ -128,10 +145,20 @@ impl List {
 
     /// Lists the parts that attach. Of several that name one slot, the lowest section counts.
     #[inline]
-    pub fn find_attaching(&mut self, items: &[MapItem]) {
+    pub fn find_attaching(&mut self, table: &Table, items: &[MapItem]) {
         let item = |part: &Part| &items[part.item as usize];
         self.attaching.clear();
         self.attaching.extend(self.parts.iter().filter(|part| item(part).slot != 0));
+        // An empty item has no part unless it lies in a mapping, but it may still match one.
+        for (position, item) in (0..).zip(items).filter(|(_, it)| it.slot != 0 && it.length == 0) {
+            if let Some(id) = table.find_for_pointer(item.begin)
+                && let range = table[id].range()
+                && !(range.begin..range.end).contains(&item.begin)
+            {
+                let target = Target::Present(id);
+                self.attaching.push(Part { item: position, flags: item.flags, range, target });
+            }
+        }
         self.attaching.sort_unstable_by_key(|p| (item(p).slot, item(p).begin, item(p).base));
         self.attaching.dedup_by_key(|part| item(part).slot);
     }
@@ -196,7 +223,7 @@ impl List {
 /// Orders items of one range by all else that can name a mapping or cause an error.
 fn tie_breaker(item: &MapItem) -> impl Ord {
     let site = (item.line, item.name, item.name_length, item.file, item.file_length);
-    (site, item.flags.bits(), item.alignment, item.slot, item.length)
+    (site, item.flags.bits(), item.alignment, item.slot, item.length, item.base)
 }
 
 /// The mapping that a part uses, or else how it misses.
@@ -219,7 +246,7 @@ pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
         item.name.saturating_add(item.name_length.into()),
         item.file.saturating_add(item.file_length.into()),
     ];
-    let is_usual = (ends.into_iter().fold(0, u64::max) <= caller.memory.0.len() as u64)
+    let is_usual = (ends.into_iter().fold(0, u64::max) <= caller.memory.bytes.len() as u64)
         & ((item.name_length | item.file_length) as usize <= limits::NAME_BYTES)
         & (item.flags.bits() & !MapFlags::all().difference(MapFlags::HOLD).bits() == 0)
         & (item.alignment & item.alignment.wrapping_sub(1) == 0)
@@ -256,9 +283,9 @@ fn check_each_field(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Ra
     );
     let named = |error: Error| error!(OutOfBounds, "{site}: {error}");
     if item.slot != 0 {
-        caller.memory.range(item.slot, SLOT_BYTES, "its pointer slot").map_err(named)?;
+        caller.memory.locate(item.slot, SLOT_BYTES, "its pointer slot").map_err(named)?;
     }
-    caller.memory.range(item.begin, item.length, "its range").map_err(named)
+    caller.memory.locate(item.begin, item.length, "its range").map_err(named)
 }
 
 /// A checked item, in words.

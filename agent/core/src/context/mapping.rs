@@ -1,7 +1,8 @@
 //! Enter, exit, update and look-up.
 
 use offhost_abi::{
-    Handle, INFINITE_COUNT, MapFlags, MapItem, MappingInfo, MappingKind, Record, Relation,
+    DeviceAddress, Handle, INFINITE_COUNT, MapFlags, MapItem, MappingInfo, MappingKind, Record,
+    Relation,
 };
 
 use super::list::{Part, Target, name_entry, name_item};
@@ -10,7 +11,9 @@ use crate::allocator::GRAIN;
 use crate::attachments::SLOT_BYTES;
 use crate::findings::Probe;
 use crate::table::{EntryId, Found, Row};
-use crate::{Caller, Device, Direction, Entry, Event, QueueId, Range, Result, Sink, SiteId};
+use crate::{
+    Caller, Device, Direction, Entry, Event, Mistake, QueueId, Range, Result, Sink, SiteId,
+};
 
 const LARGEST_SCALAR_BYTES: u64 = 16;
 
@@ -44,7 +47,7 @@ impl<D: Device> Context<D> {
         {
             return Ok(());
         }
-        self.list.judge_present(&self.table, caller, items)?;
+        self.judge_present(caller, items)?;
         self.exit_list(caller, queue, items)
     }
 
@@ -56,7 +59,7 @@ impl<D: Device> Context<D> {
         items: &[MapItem],
     ) -> Result<()> {
         let queue = self.queue(queue)?;
-        self.list.judge_present(&self.table, caller, items)?;
+        self.judge_present(caller, items)?;
         self.synchronise(caller, queue, items, Direction::ToDevice, |_, _| true)?;
         self.synchronise(caller, queue, items, Direction::FromDevice, |_, _| true)
     }
@@ -84,6 +87,31 @@ impl<D: Device> Context<D> {
             kind: row.kind() as u32,
             ..MappingInfo::new()
         })
+    }
+
+    /// The device address for a guest pointer, as a launch would pass it. One that matches no
+    /// mapping keeps its value.
+    pub fn translate(&self, pointer: u64) -> DeviceAddress {
+        self.table.find_for_pointer(pointer).map_or(pointer, |id| self.table[id].translate(pointer))
+    }
+
+    /// Judges a list for an exit or an update, and leaves its mapped parts in `self.list`.
+    fn judge_present(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        items: &[MapItem],
+    ) -> Result<()> {
+        self.list.judge_present(&self.table, caller, items)?;
+        let ignored = self.list.parts.iter().filter(|part| part.target == Target::Nothing);
+        for part in ignored.filter(|_| self.usage.is_some()) {
+            if let Found::Partial(id, _) = self.table.find(part.range) {
+                let site = self.site_of_copy(caller, &items[part.item as usize], id);
+                let (mistake, bytes) = (Mistake::PartialOverlap, part.range.length());
+                caller.sink.record(self.number, Event::Found { mistake, site, bytes });
+            }
+        }
+        self.list.keep_mapped();
+        Ok(())
     }
 
     /// Enters a list, and leaves its mapped parts in `self.list`.
@@ -119,7 +147,7 @@ impl<D: Device> Context<D> {
             matches!(part.target, Target::Created(_)) || part.flags.contains(MapFlags::ALWAYS)
         })?;
         if slots > 0 {
-            self.list.find_attaching(items);
+            self.list.find_attaching(&self.table, items);
             for position in 0..self.list.attaching.len() {
                 let part = self.list.attaching[position];
                 self.attach(
@@ -271,7 +299,7 @@ impl<D: Device> Context<D> {
             .map_err(|error| {
                 error.within(format_args!("cannot map {}", name_item(caller, item)))
             })?;
-        Ok(self.table.insert(&Entry {
+        let id = self.table.insert(&Entry {
             range,
             address: block.address() + lead,
             dynamic_count: 0,
@@ -280,7 +308,9 @@ impl<D: Device> Context<D> {
             site,
             moved: [0; 2],
             block: Some(block),
-        }))
+        });
+        self.table.set_base(id, item.base);
+        Ok(id)
     }
 
     fn discard_created(&mut self) {

@@ -24,6 +24,9 @@ impl<D: Device> Context<D> {
             return Ok(false);
         }
         let range = check(caller, item)?;
+        if caller.memory.is_guarded(range) {
+            return Ok(false);
+        }
         if item.slot != 0 {
             self.attachments.make_room(1)?;
         }
@@ -65,8 +68,8 @@ impl<D: Device> Context<D> {
         item: &MapItem,
     ) -> Result<bool> {
         let range = check(caller, item)?;
-        let (false, Found::Contained(id)) = (item.flags.intersects(RARE), self.table.find(range))
-        else {
+        let is_rare = item.flags.intersects(RARE) || caller.memory.is_guarded(range);
+        let (false, Found::Contained(id)) = (is_rare, self.table.find(range)) else {
             return Ok(false);
         };
         let row = &self.table[id];

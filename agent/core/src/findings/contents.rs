@@ -105,7 +105,10 @@ impl Contents {
         let count = range.length().div_ceil(block_bytes) as usize;
         let bytes =
             (self.blocks + count) * size_of::<Block>() + (self.shadows.len() + 1) * ENTRY_BYTES;
-        if self.blocks + count <= MAX_BLOCKS && self.shadows_charge.cover_notes(bytes) {
+        if !probe.memory.is_guarded(range)
+            && self.blocks + count <= MAX_BLOCKS
+            && self.shadows_charge.cover_notes(bytes)
+        {
             self.blocks += count;
             self.shadows.insert(id, Shadow { block_bytes, blocks: vec![Block::default(); count] });
         }

@@ -31,11 +31,13 @@ pub enum Mistake {
     StaleOnDevice,
     /// The device changed bytes that were freed without a copy back.
     LostResult,
+    /// An exit or an update overlapped a mapping only partly, and so did nothing.
+    PartialOverlap,
 }
 
 impl Mistake {
     /// All of them, in the order of their numbers.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::LeakedMapping,
         Self::RepeatedAllocation,
         Self::UnusedAllocation,
@@ -45,6 +47,7 @@ impl Mistake {
         Self::RoundTrip,
         Self::StaleOnDevice,
         Self::LostResult,
+        Self::PartialOverlap,
     ];
 }
 

@@ -1,5 +1,6 @@
 //! The mapping table: guest ranges that never overlap, each with its place on the device.
 
+mod bases;
 mod index;
 mod row;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Index;
 use std::sync::Arc;
 
+use bases::{BASE_BYTES, Bases};
 use offhost_abi::{DeviceAddress, MappingKind, limits};
 pub use row::{Entry, Row};
 
@@ -33,6 +35,7 @@ pub struct Table {
     vacant: Vec<EntryId>,
     len: usize,
     by_guest: index::Index,
+    bases: Bases,
     /// Few guests copy by a mapping's device address, so only they pay for this index.
     by_device: OnceCell<BTreeMap<DeviceAddress, EntryId>>,
     pub charge: Arc<Charge>,
@@ -40,8 +43,9 @@ pub struct Table {
 
 impl Table {
     pub fn new(budget: &Budget) -> Self {
-        let (rows, vacant, len, by_guest, by_device) = Default::default();
-        Self { rows, vacant, len, by_guest, by_device, charge: Arc::new(budget.charge("mappings")) }
+        let (rows, vacant, len, by_guest, bases, by_device) = Default::default();
+        let charge = Arc::new(budget.charge("mappings"));
+        Self { rows, vacant, len, by_guest, bases, by_device, charge }
     }
 
     /// Sees that one more entry may be inserted.
@@ -49,7 +53,7 @@ impl Table {
     pub fn make_room(&self) -> Result<()> {
         let limit = limits::MAPPINGS;
         require!(self.len < limit, LimitExceeded, "a table may have {limit} mappings");
-        self.charge.cover((self.len + 1) * MAPPING_BYTES)
+        self.charge.cover((self.len + 1) * MAPPING_BYTES + (self.bases.count() + 1) * BASE_BYTES)
     }
 
     pub fn reader(&self) -> SlabReader<Row> {
@@ -70,6 +74,16 @@ impl Table {
             None if next >= range.end => Found::Absent,
             at_begin => self.find_partial(at_begin, next, range.end),
         }
+    }
+
+    /// The mapping through which a pointer is translated: the one that it lies in, or else one in
+    /// whose extended range it lies. A null pointer stays null, wherever a base lies.
+    pub fn find_for_pointer(&self, pointer: u64) -> Option<EntryId> {
+        let around = |address| match self.find(Range { begin: address, end: address }) {
+            Found::Contained(id) => Some(id),
+            Found::Absent | Found::Partial(..) => None,
+        };
+        around(pointer).or_else(|| around(self.bases.find(pointer).filter(|_| pointer != 0)?))
     }
 
     /// `next` is where the entry after `at_begin` starts.
@@ -108,11 +122,21 @@ impl Table {
         id
     }
 
+    /// Notes the pointer through which a new entry was mapped. The base 0 stands for none.
+    #[inline]
+    pub fn set_base(&mut self, id: EntryId, base: u64) {
+        let Range { begin, end } = self[id].range();
+        if base != 0 && !(begin..end).contains(&base) {
+            self.bases.insert(begin, base);
+        }
+    }
+
     #[inline]
     pub fn remove(&mut self, id: EntryId) -> Entry {
         let entry = self[id].entry();
         self[id].vacate();
         self.by_guest.remove(entry.range.begin);
+        self.bases.remove(entry.range.begin);
         self.len -= 1;
         if let (Some(index), Some(_)) = (self.by_device.get_mut(), entry.block) {
             index.remove(&entry.address);

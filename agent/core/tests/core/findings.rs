@@ -180,3 +180,17 @@ fn lost_result() {
     };
     assert_eq!((fetching(10), fetching(0)), (vec![8], vec![]));
 }
+
+#[test]
+fn partial_overlap() {
+    let after_half = |step: fn(&mut Rig, Var) -> Result<()>| {
+        found(PartialOverlap, |rig, a| {
+            rig.enter(&[to(a.section(0, 50))]).and_then(|()| step(rig, a))
+        })
+    };
+    assert_eq!(after_half(|rig, a| rig.update(&[from(a)])), [400]);
+    assert_eq!(after_half(|rig, a| rig.exit(&[from(a.section(49, 2))])), [8]);
+    assert_eq!(after_half(|rig, a| rig.update(&[from(a.section(10, 40))])), NONE);
+    assert_eq!(after_half(|rig, a| rig.exit(&[from(a.section(50, 50))])), NONE);
+    assert_eq!(after_half(|rig, a| rig.exit(&[map(IMPLICIT | FROM, a)])), NONE);
+}

@@ -14,6 +14,7 @@ mod findings;
 mod launches;
 mod mapping;
 mod pinning;
+mod pointers;
 mod programs;
 mod properties;
 mod queues;

@@ -2,6 +2,8 @@
 //!
 //! The model has no allocator. It is told where new mappings went, and judges those places.
 
+use std::collections::BTreeMap;
+
 use offhost_abi::{DeviceAddress, INFINITE_COUNT, MapFlags, MapItem, MappingKind, Status};
 
 use crate::device::{FIRST_ADDRESS, POISON};
@@ -30,6 +32,8 @@ pub struct Model {
     pub exercised: Vec<&'static str>,
     /// Each attached slot, with its value on the device.
     slots: Vec<(u64, DeviceAddress)>,
+    /// The base of each counted mapping, by its begin.
+    bases: BTreeMap<u64, u64>,
     pool: DeviceAddress,
 }
 
@@ -67,8 +71,8 @@ fn verdict(faults: impl IntoIterator<Item = (bool, Status)>) -> Verdict {
 
 impl Model {
     pub fn new(guest: Vec<u8>, pool: DeviceAddress) -> Self {
-        let (device, table, exercised, slots) = Default::default();
-        Self { guest, device, table, traffic: Traffic::default(), exercised, slots, pool }
+        let (device, table, exercised, slots, bases) = Default::default();
+        Self { guest, device, table, traffic: Traffic::default(), exercised, slots, bases, pool }
     }
 
     /// Why the step must be refused, if it must.
@@ -187,6 +191,19 @@ impl Model {
         }
     }
 
+    /// The mapping that an item is translated through. The generators put bases 8 bytes before
+    /// their sections at most.
+    fn match_of(&self, item: &MapItem) -> Option<Row> {
+        let base = |row: &Row| self.bases.get(&row.begin).copied().filter(|&base| base != 0);
+        let leads_to = |row: &&Row| {
+            base(row)
+                .is_some_and(|base| (base as i64..row.begin as i64).contains(&(item.begin as i64)))
+        };
+        let candidates = self.table.iter().filter(leads_to).filter(|_| item.length == 0);
+        let best = candidates.min_by_key(|row| (base(row) != Some(item.begin), row.begin));
+        self.mapping_of(item).or(best.copied())
+    }
+
     fn items_of(&self, row: &Row, items: &[MapItem]) -> Vec<MapItem> {
         let uses_row = |item: &MapItem| self.mapping_of(item).is_some_and(|r| r.begin == row.begin);
         items.iter().copied().filter(uses_row).collect()
@@ -235,6 +252,10 @@ impl Model {
         let taken = self.table.iter().map(|row| (row.address, translate(row, row.end)));
         let mut taken = taken.chain([(self.pool, self.pool + POOL_BYTES)]);
         assert!(!taken.any(|other| share_a_byte(other, (address, address + end - begin))));
+        // Of several items with this very range, one is chosen by all else that they say.
+        let creators = items.iter().filter(|item| span(item) == (begin, end));
+        let order = |it: &&MapItem| (it.line, it.flags.bits(), it.alignment, it.slot, it.base);
+        self.bases.insert(begin, creators.min_by_key(order).unwrap().base);
         let kind = MappingKind::Counted;
         self.table.push(Row { begin, end, address, dynamic: 0, hold: 0, kind });
     }
@@ -263,6 +284,7 @@ impl Model {
     fn remove(&mut self, is_gone: impl Fn(&Row) -> bool) {
         let slots = self.slots.len();
         for row in self.table.extract_if(.., |row| is_gone(row)) {
+            self.bases.remove(&row.begin);
             self.slots.retain(|&(slot, _)| !is_within((slot, slot + 8), extent(&row)));
         }
         self.note(self.slots.len() < slots, "slot gone with its mapping");
@@ -302,12 +324,13 @@ impl Model {
 
     fn attach(&mut self, items: &[MapItem]) {
         for slot in 1..self.guest.len() as u64 {
-            let naming = |item: &&MapItem| item.slot == slot && self.mapping_of(item).is_some();
+            let naming = |item: &&MapItem| item.slot == slot && self.match_of(item).is_some();
             let winner = items.iter().filter(naming).min_by_key(|item| (item.begin, item.base));
             let Some(item) = winner else { continue };
             let Some(holder) = self.around((slot, slot + 8)) else { continue };
-            let value = translate(&self.mapping_of(item).unwrap(), item.base);
+            let value = translate(&self.match_of(item).unwrap(), item.base);
             self.note(items.iter().filter(naming).count() > 1, "slot named twice");
+            self.note(self.mapping_of(item).is_none(), "pointer before its section");
             if self.slots.contains(&(slot, value)) {
                 self.note(true, "pointer update skipped");
                 self.traffic.pointer_updates_skipped += 1;

@@ -109,6 +109,7 @@ const SITUATIONS: &[&str] = &[
     "implicit copy clipped",
     "kept by a hold",
     "new mapping shared",
+    "pointer before its section",
     "pointer update skipped",
     "repeated association",
     "slot displaced",

@@ -177,6 +177,7 @@ pub struct Rig {
     pub context: Context<LazyDevice>,
     pub device: LazyDevice,
     pub memory: Vec<u8>,
+    pub guard_bytes: u64,
     pub sites: Sites,
     pub log: Log,
     /// The queue that the rig's calls use.
@@ -214,6 +215,7 @@ impl Rig {
             device,
             // No variable may lie at 0, which as a slot means "none".
             memory: vec![0; 8],
+            guard_bytes: 0,
             sites: Sites::new(budget),
             log: Log::default(),
             queue: DEFAULT_QUEUE,
@@ -271,7 +273,7 @@ impl Rig {
         &mut self,
         f: impl FnOnce(&mut Context<LazyDevice>, &mut Caller<'_, Log>) -> T,
     ) -> T {
-        let memory = GuestMemory(&mut self.memory);
+        let memory = GuestMemory { bytes: &mut self.memory, guard_bytes: self.guard_bytes };
         f(&mut self.context, &mut Caller { memory, sites: &mut self.sites, sink: &mut self.log })
     }
 

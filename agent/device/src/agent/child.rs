@@ -6,6 +6,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
@@ -102,6 +103,18 @@ impl Child {
         let process = self.process.as_ref().map(Pid::from_child);
         self.memory_bound = process.map(|id| HostMemoryBound::impose(id, bytes)).transpose()?;
         Ok(())
+    }
+
+    #[allow(unsafe_code)]
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let process = self.process.as_ref()?.id().cast_signed();
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: each call writes only to the local that it is given.
+        let is_read = unsafe {
+            libc::clock_getcpuclockid(process, &mut clock) == 0
+                && libc::clock_gettime(clock, &mut time) == 0
+        };
+        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use offhost_abi::{DeviceAddress, Status};
 use offhost_core::{
@@ -98,6 +99,11 @@ impl Remote {
     /// Why the device was lost, if a call has found that it was.
     pub fn loss(&self) -> Option<&Error> {
         self.link.loss()
+    }
+
+    /// The CPU time of all its process's threads, unless that process is gone.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        self.link.child.cpu_time()
     }
 
     /// Ends the process at once, with whatever it is doing.

@@ -23,6 +23,11 @@ impl Call<'_> {
         length.set(&mut self.caller.memory, message.len() as u64)
     }
 
+    pub fn path_not_granted(&mut self, path: u64, length: u64) -> Result<()> {
+        self.grants.note_miss(self.caller.memory.read(path, length, "the path")?);
+        Ok(())
+    }
+
     pub fn device_list(&mut self, count: Slot<u32>) -> Result<()> {
         count.set(&mut self.caller.memory, self.devices.count())
     }
@@ -250,6 +255,15 @@ impl Call<'_> {
         info: Slot<MappingInfo>,
     ) -> Result<()> {
         info.set(&mut self.caller.memory, self.devices.get(device)?.look_up(begin, length)?)
+    }
+
+    pub fn map_translate(
+        &mut self,
+        device: Handle,
+        pointer: u64,
+        address: Slot<DeviceAddress>,
+    ) -> Result<()> {
+        address.set(&mut self.caller.memory, self.devices.get(device)?.translate(pointer))
     }
 
     pub fn map_associate(

@@ -40,6 +40,17 @@ struct Grant {
     life: Life,
     /// Disconnects when the latest process for the device is gone.
     process: mpsc::Receiver<()>,
+    /// The latest reading of the open device's CPU time. A process that has died gives none.
+    cpu_time: Duration,
+}
+
+impl Grant {
+    fn read_cpu_time(&mut self) -> Duration {
+        if let Life::Open(_, context) = &self.life {
+            self.cpu_time = self.cpu_time.max(context.device().cpu_time().unwrap_or_default());
+        }
+        self.cpu_time
+    }
 }
 
 pub struct Devices {
@@ -48,6 +59,8 @@ pub struct Devices {
     latest: usize,
     budget: Budget,
     openings: u64,
+    /// That of the devices that were closed or lost.
+    ended_cpu_time: Duration,
     jail: JailPolicy,
     time_kernels: bool,
     stop: Stop,
@@ -99,7 +112,8 @@ impl Devices {
             let quota =
                 Quota { bytes: bytes / QUOTA_GRAIN * QUOTA_GRAIN, setting: settings.device_memory };
             let process = follow(&mut standby, lease.clone());
-            Ok(Grant { description, quota, life: Life::Standby(Box::new(standby)), process })
+            let life = Life::Standby(Box::new(standby));
+            Ok(Grant { description, quota, life, process, cpu_time: Duration::ZERO })
         };
         let grants: Vec<_> = spec.devices.iter().map(grant).collect::<Result<_>>()?;
         Ok(Self {
@@ -108,6 +122,7 @@ impl Devices {
             latest: 0,
             budget: budget.clone(),
             openings: 0,
+            ended_cpu_time: Duration::ZERO,
             jail: *jail,
             time_kernels: spec.time_kernels,
             stop: stop.clone(),
@@ -119,6 +134,11 @@ impl Devices {
 
     pub fn count(&self) -> u32 {
         self.grants.len() as u32
+    }
+
+    /// What the processes of the devices that it has opened have used.
+    pub fn cpu_time(&mut self) -> Duration {
+        self.ended_cpu_time + self.grants.iter_mut().map(Grant::read_cpu_time).sum()
     }
 
     pub fn info(&self, index: u32) -> Result<DeviceInfo> {
@@ -139,7 +159,7 @@ impl Devices {
     pub fn open(&mut self, index: u32) -> Result<Handle> {
         let position = self.granted(index)?;
         self.check_that_guest_knows(position)?;
-        let Grant { description, quota, life, process } = &mut self.grants[position];
+        let Grant { description, quota, life, process, .. } = &mut self.grants[position];
         require!(
             !matches!(life, Life::Open(..)),
             InUse,
@@ -295,6 +315,8 @@ impl Devices {
         sites: &Sites,
         recorder: &mut Recorder,
     ) -> Option<Error> {
+        self.ended_cpu_time += self.grants[index].read_cpu_time();
+        self.grants[index].cpu_time = Duration::ZERO;
         let life = &mut self.grants[index].life;
         let Life::Open(handle, mut context) = std::mem::replace(life, Life::Closed) else {
             return None;

@@ -6,19 +6,22 @@ mod ledger;
 mod parameters;
 mod service;
 
+use std::sync::Arc;
+use std::time::Duration;
+
 pub use devices::{Devices, starting_watch};
 use offhost_abi::*;
 use offhost_core::{Budget, Caller, Charge, Error, GuestMemory, Result, Sites};
 use parameters::{Parameter, read_records};
+use rustix::time::{ClockId, clock_gettime};
 pub use service::Service;
-use std::sync::Arc;
 use wasmtime::{Engine, Extern, Linker, Memory, Trap};
 use wasmtime_wasi::p1::WasiP1Ctx;
 
 use crate::contents::Width;
 use crate::memory::MemoryBudget;
 use crate::observer::Recorder;
-use crate::wasi::FileBudget;
+use crate::wasi::{FileBudget, Grants};
 use crate::{Observer, Report, RunStatus, Stop};
 
 /// All that belongs to one run.
@@ -26,12 +29,17 @@ pub struct State {
     pub wasi: WasiP1Ctx,
     pub memory: MemoryBudget,
     pub files: Option<FileBudget>,
+    pub grants: Grants,
     pub host: Host,
 }
 
 pub struct Host {
     pub stop: Stop,
     pub service: Service,
+    /// The bytes at the start of the guest's memory that no call may touch.
+    pub guard_bytes: u64,
+    /// The CPU time that this thread had used before the run.
+    earlier_cpu_time: Duration,
     memory: Option<Memory>,
     devices: Devices,
     sites: Sites,
@@ -60,6 +68,7 @@ impl Scratch {
 struct Call<'a> {
     caller: Caller<'a, Recorder>,
     service: &'a mut Service,
+    grants: &'a mut Grants,
     devices: &'a mut Devices,
     scratch: &'a mut Scratch,
     /// Whether the call only gives something up. Code that cleans up rarely looks at a status, and
@@ -78,7 +87,28 @@ impl Host {
         let (sites, (last_error, items, arguments)) = (Sites::new(budget), Default::default());
         let scratch = Scratch { last_error, items, arguments, charge: budget.charge("map lists") };
         let recorder = Recorder::start(observer, &sites, budget);
-        Self { stop, service, memory: None, devices, sites, recorder, scratch }
+        let (guard_bytes, earlier_cpu_time, memory) = (0, cpu_time_of_this_thread(), None);
+        Self {
+            stop,
+            service,
+            guard_bytes,
+            earlier_cpu_time,
+            memory,
+            devices,
+            sites,
+            recorder,
+            scratch,
+        }
+    }
+
+    /// The CPU time of the guest's own code and calls. Call it on the run's thread.
+    pub fn thread_cpu_time(&self) -> Duration {
+        cpu_time_of_this_thread().saturating_sub(self.earlier_cpu_time)
+    }
+
+    /// The same with that of its devices' processes, whose threads a native program would own.
+    pub fn process_cpu_time(&mut self) -> Duration {
+        self.thread_cpu_time() + self.devices.cpu_time()
     }
 
     /// Closes the devices that a guest has left open as it exits.
@@ -108,6 +138,10 @@ impl Host {
     }
 }
 
+fn cpu_time_of_this_thread() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 #[inline(always)]
 fn dispatch(
     mut store: wasmtime::Caller<'_, State>,
@@ -117,10 +151,11 @@ fn dispatch(
         Some(memory) => memory,
         None => find_memory(&mut store)?,
     };
-    let (bytes, State { host, .. }) = memory.data_and_store_mut(&mut store);
-    let Host { service, devices, sites, recorder, scratch, .. } = host;
-    let caller = Caller { memory: GuestMemory(bytes), sites, sink: recorder };
-    let mut call = Call { caller, service, devices, scratch, is_clean_up: false };
+    let (bytes, State { host, grants, .. }) = memory.data_and_store_mut(&mut store);
+    let Host { service, guard_bytes, devices, sites, recorder, scratch, .. } = host;
+    let memory = GuestMemory { bytes, guard_bytes: *guard_bytes };
+    let caller = Caller { memory, sites, sink: recorder };
+    let mut call = Call { caller, service, grants, devices, scratch, is_clean_up: false };
     match (body(&mut call), call.is_clean_up) {
         (Ok(()), _) => Ok(Status::Ok as u32),
         (Err(error), is_clean_up) => host.fail(error, is_clean_up),

@@ -131,7 +131,8 @@ fn as_we_know_them<'a, T>(
     address: u64,
     count: u32,
 ) -> Option<&'a [u8]> {
-    let bytes = memory.0.get(address as usize..)?.get(..size_of::<T>() * count as usize)?;
+    let bytes = memory.bytes.get(address as usize..).filter(|_| address >= memory.guard_bytes)?;
+    let bytes = bytes.get(..size_of::<T>() * count as usize)?;
     let size = (size_of::<T>() as u32).to_le_bytes();
     bytes.chunks_exact(size_of::<T>()).all(|record| record[..4] == size).then_some(bytes)
 }

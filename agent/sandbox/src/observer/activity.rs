@@ -151,7 +151,10 @@ impl Observer {
         let is_only_waste = |kind| {
             !matches!(
                 kind,
-                Mistake::StaleOnDevice | Mistake::LostResult | Mistake::UninitialisedCopyBack
+                Mistake::StaleOnDevice
+                    | Mistake::LostResult
+                    | Mistake::UninitialisedCopyBack
+                    | Mistake::PartialOverlap
             )
         };
         mistakes.sort_by_key(|&(_, kind, [_, bytes])| (is_only_waste(kind), Reverse(bytes)));

@@ -60,6 +60,10 @@ impl Finding {
                 "was changed on the device, and freed without a copy back",
                 "map it with `from`, or allocate it on the device if it is scratch",
             ),
+            Mistake::PartialOverlap => (
+                "overlaps a mapping only partly, so its update or exit did nothing",
+                "name a range that lies within one mapping",
+            ),
         };
         let times = if count > 1 { format!(" over {count} times") } else { String::new() };
         let message = format!("{place} {what} ({}{times}); {advice}", ByteSize(bytes));

@@ -27,21 +27,27 @@ enum Kind {
 
 pub struct Bounce<'a> {
     guest: &'a mut [u8],
+    guard_bytes: u64,
     narrow: Vec<u8>,
     /// Each with its place in the narrow memory, and in the guest's.
     results: Vec<(Kind, usize, Range<usize>)>,
 }
 
-/// As in a 32-bit guest, a pointer outside memory traps.
-pub fn range(guest: &[u8], address: u64, length: u64) -> Result<Range<usize>> {
-    let end = address.checked_add(length).filter(|&end| end <= guest.len() as u64);
-    let outside = || format_err!("{length} bytes at {address:#x} lie outside the guest's memory");
-    Ok(address as usize..end.ok_or_else(outside)? as usize)
-}
-
 impl<'a> Bounce<'a> {
-    pub fn new(guest: &'a mut [u8]) -> Self {
-        Self { guest, narrow: Vec::new(), results: Vec::new() }
+    pub fn new(guest: &'a mut [u8], guard_bytes: u64) -> Self {
+        Self { guest, guard_bytes, narrow: Vec::new(), results: Vec::new() }
+    }
+
+    /// As in a 32-bit guest, a pointer outside memory traps. So does one into the null guard.
+    pub fn range(&self, address: u64, length: u64) -> Result<Range<usize>> {
+        ensure!(
+            length == 0 || address >= self.guard_bytes,
+            "it gave WASI a null pointer, for {length} bytes at {address:#x}"
+        );
+        let end = address.checked_add(length).filter(|&end| end <= self.guest.len() as u64);
+        let outside =
+            || format_err!("{length} bytes at {address:#x} lie outside the guest's memory");
+        Ok(address as usize..end.ok_or_else(outside)? as usize)
     }
 
     pub fn memory(&mut self) -> GuestMemory<'_> {
@@ -50,7 +56,7 @@ impl<'a> Bounce<'a> {
 
     /// Checks the guest's range, and makes room for it.
     fn reserve(&mut self, address: u64, length: u64) -> Result<(usize, Range<usize>)> {
-        let range = range(self.guest, address, length)?;
+        let range = self.range(address, length)?;
         ensure!(length <= MAX_BYTES, "a WASI call may take {MAX_BYTES} bytes in one argument");
         let start = self.narrow.len().next_multiple_of(8);
         self.narrow.resize(start + range.len(), 0);
@@ -72,7 +78,7 @@ impl<'a> Bounce<'a> {
     /// Bytes that the call leaves alone keep their values.
     pub fn output(&mut self, address: u64, length: u64) -> Result<i32> {
         let start = self.input(address, length)?;
-        self.results.push((Kind::Bytes, start as usize, range(self.guest, address, length)?));
+        self.results.push((Kind::Bytes, start as usize, self.range(address, length)?));
         Ok(start)
     }
 
@@ -83,7 +89,7 @@ impl<'a> Bounce<'a> {
     /// A tag, and then a size.
     pub fn tagged_size(&mut self, address: u64) -> Result<i32> {
         let start = self.output(address, 8)?;
-        let size = range(self.guest, address + 8, 8)?;
+        let size = self.range(address + 8, 8)?;
         self.results.push((Kind::Size, start as usize + 4, size));
         Ok(start)
     }
@@ -103,7 +109,7 @@ impl<'a> Bounce<'a> {
     }
 
     fn pieces(&self, list: u64, count: u64) -> Result<Vec<[u64; 2]>> {
-        let list = range(self.guest, list, count.min(MAX_PIECES) * PIECE_BYTES)?;
+        let list = self.range(list, count.min(MAX_PIECES) * PIECE_BYTES)?;
         let pieces = self.guest[list].chunks(PIECE_BYTES as usize);
         Ok(pieces.map(bytemuck::pod_read_unaligned).collect())
     }
@@ -120,7 +126,7 @@ impl<'a> Bounce<'a> {
         let start = self.narrow.len();
         for [address, length] in self.pieces(list, count)? {
             let room = MAX_BYTES - (self.narrow.len() - start) as u64;
-            self.narrow.extend(&self.guest[range(self.guest, address, length.min(room))?]);
+            self.narrow.extend(&self.guest[self.range(address, length.min(room))?]);
         }
         Ok(self.one_piece(start as i32, (self.narrow.len() - start) as i32))
     }

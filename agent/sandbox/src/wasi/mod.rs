@@ -2,12 +2,15 @@
 
 mod bounce;
 mod budget;
+mod clocks;
+mod grants;
 mod wide;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 pub use budget::FileBudget;
+pub use grants::Grants;
 use wasmtime::{AsContextMut, Caller, Extern, Linker};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p1::wasi_snapshot_preview1::WasiSnapshotPreview1;
@@ -26,6 +29,8 @@ pub fn define(linker: &mut Linker<State>, width: Width) -> wasmtime::Result<()> 
         Width::Wasm32 => {
             wasmtime_wasi::p1::add_to_linker_async(linker, |state: &mut State| &mut state.wasi)?;
             budget::define(linker)?;
+            clocks::define(linker)?;
+            grants::define(linker)?;
         }
         Width::Wasm64 => wide::define(linker)?,
     }

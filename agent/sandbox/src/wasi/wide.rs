@@ -7,8 +7,8 @@ use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p1::wasi_snapshot_preview1 as calls;
 use wiggle::GuestMemory;
 
-use super::bounce::{Bounce, range};
-use super::{MODULE, budget, enter};
+use super::bounce::Bounce;
+use super::{MODULE, budget, clocks, enter, grants};
 use crate::host::State;
 
 const TIME_BYTES: u64 = 8;
@@ -35,7 +35,7 @@ macro_rules! widen {
         $linker.func_wrap_async(MODULE, stringify!($name), |mut caller, ($($parameter,)*): ($($ty,)*)| {
             Box::new(async move {
                 let (guest, $state) = enter(&mut caller)?;
-                let mut $bounce = Bounce::new(guest);
+                let mut $bounce = Bounce::new(guest, $state.host.guard_bytes);
                 $(let $narrow = $value;)*
                 let errno = $module::$name($context, &mut $bounce.memory() $(, $argument)*)$(.$await)??;
                 Ok($bounce.finish(errno))
@@ -68,10 +68,10 @@ fn define_for_process(linker: &mut Linker<State>) -> Result<()> {
         } => calls(&mut state.wasi, list, text);
         fn clock_res_get(clock: i32, time: u64) {
             let time = bounce.output(time, TIME_BYTES)?;
-        } => calls(&mut state.wasi, clock, time);
+        } => clocks(state, clock, time);
         fn clock_time_get(clock: i32, precision: i64, time: u64) {
             let time = bounce.output(time, TIME_BYTES)?;
-        } => calls(&mut state.wasi, clock, precision, time);
+        } => clocks(state, clock, precision, time);
         fn poll_oneoff(wanted: u64, events: u64, count: u64, happened: u64) {
             let wanted = bounce.input(wanted, count.saturating_mul(SUBSCRIPTION_BYTES))?;
             let (events, happened) = (bounce.output(events, count * EVENT_BYTES)?, bounce.size(happened)?);
@@ -85,7 +85,7 @@ fn define_for_process(linker: &mut Linker<State>) -> Result<()> {
         "random_get",
         |mut caller: wasmtime::Caller<'_, State>, at, length| {
             let (guest, state) = enter(&mut caller)?;
-            let buffer = range(guest, at, length)?;
+            let buffer = Bounce::new(guest, state.host.guard_bytes).range(at, length)?;
             let memory = &mut GuestMemory::Unshared(&mut guest[buffer]);
             calls::random_get(&mut state.wasi, memory, 0, length.try_into()?)
         },
@@ -182,7 +182,7 @@ fn define_for_paths(linker: &mut Linker<State>) -> Result<()> {
         fn path_readlink(folder: i32, path: u64, length: u64, target: u64, capacity: u64, filled: u64) {
             let path = bounce.input(path, length)?;
             let [target, capacity, filled] = bounce.buffer(target, capacity, filled)?;
-        } => calls(&mut state.wasi, folder, path, length as i32, target, capacity, filled).await;
+        } => grants(state, folder, path, length as i32, target, capacity, filled).await;
     }
     Ok(())
 }

@@ -55,7 +55,8 @@ impl Plan {
         }
         let _turn = agent.deployments.compilers.await_turn(self.deployment.owner(), stop)?;
         let wasm = std::fs::read(agent.layout.blob(&self.definition().module))?;
-        Ok(guest.insert(agent.compiler.compile(&wasm, stop)?).clone())
+        let memory_limit = Some(self.definition().limits.memory.0);
+        Ok(guest.insert(agent.compiler.compile(&wasm, memory_limit, stop)?).clone())
     }
 }
 

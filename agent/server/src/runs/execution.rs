@@ -31,6 +31,7 @@ const FIELDS: SettingNames = SettingNames {
     memory: "limits.memory",
     device_memory: "limits.device_memory",
     written: "limits.output",
+    folders: "folders",
 };
 
 /// A run's devices, and what stands for its claim on them.

@@ -59,9 +59,9 @@ static void return_address(const location_t *location, oh_handle_t device, const
                            int32_t index) {
   char *begin = clauses->begins[index], *base = clauses->bases[index];
   if (clauses->types[index] & MAP_THROUGH_POINTER) base = *(char **)base;
-  oh_mapping_info_t found = RECORD(oh_mapping_info_t);
-  check(location, oh_map_look_up(device, (uintptr_t)begin, 0, &found));
-  clauses->bases[index] = found.relation ? (void *)(found.address - (begin - base)) : base;
+  oh_device_address_t address;
+  check(location, oh_map_translate(device, (uintptr_t)begin, &address));
+  clauses->bases[index] = (void *)(address - (begin - base));
 }
 
 ALWAYS_INLINE void submit(enum step step, const location_t *location, const struct device *device,

@@ -15,7 +15,6 @@ IGNORED(fchmodat2, int, intptr_t, int, int)
 IGNORED(fadvise64, int, off_t, off_t, int)
 ABSENT(_newselect, int, intptr_t, intptr_t, intptr_t, intptr_t)
 ABSENT(fallocate, int, int, off_t, off_t)
-ABSENT(fchdir, int)
 ABSENT(fchown32, int, int, int)
 ABSENT(fchownat, int, intptr_t, int, int, int)
 ABSENT(fstatfs64, int, size_t, intptr_t)
@@ -26,7 +25,6 @@ ABSENT(poll, intptr_t, int, int)
 ABSENT(statfs64, intptr_t, size_t, intptr_t)
 ABSENT(symlinkat, intptr_t, int, intptr_t)
 ABSENT(utimensat, int, intptr_t, intptr_t, int)
-ANSWER(-ENOSYS, _msync_js, intptr_t, size_t, int, int, int, off_t)
 
 /* Without a command, it says that there is no shell. */
 int _emscripten_system(const char *command) { return command ? -ENOSYS : 0; }

@@ -2,71 +2,63 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "descriptors.h"
+#include "mmap.h"
 #include "paths.h"
 
-#define RESOLVE(name, folder, path)                        \
-  struct place name;                                       \
-  int name##_error = offhost_resolve(folder, path, &name); \
+#define RESOLVE(name, folder, path, follows_last_link)                        \
+  struct place name;                                                          \
+  int name##_error = offhost_resolve(folder, path, follows_last_link, &name); \
   if (name##_error) return name##_error
-#define PATH(name) name.path, name.length
+#define AT(name) name.folder, name.path, name.length
 
-/* WASI cannot copy a descriptor, so opening a standard stream by name gives the stream itself. */
-static unsigned extra_openings[3];
-
-int close(int file) {
-  if (file >= 0 && file < 3 && extra_openings[file]) return extra_openings[file]--, 0;
-  int error = __wasi_fd_close(file);
-  return error ? (errno = error, -1) : 0;
+/* The device that every guest has at a path, or else FILE_OF_WASI. */
+static enum file_kind device_at(const char *path) {
+  static const struct {
+    const char *path;
+    enum file_kind kind;
+  } devices[] = {{"/dev/null", FILE_NULL},
+                 {"/dev/zero", FILE_ZERO},
+                 {"/dev/full", FILE_FULL},
+                 {"/dev/random", FILE_RANDOM},
+                 {"/dev/urandom", FILE_RANDOM}};
+  for (size_t i = 0; i < sizeof devices / sizeof *devices; i++)
+    if (strcmp(path, devices[i].path) == 0) return devices[i].kind;
+  return FILE_OF_WASI;
 }
 
-int __stdio_close(FILE *stream) { return close(fileno(stream)); }
-
-/* It moves the descriptor, which serves `freopen` and those who close the old one next. */
-int __syscall_dup3(int old, int new, int) {
-  int error = __wasi_fd_renumber(old, new);
-  return error ? -error : new;
+/* Whether WASI's error only means that the place exists as nothing but the way to a grant. */
+static bool is_only_way_to_grant(const struct place *place, int error) {
+  return (error == ENOENT || error == EBADF) && offhost_is_way_to_grant(place->absolute);
 }
 
 int __syscall_openat(int folder, intptr_t path, int flags, ...) {
-  static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
-  for (int i = 0; i < 3; i++)
-    if (strcmp((const char *)path, streams[i]) == 0) return extra_openings[i]++, i;
+  bool must_be_new = flags & O_CREAT && flags & O_EXCL, writes = flags & (O_WRONLY | O_RDWR);
+  RESOLVE(place, folder, path, !(flags & O_NOFOLLOW) && !must_be_new);
+  int named = offhost_named_descriptor(place.absolute);
+  if (named >= 0) return offhost_file(named) ? offhost_duplicate(offhost_file(named), 0) : -ENOENT;
+  enum file_kind device = device_at(place.absolute);
+  if (device != FILE_OF_WASI)
+    return must_be_new ? -EEXIST : flags & O_DIRECTORY ? -ENOTDIR : offhost_add_file(device, 0, flags, place.absolute);
 
-  RESOLVE(place, folder, path);
-  int access = flags & O_ACCMODE;
-  __wasi_rights_t rights = (access != O_WRONLY ? __WASI_RIGHTS_FD_READ : 0) |
-                           (access == O_WRONLY || access == O_RDWR ? __WASI_RIGHTS_FD_WRITE : 0);
+  __wasi_rights_t rights = (flags & O_WRONLY ? 0 : __WASI_RIGHTS_FD_READ) | (writes ? __WASI_RIGHTS_FD_WRITE : 0);
   __wasi_oflags_t how = (flags & O_CREAT ? __WASI_OFLAGS_CREAT : 0) | (flags & O_EXCL ? __WASI_OFLAGS_EXCL : 0) |
                         (flags & O_TRUNC ? __WASI_OFLAGS_TRUNC : 0) |
                         (flags & O_DIRECTORY ? __WASI_OFLAGS_DIRECTORY : 0);
-  __wasi_fd_t file;
-  int error = __wasi_path_open(place.folder, flags & O_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW, PATH(place),
-                               how, rights, rights, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0, &file);
-  return error ? -error : (int)file;
-}
-
-int __syscall_fcntl64(int file, int command, ...) {
-  __wasi_fdstat_t status;
-  int error = __wasi_fd_fdstat_get(file, &status);
-  if (error) return -error;
-  if (command == F_GETFD || command == F_SETFD) return 0;
-  if (command == F_GETFL) {
-    int reads = !!(status.fs_rights_base & __WASI_RIGHTS_FD_READ),
-        writes = !!(status.fs_rights_base & __WASI_RIGHTS_FD_WRITE);
-    return (!writes ? O_RDONLY : reads ? O_RDWR : O_WRONLY) | (status.fs_flags & __WASI_FDFLAGS_APPEND ? O_APPEND : 0);
-  }
-  if (command != F_SETFL) return -EINVAL;
-  va_list rest;
-  va_start(rest, command);
-  int flags = va_arg(rest, int);
-  va_end(rest);
-  return -__wasi_fd_fdstat_set_flags(file, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0);
+  __wasi_fd_t handle;
+  int error =
+      __wasi_path_open(place.folder, flags & O_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW, place.path,
+                       place.length, how, rights, rights, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0, &handle);
+  if (is_only_way_to_grant(&place, error))
+    return writes ? -EISDIR : offhost_add_file(FILE_WAY_TO_GRANT, 0, flags, place.absolute);
+  if (error) return offhost_outcome(&place, error);
+  int descriptor = offhost_add_file(FILE_OF_WASI, handle, flags, place.absolute);
+  if (descriptor >= 0 && flags & O_TRUNC) offhost_refresh_mappings(offhost_file(descriptor), 0, TO_THE_END);
+  return descriptor;
 }
 
 static struct timespec time_of(__wasi_timestamp_t time) {
@@ -83,8 +75,7 @@ static mode_t mode_of(__wasi_filetype_t type) {
   }
 }
 
-static int describe(int error, const __wasi_filestat_t *file, intptr_t result) {
-  if (error) return -error;
+static int describe(const __wasi_filestat_t *file, intptr_t result) {
   *(struct stat *)result = (struct stat){.st_dev = file->dev,
                                          .st_ino = file->ino,
                                          .st_mode = mode_of(file->filetype),
@@ -98,17 +89,39 @@ static int describe(int error, const __wasi_filestat_t *file, intptr_t result) {
   return 0;
 }
 
-int __syscall_fstat64(int file, intptr_t result) {
+/* For a file that WASI does not know. Programs tell files apart by their numbers, so its path gives one. */
+static int describe_own(enum file_kind kind, const char *path, intptr_t result) {
+  __wasi_filestat_t status = {
+      .ino = 1,
+      .nlink = 1,
+      .filetype = kind == FILE_WAY_TO_GRANT ? __WASI_FILETYPE_DIRECTORY : __WASI_FILETYPE_CHARACTER_DEVICE};
+  while (*path) status.ino = status.ino * 131 + *path++;
+  return describe(&status, result);
+}
+
+int __syscall_fstat64(int descriptor, intptr_t result) {
+  const struct file *file = offhost_file(descriptor);
+  if (!file) return -EBADF;
+  if (file->kind != FILE_OF_WASI) return describe_own(file->kind, file->path, result);
   __wasi_filestat_t status;
-  return describe(__wasi_fd_filestat_get(file, &status), &status, result);
+  int error = __wasi_fd_filestat_get(file->handle, &status);
+  return error ? -error : describe(&status, result);
 }
 
 int __syscall_newfstatat(int folder, intptr_t path, intptr_t result, int flags) {
   if (flags & AT_EMPTY_PATH && !*(const char *)path) return __syscall_fstat64(folder, result);
-  RESOLVE(place, folder, path);
+  bool follows = !(flags & AT_SYMLINK_NOFOLLOW);
+  RESOLVE(place, folder, path, follows);
+  int named = offhost_named_descriptor(place.absolute);
+  if (named >= 0) return offhost_file(named) ? __syscall_fstat64(named, result) : -ENOENT;
+  enum file_kind device = device_at(place.absolute);
+  if (device != FILE_OF_WASI) return describe_own(device, place.absolute, result);
+
   __wasi_filestat_t status;
-  __wasi_lookupflags_t follow = flags & AT_SYMLINK_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW;
-  return describe(__wasi_path_filestat_get(place.folder, follow, PATH(place), &status), &status, result);
+  int error = __wasi_path_filestat_get(place.folder, follows ? __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW : 0, place.path,
+                                       place.length, &status);
+  if (is_only_way_to_grant(&place, error)) return describe_own(FILE_WAY_TO_GRANT, place.absolute, result);
+  return error ? offhost_outcome(&place, error) : describe(&status, result);
 }
 
 int __syscall_stat64(intptr_t path, intptr_t result) { return __syscall_newfstatat(AT_FDCWD, path, result, 0); }
@@ -123,37 +136,46 @@ int __syscall_faccessat(int folder, intptr_t path, int, int) {
 }
 
 int __syscall_mkdirat(int folder, intptr_t path, int) {
-  RESOLVE(place, folder, path);
-  return -__wasi_path_create_directory(place.folder, PATH(place));
+  RESOLVE(place, folder, path, false);
+  if (offhost_is_way_to_grant(place.absolute)) return -EEXIST;
+  return offhost_outcome(&place, __wasi_path_create_directory(AT(place)));
 }
 
 int __syscall_unlinkat(int folder, intptr_t path, int flags) {
-  RESOLVE(place, folder, path);
-  return -(flags & AT_REMOVEDIR ? __wasi_path_remove_directory : __wasi_path_unlink_file)(place.folder, PATH(place));
+  RESOLVE(place, folder, path, false);
+  return offhost_outcome(&place,
+                         (flags & AT_REMOVEDIR ? __wasi_path_remove_directory : __wasi_path_unlink_file)(AT(place)));
 }
 
 int __syscall_rmdir(intptr_t path) { return __syscall_unlinkat(AT_FDCWD, path, AT_REMOVEDIR); }
 
 int __syscall_renameat(int old_folder, intptr_t old_path, int new_folder, intptr_t new_path) {
-  RESOLVE(from, old_folder, old_path);
-  RESOLVE(to, new_folder, new_path);
-  return -__wasi_path_rename(from.folder, PATH(from), to.folder, PATH(to));
+  RESOLVE(from, old_folder, old_path, false);
+  RESOLVE(to, new_folder, new_path, false);
+  int error = offhost_outcome(&to, 0);
+  return error ? error : offhost_outcome(&from, __wasi_path_rename(AT(from), AT(to)));
 }
 
 int __syscall_readlinkat(int folder, intptr_t path, intptr_t buffer, size_t capacity) {
-  RESOLVE(place, folder, path);
+  RESOLVE(place, folder, path, false);
   size_t length;
-  int error = __wasi_path_readlink(place.folder, PATH(place), (uint8_t *)buffer, capacity, &length);
-  return error ? -error : (int)length;
+  int error = __wasi_path_readlink(AT(place), (uint8_t *)buffer, capacity, &length);
+  if (is_only_way_to_grant(&place, error)) return -EINVAL;
+  return error ? offhost_outcome(&place, error) : (int)length;
 }
 
-int __syscall_ftruncate64(int file, off_t length) { return -__wasi_fd_filestat_set_size(file, length); }
-int __syscall_fdatasync(int file) { return -__wasi_fd_datasync(file); }
+int __syscall_ftruncate64(int descriptor, off_t length) {
+  const struct file *file = offhost_file(descriptor);
+  if (!file) return -EBADF;
+  if (file->kind != FILE_OF_WASI || length < 0) return -EINVAL;
+  int error = __wasi_fd_filestat_set_size(file->handle, length);
+  return -(error ? error : offhost_refresh_mappings(file, length, TO_THE_END));
+}
 
 int __syscall_truncate64(intptr_t path, off_t length) {
-  int file = __syscall_openat(AT_FDCWD, path, O_WRONLY);
-  if (file < 0) return file;
-  int error = __syscall_ftruncate64(file, length);
-  close(file);
+  int descriptor = __syscall_openat(AT_FDCWD, path, O_WRONLY);
+  if (descriptor < 0) return descriptor;
+  int error = __syscall_ftruncate64(descriptor, length);
+  close(descriptor);
   return error;
 }

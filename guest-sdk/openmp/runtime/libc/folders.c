@@ -6,11 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <wasi/api.h>
+
+#include "descriptors.h"
+#include "paths.h"
 
 struct __dirstream {
   int file;
-  __wasi_dircookie_t position;
+  /* WASI's cookie. After its last entry come the names that lead to grants, at -1 and downwards. */
+  long position;
   size_t offset, length;
   struct dirent entry;
   uint8_t buffer[1 << 16];
@@ -56,10 +59,41 @@ static int take_entry(DIR *folder) {
   return 1;
 }
 
-struct dirent *readdir(DIR *folder) {
-  if (take_entry(folder)) return &folder->entry;
+static bool has_granted_name(const char *path, const char *name) {
+  size_t length;
+  int index = 0;
+  for (const char *granted; (granted = offhost_next_granted_name(path, &index, &length));)
+    if (strlen(name) == length && memcmp(name, granted, length) == 0) return true;
+  return false;
+}
+
+static bool read_from_wasi(DIR *folder, const struct file *file) {
+  if (take_entry(folder)) return true;
   folder->offset = folder->length = 0;
-  int error = __wasi_fd_readdir(folder->file, folder->buffer, sizeof folder->buffer, folder->position, &folder->length);
+  int error = __wasi_fd_readdir(file->handle, folder->buffer, sizeof folder->buffer, folder->position, &folder->length);
   if (error) errno = error;
-  return take_entry(folder) ? &folder->entry : NULL;
+  return take_entry(folder);
+}
+
+static struct dirent *give_folder(DIR *folder, const char *name, size_t length, long next) {
+  // Some programs take the number 0 for an entry that was removed.
+  folder->entry = (struct dirent){.d_ino = 1, .d_off = next, .d_reclen = sizeof folder->entry, .d_type = DT_DIR};
+  memcpy(folder->entry.d_name, name, length < NAME_MAX ? length : NAME_MAX);
+  folder->position = next;
+  return &folder->entry;
+}
+
+struct dirent *readdir(DIR *folder) {
+  const struct file *file = offhost_file(folder->file);
+  if (!file || !file->path) return errno = EBADF, NULL;
+  if (file->kind == FILE_WAY_TO_GRANT && (folder->position == 0 || folder->position == 1))
+    return give_folder(folder, "..", folder->position + 1, folder->position + 1);
+  // A grant hides what the folder itself has by that name, as a mount does.
+  while (file->kind == FILE_OF_WASI && folder->position >= 0 && read_from_wasi(folder, file))
+    if (!has_granted_name(file->path, folder->entry.d_name)) return &folder->entry;
+
+  int index = folder->position < 0 ? -folder->position : 0;
+  size_t length;
+  const char *name = offhost_next_granted_name(file->path, &index, &length);
+  return name ? give_folder(folder, name, length, -index) : NULL;
 }

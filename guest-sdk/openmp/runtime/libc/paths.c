@@ -3,67 +3,170 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-enum { FIRST_GRANT = 3 };
+#include "../guest/offhost_abi.h"
+#include "descriptors.h"
 
-/* Paths are kept absolute and without `.`, `..` or a final slash, so the root is empty. */
+enum { FIRST_GRANT = 3, NO_GRANT = INT_MAX, MOST_LINKS = 40 };
+
 static char working_folder[PATH_MAX];
 static char **grants;
 static int grant_count = -1;
 
-static int normalise(char *result, const char *from, const char *path) {
-  size_t length = strlen(strcpy(result, *path == '/' ? "" : from));
-  for (size_t part; *(path += strspn(path, "/")); path += part) {
-    part = strcspn(path, "/");
-    if (part == 2 && path[0] == '.' && path[1] == '.') {
-      while (length > 0 && result[--length] != '/') {
-      }
-    } else if (part != 1 || path[0] != '.') {
-      if (length + 1 + part >= PATH_MAX) return -ENAMETOOLONG;
-      result[length] = '/';
-      memcpy(result + length + 1, path, part);
-      length += 1 + part;
-    }
+static bool is_part(const char *part, size_t length, const char *word) {
+  return length == strlen(word) && memcmp(part, word, length) == 0;
+}
+
+static void go_up(char *path) {
+  char *slash = strrchr(path, '/');
+  if (slash) *slash = 0;
+}
+
+/* Moves an absolute path by one part of another. */
+static int step(char *path, const char *part, size_t length) {
+  if (is_part(part, length, "..")) {
+    go_up(path);
+  } else if (!is_part(part, length, ".")) {
+    if (strlen(path) + 1 + length >= PATH_MAX) return -ENAMETOOLONG;
+    strncat(strcat(path, "/"), part, length);
   }
-  result[length] = 0;
   return 0;
 }
 
+#define EACH_PART(path, length) \
+  for (size_t length; path += strspn(path, "/"), (length = strcspn(path, "/")); path += length)
+
 static void list_grants(void) {
-  char given[PATH_MAX], name[PATH_MAX];
   __wasi_prestat_t grant;
   for (grant_count = 0; __wasi_fd_prestat_get(FIRST_GRANT + grant_count, &grant) == 0; grant_count++) {
-    size_t length = grant.u.dir.pr_name_len;
-    if (length >= PATH_MAX || __wasi_fd_prestat_dir_name(FIRST_GRANT + grant_count, (uint8_t *)given, length)) return;
-    given[length] = 0;
-    if (normalise(name, "", given)) return;
+    char given[PATH_MAX] = "", name[PATH_MAX] = "";
+    size_t bytes = grant.u.dir.pr_name_len;
+    if (bytes >= PATH_MAX - 1 || __wasi_fd_prestat_dir_name(FIRST_GRANT + grant_count, (uint8_t *)given, bytes)) return;
+    const char *part = given;
+    EACH_PART (part, length) step(name, part, length);
     if (!(grants = realloc(grants, (grant_count + 1) * sizeof *grants)) || !(grants[grant_count] = strdup(name)))
       abort();
   }
 }
 
-int offhost_resolve(int folder, intptr_t address, struct place *place) {
-  const char *path = (const char *)address;
-  if (!*path) return -ENOENT;
-  if (folder == AT_FDCWD || *path == '/') {
-    int error = normalise(place->buffer, working_folder, path);
-    if (error) return error;
-    if (grant_count < 0) list_grants();
-    path = NULL;
-    for (int i = 0; i < grant_count; i++) {
-      const char *rest = place->buffer + strlen(grants[i]);
-      bool is_inside = strncmp(place->buffer, grants[i], rest - place->buffer) == 0 && (*rest == '/' || !*rest);
-      if (is_inside && rest > path) folder = FIRST_GRANT + i, path = rest;
-    }
-    if (!path) return -ENOENT;
-    path = *path ? path + 1 : ".";
+/* What follows `folder` in `path`, which is nothing or starts with a slash; or null if it lies elsewhere. */
+static const char *below(const char *folder, const char *path) {
+  size_t length = strlen(folder);
+  return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]) ? path + length : NULL;
+}
+
+/* Chooses the innermost grant, and gives the length of its path. */
+static size_t find_grant(struct place *place) {
+  const char *rest = place->absolute;
+  place->folder = NO_GRANT;
+  for (int i = 0; i < grant_count; i++) {
+    const char *inside = below(grants[i], place->absolute);
+    if (inside && (place->folder == NO_GRANT || inside > rest)) place->folder = FIRST_GRANT + i, rest = inside;
   }
-  place->folder = folder, place->path = path, place->length = strlen(path);
+  place->path = *rest ? rest + 1 : ".", place->length = strlen(place->path);
+  return rest - place->absolute;
+}
+
+/* Fills in the target, if the place is a link. */
+static bool read_link(const struct place *place, char target[static PATH_MAX]) {
+  // On the machine, the links to descriptors lead to those of offhost itself.
+  if (place->folder == NO_GRANT || below("/dev/fd", place->absolute) || offhost_named_descriptor(place->absolute) >= 0)
+    return false;
+  size_t length;
+  if (__wasi_path_readlink(place->folder, place->path, place->length, (uint8_t *)target, PATH_MAX - 1, &length))
+    return false;
+  target[length] = 0;
+  return true;
+}
+
+struct walk {
+  struct place *place;
+  int links;
+  bool has_climbed;
+};
+
+/* `floor` is negative for the program's own path. For a link's target it is the length of the path of
+ * the link's grant: above that, the target would mean another file than it does on the machine. */
+static int follow(struct walk *walk, const char *path, bool follows_last_link, ssize_t floor) {
+  char *absolute = walk->place->absolute, target[PATH_MAX];
+  if (*path == '/') *absolute = 0;
+  EACH_PART (path, length) {
+    bool is_up = is_part(path, length, ".."), is_name = !is_up && !is_part(path, length, ".");
+    if (is_up && (ssize_t)strlen(absolute) <= floor) return -EPERM;
+    walk->has_climbed |= is_up && !*absolute;
+    int error = step(absolute, path, length);
+    if (error) return error;
+    size_t grant_length = find_grant(walk->place);
+    if (!is_name || !(follows_last_link || path[length]) || !read_link(walk->place, target)) continue;
+    if (++walk->links > MOST_LINKS) return -ELOOP;
+    go_up(absolute);
+    if ((error = follow(walk, target, true, grant_length))) return error;
+  }
   return 0;
+}
+
+int offhost_resolve(int folder, intptr_t address, bool follows_last_link, struct place *place) {
+  const char *path = (const char *)address, *start = working_folder;
+  if (!*path) return -ENOENT;
+  if (folder != AT_FDCWD && *path != '/') {
+    const struct file *file = offhost_file(folder);
+    if (!file || !file->path) return file ? -ENOTDIR : -EBADF;
+    start = file->path;
+  }
+  if (grant_count < 0) list_grants();
+  strcpy(place->absolute, start);
+  struct walk walk = {.place = place};
+  int error = follow(&walk, path, follows_last_link, -1);
+  find_grant(place);
+  place->is_relative = *path != '/' && !*start;
+  place->climbing_path = walk.has_climbed && place->is_relative ? path : NULL;
+  return error;
+}
+
+int offhost_outcome(const struct place *place, int error) {
+  if (place->folder != NO_GRANT && !(error == ENOENT && place->climbing_path)) return -error;
+  const char *path = place->climbing_path ? place->climbing_path
+                     : !*place->absolute  ? "."
+                                          : place->absolute + place->is_relative;
+  oh_path_not_granted(path, strlen(path));
+  return -ENOENT;
+}
+
+static const char *granted_name(const char *folder, int grant, size_t *length) {
+  const char *rest = below(folder, grants[grant]);
+  if (!rest || !*rest) return NULL;
+  *length = strcspn(rest + 1, "/");
+  return rest + 1;
+}
+
+const char *offhost_next_granted_name(const char *folder, int *index, size_t *length) {
+  while (*index < grant_count) {
+    int grant = (*index)++;
+    const char *name = granted_name(folder, grant, length);
+    // Of several grants below one name, the first gives it.
+    for (int earlier = 0; name && earlier < grant; earlier++) {
+      size_t other_length;
+      const char *other = granted_name(folder, earlier, &other_length);
+      if (other && other_length == *length && memcmp(other, name, *length) == 0) name = NULL;
+    }
+    if (name) return name;
+  }
+  return NULL;
+}
+
+bool offhost_is_way_to_grant(const char *path) { return offhost_next_granted_name(path, &(int){0}, &(size_t){0}); }
+
+int offhost_named_descriptor(const char *path) {
+  static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+  for (int i = 0; i < 3; i++)
+    if (strcmp(path, streams[i]) == 0) return i;
+  const char *number = below("/dev/fd", path);
+  size_t digits = number && *number ? strspn(++number, "0123456789") : 0;
+  return digits > 0 && digits < 10 && !number[digits] ? atoi(number) : -1;
 }
 
 int __syscall_getcwd(intptr_t buffer, size_t capacity) {
@@ -72,13 +175,23 @@ int __syscall_getcwd(intptr_t buffer, size_t capacity) {
   return strlen(strcpy((char *)buffer, path)) + 1;
 }
 
-int __syscall_chdir(intptr_t path) {
-  char folder[PATH_MAX];
-  int error = normalise(folder, working_folder, (const char *)path);
+static int enter(int folder, const char *path) {
+  struct place place;
+  int error = offhost_resolve(folder, (intptr_t)path, true, &place);
   if (error) return error;
   struct stat status;
-  if (*folder && stat(folder, &status)) return -errno;
-  if (*folder && !S_ISDIR(status.st_mode)) return -ENOTDIR;
-  strcpy(working_folder, folder);
+  if (*place.absolute && fstatat(folder, path, &status, 0)) return -errno;
+  if (*place.absolute && !S_ISDIR(status.st_mode)) return -ENOTDIR;
+  strcpy(working_folder, place.absolute);
   return 0;
+}
+
+int __syscall_chdir(intptr_t path) { return enter(AT_FDCWD, (const char *)path); }
+int __syscall_fchdir(int descriptor) { return enter(descriptor, "."); }
+
+/* WASI has no working folder, so it comes as a shell passes it. This runs once libc has its environment. */
+__attribute__((constructor(101))) static void enter_first_folder(void) {
+  const char *path = getenv("PWD");
+  if (path && *path == '/') enter(AT_FDCWD, path);
+  errno = 0;
 }

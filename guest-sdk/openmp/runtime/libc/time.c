@@ -3,14 +3,20 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/times.h>
 #include <time.h>
 #include <wasi/api.h>
 
-enum { NANOSECONDS = 1000000000, DAY = 86400, DAYS_IN_400_YEARS = 146097 };
+enum { NANOSECONDS = 1000000000, TICKS = 100, DAY = 86400, DAYS_IN_400_YEARS = 146097 };
 
-/* WASI has no clock of processor time here. The monotonic one starts with the run, and stands in. */
 static __wasi_clockid_t clock_of(clockid_t clock) {
-  return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ? __WASI_CLOCKID_REALTIME : __WASI_CLOCKID_MONOTONIC;
+  switch (clock) {
+    case CLOCK_REALTIME:
+    case CLOCK_REALTIME_COARSE: return __WASI_CLOCKID_REALTIME;
+    case CLOCK_PROCESS_CPUTIME_ID: return __WASI_CLOCKID_PROCESS_CPUTIME_ID;
+    case CLOCK_THREAD_CPUTIME_ID: return __WASI_CLOCKID_THREAD_CPUTIME_ID;
+    default: return __WASI_CLOCKID_MONOTONIC;
+  }
 }
 
 static int give(int error, const __wasi_timestamp_t *time, struct timespec *result) {
@@ -45,12 +51,27 @@ __attribute__((alias("__clock_gettime"))) int clock_gettime(clockid_t, struct ti
 __attribute__((alias("__clock_nanosleep"))) int clock_nanosleep(clockid_t, int, const struct timespec *,
                                                                 struct timespec *);
 
-int __syscall_getrusage(int, intptr_t result) {
+/* All CPU time counts as the user's. A guest has no children. */
+int __syscall_getrusage(int who, intptr_t result) {
+  if (who == RUSAGE_CHILDREN) return *(struct rusage *)result = (struct rusage){}, 0;
+  if (who != RUSAGE_SELF && who != RUSAGE_THREAD) return -EINVAL;
   struct timespec time;
-  __clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  __clock_gettime(who == RUSAGE_SELF ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID, &time);
   *(struct rusage *)result =
       (struct rusage){.ru_utime = {time.tv_sec, time.tv_nsec / 1000}, .ru_maxrss = __builtin_wasm_memory_size(0) * 64};
   return 0;
+}
+
+static clock_t ticks_of(clockid_t clock) {
+  struct timespec time;
+  __clock_gettime(clock, &time);
+  return time.tv_sec * TICKS + time.tv_nsec / (NANOSECONDS / TICKS);
+}
+
+/* Emscripten's gives zeros. It is not weak, and shares its object with others, so the link wraps it. */
+clock_t __wrap_times(struct tms *result) {
+  if (result) *result = (struct tms){.tms_utime = ticks_of(CLOCK_PROCESS_CPUTIME_ID)};
+  return ticks_of(CLOCK_MONOTONIC);
 }
 
 static long long floor_divide(long long a, long long b) { return a / b - (a % b < 0); }

@@ -1,0 +1,70 @@
+//! Says why and where a guest trapped, in the terms of its source.
+
+use std::fmt;
+
+use wasmtime::{Error, FrameInfo, GcHeapOutOfMemory, ThrownException, Trap, WasmBacktrace};
+
+use crate::stacks::{CallStack, SizedBy};
+
+const MAX_BACKTRACE_FRAMES: usize = 16;
+/// The frames between a failed check and its trap, which say nothing of the guest.
+const PANIC_RUNTIME: [&str; 6] =
+    ["abort", "__rustc::", "core::panicking::", "std::panicking::", "std::process::", "std::sys::"];
+const STACK_FLAG: &str = "`-Wl,-z,stack-size=BYTES`";
+
+/// A bad access by a guest that has a null guard. It is the context of that guest's trap.
+#[derive(Debug)]
+pub enum BadAccess {
+    NullPointer { address: u64 },
+    StackOverflow { stack_bytes: u64 },
+}
+
+impl fmt::Display for BadAccess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::NullPointer { address } => {
+                write!(f, "it used a null pointer, at address {address:#x}")
+            }
+            Self::StackOverflow { stack_bytes } => write!(
+                f,
+                "stack overflow: it has a stack of {}; link it with {STACK_FLAG} for more",
+                bytesize::ByteSize(stack_bytes)
+            ),
+        }
+    }
+}
+
+/// `memory_setting` is what the user calls the limit on memory.
+pub fn explain(error: &Error, call_stack: CallStack, memory_setting: &str) -> String {
+    let cause = match (error.downcast_ref::<BadAccess>(), error.downcast_ref::<Trap>()) {
+        (Some(access), _) => access.to_string(),
+        (_, Some(Trap::IndirectCallToNull)) => "it called a null function pointer".to_owned(),
+        (_, Some(Trap::StackOverflow)) => {
+            let advice = match call_stack.sized_by {
+                SizedBy::Default => String::new(),
+                SizedBy::GuestStack => format!("; link it with {STACK_FLAG} for more"),
+                SizedBy::MemoryLimit => format!("; a larger {memory_setting} allows more"),
+            };
+            format!("stack overflow: call stack exhausted{advice}")
+        }
+        _ if error.is::<ThrownException>() => {
+            "it threw an exception that nothing caught".to_owned()
+        }
+        _ if error.is::<GcHeapOutOfMemory<()>>() => {
+            "it has no memory left for another exception".to_owned()
+        }
+        _ => error.root_cause().to_string().trim_start_matches("wasm trap: ").to_owned(),
+    };
+    format!("the guest trapped: {cause}")
+}
+
+/// The guest's functions, innermost first.
+pub fn backtrace(error: &Error) -> Vec<String> {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let name = |frame: &FrameInfo| match frame.func_name() {
+        Some(name) => format!("{:.200}", format!("{:#}", rustc_demangle::demangle(name))),
+        None => format!("function {}", frame.func_index()),
+    };
+    let is_runtime = |name: &String| PANIC_RUNTIME.iter().any(|prefix| name.starts_with(prefix));
+    frames.iter().map(name).skip_while(is_runtime).take(MAX_BACKTRACE_FRAMES).collect()
+}

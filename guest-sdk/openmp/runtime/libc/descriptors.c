@@ -1,0 +1,100 @@
+#define _GNU_SOURCE
+#include "descriptors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As many as `getrlimit` says. */
+enum { MOST_DESCRIPTORS = 4096 };
+
+/* Each has a reference too many, so WASI never gives its number to a file that libc would then print to. */
+static struct file streams[] = {
+    {.handle = 0, .flags = O_RDONLY, .references = 2},
+    {.handle = 1, .flags = O_WRONLY, .references = 2},
+    {.handle = 2, .flags = O_WRONLY, .references = 2},
+};
+/* The rest start as zeros, which take no room in the module. */
+static struct file *first_slots[] = {&streams[0], &streams[1], &streams[2]}, *other_slots[MOST_DESCRIPTORS];
+
+static struct file **slot(int descriptor) {
+  return &(descriptor <= STDERR_FILENO ? first_slots : other_slots)[descriptor];
+}
+
+static bool is_in_table(int descriptor) { return descriptor >= 0 && descriptor < MOST_DESCRIPTORS; }
+
+struct file *offhost_file(int descriptor) { return is_in_table(descriptor) ? *slot(descriptor) : NULL; }
+
+int offhost_duplicate(struct file *file, int lowest) {
+  if (!file) return -EBADF;
+  if (!is_in_table(lowest)) return -EINVAL;
+  for (int descriptor = lowest; descriptor < MOST_DESCRIPTORS; descriptor++) {
+    if (*slot(descriptor)) continue;
+    *slot(descriptor) = file, file->references++;
+    return descriptor;
+  }
+  return -EMFILE;
+}
+
+int offhost_add_file(enum file_kind kind, __wasi_fd_t handle, int flags, const char *path) {
+  struct file *file = malloc(sizeof *file + strlen(path) + 1);
+  if (!file) {
+    if (kind == FILE_OF_WASI) wasi_fd_close(handle);
+    return -ENOMEM;
+  }
+  *file = (struct file){kind, handle, flags & (O_ACCMODE | O_APPEND), 1, strcpy((char *)(file + 1), path)};
+  int descriptor = offhost_duplicate(file, 0);
+  offhost_release_file(file);
+  return descriptor;
+}
+
+int offhost_release_file(struct file *file) {
+  if (--file->references > 0) return 0;
+  int error = file->kind == FILE_OF_WASI ? wasi_fd_close(file->handle) : 0;
+  free(file);
+  return error;
+}
+
+__wasi_errno_t __wasi_fd_close(__wasi_fd_t descriptor) {
+  struct file *file = offhost_file(descriptor);
+  if (!file) return EBADF;
+  *slot(descriptor) = NULL;
+  return offhost_release_file(file);
+}
+
+int __syscall_dup(int descriptor) { return offhost_duplicate(offhost_file(descriptor), 0); }
+
+int __syscall_dup3(int old, int new, int) {
+  if (!offhost_file(old) || !is_in_table(new)) return -EBADF;
+  if (old == new) return -EINVAL;
+  (void)__wasi_fd_close(new);
+  return offhost_duplicate(*slot(old), new);
+}
+
+static int set_flags(struct file *file, int flags) {
+  if (!((file->flags ^ flags) & O_APPEND)) return 0;
+  // A standard stream has no position, so it always appends.
+  if (file->kind == FILE_OF_WASI && file->path) {
+    int error = __wasi_fd_fdstat_set_flags(file->handle, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0);
+    if (error) return -error;
+  }
+  file->flags ^= O_APPEND;
+  return 0;
+}
+
+int __syscall_fcntl64(int descriptor, int command, ...) {
+  struct file *file = offhost_file(descriptor);
+  if (!file) return -EBADF;
+  if (command == F_GETFL) return file->flags;
+  // A guest starts no other program, so closing on `exec` means nothing.
+  if (command == F_GETFD || command == F_SETFD) return 0;
+  va_list rest;
+  va_start(rest, command);
+  int argument = va_arg(rest, int);
+  va_end(rest);
+  if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return offhost_duplicate(file, argument);
+  return command == F_SETFL ? set_flags(file, argument) : -EINVAL;
+}
