@@ -32,7 +32,8 @@ fn a_service_cannot_reply_over_a_fault() {
     let agent = Agent::start("");
     agent.deploy("service", "trouble", "kind = 'service'\narguments = ['serve']").clean();
     let run = agent.call("service", "reply-over-a-crash");
-    assert!(run["status"] == "failed" && run.to_string().contains(FAULT), "{run}");
+    assert!(run["exit_code"].is_null() && run["stdout"] == "", "{run}");
+    assert!(run["notes"].to_string().contains(FAULT), "{run}");
 }
 
 #[test]

@@ -1,16 +1,18 @@
 //! The dashboard of `offhost run --dashboard`: an agent that shows this one run.
 
+use std::fs::{DirBuilder, Permissions};
 use std::io;
 use std::net::SocketAddr;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use offhost_device::JailPolicy;
 use offhost_sandbox::{Log, Observer, Report, RunSpec, Stop, Stream};
 use offhost_server::{Hosted, Server, Settings};
 
-use crate::Network;
 use crate::console::{self, Console};
+use crate::{Network, grants, places};
 
 pub struct Dashboard {
     run: Hosted,
@@ -29,7 +31,7 @@ impl Dashboard {
         observer: Arc<Observer>,
         stop: Stop,
     ) -> Result<Self> {
-        let state = tempfile::Builder::new().prefix("offhost-").tempdir()?;
+        let state = make_state_folder(spec)?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let server = runtime.block_on(Server::start(Settings::for_hosting(
@@ -56,6 +58,22 @@ impl Dashboard {
     pub fn close(self) {
         self.runtime.shutdown_background();
     }
+}
+
+/// offhost trusts what it finds there, so the folder must lie where the guest cannot reach it.
+fn make_state_folder(spec: &RunSpec) -> Result<tempfile::TempDir> {
+    let mut parent = std::env::temp_dir();
+    if spec.folders.iter().any(|folder| grants::lies_within(&parent, &folder.host)) {
+        parent = places::in_state("dashboards", "a TMPDIR that no --dir holds")?;
+    }
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&parent);
+    made.and_then(|()| {
+        tempfile::Builder::new()
+            .prefix("offhost-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(&parent)
+    })
+    .with_context(|| format!("cannot make the dashboard's folder in {parent:?}"))
 }
 
 struct Both(Arc<dyn Log>);

@@ -39,17 +39,13 @@ impl Guarded {
 
     pub fn check(&self, folder: &Path, is_read_only: bool) -> Result<()> {
         for Place { path, what, is_secret } in &self.0 {
-            let (verb, advice) = if *is_secret
-                && (lies_within(path, folder) || lies_within(folder, path))
-            {
-                ("read", "")
-            } else if !is_read_only
-                // Whoever can write on the way to a place can also make it, or put a link there.
-                && (path.ancestors().any(|step| lies_within(step, folder)) || lies_within(folder, path))
-            {
-                ("change", ", or add `:ro`")
-            } else {
-                continue;
+            // A place may be made later, and whoever can write on the way to it can put a link there.
+            let overlaps =
+                path.ancestors().any(|step| lies_within(step, folder)) || lies_within(folder, path);
+            let (verb, advice) = match (overlaps, is_secret, is_read_only) {
+                (true, true, _) => ("read", ""),
+                (true, false, false) => ("change", ", or add `:ro`"),
+                _ => continue,
             };
             bail!(
                 "cannot grant {folder:?}: a guest could {verb} {what} in {path:?}; grant a narrower folder{advice}"
@@ -60,7 +56,7 @@ impl Guarded {
 }
 
 /// Compares inodes, so that neither a link nor a bind mount hides the answer.
-fn lies_within(inner: &Path, outer: &Path) -> bool {
+pub fn lies_within(inner: &Path, outer: &Path) -> bool {
     let inode = |path: &Path| path.metadata().ok().map(|facts| (facts.dev(), facts.ino()));
     let (Ok(inner), Some(outer)) = (inner.canonicalize(), inode(outer)) else { return false };
     inner.ancestors().any(|step| inode(step) == Some(outer))

@@ -123,15 +123,13 @@ impl Serve {
         let guarded = Guarded::usual()
             .with_secret(self.token.token_file.clone(), "the admin's token")
             .with_secret(self.tls_key.clone(), "the TLS key");
-        // The token comes first, since only one that exists is found in a read-only folder.
-        let token = admin_token(&self.token)?;
         self.roots.iter().try_for_each(|root| guarded.check(&root.path, root.read_only))?;
         Ok(Settings {
             listen: self.listen,
             tls: self.tls_certificate.zip(self.tls_key),
             allows_plain_http: self.network.allow_plain_http,
             state: self.state.map_or_else(|| places::in_state("agent", "--state"), Ok)?,
-            token,
+            token: admin_token(&self.token)?,
             roots: self.roots,
             jail: self.jail.policy(),
             memory: self.memory.unwrap_or(Size(offhost_device::machine_memory() / 4 * 3)),

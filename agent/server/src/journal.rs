@@ -152,7 +152,7 @@ pub fn read(folder: &Path, from: u64) -> io::Result<Vec<Piece>> {
 }
 
 /// The standard output and error of a log, and whether they were cut at about `most` bytes.
-pub fn read_text(folder: &Path, most: u64) -> io::Result<([String; 2], bool)> {
+pub fn read_streams(folder: &Path, most: u64) -> io::Result<([Vec<u8>; 2], bool)> {
     let (mut streams, mut from) = ([Vec::new(), Vec::new()], 0);
     let is_cut = loop {
         let pieces = read(folder, from)?;
@@ -164,7 +164,7 @@ pub fn read_text(folder: &Path, most: u64) -> io::Result<([String; 2], bool)> {
             from = next;
         }
     };
-    Ok((streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()), is_cut))
+    Ok((streams, is_cut))
 }
 
 fn segment(folder: &Path, start: u64) -> PathBuf {
@@ -204,11 +204,11 @@ mod tests {
         let file = File::options().write(true).open(segment(folder.path(), 0)).unwrap();
         file.set_len(*journal.watch().borrow() - 1).unwrap();
         assert_eq!(
-            read_text(folder.path(), 1 << 20).unwrap(),
-            ([format!("a{long}"), "b".into()], false)
+            read_streams(folder.path(), 1 << 20).unwrap(),
+            ([format!("a{long}").into(), "b".into()], false)
         );
         assert!(
-            read_text(folder.path(), 10).unwrap().1
+            read_streams(folder.path(), 10).unwrap().1
                 && read(folder.path(), 1 << 40).unwrap().is_empty()
         );
     }
@@ -228,7 +228,8 @@ mod tests {
         let all: String = (0..1000).map(|line| format!("{line}\n")).collect();
         all.split_inclusive('\n')
             .for_each(|line| journal.append(Stream::Out, line.as_bytes()).unwrap());
-        let ([kept, _], _) = read_text(folder.path(), 1 << 20).unwrap();
+        let ([kept, _], _) = read_streams(folder.path(), 1 << 20).unwrap();
+        let kept = String::from_utf8(kept).unwrap();
         assert!(all.ends_with(&kept) && (25..60).contains(&kept.len()), "{kept}");
     }
 }

@@ -1,7 +1,8 @@
 //! Removes what is past the operator's limits.
 //!
 //! A token's jobs, instances and requests each have those limits to themselves. A result that no one
-//! has fetched is protected from them for a day, and new work is refused instead.
+//! has fetched is protected from them for a day, and new work is refused instead. One that has just
+//! been fetched stays for a moment more, but is never a reason to refuse.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ fn ahead(time: Duration) -> String {
 
 /// Until when a run that ends now is protected, unless it is fetched. An instance is no one's result.
 pub fn protection(kind: RunKind) -> String {
-    ahead(if kind == RunKind::Instance { FETCHING_TIME } else { DAY })
+    ahead(if kind == RunKind::Instance { FETCHING_TIME } else { DAY + FETCHING_TIME })
 }
 
 impl Agent {
@@ -42,28 +43,47 @@ impl Agent {
         let _ = self.store.shorten_protection(id, &ahead(grace));
     }
 
-    /// Evicts an owner's runs of one kind until they are within the limits, and says whether they are.
-    pub fn trim(&self, owner: &Name, kind: RunKind) -> Result<bool> {
+    /// Evicts an owner's unprotected runs of one kind while they are over the limits, and gives
+    /// what is left. Over the limit on bytes, a protection that ends within `haste` counts as ended.
+    fn trim(&self, owner: &Name, kind: RunKind, haste: Duration) -> Result<Total> {
         let limit = self.keep_limit();
         loop {
             let kept = self.store.kept_runs(owner, kind)?;
-            if kept.count <= limit.count && kept.bytes <= limit.bytes {
-                return Ok(true);
-            }
-            let Some(id) = self.store.run_to_evict(owner, kind, &model::now())? else {
-                return Ok(false);
+            let time = match (kept.bytes > limit.bytes, kept.count > limit.count) {
+                (true, _) => ahead(haste),
+                (false, true) => model::now(),
+                (false, false) => return Ok(kept),
             };
-            self.discard_run(id)?;
+            match self.store.run_to_evict(owner, kind, &time, 0)? {
+                Some(id) => self.discard_run(id)?,
+                None => return Ok(kept),
+            }
         }
+    }
+
+    /// Evicts what it may, and says whether an owner's unfetched results leave room for new work.
+    ///
+    /// Runs that have just been fetched may pass the limit on their number. The limit on bytes
+    /// guards the disk, so there they make way at once.
+    pub fn make_room_for_results(&self, owner: &Name, kind: RunKind) -> Result<bool> {
+        let (kept, limit) = (self.trim(owner, kind, FETCHING_TIME)?, self.keep_limit());
+        let is_soon_within = match kept.count.saturating_sub(limit.count) {
+            0 => true,
+            excess => {
+                self.store.run_to_evict(owner, kind, &ahead(FETCHING_TIME), excess - 1)?.is_some()
+            }
+        };
+        Ok(is_soon_within && kept.bytes <= limit.bytes)
     }
 
     /// Refuses new work whose results could be kept only by dropping some that no one has fetched.
     pub fn check_room_for_results(&self, owner: &Name, kind: RunKind) -> Result<()> {
         require!(
-            self.trim(owner, kind)?,
+            self.make_room_for_results(owner, kind)?,
             Busy,
             "`{owner}` has more unfetched {kind}s than the agent's --keep-runs of {} or --keep-bytes \
-             of {} allow; `offhost fetch` or `offhost remove` some, or wait until they are a day old",
+             of {} allow; get some with `offhost fetch` or `offhost logs`, use `offhost remove`, or \
+             wait until they are a day old",
             self.settings.keep_runs,
             self.settings.keep_bytes
         );
@@ -82,7 +102,11 @@ impl Agent {
     fn discard_run(&self, id: RunId) -> Result<()> {
         if self.store.remove_run(id)? {
             self.runs.forget(id);
-            disk::remove(&self.layout.run(id).0);
+            // It goes in one step, so that no reader takes a part of its files for all. A full disk
+            // may have no room for the new name.
+            let folder = self.layout.run(id).0;
+            let doomed = self.layout.scratch().join(format!("run-{id}"));
+            disk::remove(std::fs::rename(&folder, &doomed).map_or(&folder, |()| &doomed));
         }
         Ok(())
     }
@@ -108,7 +132,7 @@ impl Agent {
             expired.iter().try_for_each(|&id| self.discard_run(id))?;
         }
         for (owner, kind) in self.store.over_limit(self.keep_limit())? {
-            self.trim(&owner, kind)?;
+            self.trim(&owner, kind, Duration::ZERO)?;
         }
         self.store_late_ends()?;
         while self.store.expire_keys(&ago(DAY))? {}

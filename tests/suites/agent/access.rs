@@ -203,16 +203,31 @@ fn no_token_crosses_a_network_in_plain_http_unasked() {
     let machine = Machine::cpu();
     let guest = guest("saxpy");
     // Each runs in an empty network namespace, where nothing can be reached.
-    for line in [
-        "serve --state state --listen 192.0.2.1:0".into(),
-        format!("run {} --dashboard=192.0.2.1:0", guest.display()),
-        "runs --url http://192.0.2.1".into(),
+    for (line, words_if_allowed) in [
+        ("serve --state state --listen 0.0.0.0:0".into(), "listening"),
+        (format!("run {} --dashboard=0.0.0.0:0", guest.display()), "dashboard at"),
+        ("runs --url http://192.0.2.1".into(), "cannot reach"),
     ] {
         let mut command = machine.command("unshare");
         command.args(["--map-root-user", "--net"]).arg(built("release/offhost"));
-        command.args(line.split_whitespace()).env("OFFHOST_TOKEN", ADMIN);
-        machine.finish(&mut command).ended(125, &["unprotected", "--allow-plain-http"]);
-        machine.finish(command.arg("--allow-plain-http")).ended(125, &["cannot", "192.0.2.1"]);
+        // A process that is killed leaves its temporary folder behind.
+        command
+            .args(line.split_whitespace())
+            .env("OFFHOST_TOKEN", ADMIN)
+            .env("TMPDIR", machine.path(""));
+        let first_words = |flag: Option<&str>| {
+            let mut child = command.args(flag).spawn().unwrap();
+            let mut words = String::new();
+            BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut words).unwrap();
+            child.kill().and_then(|()| child.wait()).unwrap();
+            words
+        };
+        let [refused, allowed] = [None, Some("--allow-plain-http")].map(first_words);
+        assert!(
+            refused.contains("unprotected") && refused.contains("--allow-plain-http"),
+            "{refused}"
+        );
+        assert!(allowed.contains(words_if_allowed), "{allowed}");
     }
 }
 

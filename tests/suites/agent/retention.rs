@@ -60,8 +60,10 @@ fn unfetched_results_stay_and_new_work_is_refused_until_they_are_fetched() {
     agent.send("POST /v1/deployments/job/runs", json!({})).refused(429, "unfetched jobs");
 
     agent.cli("fetch 2").clean();
-    eventually(|| agent.send("POST /v1/deployments/job/runs", json!({})).status == 202);
-    assert_eq!([1, 2, 3].map(|id| agent.get(&format!("/v1/runs/{id}")).status), [200, 404, 200]);
+    assert_eq!(agent.call("job", "write result")["exit_code"], 0);
+    agent.send("POST /v1/deployments/job/runs", json!({})).refused(429, "unfetched jobs");
+    let statuses = || [1, 2, 3, 4].map(|id| agent.get(&format!("/v1/runs/{id}")).status);
+    eventually(|| statuses() == [200, 404, 200, 200]);
 }
 
 #[test]
@@ -72,6 +74,25 @@ fn a_client_that_reads_each_result_is_never_refused() {
         agent.cli("invoke job -- exit 0").clean();
         agent.cli(&format!("invoke job --output {number} -- write result")).clean();
     }
+}
+
+#[test]
+fn fetching_each_result_gets_no_one_past_the_limit_on_bytes() {
+    let agent = Agent::start("--keep-bytes 3MiB");
+    agent.deploy("job", "trouble", "").clean();
+    for _ in 0..6 {
+        agent.cli("invoke job --output got --overwrite -- write-carelessly large 2").clean();
+        assert!(disk_usage(&agent, "state/runs") < 5 << 10);
+    }
+}
+
+#[test]
+fn a_run_whose_folder_is_gone_does_not_read_as_one_that_left_no_files() {
+    let agent = Agent::start("");
+    agent.deploy("job", "trouble", "").clean();
+    agent.call("job", "write result");
+    fs::rename(agent.machine.path("state/runs/1"), agent.machine.path("elsewhere")).unwrap();
+    agent.cli("fetch 1").ended(125, &["no longer kept"]);
 }
 
 #[test]

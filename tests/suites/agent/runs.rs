@@ -34,6 +34,18 @@ fn invoke_passes_arguments_input_output_and_status_through() {
 }
 
 #[test]
+fn an_answer_gives_output_that_is_not_text_exactly() {
+    let agent = Agent::start("");
+    agent.deploy("job", "trouble", "arguments = ['read', '/in/data']").clean();
+    let read = |content| {
+        let invocation = json!({"inputs": {"data": content}});
+        agent.send("POST /v1/deployments/job/runs?wait=true", invocation).ok()
+    };
+    assert_eq!(read(json!({"base64": "/wD+"}))["stdout_base64"], "/wD+");
+    assert!(read(json!({"text": "é"})).get("stdout_base64").is_none());
+}
+
+#[test]
 fn a_silent_pipe_is_read_to_its_end_unless_no_stdin_is_wanted() {
     let agent = Agent::start("");
     agent.deploy("job", "trouble", "arguments = ['echo']").clean();

@@ -14,7 +14,7 @@ pub enum Command {
     Issue(Issue),
     /// List the issued tokens
     List(Remote),
-    /// Make a token invalid. Its deployments and runs stay
+    /// Make a token invalid, and end its runs and services. Its deployments and finished runs stay
     Revoke {
         /// The token's name
         name: Name,

@@ -184,7 +184,10 @@ pub async fn list_files(
     Query(page): Query<Paging>,
 ) -> Result<Response> {
     who.answer(&agent, move |agent, who| {
-        let mut files = outputs::list(&folder_of_finished(who, agent, id)?);
+        let folder = folder_of_finished(who, agent, id)?;
+        let mut files = outputs::list(&folder);
+        // It may have been removed meanwhile, or before a power cut that brought its row back.
+        require!(folder.0.exists(), NotFound, "run {id} is no longer kept");
         if files.iter().all(|file| file.is_folder) && !files.is_empty() {
             note_fetched(who, agent, id);
         }

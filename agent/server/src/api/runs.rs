@@ -43,12 +43,20 @@ pub struct Filter {
     kind: Option<RunKind>,
 }
 
-async fn with_results(agent: &Arc<Agent>, who: Principal, run: Run) -> Result<Response> {
+/// A run whose whole result is in the answer may be evicted after `grace`.
+async fn with_results(
+    agent: &Arc<Agent>,
+    who: Principal,
+    run: Run,
+    grace: Duration,
+) -> Result<Response> {
     let run = agent.ended(run).await?;
     who.answer(agent, move |agent, who| {
         let folder = agent.layout.run(run.id);
-        let ([stdout, stderr], truncated) = journal::read_text(&folder.0, MAX_INLINE_LOG_BYTES)
-            .map_err(|error| match error.kind() {
+        let (streams, truncated) =
+            journal::read_streams(&folder.0, MAX_INLINE_LOG_BYTES).map_err(|error| match error
+                .kind()
+            {
                 ErrorKind::NotFound => problem!(NotFound, "run {} is no longer kept", run.id),
                 _ => error.into(),
             })?;
@@ -56,9 +64,9 @@ async fn with_results(agent: &Arc<Agent>, who: Principal, run: Run) -> Result<Re
             .ok()
             .and_then(|text| RawValue::from_string(text).ok());
         if !truncated && !folder.outputs().exists() && run.owner == *who.name() {
-            agent.note_fetched(run.id, if run.trace { FETCHING_TIME } else { Duration::ZERO });
+            agent.note_fetched(run.id, if run.trace { FETCHING_TIME } else { grace });
         }
-        Ok(Finished { run, stdout, stderr, truncated, report })
+        Ok(Finished::new(run, streams, truncated, report))
     })
     .await
 }
@@ -88,7 +96,7 @@ pub async fn invoke(
     let run = agent.submit(Submission { lane, invocation, key, is_awaited: wait }, turn).await?;
     let location = [(LOCATION, format!("/v1/runs/{}", run.id))];
     Ok(match wait {
-        true => (location, with_results(&agent, who, run).await).into_response(),
+        true => (location, with_results(&agent, who, run, Duration::ZERO).await).into_response(),
         false => (StatusCode::ACCEPTED, location, Json(run)).into_response(),
     })
 }
@@ -123,7 +131,7 @@ pub async fn get_run(
 ) -> Result<Response> {
     if wait {
         let run = who.run(&agent, id)?;
-        return with_results(&agent, who, run).await;
+        return with_results(&agent, who, run, FETCHING_TIME).await;
     }
     who.answer(&agent, move |agent, who| who.run(agent, id)).await
 }

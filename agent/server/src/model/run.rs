@@ -204,13 +204,34 @@ pub struct Finished {
     pub run: Run,
     /// What it printed, as text.
     pub stdout: String,
+    /// The exact bytes in Base64, where they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stdout_base64: Option<String>,
     /// The same for standard error.
     pub stderr: String,
+    /// Its exact bytes in Base64, where they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr_base64: Option<String>,
     /// Whether the log holds more than the mebibyte that is given here.
     pub truncated: bool,
     /// Its report.
     #[schema(value_type = Option<Report>)]
     pub report: Option<Box<RawValue>>,
+}
+
+impl Finished {
+    pub(crate) fn new(
+        run: Run,
+        streams: [Vec<u8>; 2],
+        truncated: bool,
+        report: Option<Box<RawValue>>,
+    ) -> Self {
+        let [(stdout, stdout_base64), (stderr, stderr_base64)] = streams.map(|bytes| {
+            let exact = str::from_utf8(&bytes).is_err().then(|| BASE64_STANDARD.encode(&bytes));
+            (String::from_utf8_lossy(&bytes).into_owned(), exact)
+        });
+        Self { run, stdout, stdout_base64, stderr, stderr_base64, truncated, report }
+    }
 }
 
 /// One of a run's standard streams.

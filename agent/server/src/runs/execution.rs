@@ -66,7 +66,7 @@ impl Agent {
     async fn await_room(self: &Arc<Self>, live: &Live, mut ticket: Ticket) -> Result<Reservation> {
         let has_room = || {
             let owner = live.lane.owner.clone();
-            self.blocking(move |agent| agent.trim(&owner, RunKind::Job))
+            self.blocking(move |agent| agent.make_room_for_results(&owner, RunKind::Job))
         };
         loop {
             let reservation = ticket.wait().await?;

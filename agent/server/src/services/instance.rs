@@ -268,7 +268,9 @@ impl Instance<'_> {
         }
         // Its successor may need its memory.
         let _ = tokio::time::timeout(FAREWELL, released.cancelled()).await;
-        let ([_, stderr], is_cut) = journal::read_text(&live.folder.0, 1 << 20).unwrap_or_default();
+        let ([_, stderr], is_cut) =
+            journal::read_streams(&live.folder.0, 1 << 20).unwrap_or_default();
+        let stderr = String::from_utf8_lossy(&stderr);
         let stderr = if is_cut { "" } else { stderr.trim() };
         let tail = &stderr
             [stderr.ceil_char_boundary(stderr.len().saturating_sub(LAST_WORDS_CHARACTERS))..];

@@ -158,12 +158,18 @@ impl Store {
         self.records(sql, [count, bytes].map(|limit| limit.min(i64::MAX as u64)))
     }
 
-    /// The run whose protection ended first, if that of any has ended.
-    pub fn run_to_evict(&self, owner: &Name, kind: RunKind, now: &str) -> Result<Option<RunId>> {
+    /// Of the runs whose protection ends by `time`, the one whose ends first after `skipped` others.
+    pub fn run_to_evict(
+        &self,
+        owner: &Name,
+        kind: RunKind,
+        time: &str,
+        skipped: u64,
+    ) -> Result<Option<RunId>> {
         let sql = "SELECT id FROM runs INDEXED BY runs_to_evict
                    WHERE owner = ? AND kind = ? AND finished_at IS NOT NULL AND protected_until <= ?
-                   ORDER BY protected_until LIMIT 1";
-        Ok(self.column(sql, (owner, kind.to_string(), now))?.pop())
+                   ORDER BY protected_until LIMIT 1 OFFSET ?";
+        Ok(self.column(sql, (owner, kind.to_string(), time, skipped))?.pop())
     }
 
     /// Some of the runs that ended before `time`.
