@@ -48,7 +48,8 @@ static void containers(int count) {
   std::to_chars(digits, digits + 7, count);
   printf("%g %zu %s %d %d %g %.6f\n", cells[count / 2], counts.size(), std::get<1>(either).c_str(),
          add(std::accumulate(queue.begin(), queue.end(), 0)), std::stoi(digits) + entries[count % 2].name[1],
-         std::valarray<double>(1.5, count).sum(), std::abs(std::complex<double>(count, 1) / std::complex<double>(2, 3)));
+         std::valarray<double>(1.5, count).sum(),
+         std::abs(std::complex<double>(count, 1) / std::complex<double>(2, 3)));
 }
 
 static void exceptions(int count) {

@@ -42,7 +42,8 @@ static void update_with_strides(int row_step, long column_step) {
     }
 }
 
-template <class Body> int on_device(Body body) {
+template <class Body>
+int on_device(Body body) {
   int result;
 #pragma omp target map(from : result)
   result = body();

@@ -118,7 +118,8 @@ int main(void) {
   calls_of_other_types();
 
   for (size_t bytes = 1; bytes < 200; bytes += 7)
-    CHECK((uintptr_t)malloc(bytes) % 16 == 0 && aligned_alloc(64, bytes) && (uintptr_t)aligned_alloc(64, bytes) % 64 == 0);
+    CHECK((uintptr_t)malloc(bytes) % 16 == 0 && aligned_alloc(64, bytes) &&
+          (uintptr_t)aligned_alloc(64, bytes) % 64 == 0);
 
   // The functions that the device takes from glibc are given these.
   printf("%zu %zu %zu %zu %zu ", sizeof(struct timespec), offsetof(struct timespec, tv_nsec), sizeof(struct timeval),

@@ -2,7 +2,9 @@
 
 mod agreement;
 mod driver;
+mod executables;
 mod language;
+mod process;
 mod programs;
 
 use std::path::Path;

@@ -28,21 +28,22 @@ static void sum_in_teams(int teams, int threads) {
 }
 
 /* What a team's threads do together. Reading a volatile makes them real threads, and else they are fibers. */
-#define SHARE_WORK(qualifier)                                                                       \
-  int wrong = 0;                                                                                    \
-  _Pragma("omp target teams num_teams(6) thread_limit(40) reduction(+ : wrong)") {                  \
-    qualifier int singles = 0, chosen = -1, critical = 0;                                           \
-    int owner[100], sum = 0, last = 0;                                                              \
-    _Pragma("omp parallel num_threads(20)") {                                                       \
-      _Pragma("omp for schedule(static, 3) reduction(+ : sum) lastprivate(last)")                   \
-      for (int i = 0; i < 100; i++) owner[i] = omp_get_thread_num(), sum += i, last = i;            \
-      _Pragma("omp single") singles += sum == 4950 && last == 99 && omp_get_num_threads() == 20;    \
-      _Pragma("omp masked filter(7)") chosen = omp_get_thread_num();                                \
-      _Pragma("omp critical") critical += singles;                                                  \
-    }                                                                                               \
-    for (int i = 0; i < 100; i++) wrong += owner[i] != i / 3 % 20;                                  \
-    wrong += singles != 1 || chosen != 7 || critical != 20 || omp_get_num_threads() != 1;           \
-  }                                                                                                 \
+#define SHARE_WORK(qualifier)                                                                                   \
+  int wrong = 0;                                                                                                \
+  _Pragma("omp target teams num_teams(6) thread_limit(40) reduction(+ : wrong)") {                              \
+    qualifier int singles = 0, chosen = -1, critical = 0;                                                       \
+    int owner[100], sum = 0, last = 0;                                                                          \
+    _Pragma("omp parallel num_threads(20)") {                                                                   \
+      _Pragma("omp for schedule(static, 3) reduction(+ : sum) lastprivate(last)") for (int i = 0; i < 100; i++) \
+          owner[i] = omp_get_thread_num(),                                                                      \
+          sum += i, last = i;                                                                                   \
+      _Pragma("omp single") singles += sum == 4950 && last == 99 && omp_get_num_threads() == 20;                \
+      _Pragma("omp masked filter(7)") chosen = omp_get_thread_num();                                            \
+      _Pragma("omp critical") critical += singles;                                                              \
+    }                                                                                                           \
+    for (int i = 0; i < 100; i++) wrong += owner[i] != i / 3 % 20;                                              \
+    wrong += singles != 1 || chosen != 7 || critical != 20 || omp_get_num_threads() != 1;                       \
+  }                                                                                                             \
   CHECK(wrong == 0)
 
 static void share_work_in_fibers(void) { SHARE_WORK(); }

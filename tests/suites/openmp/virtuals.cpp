@@ -22,10 +22,11 @@ struct Strip : Shape {
 int Strip::area() const { return 20; }
 
 namespace {
-template <int cells> struct Fixed : Shape {
+template <int cells>
+struct Fixed : Shape {
   int area() const override { return cells; }
 };
-}
+}  // namespace
 
 struct Named {
   int letter = 'n';

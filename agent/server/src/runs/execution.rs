@@ -31,6 +31,7 @@ const FIELDS: SettingNames = SettingNames {
     memory: "limits.memory",
     device_memory: "limits.device_memory",
     written: "limits.output",
+    folders: "folders",
 };
 
 /// A run's devices, and what stands for its claim on them.
@@ -66,7 +67,7 @@ impl Agent {
     async fn await_room(self: &Arc<Self>, live: &Live, mut ticket: Ticket) -> Result<Reservation> {
         let has_room = || {
             let owner = live.lane.owner.clone();
-            self.blocking(move |agent| agent.trim(&owner, RunKind::Job))
+            self.blocking(move |agent| agent.make_room_for_results(&owner, RunKind::Job))
         };
         loop {
             let reservation = ticket.wait().await?;

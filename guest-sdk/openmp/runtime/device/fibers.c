@@ -35,10 +35,11 @@ static struct team *own_team(void) {
 
 /* Saves the registers that a call must keep, and goes on where another fiber saved its own. */
 __attribute__((naked)) static void switch_stacks(void **saved, void *other) {
-  __asm__("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
-          "mov %rsp, (%rdi); mov %rsi, %rsp\n"
-          "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
-          "ret");
+  __asm__(
+      "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+      "mov %rsp, (%rdi); mov %rsi, %rsp\n"
+      "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+      "ret");
 }
 
 static void switch_to(struct team *team, int next) {
@@ -58,7 +59,8 @@ static int next_fiber(const struct team *team) {
 
 static void run_threads(void) {
   struct team *team = own_team();
-  while (team->started < team->size) run_region(&team->region, team->lanes_thread, team->running_thread = team->started++);
+  while (team->started < team->size)
+    run_region(&team->region, team->lanes_thread, team->running_thread = team->started++);
   team->fibers[team->running_fiber].is_finished = true;
   switch_to(team, next_fiber(team));
 }
@@ -102,9 +104,10 @@ void offhost_fork_fibers(const location_t *location, int32_t count, void *body, 
 
 /* C cannot pass its variable arguments on. */
 __attribute__((naked)) void __wrap___kmpc_fork_call(void) {
-  __asm__("cmpb $0, offhost_league + %c0(%%rip)\n"
-          "jne offhost_fork_fibers\n"
-          "jmp __real___kmpc_fork_call" ::"i"(__builtin_offsetof(struct league, has_fibers)));
+  __asm__(
+      "cmpb $0, offhost_league + %c0(%%rip)\n"
+      "jne offhost_fork_fibers\n"
+      "jmp __real___kmpc_fork_call" ::"i"(__builtin_offsetof(struct league, has_fibers)));
 }
 
 void __real___kmpc_barrier(const location_t *, int32_t);

@@ -11,8 +11,9 @@
 __attribute__((visibility("protected"))) void *offhost_indirect_functions[GUEST_FUNCTIONS];
 
 void offhost_fail_for_pointer(void) {
-  offhost_fail("a region called a null pointer, or the host's pointer to a function that is not "
-               "`declare target indirect`");
+  offhost_fail(
+      "a region called a null pointer, or the host's pointer to a function that is not "
+      "`declare target indirect`");
 }
 
 /* The convention leaves r10 and r11 free at a call. */

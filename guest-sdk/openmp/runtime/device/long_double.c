@@ -24,18 +24,19 @@ FORWARD(long double, fma, (long double x, long double y, long double z), (x, y, 
 FORWARD(long double, remquo, (long double x, long double y, int *quotient), (x, y, quotient))
 FORWARD(long double, nan, (const char *payload), (payload))
 FORWARD(void, sincos, (long double x, long double *sine, long double *cosine), (x, sine, cosine))
-// clang-format on
+    // clang-format on
 
-long double lgammaf128_r(long double, int *), strtof128(const char *, char **), wcstof128(const wchar_t *, wchar_t **);
+    long double lgammaf128_r(long double, int *),
+    strtof128(const char *, char **), wcstof128(const wchar_t *, wchar_t **);
 long double lgammal_r(long double x, int *sign) { return lgammaf128_r(x, sign); }
 long double strtold(const char *text, char **end) { return strtof128(text, end); }
 long double wcstold(const wchar_t *text, wchar_t **end) { return wcstof128(text, end); }
 long double nexttowardl(long double x, long double y) { return nextafterf128(x, y); }
 
-#define NEXT_TOWARD(type, suffix)                                                          \
-  type nextafter##suffix(type, type);                                                      \
-  type nexttoward##suffix(type x, long double y) {                                         \
-    if (__builtin_isunordered(x, y)) return x + y;                                         \
+#define NEXT_TOWARD(type, suffix)                                                           \
+  type nextafter##suffix(type, type);                                                       \
+  type nexttoward##suffix(type x, long double y) {                                          \
+    if (__builtin_isunordered(x, y)) return x + y;                                          \
     return x == y ? y : nextafter##suffix(x, x < y ? __builtin_inff() : -__builtin_inff()); \
   }
 NEXT_TOWARD(float, f)

@@ -26,7 +26,9 @@ static struct share own_share(const location_t *location, int32_t kind, uint64_t
   struct league *league = &offhost_league;
   if (kind != DISTRIBUTE && kind != DISTRIBUTE_CHUNKED)
     return share_of(__wrap_omp_get_thread_num(), __wrap_omp_get_num_threads(), count,
-                    kind == STATIC ? 0 : chunk > 0 ? chunk : 1);
+                    kind == STATIC ? 0
+                    : chunk > 0    ? chunk
+                                   : 1);
 
   // A combined construct has one place for its teams and its loop.
   if (league->turns > league->working_teams && location->text == league->location->text)
@@ -36,14 +38,18 @@ static struct share own_share(const location_t *location, int32_t kind, uint64_t
 }
 
 /* clang counts each loop up from its lower bound by one. */
-#define STATIC_INIT(suffix, bound_t, step_t) \
-  void __real___kmpc_for_static_init_##suffix(const location_t *, int32_t, int32_t, int32_t *, bound_t *, bound_t *, step_t *, step_t, step_t); \
-  void __wrap___kmpc_for_static_init_##suffix(const location_t *location, int32_t thread, int32_t schedule, int32_t *has_last, bound_t *lower, bound_t *upper, step_t *stride, step_t step, step_t chunk) { \
-    int32_t kind = schedule & KIND_MASK; \
-    if (*upper < *lower || !(offhost_league.has_fibers || kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED)) \
-      return __real___kmpc_for_static_init_##suffix(location, thread, schedule, has_last, lower, upper, stride, step, chunk); \
-    struct share share = own_share(location, kind, (uint64_t)*upper - *lower + 1, chunk); \
-    *lower += share.first, *upper = *lower + share.length - 1, *stride = share.stride, *has_last = share.has_last; \
+#define STATIC_INIT(suffix, bound_t, step_t)                                                                          \
+  void __real___kmpc_for_static_init_##suffix(const location_t *, int32_t, int32_t, int32_t *, bound_t *, bound_t *,  \
+                                              step_t *, step_t, step_t);                                              \
+  void __wrap___kmpc_for_static_init_##suffix(const location_t *location, int32_t thread, int32_t schedule,           \
+                                              int32_t *has_last, bound_t *lower, bound_t *upper, step_t *stride,      \
+                                              step_t step, step_t chunk) {                                            \
+    int32_t kind = schedule & KIND_MASK;                                                                              \
+    if (*upper < *lower || !(offhost_league.has_fibers || kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED))          \
+      return __real___kmpc_for_static_init_##suffix(location, thread, schedule, has_last, lower, upper, stride, step, \
+                                                    chunk);                                                           \
+    struct share share = own_share(location, kind, (uint64_t)*upper - *lower + 1, chunk);                             \
+    *lower += share.first, *upper = *lower + share.length - 1, *stride = share.stride, *has_last = share.has_last;    \
   }
 
 STATIC_INIT(4, int32_t, int32_t)

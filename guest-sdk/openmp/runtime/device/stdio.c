@@ -61,20 +61,20 @@ static void *with_extended_reals(const char *format, va_list values) {
 }
 
 #define LIST(...) __VA_ARGS__
-#define WITH_DOTS(name, parameters, arguments)                \
+#define WITH_DOTS(name, parameters, arguments)                 \
   int __wrap_##name(LIST parameters const char *format, ...) { \
     va_list values;                                            \
     va_start(values, format);                                  \
     return __wrap_v##name(LIST arguments format, values);      \
   }
-#define PRINTER(name, parameters, arguments, own_arguments)                 \
-  int __real_v##name(LIST parameters const char *, va_list);                \
-  int __wrap_v##name(LIST parameters const char *format, va_list values) {  \
-    void *memory = with_extended_reals(format, values);                     \
-    int written = __real_v##name(LIST own_arguments format, values);        \
-    free(memory);                                                           \
-    return written;                                                         \
-  }                                                                         \
+#define PRINTER(name, parameters, arguments, own_arguments)                \
+  int __real_v##name(LIST parameters const char *, va_list);               \
+  int __wrap_v##name(LIST parameters const char *format, va_list values) { \
+    void *memory = with_extended_reals(format, values);                    \
+    int written = __real_v##name(LIST own_arguments format, values);       \
+    free(memory);                                                          \
+    return written;                                                        \
+  }                                                                        \
   WITH_DOTS(name, parameters, arguments)
 
 PRINTER(printf, (), (), ())

@@ -29,8 +29,9 @@ const void *offhost_own_vtable(const void *guests) {
   pthread_once(&sorted, sort_rows);
   const struct vtable *row = bsearch(guests, __start_offhost_vtables, row_count(), sizeof *row, against_row);
   if (!row || !row->guest_address)
-    offhost_fail("a region used the virtual functions or bases of an object that is not of one of the program's "
-                 "classes. Was it mapped with `to`?");
+    offhost_fail(
+        "a region used the virtual functions or bases of an object that is not of one of the program's "
+        "classes. Was it mapped with `to`?");
   if (!row->own)
     offhost_fail("the device has no code for the virtual functions of `%s`; map a variable of that very class once",
                  row->class_name);

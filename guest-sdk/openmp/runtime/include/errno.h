@@ -9,6 +9,6 @@
 #ifdef __cplusplus
 extern "C"
 #endif
-int *__errno_location(void) __attribute__((__nothrow__));
+    int *__errno_location(void) __attribute__((__nothrow__));
 
 #endif

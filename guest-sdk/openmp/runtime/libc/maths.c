@@ -4,14 +4,14 @@
 #include <stdbool.h>
 
 /* `may_be_zero` says whether a zero is the exact result, rather than an underflow. */
-#define WRAP(type, name, parameters, arguments, has_nan, is_finite, may_be_zero) \
-  type __real_##name parameters;                                                 \
-  type __wrap_##name parameters {                                                \
-    type result = __real_##name arguments;                                       \
-    if (__builtin_expect(isfinite(result) && result != 0, 1)) return result;     \
-    if (isnan(result) && !(has_nan)) errno = EDOM;                               \
+#define WRAP(type, name, parameters, arguments, has_nan, is_finite, may_be_zero)           \
+  type __real_##name parameters;                                                           \
+  type __wrap_##name parameters {                                                          \
+    type result = __real_##name arguments;                                                 \
+    if (__builtin_expect(isfinite(result) && result != 0, 1)) return result;               \
+    if (isnan(result) && !(has_nan)) errno = EDOM;                                         \
     if ((isinf(result) || (result == 0 && !(may_be_zero))) && (is_finite)) errno = ERANGE; \
-    return result;                                                               \
+    return result;                                                                         \
   }
 #define UNARY_OF(type, name, may_be_zero) WRAP(type, name, (type x), (x), isnan(x), isfinite(x), may_be_zero)
 #define BINARY_OF(type, name, may_be_zero) \

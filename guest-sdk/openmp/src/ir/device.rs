@@ -28,6 +28,8 @@ static FOREIGN_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn retarget(code: &str) -> String {
     let code = TARGET.replace_all(code, "");
+    // With this flag LLVM reasons as for a GPU, and can drop a store that another thread waits for.
+    let code = code.replace("!\"openmp-device\"", "!\"offhost-device\"");
     let code = PROCESSOR.replace_all(&code, ATTRIBUTES);
     let code = DEFINITION.replace_all(&code, hidden);
     // Should one of these be missing, the link must not take it for a function.

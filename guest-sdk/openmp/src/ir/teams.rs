@@ -53,7 +53,8 @@ static PARALLEL_REGION: LazyLock<Regex> = LazyLock::new(|| {
 static INDIRECT_CALL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^  (%[^ ]+ = )?(call|invoke) [^@\n]* %[-A-Za-z0-9_$.]+\("));
 /// What clang reads atomically is mostly the first guess of a loop that compares and exchanges.
-static UPDATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"load atomic .*\n *br label %atomic_cont"));
+static UPDATE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"load atomic .*\n *br label %atomic_cont"));
 
 fn needs_of_routine(name: &str) -> Needs {
     let starts = |prefix: &str| name.starts_with(prefix);
@@ -61,8 +62,12 @@ fn needs_of_routine(name: &str) -> Needs {
         "__kmpc_fork_call" => Needs::FORKS,
         "__kmpc_push_num_threads" => Needs::empty(),
         "omp_get_team_num" | "omp_get_num_teams" => Needs::ASKS_FOR_TEAM,
-        "omp_get_thread_num" | "omp_get_num_threads" | "omp_get_max_threads" => Needs::ASKS_FOR_THREAD,
-        "omp_get_ancestor_thread_num" | "omp_get_team_size" => Needs::ASKS_FOR_THREAD | Needs::REAL_THREADS,
+        "omp_get_thread_num" | "omp_get_num_threads" | "omp_get_max_threads" => {
+            Needs::ASKS_FOR_THREAD
+        }
+        "omp_get_ancestor_thread_num" | "omp_get_team_size" => {
+            Needs::ASKS_FOR_THREAD | Needs::REAL_THREADS
+        }
         _ if starts("__kmpc_for_static_init") => Needs::SHARES_LOOP,
         _ if starts("__kmpc_dispatch_init") => Needs::SHARES_LOOP | Needs::REAL_THREADS,
         _ if starts("llvm.") || FOR_FIBERS.split_whitespace().any(starts) => Needs::empty(),
@@ -78,13 +83,17 @@ pub fn with_needs_declared(code: &str) -> String {
     let declare = |function: &Captures<'_>| {
         let (whole, [head, name, body]) = function.extract();
         let needs = calls.needs_of(name);
-        let is_kernel = head.starts_with("define weak_odr protected") && name.contains(kernels::PREFIX);
+        let is_kernel =
+            head.starts_with("define weak_odr protected") && name.contains(kernels::PREFIX);
         if is_kernel && (body.contains("@__kmpc_") || !needs.is_empty()) {
             let flags = needs.bits();
-            return format!("{head}  call void @offhost_begin_kernel(ptr %dyn_ptr, i32 {flags})\n{body}");
+            return format!(
+                "{head}  call void @offhost_begin_kernel(ptr %dyn_ptr, i32 {flags})\n{body}"
+            );
         }
         // Each file that calls an inline function has its own copy.
-        let is_local = head.starts_with("define internal") || head.starts_with("define linkonce_odr");
+        let is_local =
+            head.starts_with("define internal") || head.starts_with("define linkonce_odr");
         if !is_kernel && (!is_local || called_by_pointer.contains(name)) {
             shared_needs |= needs;
         }
@@ -100,7 +109,10 @@ pub fn with_needs_declared(code: &str) -> String {
 
 /// Each name that is mentioned, and whether that is a call.
 fn references(code: &str) -> impl Iterator<Item = (&str, bool)> {
-    REFERENCE.captures_iter(code).map(|found| found.extract().1).map(|[name, call]| (name, call == "("))
+    REFERENCE
+        .captures_iter(code)
+        .map(|found| found.extract().1)
+        .map(|[name, call]| (name, call == "("))
 }
 
 /// The functions that something other than libomp may call through a pointer.
@@ -126,7 +138,10 @@ impl<'a> CallGraph<'a> {
             let mut needs = Needs::empty();
             needs.set(Needs::CALLS_UNSEEN, INDIRECT_CALL.is_match(body));
             let plain_body = UPDATE.replace_all(body, "");
-            needs.set(Needs::REAL_THREADS, NOT_FOR_FIBERS.iter().any(|text| plain_body.contains(text)));
+            needs.set(
+                Needs::REAL_THREADS,
+                NOT_FOR_FIBERS.iter().any(|text| plain_body.contains(text)),
+            );
             for (callee, is_call) in references(body) {
                 if bodies.contains_key(callee) {
                     graph.callers.entry(callee).or_default().push(name);
@@ -139,7 +154,9 @@ impl<'a> CallGraph<'a> {
         graph.spread(own_needs);
 
         let regions = PARALLEL_REGION.captures_iter(code).map(|fork| fork.extract::<1>().1[0]);
-        graph.spread(regions.map(|region| (region, needs_of_region(graph.needs_of(region)))).collect());
+        graph.spread(
+            regions.map(|region| (region, needs_of_region(graph.needs_of(region)))).collect(),
+        );
         graph
     }
 

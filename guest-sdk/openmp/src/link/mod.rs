@@ -16,7 +16,8 @@ use crate::toolchain::{HOST_TARGET, run};
 use crate::{Build, output};
 
 /// The stack comes first, so that its overflow traps.
-const FLAGS: &str = "-mwasm64 --stack-first --export=__stack_pointer --wrap=__cxa_throw";
+const FLAGS: &str =
+    "-mwasm64 --stack-first --export=__stack_pointer --wrap=__cxa_throw --wrap=times";
 /// As on Linux.
 const USUAL_STACK_BYTES: u64 = 8 << 20;
 const STACK_ALIGNMENT: u64 = 16;

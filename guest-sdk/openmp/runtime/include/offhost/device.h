@@ -17,6 +17,6 @@ void *__offhost_next_argument(void *, int, unsigned long) __attribute__((__nothr
 #define __builtin_va_start(list, ...) __builtin_va_start(__OFFHOST_NEW_RECORD(list), __VA_ARGS__)
 #define __builtin_c23_va_start(list, ...) __builtin_c23_va_start(__OFFHOST_NEW_RECORD(list), ##__VA_ARGS__)
 #define __builtin_va_copy(copy, list) ((void)__builtin_memcpy(&__OFFHOST_NEW_RECORD(copy), (list), 24))
-#define __builtin_va_arg(list, ...) \
+#define __builtin_va_arg(list, ...)                                                                                    \
   (*(__typeof__(__VA_ARGS__) *)__offhost_next_argument((list), __builtin_classify_type(*(__typeof__(__VA_ARGS__) *)0), \
                                                        sizeof(__VA_ARGS__)))
