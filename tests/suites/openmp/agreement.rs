@@ -13,33 +13,12 @@ const HEADERS: &str = "assert complex ctype errno fenv float inttypes limits mal
     stdarg stddef stdint stdio stdlib string strings sys/time time unistd wchar";
 
 /// These have the size and the alignment that they have natively.
-const PLAIN_TYPES: [&str; 26] = [
-    "bool",
-    "char",
-    "wchar_t",
-    "short",
-    "int",
-    "long",
-    "long long",
-    "__int128",
-    "float",
-    "double",
-    "long double",
-    "void *",
-    "size_t",
-    "intmax_t",
-    "time_t",
-    "off_t",
-    "max_align_t",
-    "_Complex float",
-    "_Complex long double",
-    "std::atomic<long>",
-    "omp_lock_t",
-    "Padded",
-    "Bits",
-    "Derived",
-    "Wide",
-    "int (Derived::*)()",
+#[rustfmt::skip]
+const PLAIN_TYPES: &[&str] = &[
+    "bool", "char", "wchar_t", "short", "int", "long", "long long", "__int128", "float", "double",
+    "long double", "void *", "size_t", "intmax_t", "time_t", "off_t", "clock_t", "suseconds_t",
+    "blkcnt_t", "dev_t", "uint_fast32_t", "max_align_t", "_Complex float", "_Complex long double",
+    "std::atomic<long>", "omp_lock_t", "Padded", "Bits", "Derived", "Wide", "int (Derived::*)()",
 ];
 const LIBRARY_TYPES: [&str; 5] =
     ["va_list", "jmp_buf", "std::string", "std::vector<bool>", "std::mutex"];
@@ -95,8 +74,8 @@ fn types_have_one_layout() {
         agreed_output(&machine, &layouts(&LIBRARY_TYPES), "").lines().count(),
         LIBRARY_TYPES.len()
     );
-    let ours = agreed_output(&machine, &layouts(&PLAIN_TYPES), "");
-    assert!(machine.finish(&mut machine.native("both.cpp")).clean().stdout.starts_with(&ours));
+    let ours = agreed_output(&machine, &layouts(PLAIN_TYPES), "");
+    assert!(machine.finish(&mut machine.native("both.cpp", "")).clean().stdout.starts_with(&ours));
 }
 
 #[test]

@@ -93,6 +93,6 @@ int main() {
 #pragma omp target update from(cells[2 : 2])
     }
 #pragma omp parallel num_threads(1)
-    printf("%s %d %d\n", text.c_str(), cells[3], cells[4]);
+    printf("%s %d\n", text.c_str(), cells[3]);
   }
 }

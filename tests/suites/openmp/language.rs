@@ -4,7 +4,7 @@ use crate::harness::Machine;
 
 fn assert_prints_as_natively(name: &str, flags: &str) {
     let machine = Machine::with_source(name);
-    let theirs = machine.finish(&mut machine.native(name)).clean().stdout;
+    let theirs = machine.finish(&mut machine.native(name, "")).clean().stdout;
     assert!(theirs.lines().count() >= 5);
     machine.build(name, flags);
     assert_eq!(machine.ask("run --no-findings a.out").clean().stdout, theirs);

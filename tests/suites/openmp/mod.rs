@@ -46,18 +46,14 @@ impl Machine {
         self.ask(&format!("{driver} {FLAGS} {name} {more}")).clean();
     }
 
-    /// Builds a program for LLVM's own host device, and gives the command that runs it.
-    fn native(&self, name: &str) -> Command {
+    /// Builds a program with clang itself, and gives the command that runs it.
+    fn native(&self, name: &str, more: &str) -> Command {
         let compiler = if name.ends_with(".c") { "clang-22" } else { "clang++-22" };
-        let line = format!(
-            "{FLAGS} -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu \
-             -Wl,-rpath,/usr/lib/llvm-22/lib {name} -lm -o native"
-        );
+        let line =
+            format!("{FLAGS} -fopenmp -Wl,-rpath,/usr/lib/llvm-22/lib {name} {more} -lm -o native");
         if !self.path("native").exists() {
             self.finish(self.command(compiler).args(line.split_whitespace())).clean();
         }
-        let mut native = self.command(self.path("native"));
-        native.env("OMP_TARGET_OFFLOAD", "mandatory");
-        native
+        self.command(self.path("native"))
     }
 }

@@ -8,7 +8,9 @@ use crate::harness::Machine;
 fn seeded_traces_agree_with_llvm() {
     let machine = Machine::with_program("trace.c");
     for seed in 0..40 {
-        let theirs = machine.finish(machine.native("trace.c").arg(seed.to_string())).clean().stdout;
+        let mut native = machine.native("trace.c", "-fopenmp-targets=x86_64-pc-linux-gnu");
+        native.arg(seed.to_string()).env("OMP_TARGET_OFFLOAD", "mandatory");
+        let theirs = machine.finish(&mut native).clean().stdout;
         let ours = machine.ask(&format!("run --no-findings a.out -- {seed}")).clean().stdout;
         assert!(theirs.lines().count() >= 400);
         ours.lines().zip(theirs.lines()).for_each(|(a, b)| assert_eq!(a, b, "seed {seed}"));

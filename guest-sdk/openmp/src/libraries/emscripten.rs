@@ -24,6 +24,8 @@ pub const LIBRARIES: [&str; 9] = [
     "libstubs",
 ];
 
+const TYPES: &str = include_str!("../../runtime/include/bits/alltypes.h");
+
 /// The script takes no flags, but clang lets a variable edit its arguments: `+` adds one, `x` takes
 /// one out, and `#` has it say nothing of that.
 fn argument_edits() -> String {
@@ -33,7 +35,7 @@ fn argument_edits() -> String {
 }
 
 pub fn recipe() -> String {
-    argument_edits() + &LIBRARIES.concat()
+    argument_edits() + &LIBRARIES.concat() + TYPES
 }
 
 pub fn build(toolchain: &Toolchain, folder: &Path) -> Result<()> {
@@ -41,11 +43,14 @@ pub fn build(toolchain: &Toolchain, folder: &Path) -> Result<()> {
     // Emscripten insists on these settings, though building libraries needs neither tool.
     let settings = folder.join("settings.py");
     fs::write(&settings, "BINARYEN_ROOT = '/unused'\nNODE_JS = '/bin/true'\n")?;
+    fs::create_dir_all(folder.join("include/bits"))?;
+    fs::write(folder.join("include/bits/alltypes.h"), TYPES)?;
     let mut script = Command::new("python3");
     script.arg(toolchain.emscripten.join("embuilder.py"));
     script.args(["--wasm64", "--force", "build"]).args(LIBRARIES);
     script
         .env("CCC_OVERRIDE_OPTIONS", argument_edits())
+        .env("CPATH", folder.join("include"))
         .env("EM_CONFIG", settings)
         .env("EM_LLVM_ROOT", toolchain.llvm.join("bin"))
         .env("EM_CACHE", folder.join("cache"))

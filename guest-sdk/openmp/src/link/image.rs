@@ -18,8 +18,7 @@ use crate::toolchain::{DEVICE_TRIPLE, output_of, run};
 
 const SHARED_SYMBOLS: &str = include_str!("../../runtime/device/shared-symbols.txt");
 
-const FLAGS: &str =
-    "-shared -fuse-ld=lld -Wl,-Bsymbolic,--gc-sections,--as-needed,--exclude-libs=ALL";
+const FLAGS: &str = "-shared -fuse-ld=lld -Wl,-Bsymbolic,--gc-sections,--as-needed";
 /// These agree with the guest in all that they have.
 const TRUSTED_LIBRARIES: [&str; 3] = ["-lomp", "-l:libatomic.so.1", "-lgcc"];
 /// libstdc++ is for `new`, exceptions and the guards of statics, which the C++ ABI lays down.
@@ -100,6 +99,10 @@ impl Image<'_> {
         let mut clang = toolchain.command("clang");
         clang.args(["-target", DEVICE_TRIPLE]).args(FLAGS.split(' ')).arg("-o").arg(self.path());
         clang.args(&self.objects).arg(libraries.device_library());
+        clang.arg(joined(
+            "-Wl,--exclude-libs=",
+            libraries.device_library().file_name().unwrap_or_default(),
+        ));
         clang.arg(joined("-L", toolchain.llvm.join("lib")));
         clang
     }
