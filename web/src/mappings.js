@@ -74,10 +74,7 @@ export function mappingsPanel(root, base) {
     const buttons = Object.entries(steps).map(([name, page]) =>
       h("a.button", { href: page >= 1 && page <= last && page !== view.page && link({ page }) }, name),
     );
-    return [
-      h("span.faint", null, items.length > 0 && part, found, whole),
-      (last > 1 || view.page > 1) && buttons,
-    ];
+    return [h("span.faint", null, items.length > 0 && part, found, whole), (last > 1 || view.page > 1) && buttons];
   }
 
   /** @param {Mapping[]} items */

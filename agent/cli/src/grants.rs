@@ -38,7 +38,9 @@ impl Guarded {
     }
 
     pub fn check(&self, folder: &Path, is_read_only: bool) -> Result<()> {
-        for Place { path, what, is_secret } in &self.0 {
+        // Secrets come first, since the advice to add `:ro` is no help where there is one.
+        let (secrets, others): (Vec<_>, Vec<_>) = self.0.iter().partition(|place| place.is_secret);
+        for Place { path, what, is_secret } in secrets.into_iter().chain(others) {
             // A place may be made later, and whoever can write on the way to it can put a link there.
             let overlaps =
                 path.ancestors().any(|step| lies_within(step, folder)) || lies_within(folder, path);
