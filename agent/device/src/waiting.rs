@@ -15,6 +15,9 @@ const PAUSES_PER_SPIN: u32 = 3;
 const YIELD_FOR: Duration = Duration::from_millis(1);
 /// Two peers whose spins always succeed would otherwise starve other runs.
 const SPINS_BETWEEN_YIELDS: u32 = 4096;
+/// A yield to a busy thread costs that thread's whole time slice, which is far more than a sleep
+/// does. After one such yield, so many waits go without.
+const WAITS_WITHOUT_YIELD: u32 = 32;
 
 /// libc reads it from the thread's own memory, where rustix would make a system call in the jail.
 #[inline]
@@ -60,6 +63,7 @@ impl Bell<'_> {
 #[derive(Default)]
 pub struct Spinner {
     spins_since_yield: u32,
+    waits_without_yield: u32,
 }
 
 impl Spinner {
@@ -77,17 +81,25 @@ impl Spinner {
             }
         }
         self.spins_since_yield = 0;
-        Self::yield_until(ready)
+        self.yield_until(ready)
     }
 
     #[inline(never)]
-    fn yield_until(mut ready: impl FnMut() -> bool) -> bool {
-        let start = Instant::now();
+    fn yield_until(&mut self, mut ready: impl FnMut() -> bool) -> bool {
+        if let Some(left) = self.waits_without_yield.checked_sub(1) {
+            self.waits_without_yield = left;
+            return ready();
+        }
+        let (start, mut waited) = (Instant::now(), Duration::ZERO);
         while !ready() {
-            if start.elapsed() > YIELD_FOR {
+            if waited > YIELD_FOR {
                 return false;
             }
             std::thread::yield_now();
+            let before = std::mem::replace(&mut waited, start.elapsed());
+            if waited - before > YIELD_FOR {
+                self.waits_without_yield = WAITS_WITHOUT_YIELD;
+            }
         }
         true
     }
@@ -100,5 +112,30 @@ impl Spinner {
                 bell.sleep(None, &ready);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_has_lost_its_core_goes_to_sleep_without_yielding() {
+        let (mut spinner, mut looks) = (Spinner::default(), 0);
+        // To the spinner, a slow look is the same as a yield after which another thread ran for long.
+        assert!(!spinner.wait(true, || {
+            std::thread::sleep(2 * YIELD_FOR);
+            false
+        }));
+        for _ in 0..WAITS_WITHOUT_YIELD {
+            spinner.wait(true, || {
+                looks += 1;
+                false
+            });
+        }
+        assert_eq!(looks, WAITS_WITHOUT_YIELD);
+
+        let mut answers = [false, true].into_iter();
+        assert!(spinner.wait(true, || answers.next().unwrap()));
     }
 }
