@@ -40,9 +40,13 @@ fn invoke(agent: &Agent, token: &str, route: &str, arguments: &[&str]) -> serde_
     agent.send_as(token, &format!("POST /v1/deployments/{route}"), body).ok()
 }
 
+/// The answer has megabytes. Parsing it here would load the cores with the benchmark's own work.
 fn associate_and_view(agent: &Agent, token: &str) {
-    let run = invoke(agent, token, "job/runs?wait=true", &["take-all", "associations"]);
-    agent.send_as(token, &format!("GET /v1/runs/{}/mappings?sort=name", run["id"]), ()).ok();
+    let body = json!({"arguments": ["take-all", "associations"]}).to_string();
+    let answer = agent.send_as(token, "POST /v1/deployments/job/runs?wait=true", body);
+    assert_eq!(answer.status, 200);
+    let run = answer.headers["location"].to_str().unwrap();
+    agent.send_as(token, &format!("GET {run}/mappings?sort=name"), ()).ok();
 }
 
 fn stall_downloads(agent: &mut Agent, token: &str) -> Box<dyn Any> {
