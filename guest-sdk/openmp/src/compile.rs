@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use offhost_image::{Architecture, Format};
@@ -13,6 +13,9 @@ use crate::front_end::{self, PLAIN_IR, Side};
 use crate::ir::{self, Vtables};
 use crate::toolchain::{HOST_TARGET, Toolchain, run};
 use crate::{Build, Language, back_end, pragmas};
+
+/// What clang's messages call the lines that ask for vtables.
+const REQUESTS_NAME: &str = "offhost-requests";
 
 pub fn ask(toolchain: &Toolchain, invocation: &Invocation) -> Result<()> {
     run(toolchain.command("clang").arg(HOST_TARGET).args(&invocation.flags))
@@ -56,7 +59,8 @@ impl<'a> Unit<'a> {
     fn compile(&self, object: &Path) -> Result<()> {
         let path = &self.source.path;
         let in_file = || format!("cannot compile {path:?}");
-        let mended = pragmas::mend(&self.preprocessed(Side::Host)?).with_context(in_file)?;
+        let text = self.preprocessed(Side::Host)?;
+        let mended = pragmas::mend(&text).with_context(in_file)?;
         let host = self.host_code(mended.as_deref())?;
 
         let name = ir::UnitName::new(&host, &self.build.invocation.output_for(self.source));
@@ -65,7 +69,9 @@ impl<'a> Unit<'a> {
         let device = self.device_code(&host, mended.is_some(), &vtables)?;
         ir::check_kernels(&host, &device).with_context(in_file)?;
 
-        let container = self.device_container(&ir::mend_device(&device, &host, name, &vtables))?;
+        let device =
+            ir::mend_device(&device, &host, name, &vtables, pragmas::teams_only_loop(&text));
+        let container = self.device_container(&device)?;
         self.host_object(&mended_host, &container, object)
     }
 
@@ -96,7 +102,7 @@ impl<'a> Unit<'a> {
         if side == Side::Host {
             clang.args(self.build.invocation.dependency_flags_for(self.source));
         }
-        self.add_source(clang.args(["-E", "-w", "-o"]).arg(&text));
+        self.add_source(clang.args(["-E", "-dD", "-w", "-o"]).arg(&text));
         run(&mut clang)?;
         Ok(fs::read(text)?)
     }
@@ -141,22 +147,51 @@ impl<'a> Unit<'a> {
             clang
         };
 
-        let requests = vtables.requests();
-        if !needs_mending && requests.is_empty() {
-            return self.code(front_end(), None);
-        }
-        let text = self.preprocessed(Side::Device)?;
-        let text = pragmas::mend(&text)?.unwrap_or(text);
-        if !requests.is_empty() {
-            // A class that cannot be had on the device matters only if a region calls through its
-            // vtable, and the runtime names it then.
-            let mut quiet = front_end();
-            quiet.stderr(Stdio::null());
-            if let Ok(code) = self.code(quiet, Some(&[&text, requests.as_bytes()].concat())) {
+        let text = match needs_mending {
+            true => pragmas::mend(&self.preprocessed(Side::Device)?)?,
+            false => None,
+        };
+        // A class that cannot be named or compiled matters only if a region calls through its
+        // vtable, and the runtime says so then. So the requests that fail are left out.
+        let mut requests = vtables.requests();
+        while !requests.is_empty() {
+            let count = requests.len();
+            if let Some(code) =
+                self.code_with_requests(front_end(), text.as_deref(), &mut requests)?
+            {
                 return Ok(code);
+            } else if requests.len() == count {
+                break;
             }
         }
-        self.code(front_end(), needs_mending.then_some(&text))
+        self.code(front_end(), text.as_deref())
+    }
+
+    /// If that fails, it takes out the requests that clang has named in its messages.
+    fn code_with_requests(
+        &self,
+        mut clang: Command,
+        text: Option<&[u8]>,
+        requests: &mut Vec<String>,
+    ) -> Result<Option<String>> {
+        let ending = format!("\n{}#line 1 \"{REQUESTS_NAME}\"\n{}", ir::REQUEST, requests.concat());
+        let text = text.map(|text| [text, ending.as_bytes()].concat());
+        if text.is_none() {
+            // clang reads the longer file under the source's own name.
+            let longer = self.scratch("longer");
+            fs::write(&longer, [&fs::read(&self.source.path)?, ending.as_bytes()].concat())?;
+            let mut names = joined("-Xclang=", &self.source.path);
+            names.push(joined(";", longer));
+            clang.arg("-Xclang=-remap-file").arg(names);
+        }
+        clang.arg("-ferror-limit=0").stderr(File::create(self.scratch("messages"))?);
+        let code = self.code(clang, text.as_deref()).ok();
+        let messages = String::from_utf8_lossy(&fs::read(self.scratch("messages"))?).into_owned();
+        let mut lines = 1..;
+        requests.retain(|_| {
+            lines.next().is_some_and(|line| !messages.contains(&format!("{REQUESTS_NAME}:{line}:")))
+        });
+        Ok(code)
     }
 
     /// Gives a container with the device's object.

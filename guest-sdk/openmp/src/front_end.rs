@@ -20,6 +20,10 @@ pub const PLATFORM_MACROS: &str = "-D__EMSCRIPTEN__ -D__unix__ -D__unix \
 const BOTH_SIDES: &[&str] = &[
     HOST_TARGET, "-D__OFFHOST__", "-msimd128", "-fmath-errno",
     "-Wno-unused-command-line-argument",
+    // libstdc++ still has these.
+    "-D_LIBCPP_ENABLE_CXX17_REMOVED_AUTO_PTR", "-D_LIBCPP_ENABLE_CXX17_REMOVED_BINDERS",
+    "-D_LIBCPP_ENABLE_CXX17_REMOVED_RANDOM_SHUFFLE",
+    "-D_LIBCPP_ENABLE_CXX17_REMOVED_UNARY_BINARY_FUNCTION",
     // A hidden `declare target` variable gets no entry.
     "-fvisibility=default",
     // The device has threads, so a local static needs its guard.

@@ -1,41 +1,73 @@
 //! Rewrites, in preprocessed text, the directives that clang would get wrong in silence.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use regex::bytes::{Captures, Regex};
 
 fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?m-u){text}")).expect("the pattern is valid")
 }
 
-static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[ \t]*#pragma omp .*"));
-static UPDATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"omp\s+target\s+update\b"));
+/// A pragma, or an attribute of C++.
+static DIRECTIVE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[ \t]*#pragma omp .*|\[\[\s*(using\s+)?omp\s*:[^;#]*?\)\s*\]\]"));
+static TEAMS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bteams\b(\s+(?:distribute|loop)\b)?"));
+static MACRO: LazyLock<Regex> = LazyLock::new(|| pattern(r"^#(?:define|undef) (\w+)(.*)"));
+static OTHER_PRAGMA: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^[ \t]*#pragma +(?:pack|unroll\w*|GCC unroll|clang (?:loop|fp))\b(.*)")
+});
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+"));
+static ANY_OR_NONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bmatch_(any|none)\b"));
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\s(]*(\d\w*)?[\s)]*$"));
 static DEVICE_SELECTORS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(\bdevice\s*=\s*\{)([^{}]*)"));
+    LazyLock::new(|| pattern(r"(\b(?:target_)?device\s*=\s*\{)([^{}]*)"));
 static SELECTOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\w+)\s*\(([^()]*)\)"));
 
 /// `guest/strided.c` has it. The label keeps its name the same in C++.
 const STRIDE_DECLARATION: &[u8] =
     b"long offhost_length_and_stride(long, long) __asm__(\"offhost_length_and_stride\");\n";
 
-/// Gives the new text, if there is anything to change.
+/// Takes text that still has its `#define`s. Gives new text, if there is anything to change.
 pub fn mend(text: &[u8]) -> Result<Option<Vec<u8>>> {
     let (mut mended, mut copied) = (STRIDE_DECLARATION.to_vec(), 0);
     for directive in DIRECTIVE.find_iter(text) {
         let original = directive.as_bytes();
-        let line = match UPDATE.is_match(original) {
-            true => with_strides_kept(original)?.into(),
-            false => with_cpu_selected(original),
-        };
+        let line = with_strides_kept(&with_cpu_selected(original))?;
         if line != original {
             mended.extend([&text[copied..directive.start()], &line].concat());
             copied = directive.end();
         }
     }
-    Ok((copied > 0).then(|| [&mended, &text[copied..]].concat()))
+    Ok((copied > 0).then(|| without_spent_macros(&[&mended, &text[copied..]].concat())))
+}
+
+/// Whether each `teams` directive is surely combined with a loop.
+pub fn teams_only_loop(text: &[u8]) -> bool {
+    let mut mentions =
+        DIRECTIVE.find_iter(text).flat_map(|directive| TEAMS.captures_iter(directive.as_bytes()));
+    mentions.all(|teams| teams.get(1).is_some())
+}
+
+/// Macros have been expanded everywhere but in some pragmas, and must not be expanded twice.
+fn without_spent_macros(text: &[u8]) -> Vec<u8> {
+    let mut bodies: HashMap<&[u8], Vec<&[u8]>> = HashMap::new();
+    for (_, [name, body]) in MACRO.captures_iter(text).map(|found| found.extract()) {
+        bodies.entry(name).or_default().push(body);
+    }
+    let mut pending: Vec<_> =
+        OTHER_PRAGMA.captures_iter(text).map(|found| found.extract::<1>().1[0]).collect();
+    let mut needed = HashSet::new();
+    while let Some(text) = pending.pop() {
+        let names =
+            WORD.find_iter(text).map(|word| word.as_bytes()).filter(|&name| needed.insert(name));
+        pending.extend(names.filter_map(|name| bodies.get(name)).flatten());
+    }
+    let kept =
+        |line: &Captures<'_>| if needed.contains(&line[1]) { line[0].to_vec() } else { Vec::new() };
+    MACRO.replace_all(text, kept).into_owned()
 }
 
 /// Host and device are both an x86-64 CPU, but clang takes WebAssembly for neither. So a selector
@@ -44,7 +76,10 @@ fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
     let is_true = |selector: &[u8], property: &[u8]| {
         let property: Vec<_> =
             property.iter().copied().filter(|byte| !b" \t\"".contains(byte)).collect();
-        matches!((selector, &*property), (b"kind", b"cpu") | (b"arch", b"x86_64"))
+        matches!(
+            (selector, &*property),
+            (b"kind", b"cpu") | (b"arch", b"x86_64") | (b"isa", b"sse" | b"sse2")
+        )
     };
     DEVICE_SELECTORS.replace_all(directive, |set: &Captures<'_>| {
         let (mut others, mut has_true) = (Vec::new(), false);
@@ -57,7 +92,8 @@ fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
                 others.push([&selector[1], b"(", &rest.join(&b','), b")"].concat());
             }
         }
-        match (has_true, others.is_empty()) {
+        // Where one true property settles the matter, the others count for nothing.
+        match (has_true, others.is_empty() || ANY_OR_NONE.is_match(directive)) {
             (false, _) => set[0].to_vec(),
             (true, true) => [&set[1], b"kind(any)"].concat(),
             (true, false) => [&set[1], &others.join(&b',')].concat(),
@@ -70,22 +106,19 @@ fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
 fn with_strides_kept(directive: &[u8]) -> Result<Vec<u8>> {
     let (mut mended, mut rest) = (Vec::new(), directive);
     while let Some(open) = rest.iter().position(|&byte| byte == b'[') {
-        let Some(parts) = subscript_parts(&rest[open + 1..]) else { break };
-        mended.extend(&rest[..=open]);
-        let written = parts.join(&b':');
-        rest = &rest[open + 1 + written.len()..];
-        match parts[..] {
-            [first, length, stride] if !NUMBER.is_match(stride) => {
-                if length.trim_ascii().is_empty() {
-                    bail!(
-                        "clang would ignore the stride of the section [{}]; give it a length",
-                        written.escape_ascii()
-                    );
-                }
-                let call: &[u8] = b": offhost_length_and_stride((";
-                mended.extend([first, call, length, b"), (", stride, b")) : 2"].concat());
-            }
-            _ => mended.extend(written),
+        mended.extend(rest.split_off(..=open).unwrap_or_default());
+        let parts = subscript_parts(rest).unwrap_or_default();
+        if let [first, length, stride] = parts[..]
+            && !NUMBER.is_match(stride)
+        {
+            let written = rest.split_off(..parts.join(&b':').len()).unwrap_or_default();
+            ensure!(
+                !length.trim_ascii().is_empty(),
+                "clang would ignore the stride of the section [{}]; give it a length",
+                written.escape_ascii()
+            );
+            let call: &[u8] = b": offhost_length_and_stride((";
+            mended.extend([first, call, length, b"), (", stride, b")) : 2"].concat());
         }
     }
     Ok([&mended, rest].concat())

@@ -52,6 +52,21 @@ static void containers(int count) {
          std::abs(std::complex<double>(count, 1) / std::complex<double>(2, 3)));
 }
 
+template <class Engine>
+static void draw(Engine engine) {
+  std::uniform_int_distribution<> die(-3, 999);
+  std::normal_distribution<> height(170, 10);
+  for (int i = 0; i < 3; i++) printf("%d ", die(engine)), printf("%.9f ", height(engine));
+  printf("%.9f ", std::uniform_real_distribution<>(1, 2)(engine));
+  for (int count : {6, 7, 70000}) {
+    std::vector<int> cards(count);
+    std::iota(cards.begin(), cards.end(), 0);
+    std::shuffle(cards.begin(), cards.end(), engine);
+    printf("%d %d %d ", cards[0], cards[3], cards.back());
+  }
+  puts("");
+}
+
 static void exceptions(int count) {
   try {
     Noisy outer{"outer"};
@@ -78,6 +93,7 @@ static void exceptions(int count) {
 }
 
 int main() {
+  draw(std::default_random_engine(1)), draw(std::mt19937(2)), draw(std::mt19937_64(3));
   containers(500), exceptions(500), fflush(stdout);
 #pragma omp target
   containers(500), exceptions(500), fflush(stdout);

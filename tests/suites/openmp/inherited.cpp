@@ -42,6 +42,33 @@ static void update_with_strides(int row_step, long column_step) {
     }
 }
 
+static void update_by_other_spellings(int step) {
+  int cells[8] = {};
+#pragma omp target data map(to : cells)
+  {
+#pragma omp target
+    for (int &cell : cells) cell = 1;
+#pragma omp metadirective when(user = {condition(1)} : target update from(cells[0 : 2 : step]))
+    [[omp::directive(target update from(cells [1:2:step]))]];
+  }
+  for (int i = 0; i < 8; i++) CHECK(cells[i] == (i % step < 2 && i < 2 * step));
+}
+
+/* These pragmas keep their macros when the file is preprocessed. */
+#define ONE 1
+#define PACKING ONE
+#pragma pack(push, PACKING)
+struct Packed {
+  char tag;
+  int value;
+};
+#pragma pack(pop)
+static_assert(sizeof(Packed) == 5);
+
+static int for_either() { return 1; }
+#pragma omp declare variant(for_either) match(device = {arch(x86_64, aarch64)}, implementation = {extension(match_any)})
+static int either() { return 0; }
+
 template <class Body>
 int on_device(Body body) {
   int result;
@@ -66,6 +93,8 @@ int main(int count, char **) {
   grid.add_through_lambda();
   CHECK(grid.count == 3);
   update_with_strides(count + 2, count + 3), update_with_strides(count, count);
+  update_by_other_spellings(count + 3);
+  CHECK(either() == 1);
   grid.ask_for_device_addresses();
   puts("done");
 }

@@ -1,4 +1,6 @@
 /* Leagues and teams of the sizes that their constructs name. */
+#include <errno.h>
+
 #include "check.h"
 
 enum { TEAMS = 64, THREADS = 32 };
@@ -31,7 +33,7 @@ static void sum_in_teams(int teams, int threads) {
 #define SHARE_WORK(qualifier)                                                                                   \
   int wrong = 0;                                                                                                \
   _Pragma("omp target teams num_teams(6) thread_limit(40) reduction(+ : wrong)") {                              \
-    qualifier int singles = 0, chosen = -1, critical = 0;                                                       \
+    qualifier int singles = 0, chosen = -1, visits = 0;                                                         \
     int owner[100], sum = 0, last = 0;                                                                          \
     _Pragma("omp parallel num_threads(20)") {                                                                   \
       _Pragma("omp for schedule(static, 3) reduction(+ : sum) lastprivate(last)") for (int i = 0; i < 100; i++) \
@@ -39,10 +41,10 @@ static void sum_in_teams(int teams, int threads) {
           sum += i, last = i;                                                                                   \
       _Pragma("omp single") singles += sum == 4950 && last == 99 && omp_get_num_threads() == 20;                \
       _Pragma("omp masked filter(7)") chosen = omp_get_thread_num();                                            \
-      _Pragma("omp critical") critical += singles;                                                              \
+      _Pragma("omp atomic") visits += singles;                                                                  \
     }                                                                                                           \
     for (int i = 0; i < 100; i++) wrong += owner[i] != i / 3 % 20;                                              \
-    wrong += singles != 1 || chosen != 7 || critical != 20 || omp_get_num_threads() != 1;                       \
+    wrong += singles != 1 || chosen != 7 || visits != 20 || omp_get_num_threads() != 1;                         \
   }                                                                                                             \
   CHECK(wrong == 0)
 
@@ -65,6 +67,40 @@ static void wait_for_flag(int threads) {
       }
     }
   }
+}
+
+/* libomp would name the wrong team in these regions. */
+static void ask_in_region_of_one(void) {
+  int seen[200] = {0};
+#pragma omp target teams num_teams(200) map(seen)
+  {
+    for (volatile int delay = 0; delay < 20000; delay++);
+#pragma omp parallel if (0)
+    seen[omp_get_team_num()]++;
+  }
+  for (int team = 0; team < 200; team++) CHECK(seen[team] == 1);
+}
+
+/* Each thread has a large array, and an `errno` of its own. */
+#define KEEP_APART(statement)                                                          \
+  int wrong = 0;                                                                       \
+  _Pragma("omp target teams num_teams(2) thread_limit(40) reduction(+ : wrong)")       \
+      _Pragma("omp parallel reduction(+ : wrong)") {                                   \
+    int own = omp_get_thread_num(), cells[200000];                                     \
+    for (int i = 0; i < 200000; i++) cells[i] = own + i;                               \
+    statement = own;                                                                   \
+    _Pragma("omp barrier") wrong += statement != own || cells[own + 1] != 2 * own + 1; \
+  }                                                                                    \
+  CHECK(wrong == 0)
+
+static void keep_fibers_apart(void) { KEEP_APART(cells[0]); }
+static void keep_threads_apart(void) { KEEP_APART(errno); }
+
+static void count_to_the_end_of_int(int count) {
+  long iterations = 0;
+#pragma omp target teams distribute dist_schedule(static, 1000) num_teams(2) reduction(+ : iterations)
+  for (int i = 0; i < count; i++) iterations++;
+  CHECK(iterations == count);
 }
 
 static void count_without_asking(void) {
@@ -116,8 +152,10 @@ static int width_under(int limit) {
 }
 
 int main(void) {
+  keep_fibers_apart(), keep_threads_apart();
   sum_in_teams(TEAMS, THREADS), sum_in_teams(5, 1), sum_in_teams(2, 1024), sum_in_teams(3, 2);
   share_work_in_fibers(), share_work_in_threads(), wait_for_flag(1024);
+  ask_in_region_of_one(), count_to_the_end_of_int(2000000000);
   count_without_asking();
   share_loops(1, 4), share_loops(10, 1), share_loops(100, 7), share_loops(5, 1000), share_loops(100000, 40000);
   CHECK(width_under(1) == 1 && width_under(4) == 4 && width_under(100) == 6);

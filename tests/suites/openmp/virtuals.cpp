@@ -42,6 +42,24 @@ struct Tile final : Square, Left, Right {
   int initial() override { return letter + left + right + side; }
 };
 
+#define PACKING 1
+#pragma pack(push, PACKING)
+struct Packed {
+  char tag;
+  int value;
+};
+#pragma pack(pop)
+
+/* No line can ask for its vtable where its argument is a local class. */
+template <class>
+struct Box : Square {};
+
+typedef float Four __attribute__((vector_size(16)));
+struct Quad {
+  Four lanes;
+};
+inline Quad ones() { return {{1, 1, 1, 1}}; }
+
 /* The region sees neither the object's class nor its size. */
 static int area_on_device(Shape *shape, size_t bytes) {
   int area;
@@ -56,6 +74,9 @@ int main(int count, char **arguments) {
   CHECK(area_on_device(new Square, sizeof(Square)) == 9);
   CHECK(area_on_device(new Strip, sizeof(Strip)) == 20);
   CHECK(area_on_device(new Fixed<7>, sizeof(Fixed<7>)) == 7);
+
+  struct Contents {};
+  CHECK(Box<Contents>().area() == 9);
 
   Tile tile;
   Shape *shape = &tile;
@@ -73,6 +94,8 @@ int main(int count, char **arguments) {
     Shape *own = new Fixed<5>;
     CHECK(own->area() == 5 && !dynamic_cast<Square *>(own));
     delete own;
+    Quad quad = ones();
+    CHECK(sizeof(Packed) == 5 && quad.lanes[3] == 1);
     square.side = 4;
   }
   // They came back with the host's vtables.

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { STACK_BYTES = 128 << 10, PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, SAVED_REGISTERS = 6 };
+enum { PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, SAVED_REGISTERS = 6 };
 
 /* A stack that runs threads until one of them waits. The first is the lane's own. */
 struct fiber {
@@ -24,6 +24,7 @@ struct team {
   /* The size is zero between parallel regions. */
   int size, requested_size, started, running_thread;
   int fiber_count, running_fiber;
+  size_t stack_bytes;
   struct fiber fibers[MOST_THREADS];
 };
 
@@ -65,19 +66,31 @@ static void run_threads(void) {
   switch_to(team, next_fiber(team));
 }
 
-static char *new_stack(void) {
-  char *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+static char *new_stack(size_t bytes) {
+  char *stack = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (stack == MAP_FAILED || mprotect(stack, PAGE_BYTES, PROT_NONE) != 0)
     offhost_fail("the device has no memory left for the stacks of a team's threads; give a `thread_limit`");
   return stack;
 }
 
+static void size_stacks(struct team *team) {
+  // With a limit, all of a kernel's regions agree, and the stacks are seldom made again.
+  int threads = offhost_kernel.thread_limit ? offhost_most_threads() : team->size;
+  size_t bytes = stack_bytes_among(threads * offhost_league.lane_count);
+  if (bytes == team->stack_bytes) return;
+  for (struct fiber *fiber = team->fibers + 1; fiber < team->fibers + MOST_THREADS && fiber->stack; fiber++) {
+    munmap(fiber->stack, team->stack_bytes);
+    fiber->stack = NULL;
+  }
+  team->stack_bytes = bytes;
+}
+
 static int add_fiber(struct team *team) {
   int index = team->fiber_count++;
   struct fiber *fiber = &team->fibers[index];
-  if (!fiber->stack) fiber->stack = new_stack();
+  if (!fiber->stack) fiber->stack = new_stack(team->stack_bytes);
   // Tops at one offset in their pages would all want the same few lines of the cache.
-  void **top = (void **)(fiber->stack + STACK_BYTES - index * 5 * CACHE_LINE_BYTES % PAGE_BYTES);
+  void **top = (void **)(fiber->stack + team->stack_bytes - index * 5 * CACHE_LINE_BYTES % PAGE_BYTES);
   // The switch returns into `run_threads`, whose own return address is null.
   top[-1] = NULL, top[-2] = run_threads;
   fiber->stack_pointer = top - 2 - SAVED_REGISTERS, fiber->is_finished = false;
@@ -96,6 +109,7 @@ void offhost_fork_fibers(const location_t *location, int32_t count, void *body, 
   va_end(shared);
   team->lanes_thread = __kmpc_global_thread_num(location);
   team->size = team->requested_size > 0 ? team->requested_size : offhost_league.team_threads;
+  size_stacks(team);
   team->requested_size = team->started = team->running_fiber = 0;
   team->fiber_count = 1, team->fibers[0].is_finished = false;
   run_threads();

@@ -3,6 +3,7 @@
 #define OFFHOST_LEAGUE_H
 
 #include <stdarg.h>
+#include <stddef.h>
 
 #include "support.h"
 
@@ -15,6 +16,8 @@ enum needs {
   NEEDS_REAL_THREADS = 8,
   /* It calls into another file, or through a pointer. */
   CALLS_UNSEEN = 16,
+  /* Its teams do nothing but their shares of one loop. */
+  TEAMS_ONLY_LOOP = 32,
 };
 
 /* As many as a GPU's team may have. */
@@ -37,18 +40,25 @@ struct region {
 extern struct league {
   /* Its body is null outside a `teams` construct. */
   struct region region;
-  const location_t *location;
   int team_count, lane_count;
   /* The first so many teams share the iterations of a `distribute`. */
   int working_teams;
   /* The others need no turn where that loop is all that the construct has. */
-  _Atomic int turns;
+  int turns;
   /* Whether a team's threads are fibers of its lane, and how many there are unless a clause says. */
   bool has_fibers;
   int team_threads;
 } offhost_league;
 
 static inline int least(int a, int b) { return a < b ? a : b; }
+
+/* The size of each of so many stacks. Together they take at most a quarter of what a device has
+ * beyond its mappings, unless that would leave each less than 128 KiB. */
+static inline size_t stack_bytes_among(int count) {
+  size_t bytes = 8 << 20;
+  while (bytes * count > 256 << 20 && bytes > 128 << 10) bytes /= 2;
+  return bytes;
+}
 
 int32_t __kmpc_global_thread_num(const location_t *);
 int __kmp_invoke_microtask(void *body, int32_t thread, int32_t in_team, int count, void **arguments, void **frame);

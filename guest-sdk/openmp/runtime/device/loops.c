@@ -11,30 +11,31 @@ struct share {
   bool has_last;
 };
 
-/* With no chunk, each part gets one block. */
-static struct share share_of(uint64_t part, uint64_t parts, uint64_t count, uint64_t chunk) {
-  uint64_t chunks = chunk ? (count - 1) / chunk + 1 : count;
-  if (part >= parts || part >= chunks) return (struct share){count, 0, count, false};
-  if (chunk)
-    return (struct share){part * chunk, chunk, (parts < chunks ? parts : chunks) * chunk, (chunks - 1) % parts == part};
+static struct share no_share(uint64_t count) { return (struct share){count, 0, 1, false}; }
+
+/* The stride leads to the loop's end and no further, where its counter might overflow. */
+static struct share block_of(uint64_t part, uint64_t parts, uint64_t count) {
+  if (part >= parts || part >= count) return no_share(count);
   uint64_t each = count / parts, extra = count % parts;
   uint64_t first = part * each + (part < extra ? part : extra), length = each + (part < extra);
-  return (struct share){first, length, count, first + length == count};
+  return (struct share){first, length, count - first, first + length == count};
 }
 
-static struct share own_share(const location_t *location, int32_t kind, uint64_t count, int64_t chunk) {
-  struct league *league = &offhost_league;
-  if (kind != DISTRIBUTE && kind != DISTRIBUTE_CHUNKED)
-    return share_of(__wrap_omp_get_thread_num(), __wrap_omp_get_num_threads(), count,
-                    kind == STATIC ? 0
-                    : chunk > 0    ? chunk
-                                   : 1);
+static struct share chunks_of(uint64_t part, uint64_t parts, uint64_t count, int64_t given_chunk) {
+  uint64_t chunk = given_chunk > 0 ? given_chunk : 1, chunks = (count - 1) / chunk + 1;
+  if (part >= parts || part >= chunks) return no_share(count);
+  uint64_t first = part * chunk, stride = part + parts < chunks ? parts * chunk : count - first;
+  return (struct share){first, chunk, stride, (chunks - 1) % parts == part};
+}
 
-  // A combined construct has one place for its teams and its loop.
-  if (league->turns > league->working_teams && location->text == league->location->text)
-    league->turns = league->working_teams;
-  bool has_chunks = kind == DISTRIBUTE_CHUNKED && chunk > 0 && offhost_kernel.needs & ASKS_FOR_TEAM;
-  return share_of(__wrap_omp_get_team_num(), league->working_teams, count, has_chunks ? chunk : 0);
+static struct share own_share(int32_t kind, uint64_t count, int64_t chunk) {
+  if (kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED) {
+    int team = __wrap_omp_get_team_num(), teams = offhost_league.working_teams;
+    bool can_tell = kind == DISTRIBUTE_CHUNKED && offhost_kernel.needs & ASKS_FOR_TEAM;
+    return can_tell ? chunks_of(team, teams, count, chunk) : block_of(team, teams, count);
+  }
+  int thread = __wrap_omp_get_thread_num(), threads = __wrap_omp_get_num_threads();
+  return kind == STATIC ? block_of(thread, threads, count) : chunks_of(thread, threads, count, chunk);
 }
 
 /* clang counts each loop up from its lower bound by one. */
@@ -48,7 +49,7 @@ static struct share own_share(const location_t *location, int32_t kind, uint64_t
     if (*upper < *lower || !(offhost_league.has_fibers || kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED))          \
       return __real___kmpc_for_static_init_##suffix(location, thread, schedule, has_last, lower, upper, stride, step, \
                                                     chunk);                                                           \
-    struct share share = own_share(location, kind, (uint64_t)*upper - *lower + 1, chunk);                             \
+    struct share share = own_share(kind, (uint64_t)*upper - *lower + 1, chunk);                                       \
     *lower += share.first, *upper = *lower + share.length - 1, *stride = share.stride, *has_last = share.has_last;    \
   }
 

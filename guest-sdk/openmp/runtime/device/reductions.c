@@ -17,8 +17,9 @@ static bool is_ours(void) { return offhost_league.region.body && omp_get_level()
   int32_t __real___kmpc_reduce##suffix(const location_t *, int32_t, int32_t, size_t, void *, void *, void *);  \
   int32_t __wrap___kmpc_reduce##suffix(const location_t *location, int32_t thread, int32_t count, size_t size, \
                                        void *data, void *combine, void *lock) {                                \
-    if (is_ours()) return pthread_mutex_lock(&combining), COMBINE_NOW;                                         \
-    return __real___kmpc_reduce##suffix(location, thread, count, size, data, combine, lock);                   \
+    if (!is_ours()) return __real___kmpc_reduce##suffix(location, thread, count, size, data, combine, lock);   \
+    pthread_mutex_lock(&combining);                                                                            \
+    return COMBINE_NOW;                                                                                        \
   }                                                                                                            \
   void __real___kmpc_end_reduce##suffix(const location_t *, int32_t, void *);                                  \
   void __wrap___kmpc_end_reduce##suffix(const location_t *location, int32_t thread, void *lock) {              \

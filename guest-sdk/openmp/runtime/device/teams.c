@@ -7,7 +7,6 @@
 #include "fibers.h"
 #include "league.h"
 
-enum { MOST_LANES = 1024 };
 /* For a league that names no thread limit, when its lanes are counted. */
 enum { LIKELY_THREADS = 256 };
 
@@ -17,7 +16,7 @@ extern __attribute__((weak)) const char offhost_callees_ask_for_team, offhost_ca
 
 void __real___kmpc_push_num_teams(const location_t *, int32_t thread, int32_t teams, int32_t threads);
 void __real___kmpc_fork_teams(const location_t *, int32_t count, void (*)(int32_t *, int32_t *), ...);
-int __real_omp_get_team_num(void), __real_omp_get_max_threads(void);
+int __real_omp_get_max_threads(void);
 void __real_omp_set_num_threads(int), __wrap_omp_set_num_threads(int);
 
 #define NO_LEAGUE {.team_count = 1, .lane_count = 1, .working_teams = 1}
@@ -27,15 +26,15 @@ static struct kernel *const kernel = &offhost_kernel;
 static struct league *const league = &offhost_league;
 
 static _Atomic int next_team;
-/* Each has a cache line to itself. */
-static struct lane {
-  _Alignas(64) int team;
-} lanes[MOST_LANES];
+/* libomp can name the wrong lane inside a region of one thread, so it is not asked. A team that asks
+ * for its number has either a lane of one thread, or the only lane. */
+static _Thread_local int team_of_lane;
+static int team_of_only_lane;
 
-static struct lane *own_lane(void) { return &lanes[league->lane_count > 1 ? __real_omp_get_team_num() : 0]; }
+static int *own_team(void) { return league->lane_count > 1 ? &team_of_lane : &team_of_only_lane; }
 
 int __wrap_omp_get_num_teams(void) { return league->team_count; }
-int __wrap_omp_get_team_num(void) { return league->region.body ? own_lane()->team : 0; }
+int __wrap_omp_get_team_num(void) { return league->region.body ? *own_team() : 0; }
 
 void offhost_begin_kernel(uintptr_t thread_limit, enum needs needs) {
   if (needs & CALLS_UNSEEN) {
@@ -60,14 +59,14 @@ void __wrap___kmpc_push_num_teams_51(const location_t *location, int32_t thread,
 
 static void take_turns(int32_t *thread, int32_t *) {
   // libomp may have made fewer lanes than were asked for, so no team is given to one beforehand.
-  for (struct lane *lane = own_lane(); (lane->team = next_team++) < league->turns;)
-    run_region(&league->region, *thread, 0);
+  for (int *team = own_team(); (*team = next_team++) < league->turns;) run_region(&league->region, *thread, 0);
 }
 
 static int threads_of_team(void) {
   if (!(kernel->needs & (FORKS | CALLS_UNSEEN))) return 1;
   if (kernel->needs & ASKS_FOR_THREAD) return kernel->thread_limit ? offhost_most_threads() : kernel->usual_threads;
-  return least(kernel->usual_threads / league->team_count ?: 1, offhost_most_threads());
+  int share = kernel->usual_threads / league->team_count ?: 1;
+  return least(share > 1 && kernel->needs & ASKS_FOR_TEAM ? kernel->usual_threads : share, offhost_most_threads());
 }
 
 /* With fibers only the lanes run side by side, so there must be teams enough for the cores. */
@@ -80,15 +79,17 @@ static bool suits_fibers(int cores) {
 static int plan_league(void) {
   int cores = least(kernel->usual_threads, offhost_configuration()->cores);
   if (!kernel->thread_limit) kernel->thread_limit = omp_get_teams_thread_limit();
-  league->turns = league->team_count = kernel->requested_teams > 0 ? kernel->requested_teams : omp_get_max_teams() ?: 1;
+  league->team_count = kernel->requested_teams > 0 ? kernel->requested_teams : omp_get_max_teams() ?: 1;
   league->team_threads = threads_of_team();
   league->has_fibers = suits_fibers(cores);
 
   int threads = league->has_fibers ? 1 : league->team_threads, lane_count = cores / threads ?: 1;
+  if (threads > 1 && kernel->needs & ASKS_FOR_TEAM) lane_count = 1;
   if (league->has_fibers)
     lane_count = least(lane_count, MOST_FIBERS / (kernel->thread_limit ? league->team_threads : LIKELY_THREADS));
-  league->lane_count = least(least(lane_count, league->team_count), MOST_LANES);
+  league->lane_count = least(lane_count, league->team_count);
   league->working_teams = kernel->needs & ASKS_FOR_TEAM ? league->team_count : league->lane_count;
+  league->turns = kernel->needs & TEAMS_ONLY_LOOP ? league->working_teams : league->team_count;
   return threads;
 }
 
@@ -96,7 +97,7 @@ void __wrap___kmpc_fork_teams(const location_t *location, int32_t count, void *b
   void *arguments[count + 1];
   va_list shared;
   va_start(shared, body);
-  league->region = region_of(body, count, shared, arguments), league->location = location;
+  league->region = region_of(body, count, shared, arguments);
   va_end(shared);
   int32_t threads = plan_league(), thread = __kmpc_global_thread_num(location);
   next_team = 0;

@@ -1,12 +1,10 @@
 /* How many threads a parallel region gets, when they are libomp's. */
 #include <omp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "fibers.h"
 #include "league.h"
-
-/* So many beyond the usual ones have stacks of the usual size. */
-enum { SPARE_FULL_STACKS = 16 };
 
 void __real___kmpc_fork_call(const location_t *, int32_t count, void (*)(int32_t *, int32_t *), ...);
 void __real___kmpc_push_num_threads(const location_t *, int32_t thread, int32_t threads);
@@ -22,17 +20,19 @@ int offhost_most_threads(void) {
 
 static void do_nothing(int32_t *, int32_t *) {}
 
-/* The threads of a wide team get small stacks, as on a GPU, or they would not fit in the device's
- * memory. The usual ones are made before that, and libomp uses its oldest threads first. */
+/* The threads that a wide team adds get smaller stacks, or they would not fit in the device's memory.
+ * The usual ones are made before that, and libomp uses its oldest threads first. */
 static void make_room_for(int threads) {
   static const location_t nowhere = {.text = ";unknown;unknown;0;0;;"};
-  static bool has_room;
-  if (threads <= offhost_kernel.usual_threads + SPARE_FULL_STACKS || has_room || omp_in_parallel()) return;
-  has_room = true;
+  static int widest;
+  if (threads <= offhost_kernel.usual_threads || threads <= widest || omp_in_parallel()) return;
+  widest = threads;
   if (getenv("OMP_STACKSIZE") || getenv("KMP_STACKSIZE")) return;
   __real___kmpc_push_num_threads(&nowhere, __kmpc_global_thread_num(&nowhere), offhost_kernel.usual_threads);
   __real___kmpc_fork_call(&nowhere, 0, do_nothing);
-  kmp_set_defaults("OMP_STACKSIZE=256K");
+  char setting[64];
+  snprintf(setting, sizeof setting, "OMP_STACKSIZE=%zuB", stack_bytes_among(threads - offhost_kernel.usual_threads));
+  kmp_set_defaults(setting);
 }
 
 void __wrap_omp_set_num_threads(int threads) {

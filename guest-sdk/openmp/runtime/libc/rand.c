@@ -25,8 +25,9 @@ void srand(unsigned seed) {
   for (int i = 0; i < DISCARDED; i++) rand();
 }
 
-long random(void) { return rand(); }
-void srandom(unsigned seed) { srand(seed); }
+/* A program that calls `initstate` gets musl's own. */
+__attribute__((weak)) long random(void) { return rand(); }
+__attribute__((weak)) void srandom(unsigned seed) { srand(seed); }
 
 int rand_r(unsigned *seed) {
   int result = 0;

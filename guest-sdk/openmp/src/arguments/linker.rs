@@ -16,6 +16,8 @@ const IGNORED: &[(&str, bool)] = &[
     ("-rpath", true), ("--rpath", true), ("-rpath-link", true), ("--as-needed", false),
     ("--no-as-needed", false), ("--start-group", false), ("--end-group", false),
     ("-Bsymbolic", false), ("-Bsymbolic-functions", false), ("-z", true),
+    ("--no-undefined", false), ("--sort-common", false), ("--hash-style", true),
+    ("--enable-new-dtags", false), ("--disable-new-dtags", false), ("--eh-frame-hdr", false),
 ];
 
 /// All of a guest's memory.

@@ -35,7 +35,7 @@ const IGNORED: &[&str] = &[
 #[rustfmt::skip]
 const IGNORED_PREFIXES: &[&str] = &[
     "-fopenmp=", "-flto", "-foffload-lto", "-fuse-ld=", "-fvisibility", "-fcf-protection",
-    "--offload-arch=x86",
+    "--offload-arch=x86", "-fveclib=",
 ];
 /// These need libraries, or kinds of output, that guests do not have.
 const REFUSED_PREFIXES: &[&str] =

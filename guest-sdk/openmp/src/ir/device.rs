@@ -19,7 +19,7 @@ static PROCESSOR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""target-cpu"="[^"]*"( "target-features"="[^"]*")?"#));
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     let linkage = "(?:(?:linkonce_odr|weak_odr|weak) )?";
-    pattern(&format!(r"^(define {linkage}|@_ZT{SYMBOL} = {linkage})([a-z_]+)(.*)"))
+    pattern(&format!(r"^(define {linkage}|@_ZT{SYMBOL} = {linkage})([a-z_]*)(.*)"))
 });
 
 static FOREIGN_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {

@@ -15,7 +15,7 @@ pub use device::retarget;
 pub use host::{NO_UNIFIED_MEMORY, offload_records};
 pub use kernels::{UnitName, check_kernels};
 use regex::Regex;
-pub use vtables::Vtables;
+pub use vtables::{REQUEST, Vtables};
 
 const ENTRY_SECTION: &str = ", section \"llvm_offload_entries\"";
 
@@ -24,10 +24,18 @@ pub fn mend_host(code: &str, unit: UnitName, vtables: &Vtables) -> Result<String
     host::mend(&(code + &vtables.host_rows()))
 }
 
-pub fn mend_device(code: &str, host_code: &str, unit: UnitName, vtables: &Vtables) -> String {
+/// `teams_only_loop` says that each `teams` directive of the file is combined with a loop.
+pub fn mend_device(
+    code: &str,
+    host_code: &str,
+    unit: UnitName,
+    vtables: &Vtables,
+    teams_only_loop: bool,
+) -> String {
     let code = kernels::renamed(&vtables::without_clangs_entries(code), unit);
     let code = constants::with_constants_of_host(&code, host_code);
-    let code = vtables::with_pointers_translated(&teams::with_needs_declared(&code));
+    let code =
+        vtables::with_pointers_translated(&teams::with_needs_declared(&code, teams_only_loop));
     vtables::with_none_local(&(retarget(&code) + &vtables.device_rows(&code)), unit)
 }
 

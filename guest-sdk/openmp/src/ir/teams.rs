@@ -21,12 +21,14 @@ bitflags! {
         const ASKS_FOR_THREAD = 4;
         const REAL_THREADS = 8;
         const CALLS_UNSEEN = 16;
+        const TEAMS_ONLY_LOOP = 32;
         /// It has a worksharing loop.
-        const SHARES_LOOP = 32;
+        const SHARES_LOOP = 64;
     }
 }
 
 /// A file defines one of these where other files can reach a function of its that has the need.
+/// One that forks may be called in a parallel region, and fibers do not nest.
 const MARKERS: [(Needs, &str); 3] = [
     (Needs::ASKS_FOR_TEAM, "offhost_callees_ask_for_team"),
     (Needs::ASKS_FOR_THREAD, "offhost_callees_ask_for_thread"),
@@ -34,8 +36,8 @@ const MARKERS: [(Needs, &str); 3] = [
 ];
 
 /// The starts of the other routines' names that work in a fiber.
-const FOR_FIBERS: &str = "__kmpc_aligned_alloc __kmpc_alloc __kmpc_barrier __kmpc_critical \
-    __kmpc_end_critical __kmpc_end_masked __kmpc_end_master __kmpc_end_reduce __kmpc_end_single \
+const FOR_FIBERS: &str = "__kmpc_aligned_alloc __kmpc_alloc __kmpc_barrier \
+    __kmpc_end_masked __kmpc_end_master __kmpc_end_reduce __kmpc_end_single \
     __kmpc_error __kmpc_for_static_fini __kmpc_fork_teams __kmpc_free __kmpc_global_thread_num \
     __kmpc_masked __kmpc_master __kmpc_push_num_teams __kmpc_reduce __kmpc_single \
     omp_get_device_num omp_get_thread_limit omp_get_wtime omp_is_initial_device";
@@ -68,6 +70,10 @@ fn needs_of_routine(name: &str) -> Needs {
         "omp_get_ancestor_thread_num" | "omp_get_team_size" => {
             Needs::ASKS_FOR_THREAD | Needs::REAL_THREADS
         }
+        // What these use belongs to the real thread.
+        "__errno_location" | "__cxa_end_catch" | "fesetround" | "fesetenv" | "fetestexcept" => {
+            Needs::REAL_THREADS
+        }
         _ if starts("__kmpc_for_static_init") => Needs::SHARES_LOOP,
         _ if starts("__kmpc_dispatch_init") => Needs::SHARES_LOOP | Needs::REAL_THREADS,
         _ if starts("llvm.") || FOR_FIBERS.split_whitespace().any(starts) => Needs::empty(),
@@ -77,7 +83,7 @@ fn needs_of_routine(name: &str) -> Needs {
 }
 
 /// Begins each kernel with a call that says its needs.
-pub fn with_needs_declared(code: &str) -> String {
+pub fn with_needs_declared(code: &str, teams_only_loop: bool) -> String {
     let (calls, called_by_pointer) = (CallGraph::of(code), taken_addresses(code));
     let mut shared_needs = Needs::empty();
     let declare = |function: &Captures<'_>| {
@@ -86,7 +92,9 @@ pub fn with_needs_declared(code: &str) -> String {
         let is_kernel =
             head.starts_with("define weak_odr protected") && name.contains(kernels::PREFIX);
         if is_kernel && (body.contains("@__kmpc_") || !needs.is_empty()) {
-            let flags = needs.bits();
+            let flags = (needs
+                | if teams_only_loop { Needs::TEAMS_ONLY_LOOP } else { Needs::empty() })
+            .bits();
             return format!(
                 "{head}  call void @offhost_begin_kernel(ptr %dyn_ptr, i32 {flags})\n{body}"
             );

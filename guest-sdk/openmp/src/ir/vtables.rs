@@ -18,7 +18,7 @@ use crate::toolchain::Toolchain;
 const ROW_MARKER: &str = "offhost: vtable:";
 
 /// The inner template is instantiated at the end of the file, when destructors have been defined.
-const REQUEST: &str = "
+pub const REQUEST: &str = "
 template <class Class> void offhost_map(Class &object) {
 #pragma omp target enter data map(to : object)
 }
@@ -68,23 +68,18 @@ impl Vtables {
         Ok(Self { all: found.into_iter().zip(names).map(vtable).collect(), unit })
     }
 
-    /// Source text for the end of the file. clang gives the device a vtable only where a variable of
-    /// that very class is mapped, and an object is mostly mapped through a pointer to its base.
-    pub fn requests(&self) -> String {
-        let has_name = |vtable: &&Vtable| {
-            !vtable.symbol.contains("_ZTVZ") && !vtable.class.contains(['$', '\''])
-        };
-        let mut text = String::new();
-        for vtable in self.all.iter().filter(has_name).filter(|v| !v.class.contains("std::__2::_"))
-        {
+    /// Lines for the end of the source file, after [`REQUEST`]. clang gives the device a vtable only
+    /// where a variable of that very class is mapped, and an object is mostly mapped through a
+    /// pointer to its base.
+    pub fn requests(&self) -> Vec<String> {
+        let is_programs_own = |vtable: &&Vtable| !vtable.class.starts_with("std::");
+        let request = |vtable: &Vtable| {
             // Only an explicit instantiation may name a private class.
             let class = vtable.class.replace("(anonymous namespace)::", "");
-            let _ = writeln!(text, "template void offhost_request<::{class}>(::{class} &);");
-        }
-        if text.is_empty() {
-            return text;
-        }
-        format!("{REQUEST}{text}")
+            format!("template void offhost_request<::{class}>(::{class} &);\n")
+        };
+        let has_name = |line: &String| !line.contains(['$', '\'']);
+        self.all.iter().filter(is_programs_own).map(request).filter(has_name).collect()
     }
 
     pub fn host_rows(&self) -> String {

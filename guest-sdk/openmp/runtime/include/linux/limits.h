@@ -1,0 +1,2 @@
+/* Programs take `PATH_MAX` from here. */
+#include <limits.h>
