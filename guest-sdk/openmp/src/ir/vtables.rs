@@ -27,9 +27,8 @@ template <class Class> void offhost_request(Class &object) { offhost_map(object)
 
 static LOCAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^@"?(_ZTV[^ "]*)"? = internal "#));
 static MENTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"@"?(_ZTV[A-Za-z0-9_$]*)"?"#));
-static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r#"^@("?_ZTV[^ ]*) = ([a-z_ ]*)constant (\{{ [^}}]* \}}) "#))
-});
+static DEFINITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^@("?_ZTV[^ ]*) = ([a-z_ ]*)constant (\{ [^}]* \}) "#));
 static GLOBAL: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^@({SYMBOL}) = ")));
 static LOAD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^  (%vtable[0-9]*) = (load ptr, ptr [^!\n]*?)(, !.*)?$"));
