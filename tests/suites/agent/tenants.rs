@@ -42,7 +42,9 @@ fn no_folder_or_record_of_a_run_keeps_the_agent_from_starting() {
     agent.restart("--keep-for 2s");
     assert_eq!(agent.call("job", "exit 3")["exit_code"], 3);
     let is_gone = |path| !agent.machine.path(path).exists();
-    eventually(|| ["state/runs/1", "state/runs/2", "state/scratch/d"].into_iter().all(is_gone));
+    eventually(|| ["state/runs/1", "state/runs/2"].into_iter().all(is_gone));
+    // A run's folder is moved there before it is taken apart.
+    eventually(|| fs::read_dir(agent.machine.path("state/scratch")).unwrap().next().is_none());
 }
 
 #[test]
