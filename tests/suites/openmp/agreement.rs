@@ -119,9 +119,9 @@ fn shared_symbols_have_the_types_that_glibc_gives_them() {
         .flat_map(str::split_whitespace);
     // The compiler makes the calls of the others, as the ABI lays down.
     let is_called_by_name = |name: &&str| {
-        !(name.starts_with('_') && name.len() > "_longjmp".len() || name.starts_with("_Z"))
-            && !name.ends_with("f128")
-            && !name.starts_with("roundeven")
+        let is_reserved =
+            name.starts_with('_') && !["_Exit", "_exit", "_setjmp", "_longjmp"].contains(name);
+        !(is_reserved || name.ends_with("f128") || name.starts_with("roundeven"))
     };
     let names: Vec<_> = listed.filter(is_called_by_name).collect();
     let mut source = includes() + "const void *const addresses[] = {\n";
