@@ -1,0 +1,141 @@
+//! Logic, shifts and bit fields.
+
+use super::{Decoder, Operation, all_lanes, each_lane};
+use crate::error::Result;
+use crate::syntax::Integer;
+
+const WORD: u64 = 0xffff_ffff;
+
+pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
+    let kind = decoder.kind()?;
+    let integer = kind.as_integer();
+    let (bits, unsigned) = (u64::from(integer.bits), Integer { is_signed: false, ..integer });
+    macro_rules! lanes {
+        (|$operands:pat_param| $result:expr) => {{
+            let (result, sources) = decoder.usual(kind)?;
+            each_lane(result, sources, move |$operands| $result)
+        }};
+    }
+    macro_rules! vector {
+        (|$operands:pat_param| $result:expr) => {{
+            let (result, sources) = decoder.usual(kind)?;
+            all_lanes(result, sources, move |$operands| $result)
+        }};
+    }
+    match decoder.opcode {
+        "and" => vector!(|[a, b]| a & b),
+        "or" => vector!(|[a, b]| a | b),
+        "xor" => vector!(|[a, b]| a ^ b),
+        "not" => vector!(|[a]| !a),
+        "cnot" => lanes!(|[a]| u64::from(unsigned.extend(a) == 0)),
+        "lop3" => lanes!(|[a, b, c, table]| look_up(table, [a, b, c])),
+        "shl" => vector!(|[a, b]| if b & WORD < 64 { a << (b & 63) } else { 0 }),
+        "shr" if integer.is_signed => {
+            vector!(|[a, b]| (integer.extend(a).cast_signed() >> (b & WORD).min(63)).cast_unsigned())
+        }
+        "shr" => vector!(|[a, b]| if b & WORD < 64 { integer.extend(a) >> (b & 63) } else { 0 }),
+        "shf" => {
+            let (is_left, amount) = (decoder.required("l r")? == "l", amount(decoder)?);
+            lanes!(|[low, high, n]| match (high << 32 | low & WORD, is_left) {
+                (both, true) => both << amount(n) >> 32,
+                (both, false) => both >> amount(n),
+            })
+        }
+        "popc" => lanes!(|[a]| unsigned.extend(a).count_ones().into()),
+        "clz" => lanes!(|[a]| u64::from(unsigned.extend(a).leading_zeros()) + bits - 64),
+        "brev" => lanes!(|[a]| a.reverse_bits() >> (64 - bits)),
+        "bfind" => {
+            let gives_shift = decoder.flag("shiftamt");
+            lanes!(|[a]| match integer
+                .value(a)
+                .max(!integer.value(a))
+                .checked_ilog2()
+                .map(u64::from)
+            {
+                None => WORD,
+                Some(position) if gives_shift => bits - 1 - position,
+                Some(position) => position,
+            })
+        }
+        "fns" => lanes!(|[mask, base, offset]| find_set_bit(mask, base & WORD, offset as i32)),
+        "bfe" => lanes!(|[a, position, length]| match (position & 0xff, length & 0xff) {
+            (_, 0) => 0,
+            // Above the top, an extended value has the bits that the field is to be filled with.
+            (position, length) => {
+                Integer { bits: length.min(64) as u32, ..integer }
+                    .extend((integer.value(a) >> position.min(64)) as u64)
+            }
+        }),
+        "bfi" => lanes!(|[field, base, position, length]| {
+            let mask = ones(length & 0xff).unbounded_shl(position as u32 & 0xff);
+            base & !mask | field.unbounded_shl(position as u32 & 0xff) & mask
+        }),
+        "bmsk" => {
+            let amount = amount(decoder)?;
+            lanes!(|[position, length]| ones(amount(length)) << amount(position))
+        }
+        "szext" => {
+            let amount = amount(decoder)?;
+            lanes!(|[a, length]| match amount(length) as u32 {
+                0 => 0,
+                bits => Integer { bits, ..integer }.extend(a),
+            })
+        }
+        _ => {
+            let mode = decoder.one_of("f4e b4e rc8 ecl ecr rc16");
+            lanes!(|[low, high, selector]| permute(high << 32 | low & WORD, selector, mode))
+        }
+    }
+}
+
+fn ones(count: u64) -> u64 {
+    !u64::MAX.unbounded_shl(count as u32)
+}
+
+/// How a count of bits is brought down to at most 32.
+fn amount(decoder: &mut Decoder<'_, '_, '_>) -> Result<impl Fn(u64) -> u64 + Copy + use<>> {
+    let wraps = decoder.required("clamp wrap")? == "wrap";
+    Ok(move |count: u64| if wraps { count % 32 } else { (count & WORD).min(32) })
+}
+
+/// The table has a bit for each combination of the three.
+fn look_up(table: u64, [a, b, c]: [u64; 3]) -> u64 {
+    let chosen = |value: u64, is_set: u64| if is_set == 0 { !value } else { value };
+    let combinations = (0..8).filter(|entry| table >> entry & 1 == 1);
+    combinations.fold(0, |all, entry| {
+        all | chosen(a, entry & 4) & chosen(b, entry & 2) & chosen(c, entry & 1)
+    })
+}
+
+/// The position of the `offset`th set bit from `base`, upwards or downwards.
+fn find_set_bit(mask: u64, base: u64, offset: i32) -> u64 {
+    let (is_set, skipped) =
+        (|position: &u64| mask >> position & 1 == 1, offset.unsigned_abs().max(1) as usize - 1);
+    let found = match offset {
+        _ if base > 31 => None,
+        0 => Some(base).filter(is_set),
+        1.. => (base..32).filter(is_set).nth(skipped),
+        _ => (0..=base).rev().filter(is_set).nth(skipped),
+    };
+    found.unwrap_or(WORD)
+}
+
+/// Picks four of eight bytes.
+fn permute(bytes: u64, selector: u64, mode: Option<&str>) -> u64 {
+    let pick = |place: u64| {
+        let shift = selector & 3;
+        let choice = match mode {
+            None => selector >> (4 * place) & 15,
+            Some("f4e") => shift + place,
+            Some("b4e") => shift.wrapping_sub(place) & 7,
+            Some("rc8") => shift,
+            Some("ecl") => shift.max(place),
+            Some("ecr") => shift.min(place),
+            Some(_) => 2 * (shift & 1) + (place & 1),
+        };
+        let byte = bytes >> (8 * (choice & 7)) & 0xff;
+        let spreads_sign = choice > 7;
+        (if spreads_sign { (byte >> 7) * 0xff } else { byte }) << (8 * place)
+    };
+    (0..4).map(pick).sum()
+}

@@ -1,0 +1,121 @@
+//! Branches, calls and barriers.
+
+use super::{Condition, Decoder, Operation, Register, Source, action, infallible};
+use crate::error::{Cause, Result, mistake};
+use crate::machine::Routine;
+use crate::program::{Slot, Symbol};
+use crate::syntax::{Operand, Type};
+
+pub struct Call {
+    pub callee: Callee,
+    /// In the caller's frame.
+    pub arguments: Vec<Slot>,
+    pub results: Vec<Slot>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    /// A register, or the constant address of a function.
+    At(Source),
+    Routine(Routine),
+}
+
+pub struct Barrier {
+    pub number: Source,
+    /// None stands for all of the block's that have not exited.
+    pub threads: Option<Source>,
+    /// `bar.arrive` does not.
+    pub waits: bool,
+    pub reduction: Option<Reduction>,
+}
+
+pub struct Reduction {
+    pub result: Register,
+    pub condition: Condition,
+    /// Of the number of threads for which the condition holds, and of those for which it does not.
+    pub outcome: fn(u32, u32) -> u64,
+}
+
+pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
+    decoder.flag("uni");
+    match decoder.opcode {
+        "bra" => name(decoder).and_then(|name| label(decoder, name)).map(Operation::Branch),
+        "brx" => {
+            let (_, index, table) =
+                (decoder.required("idx")?, decoder.source(Type::U32)?, name(decoder)?);
+            match decoder.scope.branch_table(table) {
+                Some(targets) => Ok(Operation::BranchByIndex(index, targets)),
+                None => decoder.wrong_operands(),
+            }
+        }
+        "call" => call(decoder),
+        "ret" => Ok(Operation::Return),
+        "exit" => Ok(Operation::Exit),
+        "bar" | "barrier" => barrier(decoder),
+        "nanosleep" => {
+            decoder.kind().and_then(|kind| decoder.source(kind))?;
+            infallible(|lanes| lanes.note_waiting())
+        }
+        _ => action(|lanes| mistake(Cause::Other, lanes.first(), "reached a `trap`")),
+    }
+}
+
+fn name<'a>(decoder: &mut Decoder<'_, 'a, '_>) -> Result<&'a str> {
+    match *decoder.operand()? {
+        Operand::Name(name, 0) => Ok(name),
+        _ => decoder.wrong_operands(),
+    }
+}
+
+fn label<'a>(decoder: &mut Decoder<'_, 'a, '_>, name: &'a str) -> Result<u32> {
+    match decoder.symbol(name)? {
+        Symbol::Label(instruction) => Ok(instruction),
+        _ => decoder.wrong_operands(),
+    }
+}
+
+fn call(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
+    let (results, callee, arguments) = (slots(decoder)?, name(decoder)?, slots(decoder)?);
+    let callee = match decoder.symbol(callee)? {
+        Symbol::Routine(routine) => Callee::Routine(routine),
+        Symbol::Function(_) => Callee::At(decoder.address_of(callee, 0)?.base),
+        // Its prototype follows.
+        Symbol::Register(register, _) => {
+            name(decoder).map(|_| Callee::At(Source::Register(register)))?
+        }
+        _ => return decoder.wrong_operands(),
+    };
+    Ok(Operation::Call(Box::new(Call { callee, arguments, results })))
+}
+
+/// The parameters in parentheses, if those come next.
+fn slots(decoder: &mut Decoder<'_, '_, '_>) -> Result<Vec<Slot>> {
+    let Some(Operand::List(names)) = decoder.peek(0) else { return Ok(Vec::new()) };
+    decoder.operand()?;
+    let slots = names.iter().map(|operand| match *operand {
+        Operand::Name(name, 0) if let Symbol::InFrame(slot) = decoder.symbol(name)? => Ok(slot),
+        _ => decoder.wrong_operands(),
+    });
+    slots.collect()
+}
+
+fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
+    decoder.flag("cta");
+    decoder.flag("aligned");
+    let kind = decoder.required("sync arrive red")?;
+    let result = (kind == "red").then(|| decoder.result()).transpose()?;
+    let number = decoder.source(Type::U32)?;
+    let threads =
+        decoder.peek(usize::from(kind == "red")).map(|_| decoder.source(Type::U32)).transpose()?;
+    let reduction = result.map(|result| {
+        let outcome: fn(u32, u32) -> u64 = match decoder.required("popc and or")? {
+            "popc" => |ayes, _| ayes.into(),
+            "and" => |_, noes| (noes == 0).into(),
+            _ => |ayes, _| (ayes > 0).into(),
+        };
+        decoder.kind()?;
+        Ok(Reduction { result, condition: decoder.condition()?, outcome })
+    });
+    let (waits, reduction) = (kind != "arrive", reduction.transpose()?);
+    Ok(Operation::Barrier(Box::new(Barrier { number, threads, waits, reduction })))
+}

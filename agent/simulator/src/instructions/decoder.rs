@@ -1,0 +1,257 @@
+//! Takes an instruction's modifiers and operands. Whatever is left over is refused.
+
+use foldhash::HashMap;
+
+use super::{Address, Condition, Register, Source};
+use crate::error::{Result, refuse};
+use crate::machine::{AlignedRow, LANES};
+use crate::memory::windows;
+use crate::program::{FRAME_POINTER, Scope, Symbol, shared_address};
+use crate::syntax::{Instruction, Integer, Operand, Space, Type};
+
+const MAX_CONSTANTS: usize = 1 << 18;
+
+/// Each has a whole row, so that an instruction reads it as it does a register.
+#[derive(Default)]
+pub struct Constants {
+    pub rows: Vec<AlignedRow>,
+    numbers: HashMap<u64, u32>,
+}
+
+pub struct Decoder<'d, 'a, 'module> {
+    pub opcode: &'a str,
+    pub line: u32,
+    pub scope: &'d mut Scope<'a, 'module>,
+    word: &'a str,
+    modifiers: Vec<&'a str>,
+    operands: &'a [Operand<'a>],
+}
+
+impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
+    pub fn new(written: &'a Instruction<'a>, scope: &'d mut Scope<'a, 'module>) -> Self {
+        let &Instruction { line, word, ref operands, .. } = written;
+        // Past this many, the rest are one modifier that nothing takes.
+        let mut parts = word.splitn(16, '.');
+        Self {
+            opcode: parts.next().unwrap_or(word),
+            modifiers: parts.collect(),
+            line,
+            scope,
+            word,
+            operands,
+        }
+    }
+
+    pub fn unsupported<T>(&self) -> Result<T> {
+        refuse!(self.line, "the instruction `{}` is not supported", self.word)
+    }
+
+    pub fn wrong_operands<T>(&self) -> Result<T> {
+        refuse!(self.line, "`{}` cannot take these operands", self.word)
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        match self.modifiers.first() {
+            Some(modifier) => {
+                refuse!(self.line, "`.{modifier}` is not supported in `{}`", self.word)
+            }
+            None if self.operands.is_empty() => Ok(()),
+            None => self.wrong_operands(),
+        }
+    }
+
+    /// Takes the first modifier that has a meaning.
+    pub fn modifier<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let (index, meant) =
+            self.modifiers.iter().enumerate().find_map(|(i, name)| Some((i, meaning(name)?)))?;
+        self.modifiers.remove(index);
+        Some(meant)
+    }
+
+    /// Takes one of some modifiers, which have spaces between them.
+    pub fn one_of(&mut self, names: &'static str) -> Option<&'static str> {
+        self.modifier(|given| names.split(' ').find(|&name| name == given))
+    }
+
+    pub fn required(&mut self, names: &'static str) -> Result<&'static str> {
+        self.one_of(names).map_or_else(|| self.unsupported(), Ok)
+    }
+
+    pub fn flag(&mut self, name: &'static str) -> bool {
+        self.one_of(name).is_some()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.modifiers.contains(&name)
+    }
+
+    pub fn has_prefix(&self, prefix: &str) -> bool {
+        self.modifiers.iter().any(|name| name.starts_with(prefix))
+    }
+
+    pub fn is_for_reals(&self) -> bool {
+        self.modifiers
+            .iter()
+            .any(|name| matches!(Type::named(name), Some(Type::Real(_) | Type::Pair(_))))
+    }
+
+    pub fn kind(&mut self) -> Result<Type> {
+        self.modifier(Type::named).map_or_else(|| self.unsupported(), Ok)
+    }
+
+    pub fn integer_kind(&mut self) -> Result<Integer> {
+        match self.kind()? {
+            Type::Integer(integer) => Ok(integer),
+            _ => self.unsupported(),
+        }
+    }
+
+    pub fn space(&mut self) -> Space {
+        self.modifier(|name| Space::named(name).filter(|&space| space != Space::Register))
+            .unwrap_or(Space::Generic)
+    }
+
+    pub fn peek(&self, ahead: usize) -> Option<&'a Operand<'a>> {
+        self.operands.get(ahead)
+    }
+
+    pub fn operand(&mut self) -> Result<&'a Operand<'a>> {
+        self.operands.split_off_first().map_or_else(|| self.wrong_operands(), Ok)
+    }
+
+    /// The members of a vector. One member needs no braces.
+    pub fn vector(&mut self, count: usize) -> Result<&'a [Operand<'a>]> {
+        let members = match self.operand()? {
+            Operand::List(members) => members,
+            single => std::slice::from_ref(single),
+        };
+        if members.len() == count { Ok(members) } else { self.wrong_operands() }
+    }
+
+    pub fn symbol(&mut self, name: &'a str) -> Result<Symbol> {
+        self.scope.resolve(name, self.line)
+    }
+
+    fn register(&mut self, name: &'a str) -> Result<Register> {
+        match self.symbol(name)? {
+            Symbol::Register(register, _) => Ok(register),
+            _ => self.wrong_operands(),
+        }
+    }
+
+    pub fn result(&mut self) -> Result<Register> {
+        Ok(self.results(1)?[0])
+    }
+
+    pub fn results(&mut self, count: usize) -> Result<Vec<Register>> {
+        let members = self.vector(count)?.iter().map(|member| match *member {
+            Operand::Name(name, 0) => self.register(name),
+            _ => self.wrong_operands(),
+        });
+        members.collect()
+    }
+
+    /// A result, and the predicate that may follow it after a bar.
+    pub fn result_and_predicate(&mut self) -> Result<(Register, Option<Register>)> {
+        let Some(&Operand::Both(first, second)) = self.peek(0) else {
+            return Ok((self.result()?, None));
+        };
+        self.operand()?;
+        Ok((self.register(first)?, Some(self.register(second)?)))
+    }
+
+    pub fn constant(&mut self, value: u64) -> Result<Source> {
+        let Constants { rows, numbers } = self.scope.constants;
+        if rows.len() == MAX_CONSTANTS {
+            refuse!(self.line, "a module may have {MAX_CONSTANTS} different constants");
+        }
+        Ok(Source::Constant(*numbers.entry(value).or_insert_with(|| {
+            rows.push(AlignedRow([value; LANES]));
+            rows.len() as u32 - 1
+        })))
+    }
+
+    fn source_of(&mut self, operand: &'a Operand<'a>, kind: Type) -> Result<Source> {
+        match *operand {
+            Operand::Number(number) => self.constant(number.bits_as(kind)),
+            Operand::Name(name, offset) => match self.address_of(name, offset)? {
+                Address { base, offset: 0, .. } => Ok(base),
+                _ => self.wrong_operands(),
+            },
+            _ => self.wrong_operands(),
+        }
+    }
+
+    pub fn source(&mut self, kind: Type) -> Result<Source> {
+        Ok(self.source_vector(kind, 1)?[0])
+    }
+
+    pub fn source_vector(&mut self, kind: Type, count: usize) -> Result<Vec<Source>> {
+        self.vector(count)?.iter().map(|member| self.source_of(member, kind)).collect()
+    }
+
+    /// The result and then the operands, as most instructions have them.
+    pub fn usual<const N: usize>(&mut self, kind: Type) -> Result<(Register, [Source; N])> {
+        let (result, mut sources) = (self.result()?, [Source::Constant(0); N]);
+        sources.iter_mut().try_for_each(|source| self.source(kind).map(|given| *source = given))?;
+        Ok((result, sources))
+    }
+
+    pub fn next_is_predicate(&mut self) -> Result<bool> {
+        let Some(&Operand::Name(name, _)) = self.peek(0) else { return Ok(false) };
+        Ok(matches!(self.symbol(name)?, Symbol::Register(_, 1)))
+    }
+
+    pub fn condition_of(&mut self, operand: &'a Operand<'a>) -> Result<Condition> {
+        Ok(match *operand {
+            Operand::Negated(name) => {
+                Condition { predicate: Source::Register(self.register(name)?), is_negated: true }
+            }
+            _ => Condition {
+                predicate: self.source_of(operand, Type::Predicate)?,
+                is_negated: false,
+            },
+        })
+    }
+
+    pub fn condition(&mut self) -> Result<Condition> {
+        self.operand().and_then(|operand| self.condition_of(operand))
+    }
+
+    /// What a register holds, or where a variable lies in its own space.
+    pub fn address_of(&mut self, name: &'a str, offset: u64) -> Result<Address> {
+        let in_register = |register, bits: u32, offset| {
+            Ok(Address { base: Source::Register(register), mask: u64::MAX >> (64 - bits), offset })
+        };
+        let start = match self.symbol(name)? {
+            Symbol::Register(register, bits) => return in_register(register, bits, offset),
+            Symbol::InFrame(slot) => {
+                return in_register(FRAME_POINTER, 64, offset.wrapping_add(slot.offset.into()));
+            }
+            Symbol::Global(address) => address,
+            Symbol::Shared(array) => shared_address(array),
+            Symbol::KernelParameter(slot) => windows::PARAMETERS + u64::from(slot.offset),
+            Symbol::Function(index) => windows::FUNCTIONS + index as u64,
+            Symbol::Label(_) | Symbol::Routine(_) => return self.wrong_operands(),
+        };
+        Ok(Address { base: self.constant(start.wrapping_add(offset))?, mask: u64::MAX, offset: 0 })
+    }
+
+    /// An operand in brackets. A variable is in its own space, even if the instruction names none.
+    pub fn address(&mut self, space: Space) -> Result<(Space, Address)> {
+        match *self.operand()? {
+            Operand::Address(Some(name), offset) => {
+                let space = match (space, self.symbol(name)?) {
+                    (Space::Generic, Symbol::Shared(_)) => Space::Shared,
+                    (Space::Generic, Symbol::InFrame(_)) => Space::Local,
+                    _ => space,
+                };
+                Ok((space, self.address_of(name, offset)?))
+            }
+            Operand::Address(None, offset) => {
+                Ok((space, Address { base: self.constant(offset)?, mask: u64::MAX, offset: 0 }))
+            }
+            _ => self.wrong_operands(),
+        }
+    }
+}

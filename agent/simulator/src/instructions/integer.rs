@@ -1,0 +1,143 @@
+//! Integer arithmetic.
+
+use super::{Decoder, Operation, action, all_lanes, each_lane};
+use crate::error::Result;
+use crate::machine::each;
+use crate::syntax::{Integer, Type};
+
+pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
+    let integer = decoder.integer_kind()?;
+    let kind = Type::Integer(integer);
+    let value = move |register| integer.value(register);
+    if decoder.has("cc") || ["addc", "subc", "madc"].contains(&decoder.opcode) {
+        return with_carry(decoder, integer);
+    }
+    macro_rules! lanes {
+        (|$operands:pat_param| $result:expr) => {{
+            let (result, sources) = decoder.usual(kind)?;
+            each_lane(result, sources, move |$operands| $result)
+        }};
+    }
+    macro_rules! vector {
+        (|$operands:pat_param| $result:expr) => {{
+            let (result, sources) = decoder.usual(kind)?;
+            all_lanes(result, sources, move |$operands| $result)
+        }};
+    }
+    let is_saturating = matches!(decoder.opcode, "add" | "sub") && decoder.flag("sat");
+    match decoder.opcode {
+        "add" if is_saturating => lanes!(|[a, b]| integer.saturate(value(a) + value(b))),
+        "sub" if is_saturating => lanes!(|[a, b]| integer.saturate(value(a) - value(b))),
+        "add" => vector!(|[a, b]| a.wrapping_add(b)),
+        "sub" => vector!(|[a, b]| a.wrapping_sub(b)),
+        "neg" => vector!(|[a]| a.wrapping_neg()),
+        "abs" => lanes!(|[a]| value(a).unsigned_abs() as u64),
+        "min" => vector!(|[a, b]| if integer.rank(a) < integer.rank(b) { a } else { b }),
+        "max" => vector!(|[a, b]| if integer.rank(a) > integer.rank(b) { a } else { b }),
+        "sad" => lanes!(|[a, b, c]| c.wrapping_add(value(a).abs_diff(value(b)) as u64)),
+        // PTX leaves division by zero to the machine, which gives all ones and does not trap.
+        "div" => lanes!(|[a, b]| divide(integer, a, b).0),
+        "rem" => lanes!(|[a, b]| divide(integer, a, b).1),
+        "mul" => match decoder.required("lo hi wide")? {
+            "lo" => vector!(|[a, b]| a.wrapping_mul(b)),
+            "hi" => lanes!(|[a, b]| high_product(integer, a, b)),
+            _ => vector!(|[a, b]| integer.extend(a).wrapping_mul(integer.extend(b))),
+        },
+        "mad" => match decoder.required("lo hi wide")? {
+            "lo" => vector!(|[a, b, c]| a.wrapping_mul(b).wrapping_add(c)),
+            "hi" if decoder.flag("sat") => {
+                lanes!(|[a, b, c]| integer.saturate(value(high_product(integer, a, b)) + value(c)))
+            }
+            "hi" => lanes!(|[a, b, c]| high_product(integer, a, b).wrapping_add(c)),
+            _ => vector!(|[a, b, c]| integer
+                .extend(a)
+                .wrapping_mul(integer.extend(b))
+                .wrapping_add(c)),
+        },
+        "mul24" | "mad24" => {
+            let (narrow, shift) = (
+                Integer { bits: 24, ..integer },
+                if decoder.required("lo hi")? == "hi" { 16 } else { 0 },
+            );
+            let product = move |a, b| ((narrow.value(a) * narrow.value(b)) >> shift) as u64;
+            let saturates = decoder.opcode == "mad24" && shift > 0 && decoder.flag("sat");
+            match decoder.opcode {
+                "mul24" => lanes!(|[a, b]| product(a, b)),
+                _ if saturates => {
+                    lanes!(|[a, b, c]| integer.saturate(value(product(a, b)) + value(c)))
+                }
+                _ => lanes!(|[a, b, c]| product(a, b).wrapping_add(c)),
+            }
+        }
+        _ => {
+            // `dp4a` has four bytes in each operand. `dp2a` has two halves, and two bytes of four.
+            let (count, skipped) = match decoder.opcode {
+                "dp4a" => (4, 0),
+                _ => (2, if decoder.required("lo hi")? == "hi" { 16 } else { 0 }),
+            };
+            let (left, right) = (
+                Integer { bits: 32 / count, ..integer },
+                Integer { bits: 8, ..decoder.integer_kind()? },
+            );
+            let term = move |a: u64, b: u64, i: u32| {
+                left.value(a >> (i * left.bits)) * right.value(b >> (skipped + 8 * i))
+            };
+            lanes!(
+                |[a, b, c]| c.wrapping_add((0..count).map(|i| term(a, b, i)).sum::<i128>() as u64)
+            )
+        }
+    }
+}
+
+fn high_product(integer: Integer, a: u64, b: u64) -> u64 {
+    (integer.value(a).wrapping_mul(integer.value(b)) >> integer.bits) as u64
+}
+
+/// The quotient and the remainder.
+#[inline]
+fn divide(integer: Integer, a: u64, b: u64) -> (u64, u64) {
+    match (integer.extend(a), integer.extend(b)) {
+        (_, 0) => (u64::MAX, u64::MAX),
+        (a, b) if integer.is_signed => {
+            let (a, b) = (a.cast_signed(), b.cast_signed());
+            (a.wrapping_div(b).cast_unsigned(), a.wrapping_rem(b).cast_unsigned())
+        }
+        (a, b) => (a / b, a % b),
+    }
+}
+
+/// The instructions that read or write the carry flag.
+///
+/// A subtraction adds the complement, so it sets the flag when it does not borrow. The manual does
+/// not say so, but nvcc's division of 128 bits depends on it.
+fn with_carry(decoder: &mut Decoder<'_, '_, '_>, integer: Integer) -> Result<Operation> {
+    let (reads, writes) = (decoder.opcode.ends_with('c'), decoder.flag("cc"));
+    let (result, [a, b]) = decoder.usual(Type::Integer(integer))?;
+    let (is_subtraction, half) = match decoder.opcode {
+        "add" | "addc" => (false, None),
+        "sub" | "subc" => (true, None),
+        "mad" | "madc" => (false, Some(decoder.required("lo hi")?)),
+        _ => return decoder.unsupported(),
+    };
+    let addend = if half.is_some() { decoder.source(Type::Integer(integer))? } else { b };
+    let unsigned = Integer { is_signed: false, ..integer };
+    action(move |lanes| {
+        for lane in each(lanes.mask) {
+            let [a, b, addend] = [a, b, addend].map(|source| lanes.row(source)[lane]);
+            let first = match half {
+                None => a,
+                Some("lo") => a.wrapping_mul(b),
+                Some(_) => high_product(integer, a, b),
+            };
+            let carry = if reads { *lanes.carries >> lane & 1 == 1 } else { is_subtraction };
+            let second = if is_subtraction { !addend } else { addend };
+            let sum = unsigned.value(first) + unsigned.value(second) + i128::from(carry);
+            lanes.set(result, lane, sum as u64);
+            if writes {
+                *lanes.carries =
+                    *lanes.carries & !(1 << lane) | u32::from(sum >> integer.bits != 0) << lane;
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,194 @@
+//! Checks an access, and says what is wrong with it.
+
+use super::spaces::Window;
+use super::{LANES, Lanes, Row, each};
+use crate::error::{Attempt, Cause, mistake};
+use crate::instructions::Address;
+use crate::memory::{Bytes, CHUNK_BYTES, Chunk, POISON, windows};
+use crate::syntax::Space;
+
+/// A null pointer is often used with the offset of a member.
+const NULL_BYTES: u64 = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verb {
+    Read,
+    Write,
+    Change,
+}
+
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub space: Space,
+    pub address: Address,
+    /// It is a power of two, and also the alignment.
+    pub bytes: u64,
+    pub verb: Verb,
+}
+
+/// What a whole warp reaches, when one check does for all of its lanes.
+pub enum Coalesced<'a> {
+    /// All have the cell at this offset.
+    Uniform(&'a Bytes, usize),
+    /// Each has the cell after its neighbour's, and together they fill these chunks.
+    Consecutive(&'a [Chunk]),
+}
+
+/// How far each lane's cell is from the first, if they are consecutive.
+const fn steps(size: usize) -> Row {
+    let (mut steps, mut lane) = ([0; LANES], 0);
+    while lane < LANES {
+        steps[lane] = (lane * size) as u64;
+        lane += 1;
+    }
+    steps
+}
+
+impl Window<'_> {
+    #[inline(always)]
+    fn allows(&self, address: u64, bytes: u64, verb: Verb) -> bool {
+        self.holds(address, bytes) && (self.is_writable || verb == Verb::Read)
+    }
+
+    fn describe_miss(&self, address: u64, bytes: u64) -> String {
+        let &Self { start, length, name, .. } = self;
+        match address.checked_sub(start) {
+            None if start - address <= bytes => format!("just before {name}"),
+            None => format!("{} bytes before {name}", start - address),
+            Some(_) if self.holds(address, bytes) => format!("in {name}, which cannot be written"),
+            Some(offset) if offset < length => format!("across the end of {name}"),
+            Some(offset) if offset == length => format!("just past {name}"),
+            Some(offset) => format!("{} bytes past the end of {name}", offset - length),
+        }
+    }
+}
+
+impl Lanes<'_, '_> {
+    /// The fast way. Where it gives nothing, [`Self::reach`] does the work or finds the mistake.
+    #[inline(always)]
+    pub fn coalesced<const SIZE: usize>(&mut self, access: &Access) -> Option<Coalesced<'_>> {
+        let (bases, size) = (self.row(access.address.base), SIZE as u64);
+        let (first, is_uniform) = (access.address.of(bases[0]), bases[0] == bases[1]);
+        if self.mask != u32::MAX || first % size != 0 {
+            return None;
+        }
+        let steps: &Row = if is_uniform { &[0; LANES] } else { &const { steps(SIZE) } };
+        let differences =
+            (0..LANES).fold(0, |all, lane| all | bases[lane].wrapping_sub(steps[lane]) ^ bases[0]);
+        if differences & access.address.mask != 0 {
+            return None;
+        }
+        let bytes = if is_uniform { size } else { size * LANES as u64 };
+        let window = self.window(access.space, first)?;
+        if !window.allows(first, bytes, access.verb) || window.lane_stride != 0 {
+            return None;
+        }
+        match window.offset(0, first) {
+            offset if is_uniform => Some(Coalesced::Uniform(window.bytes, offset)),
+            offset if offset % CHUNK_BYTES != 0 => None,
+            offset => Some(Coalesced::Consecutive(
+                &window.bytes.chunks(offset)[..SIZE * LANES / CHUNK_BYTES],
+            )),
+        }
+    }
+
+    /// Calls a function for each lane in turn, with the bytes that it reaches and its offset in them.
+    #[inline(always)]
+    pub fn reach(&mut self, access: &Access, mut act: impl FnMut(usize, &Bytes, usize)) -> Attempt {
+        let &Access { space, address, bytes, verb } = access;
+        let (bases, mut rest) = (*self.row(address.base), self.mask);
+        while let Some(first) = each(rest).next() {
+            let at = address.of(bases[first]);
+            let Some(window) = self.checked(space, at, bytes, bytes, verb) else {
+                return self.blame(first, space, at, bytes, verb);
+            };
+            // The lanes mostly share a window, so it is looked up again only where one leaves it.
+            for lane in each(rest) {
+                let at = address.of(bases[lane]);
+                if !window.holds(at, bytes) || at & (bytes - 1) != 0 {
+                    break;
+                }
+                act(lane, window.bytes, window.offset(lane, at));
+                rest &= rest - 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads for one lane, at a generic address.
+    pub fn read_aligned(
+        &mut self,
+        lane: usize,
+        address: u64,
+        alignment: u64,
+        bytes: &mut [u8],
+    ) -> Attempt {
+        let length = bytes.len() as u64;
+        let Some(window) = self.checked(Space::Generic, address, length, alignment, Verb::Read)
+        else {
+            return self.blame(lane, Space::Generic, address, alignment, Verb::Read);
+        };
+        window.bytes.read(window.offset(lane, address), bytes);
+        Ok(())
+    }
+
+    fn checked(
+        &mut self,
+        space: Space,
+        address: u64,
+        bytes: u64,
+        alignment: u64,
+        verb: Verb,
+    ) -> Option<Window<'_>> {
+        let is_aligned = address & (alignment - 1) == 0;
+        self.window(space, address).filter(|it| is_aligned && it.allows(address, bytes, verb))
+    }
+
+    #[cold]
+    fn blame(
+        &mut self,
+        lane: usize,
+        space: Space,
+        address: u64,
+        bytes: u64,
+        verb: Verb,
+    ) -> Attempt {
+        let (cause, place) = match self.window(space, address) {
+            Some(window) if window.allows(address, bytes, verb) => {
+                let (offset, name) = (address - window.start, window.name);
+                (Cause::Alignment, format!("at a misaligned address, {offset} bytes into {name}"))
+            }
+            Some(window) if address >= NULL_BYTES / 2 => {
+                (Cause::Address, window.describe_miss(address, bytes))
+            }
+            _ => {
+                let meaning = self.describe_stray(space, address);
+                (Cause::Address, format!("at {address:#x}, which {meaning}"))
+            }
+        };
+        let verb = match verb {
+            Verb::Read => "read",
+            Verb::Write => "wrote",
+            Verb::Change => "atomically changed",
+        };
+        let plural = if bytes == 1 { "" } else { "s" };
+        mistake(cause, lane, format!("{verb} {bytes} byte{plural} {place}"))
+    }
+
+    /// For an address that is near nothing.
+    fn describe_stray(&self, space: Space, address: u64) -> &'static str {
+        match (space, address) {
+            (_, ..NULL_BYTES) => "is a null pointer",
+            (Space::Shared, _) => "is in no shared array of the kernel",
+            (Space::Local | Space::Parameter, _) => "is not in its stack",
+            (_, ..windows::FUNCTIONS) => "is a guest address",
+            _ if address >> 32 == u64::from_ne_bytes([POISON; 8]) >> 32 => {
+                "was read from memory that was never written"
+            }
+            _ if self.spaces.grid.memory.has_given(address) => {
+                "has been freed, or is far past its allocation"
+            }
+            _ => "is not the device's",
+        }
+    }
+}

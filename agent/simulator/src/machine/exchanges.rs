@@ -1,0 +1,52 @@
+//! Brings together the lanes that a warp's collective names.
+
+use super::spaces::Spaces;
+use super::warp::{Located, State, Strand, Warp};
+use super::{Lanes, each};
+use crate::error::{Attempt, Cause, mistake};
+use crate::instructions::{Exchange, Operation};
+
+impl Lanes<'_, '_> {
+    /// Records what the lanes offer. Gives the living lanes that they name, but that are elsewhere.
+    pub(super) fn offer(&mut self, exchange: &Exchange) -> Attempt<u32> {
+        let mut named = 0;
+        for lane in each(self.mask) {
+            let members = self.row(exchange.members)[lane] as u32;
+            if members >> lane & 1 == 0 {
+                let deed = format!("is not in the mask {members:#010x} of its warp's collective");
+                return mistake(Cause::Other, lane, deed);
+            }
+            self.offers[lane] = self.row(exchange.offered)[lane];
+            named |= members;
+        }
+        Ok(named & self.alive & !self.mask)
+    }
+}
+
+impl<'a> Warp<'a> {
+    /// Strands meet when they name the same members, even at different instructions. All of them
+    /// act at once, before any can offer something else.
+    pub(super) fn complete_exchanges(&mut self, spaces: &mut Spaces<'a>) -> Result<(), Located> {
+        while let Some(state) = self.strands.iter().find_map(|it| self.completed(it)) {
+            let mut strands = std::mem::take(&mut self.strands);
+            for strand in strands.iter_mut().filter(|strand| strand.state == state) {
+                if let Operation::Exchange(exchange) =
+                    &self.program.instructions[strand.frame.at as usize].operation
+                {
+                    (exchange.act)(&mut self.lanes(&strand.frame, strand.mask, spaces))
+                        .map_err(|mistake| (mistake, strand.frame.at))?;
+                }
+                strand.advance();
+            }
+            self.strands = strands;
+        }
+        Ok(())
+    }
+
+    /// The strand's state, if it waits in an exchange to which all members have come.
+    fn completed(&self, strand: &Strand) -> Option<State> {
+        let State::Exchanging(members) = strand.state else { return None };
+        let is_absent = |other: &Strand| other.mask & members != 0 && other.state != strand.state;
+        (!self.strands.iter().any(is_absent)).then_some(strand.state)
+    }
+}

@@ -1,0 +1,154 @@
+//! Finds the allocation, variable, shared array or stack that an address belongs to.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::stacks::STACK_START;
+use super::{Grid, Lanes};
+use crate::MAX_SHARED_BYTES;
+use crate::memory::{Bytes, Kind, POISON, Region, windows};
+use crate::program::{RESERVED_BYTES, SHARED_ARRAY_SPACING, shared_address};
+use crate::syntax::Space;
+
+const RECENT_REGIONS: usize = 8;
+
+/// The memory that one core's block can reach, but for its threads' stacks.
+pub struct Spaces<'a> {
+    pub grid: &'a Grid<'a>,
+    /// They spare most accesses the lock on the memory's table.
+    recent: Vec<Arc<Region>>,
+    shared_arrays: Vec<SharedCopy<'a>>,
+    shared_bytes: u64,
+}
+
+/// This core's copy of a shared array. It is allocated when it is first used.
+#[derive(Default)]
+struct SharedCopy<'a> {
+    bytes: Bytes,
+    length: u64,
+    name: &'a str,
+    /// Whether the running block has used it.
+    is_used: bool,
+}
+
+/// An allocation, a variable, a shared array or the stacks, among the addresses of one access.
+pub struct Window<'a> {
+    pub bytes: &'a Bytes,
+    pub start: u64,
+    pub length: u64,
+    /// Where its start is among the bytes.
+    lead: usize,
+    /// How far apart the lanes' own parts lie, or zero if they share it.
+    pub lane_stride: usize,
+    pub is_writable: bool,
+    pub name: &'a str,
+}
+
+impl<'a> Window<'a> {
+    #[inline(always)]
+    fn new(bytes: &'a Bytes, start: u64, length: u64, name: &'a str) -> Self {
+        Self { bytes, start, length, lead: 0, lane_stride: 0, is_writable: true, name }
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, address: u64, bytes: u64) -> bool {
+        bytes <= self.length && address.wrapping_sub(self.start) <= self.length - bytes
+    }
+
+    #[inline(always)]
+    pub fn offset(&self, lane: usize, address: u64) -> usize {
+        self.lead + (address - self.start) as usize + lane * self.lane_stride
+    }
+}
+
+impl<'a> Spaces<'a> {
+    pub fn new(grid: &'a Grid<'a>) -> Self {
+        Self { grid, recent: Vec::new(), shared_arrays: Vec::new(), shared_bytes: 0 }
+    }
+
+    pub fn begin_block(&mut self) {
+        self.shared_arrays.iter_mut().for_each(|array| array.is_used = false);
+    }
+
+    #[inline(always)]
+    fn global(&mut self, address: u64) -> Option<Window<'_>> {
+        let holds = |region: &Arc<Region>| {
+            address.wrapping_sub(region.start) < region.length && !region.is_freed.load(Relaxed)
+        };
+        let index = self.recent.iter().position(holds).or_else(|| self.look_up(address))?;
+        let Region { start, length, lead, ref bytes, kind, ref name, .. } = *self.recent[index];
+        let is_writable = kind != Kind::Constant;
+        Some(Window { lead, is_writable, ..Window::new(bytes, start, length, name) })
+    }
+
+    /// Makes the nearest region a recent one, and gives its index among those.
+    #[cold]
+    fn look_up(&mut self, address: u64) -> Option<usize> {
+        self.recent.retain(|region| !region.is_freed.load(Relaxed));
+        self.recent.truncate(RECENT_REGIONS - 1);
+        self.recent.insert(0, self.grid.memory.nearest(address)?);
+        Some(0)
+    }
+
+    /// `window` is what the access has added to shared addresses.
+    #[inline(always)]
+    fn shared(&mut self, address: u64, window: u64) -> Option<Window<'_>> {
+        let index = (address.wrapping_sub(window) / SHARED_ARRAY_SPACING) as usize;
+        if !self.shared_arrays.get(index).is_some_and(|array| array.is_used) {
+            self.prepare_shared(index)?;
+        }
+        let SharedCopy { ref bytes, length, name, .. } = self.shared_arrays[index];
+        Some(Window::new(bytes, window + shared_address(index), length, name))
+    }
+
+    /// A block must not find what the one before it has left.
+    #[cold]
+    fn prepare_shared(&mut self, index: usize) -> Option<()> {
+        let array = self.grid.program.shared_arrays.get(index)?;
+        let length = if index == 0 { self.grid.launch.shared_bytes.into() } else { array.bytes };
+        if self.shared_arrays.len() <= index {
+            self.shared_arrays.resize_with(index + 1, SharedCopy::default);
+        }
+        let copy = &mut self.shared_arrays[index];
+        if copy.length == length {
+            copy.bytes.fill(0, length as usize, POISON);
+        } else {
+            let most = u64::from(MAX_SHARED_BYTES) + RESERVED_BYTES;
+            self.shared_bytes = Some(self.shared_bytes + length).filter(|&sum| sum <= most)?;
+            copy.bytes = Bytes::poisoned(length as usize)?;
+        }
+        (copy.length, copy.name, copy.is_used) = (length, &array.name, true);
+        Some(())
+    }
+}
+
+impl Lanes<'_, '_> {
+    /// The window that an address is in or near.
+    #[inline(always)]
+    pub(super) fn window(&mut self, space: Space, address: u64) -> Option<Window<'_>> {
+        let is_in = |window: u64| address.wrapping_sub(window) < windows::BYTES;
+        match space {
+            Space::Shared => self.spaces.shared(address, 0),
+            Space::Generic | Space::Parameter if is_in(windows::PARAMETERS) => {
+                let Grid { arguments, launch, .. } = self.spaces.grid;
+                let (length, name) = (launch.arguments.len() as u64, "the kernel's parameters");
+                let window = Window::new(arguments, windows::PARAMETERS, length, name);
+                Some(Window { is_writable: false, ..window })
+            }
+            Space::Generic if is_in(windows::SHARED) => {
+                self.spaces.shared(address, windows::SHARED)
+            }
+            Space::Generic if is_in(windows::LOCAL) => Some(self.stack(windows::LOCAL)),
+            Space::Local | Space::Parameter if is_in(0) => Some(self.stack(0)),
+            Space::Local | Space::Parameter => None,
+            _ => self.spaces.global(address),
+        }
+    }
+
+    #[inline(always)]
+    fn stack(&self, window: u64) -> Window<'_> {
+        let (start, length) = (window + u64::from(STACK_START), self.stack_top - STACK_START);
+        let stack = Window::new(&self.stacks.bytes, start, length.into(), "its stack");
+        Window { lane_stride: self.stacks.length, ..stack }
+    }
+}

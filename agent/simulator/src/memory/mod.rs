@@ -1,0 +1,154 @@
+//! The device's global memory. Each allocation and variable is a region, far from the others.
+
+mod bytes;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+pub use bytes::{Bytes, CHUNK_BYTES, Chunk, POISON};
+use parking_lot::RwLock;
+
+/// Where things lie among generic addresses. A guest's own addresses are below all of them.
+pub mod windows {
+    pub const FUNCTIONS: u64 = 0x10 << 40;
+    pub const PARAMETERS: u64 = 0x11 << 40;
+    pub const LOCAL: u64 = 0x12 << 40;
+    pub const SHARED: u64 = 0x13 << 40;
+    pub const GLOBAL: u64 = 0x20 << 40;
+    /// Of each but the last.
+    pub const BYTES: u64 = 1 << 32;
+}
+
+/// Between two regions. An access that misses by less than half of it is blamed on the nearer one.
+const GAP_BYTES: u64 = 2 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// An allocation of the host's, or a variable.
+    Plain,
+    Constant,
+    /// From a kernel's `malloc`.
+    Heap,
+}
+
+pub struct Region {
+    pub start: u64,
+    pub length: u64,
+    /// They begin this far before the start, so that they are aligned as the addresses are.
+    pub lead: usize,
+    pub bytes: Bytes,
+    pub kind: Kind,
+    /// As a message calls it.
+    pub name: String,
+    /// A core may still have it among its recent ones.
+    pub is_freed: AtomicBool,
+}
+
+/// The global memory of one device. Its addresses are never used twice.
+#[derive(Default)]
+pub struct Memory {
+    regions: RwLock<BTreeMap<u64, Arc<Region>>>,
+    used_addresses: AtomicU64,
+    heap_bytes: AtomicU64,
+}
+
+impl Memory {
+    /// Gives the address of new memory, which is not zero, or nothing if the machine has no room.
+    pub fn allocate(&self, length: u64) -> Option<u64> {
+        Some(self.add(length, Kind::Plain, format!("an allocation of {length} bytes"))?.start)
+    }
+
+    /// Narrows a new allocation to the part that kernels may use, and names it for messages.
+    pub fn describe(&self, address: u64, length: u64, name: &str) -> Option<()> {
+        let mut regions = self.regions.write();
+        let region = Arc::get_mut(regions.range_mut(..=address).next_back()?.1)?;
+        let lead = address.checked_sub(region.start)?;
+        (lead.checked_add(length)? <= region.length).then(|| {
+            (region.start, region.length, region.name) = (address, length, name.into());
+            region.lead += lead as usize;
+        })
+    }
+
+    /// Takes the address that [`Self::allocate`] gave. Says whether something was allocated there.
+    pub fn free(&self, address: u64) -> bool {
+        let region = self.regions.write().remove(&address);
+        region.inspect(|region| region.is_freed.store(true, Relaxed)).is_some()
+    }
+
+    /// This and the next two give nothing unless one allocation or variable holds the whole range.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        self.holding(address, bytes.len() as u64)
+            .map(|(region, offset)| region.bytes.read(offset, bytes))
+    }
+
+    /// Copies to the device.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Option<()> {
+        self.holding(address, bytes.len() as u64)
+            .map(|(region, offset)| region.bytes.write(offset, bytes))
+    }
+
+    /// Sets each byte of a range.
+    pub fn fill(&self, address: u64, length: u64, byte: u8) -> Option<()> {
+        self.holding(address, length)
+            .map(|(region, offset)| region.bytes.fill(offset, length as usize, byte))
+    }
+
+    pub(crate) fn add(&self, length: u64, kind: Kind, name: String) -> Option<Arc<Region>> {
+        let bytes = Bytes::poisoned(length.try_into().ok()?)?;
+        let span = length.next_multiple_of(GAP_BYTES) + GAP_BYTES;
+        let start = windows::GLOBAL.checked_add(self.used_addresses.fetch_add(span, Relaxed))?;
+        let region =
+            Arc::new(Region { start, length, lead: 0, bytes, kind, name, is_freed: false.into() });
+        self.regions.write().insert(start, Arc::clone(&region));
+        Some(region)
+    }
+
+    pub(crate) fn allocate_in_heap(&self, length: u64) -> Option<u64> {
+        let with_it = |used: u64| {
+            used.checked_add(heap_cost(length)).filter(|&sum| sum <= crate::MAX_HEAP_BYTES)
+        };
+        self.heap_bytes.fetch_update(Relaxed, Relaxed, with_it).ok()?;
+        let region = self.add(length, Kind::Heap, format!("{length} bytes from `malloc`"));
+        if region.is_none() {
+            self.heap_bytes.fetch_sub(heap_cost(length), Relaxed);
+        }
+        Some(region?.start)
+    }
+
+    /// Says whether `malloc` had given that address.
+    pub(crate) fn free_in_heap(&self, address: u64) -> bool {
+        let region = self
+            .nearest(address)
+            .filter(|region| region.start == address && region.kind == Kind::Heap);
+        let freed = region.filter(|_| self.free(address));
+        freed.map(|region| self.heap_bytes.fetch_sub(heap_cost(region.length), Relaxed)).is_some()
+    }
+
+    /// The region that an access was meant for.
+    pub(crate) fn nearest(&self, address: u64) -> Option<Arc<Region>> {
+        let regions = self.regions.read();
+        let (_, region) = regions.range(..=address.saturating_add(GAP_BYTES / 2)).next_back()?;
+        (address < region.start + region.length + GAP_BYTES / 2).then(|| Arc::clone(region))
+    }
+
+    /// Whether an address that has no region once had one, or lies close to such an address.
+    pub(crate) fn has_given(&self, address: u64) -> bool {
+        address.wrapping_sub(windows::GLOBAL) < self.used_addresses.load(Relaxed)
+    }
+
+    fn holding(&self, address: u64, length: u64) -> Option<(Arc<Region>, usize)> {
+        let region = self.nearest(address)?;
+        let offset = address
+            .checked_sub(region.start)
+            .filter(|offset| offset.saturating_add(length) <= region.length)?;
+        let offset = region.lead + offset as usize;
+        Some((region, offset))
+    }
+}
+
+/// With the region's own record.
+fn heap_cost(length: u64) -> u64 {
+    length.saturating_add(256)
+}

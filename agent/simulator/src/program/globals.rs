@@ -1,0 +1,168 @@
+//! What a module has outside its functions' frames: variables, shared arrays and functions.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Symbol;
+use crate::error::{Result, refuse};
+use crate::machine::Routine;
+use crate::memory::{Kind, Region, windows};
+use crate::syntax::{Initial, Module, Space, Variable};
+use crate::{MAX_SHARED_BYTES, Memory};
+
+/// Each shared array has so many addresses around it, so an access that misses it hits no other.
+pub const SHARED_ARRAY_SPACING: u64 = 1 << 19;
+/// A shared address must fit in a register of 32 bits.
+const MAX_SHARED_ARRAYS: usize = 4096;
+const MAX_VARIABLES: usize = 1 << 18;
+
+/// Each block has this array beyond its own, where cooperative groups keep what their warps share.
+pub const RESERVED_ARRAY: usize = 1;
+pub const RESERVED_BYTES: u64 = 1 << 10;
+
+pub struct SharedArray {
+    pub name: String,
+    pub bytes: u64,
+}
+
+pub fn shared_address(array: usize) -> u64 {
+    array as u64 * SHARED_ARRAY_SPACING + SHARED_ARRAY_SPACING / 4
+}
+
+/// Its memory is freed again unless it is kept.
+pub struct Globals<'a> {
+    memory: &'a Memory,
+    spare_bytes: u64,
+    symbols: HashMap<&'a str, Symbol>,
+    variables: HashMap<String, (u64, u64)>,
+    regions: Vec<u64>,
+    shared_arrays: Vec<SharedArray>,
+}
+
+impl<'a> Globals<'a> {
+    pub fn new(memory: &'a Memory, spare_bytes: u64) -> Self {
+        let dynamic = SharedArray { name: "the dynamic shared memory".into(), bytes: 0 };
+        let reserved =
+            SharedArray { name: "the reserved shared memory".into(), bytes: RESERVED_BYTES };
+        let (symbols, variables, regions) = Default::default();
+        Self {
+            memory,
+            spare_bytes,
+            symbols,
+            variables,
+            regions,
+            shared_arrays: vec![dynamic, reserved],
+        }
+    }
+
+    pub fn symbol(&self, name: &str) -> Option<Symbol> {
+        self.symbols.get(name).copied()
+    }
+
+    pub fn declare_module(&mut self, module: &Module<'a>) -> Result<()> {
+        let (defined, declared): (Vec<_>, Vec<_>) =
+            module.functions.iter().partition(|it| it.body.is_some());
+        let routines = declared
+            .iter()
+            .filter_map(|it| Some((it.name, Symbol::Routine(Routine::named(it.name)?))));
+        self.symbols.extend(routines);
+        self.symbols.extend(
+            defined.iter().enumerate().map(|(index, it)| (it.name, Symbol::Function(index))),
+        );
+        for &(alias, name) in &module.aliases {
+            self.symbols.extend(self.symbol(name).map(|symbol| (alias, symbol)));
+        }
+
+        // A variable's first value may be the address of a later one.
+        let mut placed = Vec::new();
+        for variable in
+            module.variables.iter().filter(|it| !it.is_foreign || it.space == Space::Shared)
+        {
+            let (symbol, region) = self.place(variable)?;
+            self.symbols.insert(variable.name, symbol);
+            placed.extend(region.map(|region| (variable, region)));
+        }
+        for (variable, region) in placed {
+            self.variables.insert(variable.name.into(), (region.start, region.length));
+            self.initialise(variable, &region)?;
+        }
+        Ok(())
+    }
+
+    /// For one that stands in a function.
+    pub fn declare(&mut self, variable: &Variable<'_>) -> Result<Symbol> {
+        let (symbol, region) = self.place(variable)?;
+        region.map_or(Ok(()), |region| self.initialise(variable, &region)).map(|()| symbol)
+    }
+
+    fn place(&mut self, variable: &Variable<'_>) -> Result<(Symbol, Option<Arc<Region>>)> {
+        let &Variable { line, name, bytes, space, .. } = variable;
+        if space == Space::Shared {
+            return Ok((Symbol::Shared(self.add_shared_array(variable)?), None));
+        }
+        if self.regions.len() == MAX_VARIABLES {
+            refuse!(line, "a module may have {MAX_VARIABLES} variables");
+        }
+        let kind = if space == Space::Constant { Kind::Constant } else { Kind::Plain };
+        let region = (bytes <= self.spare_bytes)
+            .then(|| self.memory.add(bytes, kind, format!("`{name:.400}`")));
+        let Some(region) = region.flatten() else {
+            refuse!(line, "the device has no room for the {bytes} bytes of `{name}`");
+        };
+        self.spare_bytes -= bytes;
+        self.regions.push(region.start);
+        Ok((Symbol::Global(region.start), Some(region)))
+    }
+
+    fn add_shared_array(&mut self, variable: &Variable<'_>) -> Result<usize> {
+        let &Variable { line, name, bytes, is_foreign, .. } = variable;
+        if is_foreign {
+            return Ok(0);
+        }
+        if bytes > MAX_SHARED_BYTES.into() || self.shared_arrays.len() == MAX_SHARED_ARRAYS {
+            refuse!(
+                line,
+                "a module may have {MAX_SHARED_ARRAYS} shared arrays of {MAX_SHARED_BYTES} bytes, and `{name}` is more"
+            );
+        }
+        self.shared_arrays
+            .push(SharedArray { name: format!("the shared array `{name:.400}`"), bytes });
+        Ok(self.shared_arrays.len() - 1)
+    }
+
+    fn initialise(&self, variable: &Variable<'_>, region: &Region) -> Result<()> {
+        region.bytes.fill(0, region.length as usize, 0);
+        let size = variable.element.bytes() as usize;
+        for (index, initial) in variable.initials.iter().enumerate() {
+            let value = match *initial {
+                Initial::Number(number) => number.bits_as(variable.element),
+                Initial::Address { name, offset, shift } => match self.symbol(name) {
+                    Some(Symbol::Global(address)) => address.wrapping_add(offset) >> shift,
+                    Some(Symbol::Function(index)) => (windows::FUNCTIONS + index as u64) >> shift,
+                    // The table of an abstract class names it, and nothing defines it.
+                    None if name == "__cxa_pure_virtual" => 0,
+                    _ => refuse!(
+                        variable.line,
+                        "`{name}` is no global variable or function of this module"
+                    ),
+                },
+            };
+            region.bytes.store(index * size, size, value);
+        }
+        Ok(())
+    }
+
+    /// Gives the variables by name, the addresses of all, and the shared arrays.
+    #[expect(clippy::type_complexity, reason = "they go straight into a program's fields")]
+    pub fn keep(mut self) -> (HashMap<String, (u64, u64)>, Vec<u64>, Vec<SharedArray>) {
+        use std::mem::take;
+        (take(&mut self.variables), take(&mut self.regions), take(&mut self.shared_arrays))
+    }
+}
+
+impl Drop for Globals<'_> {
+    fn drop(&mut self) {
+        self.regions.iter().for_each(|&address| _ = self.memory.free(address));
+    }
+}

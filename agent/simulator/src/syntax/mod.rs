@@ -1,0 +1,340 @@
+//! Reads PTX into a tree. It knows the form of an instruction, but not what any means.
+
+mod tokens;
+mod types;
+mod variables;
+
+use foldhash::HashMap;
+use tokens::Tokens;
+pub use types::{Integer, Real, Space, Type};
+pub use variables::{Initial, Variable};
+
+use crate::error::{Result, refuse};
+
+const MAX_TEXT_BYTES: usize = 64 << 20;
+/// Of braces in a function.
+const MAX_DEPTH: usize = 64;
+const NEWEST_TARGET: u32 = 80;
+
+#[derive(Default)]
+pub struct Module<'a> {
+    pub variables: Vec<Variable<'a>>,
+    pub functions: Vec<Function<'a>>,
+    /// Each other name of a function, and that function's own.
+    pub aliases: Vec<(&'a str, &'a str)>,
+    pub files: HashMap<u64, File<'a>>,
+}
+
+#[derive(Default)]
+pub struct File<'a> {
+    /// It is mostly empty.
+    pub folder: &'a str,
+    pub name: &'a str,
+}
+
+/// A place in the source.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub file: u64,
+    pub line: u64,
+    column: u64,
+}
+
+#[derive(Default)]
+pub struct Function<'a> {
+    pub line: u32,
+    pub name: &'a str,
+    pub is_kernel: bool,
+    pub results: Vec<Variable<'a>>,
+    pub parameters: Vec<Variable<'a>>,
+    /// From `.maxntid` or `.reqntid`.
+    pub most_threads: Option<u64>,
+    /// A declaration has none.
+    pub body: Option<Vec<Statement<'a>>>,
+}
+
+pub enum Statement<'a> {
+    Open,
+    Close,
+    Label(&'a str),
+    /// The name of a table for `brx.idx`, and its labels.
+    BranchTargets(&'a str, Vec<&'a str>),
+    Variable(Variable<'a>),
+    /// Where the instructions that follow come from.
+    Source {
+        location: Location,
+        inlined_at: Option<Location>,
+    },
+    Instruction(Instruction<'a>),
+}
+
+pub struct Instruction<'a> {
+    pub line: u32,
+    pub guard: Option<Operand<'a>>,
+    /// With its modifiers, as in `ld.global.f32`.
+    pub word: &'a str,
+    pub operands: Vec<Operand<'a>>,
+}
+
+#[derive(Clone)]
+pub enum Operand<'a> {
+    /// With an offset, which is mostly zero.
+    Name(&'a str, u64),
+    Negated(&'a str),
+    /// Two results, as in `p|q`.
+    Both(&'a str, &'a str),
+    Number(Number),
+    /// In brackets: a name, an offset, or both.
+    Address(Option<&'a str>, u64),
+    /// In braces or parentheses.
+    List(Vec<Operand<'a>>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Number {
+    Integer(u64),
+    /// By its bits, which a NaN must keep.
+    Single(u32),
+    Double(f64),
+}
+
+impl Number {
+    pub fn bits_as(self, kind: Type) -> u64 {
+        match (self, kind) {
+            (Self::Integer(value), Type::Predicate) => u64::from(value != 0),
+            (Self::Integer(value), Type::Real(Real::Single | Real::Double)) => {
+                Self::Double(value.cast_signed() as f64).bits_as(kind)
+            }
+            (Self::Single(bits), Type::Real(Real::Double)) => {
+                f64::from(f32::from_bits(bits)).to_bits()
+            }
+            (Self::Double(value), _) if kind.bits() == 32 => (value as f32).to_bits().into(),
+            (Self::Integer(value), _) => value,
+            (Self::Single(bits), _) => bits.into(),
+            (Self::Double(value), _) => value.to_bits(),
+        }
+    }
+}
+
+pub fn parse(text: &str) -> Result<Module<'_>> {
+    if text.len() > MAX_TEXT_BYTES {
+        refuse!(1, "the simulator takes at most {} MiB", MAX_TEXT_BYTES >> 20);
+    }
+    let (tokens, mut module) = (&mut Tokens::new(text), Module::default());
+    tokens.expect(".version")?;
+    tokens.take();
+    target(tokens)?;
+    let mut is_foreign = false;
+    while !tokens.next.is_empty() {
+        let (line, word) = (tokens.line, tokens.take());
+        match word {
+            ".extern" => is_foreign = true,
+            ".visible" | ".weak" | ".common" => {}
+            ".entry" | ".func" => module.functions.push(function(tokens, word == ".entry")?),
+            ".global" | ".const" | ".shared" => {
+                module.variables.extend(variables::declaration(tokens, word, is_foreign)?);
+            }
+            ".alias" => {
+                let [alias, name] = tokens.list(";", Tokens::name)?[..] else {
+                    refuse!(line, "`.alias` takes two names");
+                };
+                module.aliases.push((alias, name));
+            }
+            ".file" => {
+                let file = module.files.entry(tokens.integer()?).or_default();
+                while tokens.next.starts_with('"') {
+                    *file = File { folder: file.name, name: tokens.take().trim_matches('"') };
+                }
+                tokens.skip_rest_of_line(line);
+            }
+            ".section" => tokens.skip_through("}")?,
+            ".pragma" => tokens.skip_through(";")?,
+            _ => refuse!(line, "`{}` is not supported here", word.escape_debug()),
+        }
+        is_foreign &= word == ".extern";
+    }
+    Ok(module)
+}
+
+fn target(tokens: &mut Tokens<'_>) -> Result<()> {
+    let line = tokens.line;
+    tokens.expect(".target")?;
+    let name = tokens.name()?;
+    if name
+        .strip_prefix("sm_")
+        .and_then(|level| level.parse::<u32>().ok())
+        .is_none_or(|level| level > NEWEST_TARGET)
+    {
+        refuse!(line, "the simulator is an sm_{NEWEST_TARGET}, and cannot run code for {name}");
+    }
+    while tokens.accept(",") {
+        tokens.name()?;
+    }
+    tokens.expect(".address_size")?;
+    tokens.expect("64")
+}
+
+fn function<'a>(tokens: &mut Tokens<'a>, is_kernel: bool) -> Result<Function<'a>> {
+    let variables = |tokens: &mut Tokens<'a>| match tokens.accept("(") {
+        true => tokens.list(")", variables::parameter),
+        false => Ok(Vec::new()),
+    };
+    let mut function = Function { line: tokens.line, is_kernel, ..Function::default() };
+    function.results = variables(tokens)?;
+    function.name = tokens.name()?;
+    function.parameters = variables(tokens)?;
+    loop {
+        let (line, word) = (tokens.line, tokens.take());
+        match word {
+            ";" => return Ok(function),
+            "{" => return Ok(Function { body: Some(body(tokens)?), ..function }),
+            ".maxntid" | ".reqntid" => {
+                let mut threads = tokens.integer()?;
+                while tokens.accept(",") {
+                    threads = threads.saturating_mul(tokens.integer()?);
+                }
+                function.most_threads = Some(threads);
+            }
+            ".minnctapersm" | ".maxnctapersm" | ".maxnreg" => _ = tokens.integer()?,
+            ".noreturn" => {}
+            ".pragma" => tokens.skip_through(";")?,
+            ".explicitcluster" | ".reqnctapercluster" | ".maxclusterrank" => {
+                refuse!(line, "`{word}` is for clusters, which are not supported")
+            }
+            _ => refuse!(line, "`{}` is not supported for a function", word.escape_debug()),
+        }
+    }
+}
+
+fn body<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Statement<'a>>> {
+    let (mut statements, mut depth) = (Vec::new(), 0);
+    loop {
+        let line = tokens.line;
+        if tokens.next == "@" || tokens.has_name() {
+            statements.extend(label_or_instruction(tokens)?);
+            continue;
+        }
+        match tokens.take() {
+            "}" if depth == 0 => return Ok(statements),
+            "{" if depth == MAX_DEPTH => refuse!(line, "braces may be nested {MAX_DEPTH} deep"),
+            "{" => {
+                depth += 1;
+                statements.push(Statement::Open);
+            }
+            "}" => {
+                depth -= 1;
+                statements.push(Statement::Close);
+            }
+            word @ (".reg" | ".local" | ".param" | ".shared" | ".global" | ".const") => {
+                let declared = variables::declaration(tokens, word, false)?;
+                statements.extend(declared.into_iter().map(Statement::Variable));
+            }
+            ".loc" => statements.push(source(tokens)?),
+            ".pragma" => tokens.skip_through(";")?,
+            ";" => {}
+            "" => refuse!(line, "the text ends inside a function"),
+            word => refuse!(line, "`{}` is not supported in a function", word.escape_debug()),
+        }
+    }
+}
+
+/// What follows `.loc`.
+fn source<'a>(tokens: &mut Tokens<'a>) -> Result<Statement<'a>> {
+    let place = |tokens: &mut Tokens<'a>| {
+        Ok(Location { file: tokens.integer()?, line: tokens.integer()?, column: tokens.integer()? })
+    };
+    let (location, mut inlined_at) = (place(tokens)?, None);
+    while tokens.accept(",") {
+        if tokens.accept("inlined_at") {
+            inlined_at = Some(place(tokens)?);
+        } else {
+            tokens.expect("function_name")?;
+            tokens.take();
+            offset(tokens)?;
+        }
+    }
+    Ok(Statement::Source { location, inlined_at })
+}
+
+fn label_or_instruction<'a>(tokens: &mut Tokens<'a>) -> Result<Option<Statement<'a>>> {
+    let line = tokens.line;
+    let guard = tokens.accept("@").then(|| plain_operand(tokens)).transpose()?;
+    let word = tokens.name()?;
+    if guard.is_some() || !tokens.accept(":") {
+        // These have operands of a form of their own.
+        if let Some("tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq") =
+            word.split('.').next()
+        {
+            refuse!(line, "`{word}` is for textures and surfaces, which are not supported");
+        }
+        let operands = tokens.list(";", operand)?;
+        return Ok(Some(Statement::Instruction(Instruction { line, guard, word, operands })));
+    }
+    if tokens.accept(".branchtargets") {
+        return Ok(Some(Statement::BranchTargets(word, tokens.list(";", Tokens::name)?)));
+    }
+    // A call through a pointer is checked against the function that it reaches.
+    if tokens.accept(".callprototype") || tokens.accept(".calltargets") {
+        return tokens.skip_through(";").map(|()| None);
+    }
+    Ok(Some(Statement::Label(word)))
+}
+
+fn operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>> {
+    if tokens.accept("{") {
+        tokens.list("}", plain_operand).map(Operand::List)
+    } else if tokens.accept("(") {
+        tokens.list(")", plain_operand).map(Operand::List)
+    } else if tokens.accept("[") {
+        let address = match tokens.has_name() {
+            true => Operand::Address(Some(tokens.take()), offset(tokens)?),
+            false => Operand::Address(None, tokens.integer()?),
+        };
+
+        tokens.expect("]").map(|()| address)
+    } else {
+        plain_operand(tokens)
+    }
+}
+
+fn plain_operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>> {
+    if tokens.accept("!") {
+        return tokens.name().map(Operand::Negated);
+    }
+    if tokens.accept("WARP_SZ") {
+        return Ok(Operand::Number(Number::Integer(32)));
+    }
+    if !tokens.has_name() {
+        return number(tokens).map(Operand::Number);
+    }
+    let name = tokens.take();
+    match tokens.accept("|") {
+        true => Ok(Operand::Both(name, tokens.name()?)),
+        false => Ok(Operand::Name(name, offset(tokens)?)),
+    }
+}
+
+fn offset(tokens: &mut Tokens<'_>) -> Result<u64> {
+    if tokens.accept("+") || tokens.next == "-" { tokens.integer() } else { Ok(0) }
+}
+
+fn number(tokens: &mut Tokens<'_>) -> Result<Number> {
+    let is_negative = tokens.accept("-");
+    let word = tokens.next;
+    let number = match word.as_bytes() {
+        [b'0', b'f' | b'F', ..] => u32::from_str_radix(&word[2..], 16).ok().map(Number::Single),
+        [b'0', b'd' | b'D', ..] => {
+            u64::from_str_radix(&word[2..], 16).ok().map(f64::from_bits).map(Number::Double)
+        }
+        [b'0'..=b'9', ..] if word.contains('.') => word.parse().ok().map(Number::Double),
+        _ => tokens::integer(word).map(Number::Integer),
+    };
+    let Some(number) = number else { return tokens.lacks("a name or a number") };
+    tokens.take();
+    Ok(match number {
+        _ if !is_negative => number,
+        Number::Integer(value) => Number::Integer(value.wrapping_neg()),
+        Number::Single(bits) => Number::Single(bits ^ 1 << 31),
+        Number::Double(value) => Number::Double(-value),
+    })
+}

@@ -1,0 +1,134 @@
+//! PTX's types and state spaces.
+
+/// The width and the sign of an integer. A register's bits above the width mean nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Integer {
+    pub bits: u32,
+    pub is_signed: bool,
+}
+
+impl Integer {
+    /// Fills the bits above the width with zeros, or with the sign.
+    #[inline(always)]
+    pub fn extend(self, value: u64) -> u64 {
+        // Without shifts by a variable, a loop over lanes can be vectorised.
+        let sign = u64::from(self.is_signed) << (self.bits - 1);
+        (value & u64::MAX >> (64 - self.bits) ^ sign).wrapping_sub(sign)
+    }
+
+    #[inline(always)]
+    pub fn value(self, register: u64) -> i128 {
+        let extended = self.extend(register);
+        if self.is_signed { extended.cast_signed().into() } else { extended.into() }
+    }
+
+    /// A number that is in the same order as the value, and is cheaper to compare.
+    #[inline(always)]
+    pub fn rank(self, register: u64) -> u64 {
+        register << (64 - self.bits) ^ u64::from(self.is_signed) << 63
+    }
+
+    /// The nearest value that it can hold.
+    pub fn saturate(self, value: i128) -> u64 {
+        let magnitude = 1 << (self.bits - u32::from(self.is_signed));
+        value.clamp(if self.is_signed { -magnitude } else { 0 }, magnitude - 1) as u64
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Real {
+    Half,
+    Brain,
+    Single,
+    Double,
+}
+
+impl Real {
+    #[inline(always)]
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Half | Self::Brain => 16,
+            Self::Single => 32,
+            Self::Double => 64,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    Predicate,
+    /// Bits with no meaning count as unsigned.
+    Integer(Integer),
+    Real(Real),
+    /// Two of 16 bits in one register.
+    Pair(Real),
+}
+
+impl Type {
+    pub const U32: Self = Self::Integer(Integer { bits: 32, is_signed: false });
+    pub const U64: Self = Self::Integer(Integer { bits: 64, is_signed: false });
+
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "pred" => Self::Predicate,
+            "f16" => Self::Real(Real::Half),
+            "bf16" => Self::Real(Real::Brain),
+            "f32" => Self::Real(Real::Single),
+            "f64" => Self::Real(Real::Double),
+            "f16x2" => Self::Pair(Real::Half),
+            "bf16x2" => Self::Pair(Real::Brain),
+            _ => {
+                let bits = name.strip_prefix(['b', 'u', 's'])?.parse().ok();
+                let bits = bits.filter(|bits| [8, 16, 32, 64].contains(bits))?;
+                Self::Integer(Integer { bits, is_signed: name.starts_with('s') })
+            }
+        })
+    }
+
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Predicate => 1,
+            Self::Integer(integer) => integer.bits,
+            Self::Real(real) => real.bits(),
+            Self::Pair(_) => 32,
+        }
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.bits().div_ceil(8).into()
+    }
+
+    /// How its bits are extended when they are loaded into a wider register.
+    pub fn as_integer(self) -> Integer {
+        match self {
+            Self::Integer(integer) => integer,
+            _ => Integer { bits: self.bits(), is_signed: false },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Space {
+    /// An address says by its window which space it is in.
+    Generic,
+    Register,
+    Global,
+    Constant,
+    Shared,
+    Local,
+    Parameter,
+}
+
+impl Space {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "reg" => Self::Register,
+            "global" => Self::Global,
+            "const" => Self::Constant,
+            "shared" | "shared::cta" => Self::Shared,
+            "local" => Self::Local,
+            "param" | "param::entry" | "param::func" => Self::Parameter,
+            _ => return None,
+        })
+    }
+}

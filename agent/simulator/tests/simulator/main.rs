@@ -1,0 +1,15 @@
+//! Runs PTX that was written for the purpose, and compares it with references that share no code
+//! with the simulator.
+
+mod collectives;
+mod control;
+mod faults;
+mod hostile;
+mod integers;
+mod matrices;
+mod memory;
+mod mutations;
+mod printf;
+mod reals;
+mod refusals;
+mod rig;
