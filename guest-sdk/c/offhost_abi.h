@@ -108,6 +108,8 @@ enum {
   OH_MAP_HOLD = 32,
   /* If the range overlaps exactly one mapping, use that mapping. */
   OH_MAP_IMPLICIT = 64,
+  /* Its copies do not wait for the kernels of other queues. The guest orders those itself. */
+  OH_MAP_UNORDERED = 128,
 };
 
 /* How a launch is made. */
@@ -115,6 +117,8 @@ typedef uint32_t oh_launch_flags_t;
 enum {
   /* Return only when the queue has finished. */
   OH_LAUNCH_WAIT = 1,
+  /* Enter the list, and leave its exit to a later `map_exit`. So no copy back is waited for. */
+  OH_LAUNCH_STAY_MAPPED = 2,
 };
 
 /* How a range lies to the table. With no flag it is not mapped. */

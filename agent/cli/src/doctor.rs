@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use clap::Args;
 use offhost_device::Family;
+use offhost_openmp::setup::{self, Purpose};
 
 use crate::console::{self, Plain};
 use crate::devices::Listing;
@@ -32,6 +33,10 @@ impl Doctor {
         let findings = [
             ("the CPU device", cpu),
             (
+                "the GPU simulator",
+                device(&listing, Family::Sim, "it needs what the CPU device needs"),
+            ),
+            (
                 "NVIDIA GPUs",
                 device(&listing, Family::Cuda, &format!("with such a GPU: {APT} nvidia-driver")),
             ),
@@ -44,7 +49,9 @@ impl Doctor {
                 ),
             ),
             ("running OpenMP guests", libomp()),
-            ("building OpenMP guests", openmp()),
+            ("building OpenMP guests", toolchain(Purpose::Cpu)),
+            ("building them for NVIDIA GPUs", toolchain(Purpose::Nvidia)),
+            ("building them for AMD GPUs", toolchain(Purpose::Amd)),
             ("building Rust guests", rust()),
             ("building C guests", c()),
             (
@@ -107,8 +114,12 @@ fn libomp() -> Finding {
     }
 }
 
-fn openmp() -> Finding {
-    offhost_openmp::check(&places::for_openmp()).map_err(|error| format!("{error:#}"))
+fn toolchain(purpose: Purpose) -> Finding {
+    let places =
+        setup::check(purpose, &places::for_openmp()).map_err(|error| format!("{error:#}"))?;
+    // The last two are what the purpose has of its own.
+    let own = places.iter().rev().take(2).rev().map(|place| place.display().to_string());
+    Ok(Vec::from_iter(own).join(" and "))
 }
 
 fn rust() -> Finding {

@@ -13,6 +13,7 @@ mod new;
 mod places;
 mod run;
 mod serve;
+mod setup;
 mod trusted;
 mod values;
 
@@ -62,6 +63,8 @@ enum Command {
     /// The same for C++
     #[command(name = "c++")]
     Cxx(cc::Cc),
+    /// Install what the compilers need, in your own folder
+    Setup(setup::Setup),
     /// List this machine's devices, and say why a back end has none
     Devices(devices::Devices),
     /// Say what is missing for each kind of guest and device, and how to install it
@@ -152,6 +155,7 @@ fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::RunTrusted(run) => run.execute(),
         Command::New(new) => new.execute().map(|()| 0),
+        Command::Setup(setup) => setup.execute().map(|()| 0),
         Command::Doctor(doctor) => doctor.execute(),
         Command::Cc(cc) => cc.execute(Language::C),
         Command::Cxx(cc) => cc.execute(Language::Cxx),

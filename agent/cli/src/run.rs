@@ -36,9 +36,8 @@ pub struct Run {
     /// The guest's own arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<String>,
-    /// Grant a device: cpu, cuda:N or hsa:N. May be repeated
-    #[arg(long = "device", value_name = "ID", default_value = "cpu")]
-    devices: Vec<DeviceId>,
+    #[command(flatten)]
+    devices: Granted,
     /// Grant a folder. May be repeated
     #[arg(long = "dir", value_name = "HOST::GUEST[:ro]")]
     folders: Vec<Folder>,
@@ -54,7 +53,7 @@ pub struct Run {
     /// Limit its memory on each device [default: the device's]
     #[arg(long, value_name = "SIZE")]
     device_memory: Option<Size>,
-    /// Run CPU kernels on at most this many cores [default: all]
+    /// Run the kernels of cpu and sim on at most this many cores [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     cores: Option<u32>,
     /// Write the run's report to this file, as JSON
@@ -81,17 +80,39 @@ pub struct Run {
     is_trusted: bool,
 }
 
+#[derive(Args, Default)]
+pub struct Granted {
+    /// Grant a device: cpu, sim, cuda:N or hsa:N. May be repeated [default: cpu; or sim, for a
+    /// guest with only GPU code]
+    #[arg(long = "device", env = "OFFHOST_DEVICE", value_name = "ID", value_delimiter = ',')]
+    ids: Vec<DeviceId>,
+}
+
+impl Granted {
+    fn choose_if_none(&mut self, wasm: &[u8]) {
+        if self.ids.is_empty() {
+            self.ids.push(offhost_sandbox::usual_device(wasm));
+            if self.ids == [DeviceId::SIM] {
+                console::say(
+                    "the guest has only GPU code, so it runs on the simulator; for a GPU, give `--device cuda` or set OFFHOST_DEVICE=cuda",
+                );
+            }
+        }
+    }
+}
+
 impl Run {
-    /// A run on the CPU with no limits, whose folder may hold anything.
+    /// A run with no limits, whose folder may hold anything.
     pub fn trusted(
         mut command_line: Vec<String>,
         folder: Folder,
         environment: Vec<(String, String)>,
+        devices: Granted,
     ) -> Self {
         Self {
             guest: command_line.remove(0).into(),
             arguments: command_line,
-            devices: vec![DeviceId::CPU],
+            devices,
             folders: vec![folder],
             environment,
             jail: Jail { accept_weak_jail: true },
@@ -101,12 +122,13 @@ impl Run {
     }
 
     /// Gives the status to exit with.
-    pub fn execute(self) -> Result<u8> {
+    pub fn execute(mut self) -> Result<u8> {
         if !self.is_trusted {
             let guarded = Guarded::usual();
             self.folders.iter().try_for_each(|it| guarded.check(&it.host, it.read_only))?;
         }
         let wasm = crate::read_input(&self.guest)?;
+        self.devices.choose_if_none(&wasm);
         let stop = Stop::default();
         let cancelled = stop.clone();
         let interruption = Interruption::watch(move || cancelled.cancel())?;
@@ -168,7 +190,7 @@ impl Run {
     /// Starting its process takes as long as loading a cached module. If that fails here, the run
     /// tries again and says why.
     fn while_cpu_starts<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Standby>) {
-        let Some(&cpu) = self.devices.iter().find(|id| id.family == Family::Cpu) else {
+        let Some(&cpu) = self.devices.ids.iter().find(|id| id.family == Family::Cpu) else {
             return (work(), None);
         };
         let jail = self.jail.policy();
@@ -194,7 +216,7 @@ impl Run {
             arguments: [name].into_iter().chain(self.arguments.iter().cloned()).collect(),
             environment: self.environment.clone(),
             folders: self.folders.clone(),
-            devices: self.devices.clone(),
+            devices: self.devices.ids.clone(),
             limits: Limits {
                 timeout: self.timeout.map(|time| time.0),
                 memory_bytes: self.memory.map(|size| size.0),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use offhost_sandbox::Folder;
 
-use crate::run::Run;
+use crate::run::{Granted, Run};
 
 #[derive(Args)]
 pub struct RunTrusted {
@@ -18,13 +18,15 @@ pub struct RunTrusted {
         value_name = "GUEST"
     )]
     command_line: Vec<String>,
+    #[command(flatten)]
+    devices: Granted,
 }
 
 impl RunTrusted {
     /// Gives the status to exit with.
     pub fn execute(self) -> Result<u8> {
         let everything = Folder { host: "/".into(), guest: "/".into(), read_only: false };
-        Run::trusted(self.command_line, everything, environment()?).execute()
+        Run::trusted(self.command_line, everything, environment()?, self.devices).execute()
     }
 }
 

@@ -31,6 +31,10 @@ pub trait Device {
     fn reserve(&mut self, length: u64) -> Result<DeviceAddress>;
     /// Gives back a segment that no posted work uses.
     fn release(&mut self, segment: DeviceAddress) -> Result<()>;
+    /// Tells a device that checks accesses which part of a new segment is in use, and for what.
+    fn describe(&mut self, _address: DeviceAddress, _length: u64, _name: &str) -> Result<()> {
+        Ok(())
+    }
     /// Copies to the device in the queue's order. `bytes` has been read on return.
     fn upload(
         &mut self,
@@ -85,6 +89,9 @@ pub struct Properties {
     /// The unit in which a GPU hands out memory, for segments and for images alike. The CPU has
     /// none, and keeps images apart from its device memory.
     pub gpu_page_bytes: Option<u64>,
+    /// Whether it checks each access of a kernel. Then every block is a segment of its own, and the
+    /// device does its work in order, so that a segment can be released while work is posted.
+    pub checks_accesses: bool,
 }
 
 /// What one kernel can be launched with.

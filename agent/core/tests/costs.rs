@@ -46,7 +46,7 @@ struct Idle {
 #[rustfmt::skip]
 impl Device for Idle {
     fn properties(&self) -> Properties {
-        Properties { architecture: "sm_90".parse().unwrap(), segment_bytes: 1 << 32, gpu_page_bytes: None }
+        Properties { architecture: "sm_90".parse().unwrap(), segment_bytes: 1 << 32, gpu_page_bytes: None, checks_accesses: false }
     }
     fn reserve(&mut self, _: u64) -> Result<u64> { self.segments += 1; Ok(self.segments << 40) }
     fn release(&mut self, _: u64) -> Result<()> { Ok(()) }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use offhost_abi::DeviceKind;
+use offhost_image::Architecture;
 use serde::{Deserialize, Serialize};
 
 /// The devices that one back end serves.
@@ -12,6 +13,8 @@ use serde::{Deserialize, Serialize};
 pub enum Family {
     /// The machine's own cores.
     Cpu,
+    /// The simulator, which runs PTX on those cores.
+    Sim,
     /// NVIDIA GPUs.
     Cuda,
     /// AMD GPUs.
@@ -20,13 +23,18 @@ pub enum Family {
 
 impl Family {
     /// Every back end.
-    pub const ALL: [Self; 3] = [Self::Cpu, Self::Cuda, Self::Hsa];
+    pub const ALL: [Self; 4] = [Self::Cpu, Self::Sim, Self::Cuda, Self::Hsa];
+
+    /// Whether its one device takes the machine's own cores and memory, and needs no driver.
+    pub fn is_on_host(self) -> bool {
+        matches!(self, Self::Cpu | Self::Sim)
+    }
 
     /// The number by which guests know it.
     pub fn kind(self) -> DeviceKind {
         match self {
             Self::Cpu => DeviceKind::Cpu,
-            Self::Cuda => DeviceKind::Cuda,
+            Self::Sim | Self::Cuda => DeviceKind::Cuda,
             Self::Hsa => DeviceKind::Hsa,
         }
     }
@@ -36,13 +44,14 @@ impl fmt::Display for Family {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cpu => "cpu",
+            Self::Sim => "sim",
             Self::Cuda => "cuda",
             Self::Hsa => "hsa",
         })
     }
 }
 
-/// One device, written `cpu`, `cuda:N` or `hsa:N`.
+/// One device, written `cpu`, `sim`, `cuda:N` or `hsa:N`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct DeviceId {
@@ -55,12 +64,14 @@ pub struct DeviceId {
 impl DeviceId {
     /// The device that every machine has.
     pub const CPU: Self = Self { family: Family::Cpu, ordinal: 0 };
+    /// The simulator.
+    pub const SIM: Self = Self { family: Family::Sim, ordinal: 0 };
 }
 
 impl fmt::Display for DeviceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.family {
-            Family::Cpu => write!(f, "cpu"),
+            family if family.is_on_host() => write!(f, "{family}"),
             family => write!(f, "{family}:{}", self.ordinal),
         }
     }
@@ -83,8 +94,9 @@ impl FromStr for DeviceId {
         let (name, ordinal) = text.split_once(':').unwrap_or((text, "0"));
         let family = name.parse().ok();
         let id = family.zip(ordinal.parse().ok()).map(|(family, ordinal)| Self { family, ordinal });
-        id.filter(|id| id.family != Family::Cpu || id.ordinal == 0)
-            .ok_or_else(|| format!("{text:?} names no device; expected `cpu`, `cuda:N` or `hsa:N`"))
+        id.filter(|id| !id.family.is_on_host() || id.ordinal == 0).ok_or_else(|| {
+            format!("{text:?} names no device; expected `cpu`, `sim`, `cuda:N` or `hsa:N`")
+        })
     }
 }
 
@@ -128,6 +140,16 @@ pub struct Description {
     pub warnings: Vec<String>,
 }
 
+impl Description {
+    /// Which images it runs.
+    pub fn instruction_set(&self) -> Result<Architecture, String> {
+        Ok(match (self.id.family, self.architecture.parse()?) {
+            (Family::Sim, Architecture::Nvidia(sm)) => Architecture::Simulated(sm),
+            (_, architecture) => architecture,
+        })
+    }
+}
+
 /// The warning for a GPU that can follow any pointer of its process.
 pub(crate) fn reaches_host_memory(feature: &str) -> String {
     format!("{feature} is on, so its kernels can reach all memory of their jailed process")
@@ -145,10 +167,12 @@ mod tests {
 
     #[test]
     fn ids_are_read_as_people_type_them() {
-        for (typed, meant) in [("cpu", "cpu"), ("CUDA:3", "cuda:3"), ("hsa", "hsa:0")] {
+        for (typed, meant) in
+            [("cpu", "cpu"), ("CUDA:3", "cuda:3"), ("hsa", "hsa:0"), ("Sim", "sim")]
+        {
             assert_eq!(typed.parse::<DeviceId>().unwrap().to_string(), meant);
         }
-        for wrong in ["", "gpu", "cpu:1", "cuda:", "cuda:-1", "cuda:0:0"] {
+        for wrong in ["", "gpu", "cpu:1", "sim:1", "cuda:", "cuda:-1", "cuda:0:0"] {
             assert!(wrong.parse::<DeviceId>().unwrap_err().contains("names no device"));
         }
     }

@@ -16,7 +16,7 @@ const AMD_CONTROL: &str = "/dev/kfd";
 /// The nodes that belong to the driver, and not to any one GPU.
 pub fn shared(family: Family) -> &'static [&'static str] {
     match family {
-        Family::Cpu => &[],
+        Family::Cpu | Family::Sim => &[],
         Family::Cuda => &[NVIDIA_CONTROL, NVIDIA_UNIFIED_MEMORY, "/dev/nvidia-uvm-tools", WSL],
         Family::Hsa => &[AMD_CONTROL],
     }
@@ -25,7 +25,7 @@ pub fn shared(family: Family) -> &'static [&'static str] {
 /// The node of each GPU. For AMD these are the render nodes, which other vendors' GPUs have too.
 pub fn of_all_gpus(family: Family) -> Vec<PathBuf> {
     let (folder, prefix) = match family {
-        Family::Cpu => return Vec::new(),
+        Family::Cpu | Family::Sim => return Vec::new(),
         Family::Cuda => ("/dev", "nvidia"),
         Family::Hsa => ("/dev/dri", "renderD"),
     };
@@ -47,7 +47,7 @@ pub fn find_obstacle(family: Family) -> Option<String> {
         obstacle(usable.or(gpus.first()).map_or(Path::new(otherwise), |node| node), remedy)
     };
     match family {
-        Family::Cpu => None,
+        Family::Cpu | Family::Sim => None,
         Family::Cuda if Path::new(WSL).exists() => None,
         Family::Cuda => {
             let query = "`sudo nvidia-smi -L` makes it";

@@ -102,6 +102,8 @@ pub enum Command<'a> {
     Open(Open),
     Reserve(u64),
     Release(DeviceAddress),
+    /// Has no reply. It gives the address, the length and the name of what a new segment holds.
+    Describe(DeviceAddress, u64, &'a str),
     /// Comes with PTX. Replies with the device memory that it will take, once `Load` follows.
     Compile,
     /// Comes with the image.

@@ -12,6 +12,8 @@ pub enum Architecture {
     X86(u8),
     /// An NVIDIA GPU generation.
     Nvidia(Sm),
+    /// The simulator of such a GPU, which runs its PTX and not its cubins. No image is for this.
+    Simulated(Sm),
     /// An AMD GPU.
     Amd(Gfx),
 }
@@ -47,6 +49,9 @@ impl Architecture {
                 };
                 runs.then_some((compiled, sm.number, sm.suffix.is_some()))
             }
+            (Self::Simulated(device), _) if format == Format::Ptx => {
+                Self::Nvidia(device).preference(format, image)
+            }
             (Self::Amd(device), Self::Amd(gfx)) => {
                 device.runs(gfx).then(|| (!gfx.is_generic(), gfx.fixed_features(), false))
             }
@@ -62,6 +67,7 @@ impl fmt::Display for Architecture {
             Self::X86(level) => write!(f, "x86-64-v{level}"),
             Self::Nvidia(Sm { number, suffix: None }) => write!(f, "sm_{number}"),
             Self::Nvidia(Sm { number, suffix: Some(suffix) }) => write!(f, "sm_{number}{suffix}"),
+            Self::Simulated(sm) => write!(f, "a simulated {}, which needs PTX", Self::Nvidia(*sm)),
             Self::Amd(gfx) => gfx.fmt(f),
         }
     }

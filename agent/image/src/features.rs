@@ -7,6 +7,8 @@ use crate::Symbols;
 pub const POOL_TRACKER: &str = "__omp_rtl_device_memory_pool_tracker";
 /// The address and the size of the memory that this `malloc` hands out.
 pub const POOL: &str = "__omp_rtl_device_memory_pool";
+/// A pointer that the HSA back end sets, to the ring in which kernels leave what they print.
+pub const PRINT_BUFFER: &str = "offhost_print_buffer";
 /// LLVM renamed it in version 20.
 const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
 

@@ -23,7 +23,7 @@ pub use container::{
     MAX_MEMBERS, MAX_UNPACKED_BYTES, Member, container_name, find_containers, members, pack,
 };
 pub use cubin::loaded_cubin_bytes;
-pub use features::{Feature, Hook, POOL, POOL_TRACKER};
+pub use features::{Feature, Hook, POOL, POOL_TRACKER, PRINT_BUFFER};
 pub use names::{ReadableNames, Spelling, demangle};
 pub use symbols::{
     Global, Kernel, MAX_ARGUMENT_BYTES, MAX_SYMBOLS, Parameter, Resources, Signature, Symbols,

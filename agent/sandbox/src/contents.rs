@@ -3,12 +3,16 @@
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use offhost_abi::{NULL_GUARD_BYTES, NULL_GUARD_SECTION};
+use offhost_device::DeviceId;
+use offhost_image::{Architecture, Sm};
 use wasmtime::wasmparser::{ExternalKind, Operator, Parser, Payload};
 
 use crate::compiler::MAX_MODULE_BYTES;
 use crate::stacks;
 
 const MAGIC: &[u8] = b"\0asm";
+/// Each may have to be unpacked.
+const MAX_SEARCHED_CONTAINERS: usize = 64;
 
 /// The size of a guest's pointers.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -114,6 +118,21 @@ impl<'a> Contents<'a> {
             _ => {}
         }
         Ok(())
+    }
+}
+
+/// The device for a guest that was given none: the CPU, unless its images are all for GPUs and the
+/// simulator can run one.
+pub fn usual_device(file: &[u8]) -> DeviceId {
+    let containers = Contents::read(file).unwrap_or_default().containers;
+    let has_image_for = |architecture| {
+        let mut searched = containers.iter().take(MAX_SEARCHED_CONTAINERS);
+        searched.any(|container| offhost_image::select(container, architecture).is_ok())
+    };
+    let simulator = Architecture::Simulated(Sm { number: 80, suffix: None });
+    match !has_image_for(Architecture::X86(4)) && has_image_for(simulator) {
+        true => DeviceId::SIM,
+        false => DeviceId::CPU,
     }
 }
 

@@ -25,7 +25,7 @@ mod traps;
 mod wasi;
 
 pub use compiler::{Compiler, Guest};
-pub use contents::Contents;
+pub use contents::{Contents, usual_device};
 pub use observer::{
     Activity, Attachment, Column, DeviceActivity, Finding, Flow, Observer, Program, Sample,
     Selection, SiteTraffic, Symbol, Table, TablePage,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use offhost_device::{Description, Family};
+use offhost_device::Description;
 use offhost_sandbox::{Compiler, RunStatus};
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
@@ -119,9 +119,9 @@ impl Agent {
         let load = self.admission.load();
         let states = self.devices.iter().zip(&load.devices).map(|(pool, own)| {
             let Description { id, name, architecture, memory_bytes, .. } = pool.description.clone();
-            let (memory_bytes, reserved_bytes) = match id.family {
-                Family::Cpu => (self.settings.memory.0, load.memory),
-                _ => (memory_bytes, own.memory),
+            let (memory_bytes, reserved_bytes) = match id.family.is_on_host() {
+                true => (self.settings.memory.0, load.memory),
+                false => (memory_bytes, own.memory),
             };
             let (working_runs, warm_processes) = (own.working, pool.ready() as u64);
             DeviceState {

@@ -31,6 +31,8 @@ impl Devices {
     pub fn find(jail: JailPolicy, warm: usize) -> anyhow::Result<Self> {
         let mut devices = Self { pools: Vec::new(), unavailable: Vec::new() };
         for family in Family::ALL {
+            // The simulator is slower than its start by far.
+            let warm = if family == Family::Sim { 0 } else { warm };
             match offhost_sandbox::list_devices(family, jail) {
                 Ok(found) => {
                     for description in found {

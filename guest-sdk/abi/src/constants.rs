@@ -92,12 +92,16 @@ flag_sets! {
         HOLD = 32,
         /// If the range overlaps exactly one mapping, use that mapping.
         IMPLICIT = 64,
+        /// Its copies do not wait for the kernels of other queues. The guest orders those itself.
+        UNORDERED = 128,
     }
 
     /// How a launch is made.
     flags LaunchFlags {
         /// Return only when the queue has finished.
         WAIT = 1,
+        /// Enter the list, and leave its exit to a later `map_exit`. So no copy back is waited for.
+        STAY_MAPPED = 2,
     }
 
     /// How a range lies to the table. With no flag it is not mapped.

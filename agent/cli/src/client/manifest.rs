@@ -28,8 +28,7 @@ struct Fields {
     arguments: Vec<String>,
     #[serde(default)]
     environment: BTreeMap<String, String>,
-    #[serde(default = "DeviceChoice::cpu")]
-    devices: Vec<DeviceChoice>,
+    devices: Option<Vec<DeviceChoice>>,
     #[serde(default)]
     exclusive: bool,
     #[serde(default)]
@@ -97,6 +96,9 @@ impl Manifest {
             .metadata()
             .with_context(|| format!("cannot read {module:?}"))
             .map_err(|error| self.blame("module", error))?;
+        let usual =
+            || offhost_sandbox::usual_device(&crate::read_input(&module).unwrap_or_default());
+        let devices = devices.unwrap_or_else(|| vec![usual().into()]);
 
         let client = client()?;
         // So that a wrong URL or token is not laid at the module.

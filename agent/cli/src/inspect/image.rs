@@ -56,7 +56,7 @@ impl ImageFacts {
         let features: Vec<_> = Feature::ALL.into_iter().filter(|&it| symbols.has(it)).collect();
         let runs = |device: &&Description| {
             let suits = |own: Architecture| own.runs(format, architecture);
-            device.architecture.parse().is_ok_and(suits) && !features.contains(&Feature::RpcClient)
+            device.instruction_set().is_ok_and(suits) && !features.contains(&Feature::RpcClient)
         };
         let runs_on = devices.iter().filter(runs).map(|device| device.id).collect();
         let global =

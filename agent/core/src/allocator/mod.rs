@@ -29,6 +29,8 @@ const MAX_RETIRED_BLOCKS: usize = 1 << 16;
 
 /// A block that is cut from a segment may leave a free range, which two trees list.
 const BLOCK_RECORD_BYTES: usize = 64;
+/// What a device that checks accesses keeps for each block, with its name.
+const BLOCK_APART_RECORD_BYTES: usize = 512;
 
 /// The most device memory that a context may reserve.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +74,8 @@ impl Block {
 pub struct Allocator {
     quota: Quota,
     segments: Segments,
+    /// The blocks that are in no segment, as on a device that checks accesses.
+    blocks_apart: usize,
     /// The part of the quota that the driver itself has taken, for images and stacks.
     charged_bytes: u64,
     /// Free blocks, indexed by their length in grains.
@@ -90,6 +94,7 @@ impl Allocator {
         Self {
             quota: Quota { bytes: quota.bytes.min(1 << 62), ..quota },
             segments: Segments::default(),
+            blocks_apart: 0,
             charged_bytes: 0,
             bins: vec![Vec::new(); (LARGEST_BINNED / GRAIN) as usize + 1],
             binned_bytes: 0,
@@ -126,6 +131,7 @@ impl Allocator {
         self.reclaim(device);
         let block = match self.take_binned(length, alignment) {
             Some(block) => block,
+            None if device.properties().checks_accesses => self.reserve_apart(device, length)?,
             None => self.cut(device, length, alignment)?,
         };
         self.used_bytes.add(length);
@@ -135,6 +141,9 @@ impl Allocator {
 
     pub fn free(&mut self, device: &mut impl Device, block: Block) {
         self.used_bytes.set(self.used_bytes.get() - block.length);
+        if self.blocks_apart > 0 {
+            return self.release_apart(device, block);
+        }
         let progress = device.progress();
         if progress.finished == progress.posted {
             self.recycle(block);
@@ -167,6 +176,29 @@ impl Allocator {
         let address = bin?.pop()?;
         self.binned_bytes -= length;
         Some(Block::new(address, length))
+    }
+
+    #[cold]
+    fn reserve_apart(&mut self, device: &mut impl Device, length: u64) -> Result<Block> {
+        if length > self.unreserved() {
+            return Err(self.exhausted(length));
+        }
+        self.records.cover((self.blocks_apart + 1) * BLOCK_APART_RECORD_BYTES)?;
+        let address = device.reserve(length)?;
+        require!(
+            address != 0 && address.is_multiple_of(WIDE_GRAIN) && address < 1 << 62,
+            OutOfMemory,
+            "the device offered unusable memory at {address:#x}"
+        );
+        self.blocks_apart += 1;
+        Ok(Block::new(address, length))
+    }
+
+    #[cold]
+    fn release_apart(&mut self, device: &mut impl Device, block: Block) {
+        self.blocks_apart -= 1;
+        // It fails only if the device is lost, which the next call is told.
+        let _ = device.release(block.address());
     }
 
     /// Cuts a new block from a segment.
@@ -274,7 +306,7 @@ impl Allocator {
     }
 
     fn unreserved(&self) -> u64 {
-        self.quota.bytes - self.charged_bytes - self.segments.reserved()
+        self.quota.bytes - self.charged_bytes - self.segments.reserved().max(self.used_bytes.get())
     }
 
     fn exhausted(&self, length: u64) -> Error {

@@ -247,7 +247,7 @@ impl<D: Device> Context<D> {
         if launch.flags.contains(LaunchFlags::WAIT) {
             self.device.wait(Until::Queue(queue))?;
         }
-        if !items.is_empty() {
+        if !items.is_empty() && !launch.flags.contains(LaunchFlags::STAY_MAPPED) {
             self.exit_list(caller, queue, items)?;
         }
         Ok(())

@@ -299,6 +299,13 @@ impl<D: Device> Context<D> {
             .map_err(|error| {
                 error.within(format_args!("cannot map {}", name_item(caller, item)))
             })?;
+        if self.device.properties().checks_accesses {
+            self.device.describe(
+                block.address() + lead,
+                range.length(),
+                &caller.sites.get(site).to_string(),
+            )?;
+        }
         let id = self.table.insert(&Entry {
             range,
             address: block.address() + lead,
@@ -374,8 +381,10 @@ impl<D: Device> Context<D> {
         let (row, device, table) = (&self.table[id], &mut self.device, &self.table);
         // No other queue can have been given a mapping that this very call has created.
         let is_new = matches!(part.target, Target::Created(_));
-        if !is_new {
-            self.order.before_copy(device, queue)?;
+        match (is_new, part.flags.contains(MapFlags::UNORDERED)) {
+            (true, _) => {}
+            (false, true) => self.order.before_work(device, queue)?,
+            (false, false) => self.order.before_copy(device, queue)?,
         }
         let is_fresh = is_new && direction == Direction::ToDevice;
         let before = self.contents.as_mut().filter(|_| !is_fresh).map(|contents| {

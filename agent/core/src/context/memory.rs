@@ -32,6 +32,13 @@ impl<D: Device> Context<D> {
         );
         self.allocations_charge.cover((self.allocations.len() + 1) * ALLOCATION_BYTES)?;
         let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;
+        if self.device.properties().checks_accesses {
+            self.device.describe(
+                block.address(),
+                length,
+                &format!("an allocation of {length} bytes"),
+            )?;
+        }
         self.allocations.insert(block.address(), Allocation { block, length, associations: 0 });
         Ok(block.address())
     }

@@ -218,7 +218,7 @@ impl Device for LazyDevice {
     fn properties(&self) -> Properties {
         let architecture = "sm_75".parse().unwrap();
         let State { segment_bytes, gpu_page_bytes, .. } = *self.state();
-        Properties { architecture, segment_bytes, gpu_page_bytes }
+        Properties { architecture, segment_bytes, gpu_page_bytes, checks_accesses: false }
     }
 
     fn reserve(&mut self, length: u64) -> Result<DeviceAddress> {

@@ -55,7 +55,7 @@ impl Child {
         command.stdin(theirs);
         match family {
             // Each further arena would take 64 MiB of the process's limited address space.
-            Family::Cpu => command.env("MALLOC_ARENA_MAX", "2"),
+            Family::Cpu | Family::Sim => command.env("MALLOC_ARENA_MAX", "2"),
             // The driver's cache of compiled PTX would carry bytes from one run to another.
             Family::Cuda => command.env("CUDA_CACHE_DISABLE", "1").envs(passed_on(CUDA_VARIABLES)),
             // With XNACK, a kernel could page in any memory of its process.

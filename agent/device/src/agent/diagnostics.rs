@@ -23,7 +23,7 @@ pub struct Diagnostics {
 impl Diagnostics {
     /// Gives nothing unless the log wants them.
     pub fn if_wanted(family: Family) -> io::Result<Option<Self>> {
-        if family == Family::Cpu || !tracing::enabled!(tracing::Level::DEBUG) {
+        if family.is_on_host() || !tracing::enabled!(tracing::Level::DEBUG) {
             return Ok(None);
         }
         let file = rustix::fs::memfd_create("offhost-diagnostics", MemfdFlags::CLOEXEC)?.into();

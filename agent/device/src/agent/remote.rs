@@ -30,6 +30,9 @@ const GPU_SEGMENT_BYTES: u64 = 32 << 20;
 const GPU_PAGE_BYTES: u64 = 2 << 20;
 /// The host memory that a GPU's process may take. Compiling a large PTX file needs gigabytes.
 const GPU_HOST_BYTES: u64 = 4 << 30;
+/// What the simulator may take for decoded code, registers, stacks and its heap.
+const SIMULATOR_HOST_BYTES: u64 = 2 << 30;
+const MAX_DESCRIBED_NAME_BYTES: usize = 256;
 
 /// A device that one run has open. Dropping it kills its process.
 pub struct Remote {
@@ -49,15 +52,18 @@ pub struct Remote {
 impl Remote {
     pub(super) fn open(mut link: Link, started: Started, settings: Settings<'_>) -> Result<Self> {
         let unavailable = |cause: &dyn std::fmt::Display| error!(DeviceUnavailable, "{cause}");
-        let architecture = started.description.architecture.parse().map_err(|e| unavailable(&e))?;
-        let is_cpu = started.description.id.family == Family::Cpu;
+        let architecture = started.description.instruction_set().map_err(|e| unavailable(&e))?;
+        let family = started.description.id.family;
+        let is_cpu = family == Family::Cpu;
         link.watch = settings.watch;
         for stream in settings.output {
             link.send_file(stream)?;
         }
         let mut memory = None;
-        if is_cpu {
+        if family.is_on_host() {
             link.child.confine(settings.cores as usize).map_err(|e| unavailable(&e))?;
+        }
+        if is_cpu {
             let arena = SharedMemory::create("offhost-arena", settings.memory_bytes as usize);
             let (arena, file) =
                 arena.map_err(|e| unavailable(&format!("no memory for it: {e}")))?;
@@ -65,9 +71,9 @@ impl Remote {
             memory = Some(arena);
         } else {
             let device_bytes = if started.uses_host_memory { settings.memory_bytes } else { 0 };
-            link.child
-                .bound_host_memory(GPU_HOST_BYTES + device_bytes)
-                .map_err(|e| unavailable(&e))?;
+            let own_bytes =
+                if family == Family::Sim { SIMULATOR_HOST_BYTES } else { GPU_HOST_BYTES };
+            link.child.bound_host_memory(own_bytes + device_bytes).map_err(|e| unavailable(&e))?;
         }
         let open = Open { cores: settings.cores, time_kernels: settings.time_kernels };
         let base: Option<u64> = link.request(&Command::Open(open), Status::DeviceUnavailable)?;
@@ -88,9 +94,10 @@ impl Remote {
                 architecture,
                 segment_bytes,
                 gpu_page_bytes: (!is_cpu).then_some(GPU_PAGE_BYTES),
+                checks_accesses: family == Family::Sim,
             },
-            works_in_order: is_cpu,
-            may_refuse_launches: started.description.id.family == Family::Cuda,
+            works_in_order: family.is_on_host(),
+            may_refuse_launches: family == Family::Cuda,
             timeline: Timeline::default(),
             kernels: Kernels::new(&settings.budget),
         })
@@ -179,6 +186,11 @@ impl Device for Remote {
             Some(_) => Ok(()),
             None => self.give_back(&Command::Release(segment), "free memory"),
         }
+    }
+
+    fn describe(&mut self, address: DeviceAddress, length: u64, name: &str) -> Result<()> {
+        let name = &name[..name.floor_char_boundary(MAX_DESCRIBED_NAME_BYTES)];
+        self.link.post(&Command::Describe(address, length, name)).map(drop)
     }
 
     #[inline]
@@ -282,6 +294,7 @@ impl Device for Remote {
     fn reached(&mut self, event: EventId) -> Result<bool> {
         let reached = match self.works_in_order {
             true => self.has_caught_up(Until::Event(event)),
+            false if self.timeline.has_passed(Until::Event(event)) => true,
             false => self.link.request(&Command::Reached(event), Status::InvalidArgument)?,
         };
         match reached {

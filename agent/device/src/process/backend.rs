@@ -57,9 +57,13 @@ pub trait Backend {
 
     /// Takes on a run, and gives the address of the arena if it has one.
     fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>>;
-    /// The new memory is zero, whatever the driver had left in it.
+    /// Nothing that the driver had left in it can be read. It is zero, but for the simulator's.
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress>;
     fn release(&mut self, segment: DeviceAddress) -> Outcome<()>;
+
+    fn describe(&mut self, _address: DeviceAddress, _length: u64, _name: &str) -> Outcome<()> {
+        Ok(())
+    }
 
     fn compile(&mut self, _ptx: File) -> Outcome<u64> {
         Err(anyhow::anyhow!("only NVIDIA's driver compiles PTX").into())

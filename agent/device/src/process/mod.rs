@@ -6,6 +6,7 @@ mod crash;
 mod cuda;
 mod hsa;
 mod jail;
+mod simulator;
 
 use std::fs::File;
 
@@ -57,9 +58,12 @@ impl Server {
             tracer::attach()?;
         }
         // What the CPU says of itself is in files that the jail hides.
-        let cpu = (family == Family::Cpu).then(cpu::describe);
+        let cpu = family.is_on_host().then(cpu::describe);
         let gaps = jail::enter(family, &task, jail)?;
         let platform: &'static dyn Platform = match cpu {
+            Some(cpu) if family == Family::Sim => {
+                Box::leak(Box::new(simulator::Simulator::on(&cpu)))
+            }
             Some(cpu) => Box::leak(Box::new(cpu::Processor(cpu))),
             None if family == Family::Cuda => cuda::Driver::load()?,
             None => hsa::Runtime::load()?,
@@ -128,6 +132,7 @@ impl Server {
             }
             Command::Reserve(length) => self.reply(backend.reserve(length)),
             Command::Release(segment) => self.reply(backend.release(segment)),
+            Command::Describe(address, length, name) => backend.describe(address, length, name),
             Command::Compile => self.reply(backend.compile(File::from(protocol::receive_file()?))),
             Command::Load(program, format) => {
                 self.reply(backend.load(program, format, File::from(protocol::receive_file()?)))

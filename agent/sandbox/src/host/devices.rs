@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use offhost_abi::{DeviceInfo, Handle, Record, text_field};
 use offhost_core::{Budget, Context, Error, Observation, Quota, Result, Scrutiny, Sites};
 use offhost_device::{
-    CopyTiming, Description, DeviceId, Family, JailPolicy, Lease, Remote, Settings, Standby, Watch,
+    CopyTiming, Description, DeviceId, JailPolicy, Lease, Remote, Settings, Standby, Watch,
 };
 
 use super::ledger::{Ending, Ledger};
@@ -104,7 +104,7 @@ impl Devices {
                 None => Standby::start(id, *jail, starting_watch(stop.clone()))?,
             };
             let mut description = standby.description().clone();
-            if let (Family::Cpu, Some(cores)) = (id.family, spec.limits.cores) {
+            if let Some(cores) = spec.limits.cores.filter(|_| id.family.is_on_host()) {
                 description.compute_units = cores.clamp(1, description.compute_units);
             }
             let available = description.memory_bytes.saturating_sub(description.context_bytes);

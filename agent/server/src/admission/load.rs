@@ -1,6 +1,6 @@
 //! What runs need, what the machine has, and whether the one fits in the other.
 
-use offhost_device::{DeviceId, Family};
+use offhost_device::DeviceId;
 
 use crate::model::DeviceChoice;
 
@@ -87,9 +87,9 @@ impl Load {
                     };
                     let has_context = !is_exclusive_process
                         || has_room(before.processes + own.processes, need.runs, 1);
-                    let (taken, room) = match id.family {
-                        Family::Cpu => (self.memory + added.memory, capacity.memory),
-                        _ => (before.memory + own.memory, room),
+                    let (taken, room) = match id.family.is_on_host() {
+                        true => (self.memory + added.memory, capacity.memory),
+                        false => (before.memory + own.memory, room),
                     };
                     let load = (own.memory + own.working, before.working, before.memory);
                     (is_open && has_context && has_room(taken, memory_on(device), room))
@@ -100,7 +100,7 @@ impl Load {
             added.devices[device].processes += need.runs;
             added.devices[device].working += u64::from(need.presence != Presence::Resident);
             added.devices[device].exclusive += u64::from(need.presence == Presence::Exclusive);
-            if capacity.devices[device].id.family == Family::Cpu {
+            if capacity.devices[device].id.family.is_on_host() {
                 added.memory += need.device_memory;
             }
             chosen.push(device);

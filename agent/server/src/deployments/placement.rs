@@ -1,6 +1,6 @@
 //! Keeps a deployment off the devices for which its module has no image.
 
-use offhost_device::DeviceId;
+use offhost_device::{Description, DeviceId};
 use offhost_image::Architecture;
 use offhost_sandbox::Contents;
 
@@ -71,12 +71,12 @@ impl Agent {
                     .iter()
                     .any(|container| offhost_image::select(container, architecture).is_ok())
             };
-            let suits = |architecture: &str| {
+            let suits = |device: &Description| {
                 !(1..=MAX_CONTAINERS).contains(&containers.len())
-                    || architecture.parse().is_ok_and(has_image_for)
+                    || device.instruction_set().is_ok_and(has_image_for)
             };
             let devices = self.devices.iter().map(|pool| &pool.description);
-            devices.map(|device| (device.id, suits(&device.architecture))).collect()
+            devices.map(|device| (device.id, suits(device))).collect()
         })
     }
 }

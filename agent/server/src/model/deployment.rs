@@ -133,7 +133,7 @@ impl DeviceChoice {
 
 impl From<DeviceId> for DeviceChoice {
     fn from(id: DeviceId) -> Self {
-        Self(vec![(id.family, (id.family != Family::Cpu).then_some(id.ordinal))])
+        Self(vec![(id.family, (!id.family.is_on_host()).then_some(id.ordinal))])
     }
 }
 

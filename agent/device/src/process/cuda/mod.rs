@@ -61,6 +61,7 @@ impl Platform for Driver {
             streams: HashMap::default(),
             events: HashMap::default(),
             stopwatch: None,
+            may_print: false,
         }))
     }
 }
@@ -87,6 +88,8 @@ struct Cuda {
     streams: HashMap<QueueId, CUstream>,
     events: HashMap<EventId, CUevent>,
     stopwatch: Option<Stopwatch>,
+    /// Whether an image has been loaded that calls `printf`.
+    may_print: bool,
 }
 
 impl Cuda {
@@ -177,6 +180,7 @@ impl Backend for Cuda {
             Format::Ptx => std::mem::take(&mut self.compiled),
             _ => read_image(image)?,
         };
+        self.may_print |= memchr::memmem::find(&cubin, b"vprintf").is_some();
         self.modules.insert(program, self.driver.load_module(&cubin)?);
         Ok(())
     }
@@ -245,7 +249,8 @@ impl Backend for Cuda {
             finished = self.has_finished(until);
             !matches!(finished, Ok(false))
         });
-        if !finished? {
+        // The driver writes out what kernels have printed only in its own waits.
+        if !finished? || self.may_print {
             self.sleep(until)?;
         }
         self.stopwatch.as_mut().map_or(Ok(()), |stopwatch| stopwatch.collect(self.driver))

@@ -3,6 +3,7 @@
 //! After a fault no signal need ever change, and the main thread may be blocked inside the runtime.
 //! So the runtime's own thread, which reports the fault, ends the process.
 
+use super::printing;
 use super::sys::*;
 use crate::process::crash;
 
@@ -19,14 +20,20 @@ const REASONS: [(u32, &str); 8] = [
 
 pub fn report_event(event: &Event) -> ! {
     if event.event_type != AMD_GPU_MEMORY_FAULT_EVENT {
-        crash::end(&format!("the GPU has failed (HSA system event {})", event.event_type));
+        end(&format!("the GPU has failed (HSA system event {})", event.event_type));
     }
     let MemoryFault { virtual_address, fault_reason_mask, .. } = event.memory_fault;
     let reasons = REASONS.iter().filter(|(bit, _)| fault_reason_mask & bit != 0);
     let reasons: String = reasons.flat_map(|(_, reason)| ["; ", reason]).collect();
-    crash::end(&format!("GPU memory fault at address {virtual_address:#x}{reasons}"))
+    end(&format!("GPU memory fault at address {virtual_address:#x}{reasons}"))
 }
 
 pub fn report_stopped_queue(meaning: &str) -> ! {
-    crash::end(&format!("the GPU stopped a queue: {meaning}"))
+    end(&format!("the GPU stopped a queue: {meaning}"))
+}
+
+/// What a kernel printed before its fault, such as a failed assertion, often explains that.
+fn end(cause: &str) -> ! {
+    printing::flush();
+    crash::end(cause)
 }

@@ -5,6 +5,7 @@ mod gpu;
 #[cfg(test)]
 mod headers;
 mod lane;
+mod printing;
 mod program;
 mod queues;
 mod ring;
@@ -19,7 +20,7 @@ use foldhash::HashMap;
 use gpu::Gpu;
 use offhost_abi::DeviceAddress;
 use offhost_core::{EventId, KernelId, KernelLimits, ProgramId, QueueId, Stacks, Until, Work};
-use offhost_image::Format;
+use offhost_image::{Format, PRINT_BUFFER};
 use program::{Kernel, Program};
 use queues::Queues;
 use runtime::{HostMemory, Place};
@@ -145,7 +146,13 @@ impl Backend for Hsa {
     }
 
     fn load(&mut self, program: ProgramId, _format: Format, image: File) -> Outcome<()> {
-        self.programs.insert(program, Program::load(&self.gpu, &read_image(image)?)?);
+        let loaded = Program::load(&self.gpu, &read_image(image)?)?;
+        if loaded.has_pointer(PRINT_BUFFER) {
+            let address = Place(self.gpu.host, printing::open(&self.gpu)?);
+            self.queues.copy(0, [self.place(loaded.global(PRINT_BUFFER)?), address], 8)?;
+            self.queues.wait(Until::Queue(0))?;
+        }
+        self.programs.insert(program, loaded);
         Ok(())
     }
 
@@ -200,11 +207,11 @@ impl Backend for Hsa {
     }
 
     fn wait(&mut self, until: Until) -> Outcome<()> {
-        self.queues.wait(until)
+        self.queues.wait(until).map(|()| printing::flush())
     }
 
     fn reached(&mut self, event: EventId) -> Outcome<bool> {
-        self.queues.reached(event)
+        self.queues.reached(event).inspect(|_| printing::flush())
     }
 
     fn elapsed(&mut self, start: EventId, end: EventId) -> Outcome<u64> {

@@ -38,6 +38,10 @@ impl Program {
         }
     }
 
+    pub fn has_pointer(&self, name: &str) -> bool {
+        self.symbols.globals.get(name).is_some_and(|global| global.size == 8)
+    }
+
     pub fn global(&self, name: &str) -> Outcome<DeviceAddress> {
         self.code.symbol_info(name, EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS)
     }

@@ -7,6 +7,7 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, anyhow};
 use libloading::Library;
@@ -293,6 +294,25 @@ impl HostMemory {
         unsafe {
             (self.address(offset) as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
         }
+    }
+
+    pub fn load(&self, offset: usize) -> u64 {
+        self.word(offset).load(Ordering::Acquire)
+    }
+
+    pub fn store(&self, offset: usize, value: u64) {
+        self.word(offset).store(value, Ordering::Release);
+    }
+
+    fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(
+            offset < self.length
+                && self.length - offset >= 8
+                && self.address(offset).is_multiple_of(8)
+        );
+        // SAFETY: the word is aligned and lies in memory that is never freed. Its one owner calls
+        // `write` only while it holds no such reference.
+        unsafe { AtomicU64::from_ptr(self.address(offset) as *mut u64) }
     }
 }
 

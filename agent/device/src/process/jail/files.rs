@@ -65,7 +65,7 @@ pub fn confine(family: Family, libraries: Vec<PathBuf>, gpus: Vec<PathBuf>) -> a
     readable.extend(LIBRARIES.iter().chain(&TOPOLOGY).map(Into::into));
     writable.extend(nodes::shared(family).iter().map(Into::into));
     match family {
-        Family::Cpu => {}
+        Family::Cpu | Family::Sim => {}
         Family::Cuda => {
             readable.extend(NVIDIA_FACTS.map(Into::into));
             // The driver names its threads there, and fails if it cannot.
@@ -76,7 +76,7 @@ pub fn confine(family: Family, libraries: Vec<PathBuf>, gpus: Vec<PathBuf>) -> a
             readable.extend(entries_named(Path::new("/opt"), &["rocm", "amdgpu"]));
         }
     }
-    if family != Family::Cpu {
+    if !family.is_on_host() {
         // A rule holds on to an inode, but /proc makes new ones for an entry that is not in use.
         std::mem::forget(PathFd::new("/proc/self/task"));
     }

@@ -14,7 +14,7 @@ use crate::process::{cuda, hsa};
 pub fn of_driver(family: Family) -> Vec<PathBuf> {
     // A driver loads some of its parts only when it needs them, such as the PTX compiler.
     let (library, parts): (_, &[_]) = match family {
-        Family::Cpu => return Vec::new(),
+        Family::Cpu | Family::Sim => return Vec::new(),
         Family::Cuda => (cuda::LIBRARY, &["libcuda", "libnvidia-"]),
         Family::Hsa => (hsa::LIBRARY, &["libhsa", "libdrm", "librocprofiler-register"]),
     };

@@ -53,7 +53,7 @@ const LISTENING: &[c_long] = &[SYS_bind, SYS_listen, SYS_setsockopt, SYS_getsock
 /// A call that does nothing, with the error number that lets a driver go on.
 fn feigned(family: Family) -> Option<(c_long, c_int)> {
     match family {
-        Family::Cpu => None,
+        Family::Cpu | Family::Sim => None,
         // NVIDIA's driver removes its socket's name before it binds, and `cuInit` fails with error
         // 304 unless that works or there is no such file.
         Family::Cuda => Some((SYS_unlink, ENOENT)),
@@ -88,7 +88,7 @@ fn conditional(family: Family) -> Vec<Conditional> {
         (SYS_openat, vec![(2, bits(O_ACCMODE), O_WRONLY)]),
     ];
     let mut file_controls = vec![F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC];
-    if family != Family::Cpu {
+    if !family.is_on_host() {
         file_controls.extend([F_SETFL, F_ADD_SEALS, F_GET_SEALS]);
         calls.extend([
             (SYS_ioctl, vec![(1, Ne, FIOSETOWN), (1, Ne, SIOCSPGRP)]),
@@ -110,7 +110,7 @@ fn conditional(family: Family) -> Vec<Conditional> {
 
 pub fn confine(family: Family, hides_gpus: bool) -> anyhow::Result<()> {
     let mut rules = match family {
-        Family::Cpu => always(&[COMMON]),
+        Family::Cpu | Family::Sim => always(&[COMMON]),
         Family::Cuda => always(&[COMMON, GPU_DRIVER, LISTENING]),
         Family::Hsa => always(&[COMMON, GPU_DRIVER]),
     };

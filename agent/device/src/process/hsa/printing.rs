@@ -1,0 +1,87 @@
+//! The ring in which kernels leave what they print, since AMD's runtime has none.
+//!
+//! `guest-sdk/openmp/runtime/gpu/print_buffer.h` has the kernels' side, and describes the layout.
+
+use std::io::Write;
+use std::sync::Mutex;
+
+use offhost_simulator::printf;
+
+use super::gpu::Gpu;
+use super::runtime::HostMemory;
+use crate::process::backend::Outcome;
+
+const RECORDS: usize = 4096;
+const RECORD_BYTES: usize = 1024;
+
+/// Offsets in the ring. Its own address comes last, from where it is copied into each image.
+const PRINTED: usize = 8;
+const LOST: usize = 16;
+const FIRST_RECORD: usize = 24;
+const OWN_ADDRESS: usize = FIRST_RECORD + RECORDS * RECORD_BYTES;
+
+/// Offsets in a record, which starts with its number.
+const ARGUMENTS: u64 = 8;
+const FORMAT: u64 = 264;
+
+/// The runtime's own thread prints from it too, when it reports a fault.
+static RING: Mutex<Option<Ring>> = Mutex::new(None);
+
+struct Ring {
+    memory: HostMemory,
+    printed: u64,
+    lost: u64,
+}
+
+/// Makes the ring if there is none, and gives the place in the host's memory that holds its address.
+pub fn open(gpu: &Gpu) -> Outcome<u64> {
+    let mut ring = RING.lock().expect("a panic ends the process");
+    if let Some(ring) = &*ring {
+        return Ok(ring.memory.address(OWN_ADDRESS));
+    }
+    let memory = gpu.allocate_on_host(OWN_ADDRESS + 8)?;
+    memory.write(0, &vec![0; OWN_ADDRESS]);
+    memory.store(OWN_ADDRESS, memory.address(0));
+    Ok(ring.insert(Ring { memory, printed: 0, lost: 0 }).memory.address(OWN_ADDRESS))
+}
+
+/// Prints the records that are complete.
+pub fn flush() {
+    if let Some(ring) = &mut *RING.lock().expect("a panic ends the process") {
+        // A kernel cannot learn that nobody reads its output.
+        let _ = ring.print(&mut std::io::stdout().lock());
+    }
+}
+
+impl Ring {
+    fn print(&mut self, stdout: &mut impl Write) -> std::io::Result<()> {
+        // A kernel that goes on printing must not keep the wait from returning.
+        for _ in 0..RECORDS {
+            let start = FIRST_RECORD + self.printed as usize % RECORDS * RECORD_BYTES;
+            if self.memory.load(start) != self.printed + 1 {
+                break;
+            }
+            let words = (start..start + RECORD_BYTES).step_by(8);
+            let record: Vec<_> = words.flat_map(|at| self.memory.load(at).to_le_bytes()).collect();
+            self.printed += 1;
+            self.memory.store(PRINTED, self.printed);
+            stdout.write_all(&text_of(&record))?;
+        }
+        let lost = self.memory.load(LOST);
+        if lost > self.lost {
+            let count = lost - std::mem::replace(&mut self.lost, lost);
+            let cause = format!("kernels may call it {RECORDS} times between two waits");
+            writeln!(std::io::stderr(), "offhost: {count} calls of printf were dropped; {cause}")?;
+        }
+        stdout.flush()
+    }
+}
+
+fn text_of(record: &[u8]) -> Vec<u8> {
+    let read = &mut |offset: u64, bytes: &mut [u8]| {
+        let rest = record.get(offset as usize..).and_then(|rest| rest.get(..bytes.len()));
+        rest.map(|held| bytes.copy_from_slice(held)).ok_or(())
+    };
+    printf::format(read, FORMAT, ARGUMENTS)
+        .map_or_else(|()| "(a damaged printf)\n".into(), |(text, _)| text)
+}

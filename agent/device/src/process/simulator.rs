@@ -1,0 +1,214 @@
+//! The `sim` back end. It does each command at once, so all queues keep one order.
+
+use std::fs::File;
+use std::io::Write;
+use std::time::Instant;
+
+use anyhow::{Context, anyhow};
+use foldhash::HashMap;
+use offhost_abi::DeviceAddress;
+use offhost_core::{Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
+use offhost_image::Format;
+use offhost_simulator::{
+    ARCHITECTURE, Kernel, Launch, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Memory, Program,
+};
+
+use super::backend::{Backend, Failure, Outcome, Platform, read_image};
+use crate::channel::{Channel, STAGING_BYTES};
+use crate::protocol::{Listed, Open};
+use crate::{Description, DeviceId};
+
+/// The most that an image's variables may take.
+const MAX_VARIABLE_BYTES: u64 = 1 << 30;
+/// A copy goes through a buffer that fits in the processor's cache.
+const PIECE_BYTES: usize = 64 << 10;
+
+pub struct Simulator(Description);
+
+impl Simulator {
+    pub fn on(processor: &Description) -> Self {
+        Self(Description {
+            id: DeviceId::SIM,
+            name: "Simulated NVIDIA GPU".into(),
+            architecture: ARCHITECTURE.into(),
+            max_block_threads: MAX_BLOCK_THREADS,
+            max_shared_bytes: MAX_SHARED_BYTES,
+            ..processor.clone()
+        })
+    }
+}
+
+impl Platform for Simulator {
+    fn discover(&'static self) -> Outcome<Vec<Listed>> {
+        Ok(vec![Listed { description: self.0.clone(), location: None }])
+    }
+
+    fn start(
+        &'static self,
+        _position: usize,
+        _description: &mut Description,
+        channel: &'static Channel,
+    ) -> Outcome<Box<dyn Backend>> {
+        let (memory, compiled, programs, kernels, events) = Default::default();
+        let piece = vec![0; PIECE_BYTES];
+        Ok(Box::new(Simulated {
+            channel,
+            cores: 1,
+            times_kernels: false,
+            memory,
+            compiled,
+            programs,
+            kernels,
+            events,
+            piece,
+        }))
+    }
+}
+
+struct Simulated {
+    channel: &'static Channel,
+    cores: u32,
+    times_kernels: bool,
+    memory: Memory,
+    /// The program that is to be loaded next.
+    compiled: Option<Program>,
+    programs: HashMap<ProgramId, Program>,
+    kernels: HashMap<KernelId, (ProgramId, Kernel)>,
+    events: HashMap<EventId, Instant>,
+    piece: Vec<u8>,
+}
+
+impl Simulated {
+    fn launch(&self, dispatch: Dispatch<'_>) -> Outcome<()> {
+        let Dispatch { kernel, grid, block, shared_bytes, arguments } = dispatch;
+        let (program, kernel) = &self.kernels[&kernel];
+        let output = &|text: &[u8]| {
+            let mut stdout = std::io::stdout().lock();
+            // A kernel cannot learn that nobody reads its output.
+            let _ = stdout.write_all(text).and_then(|()| stdout.flush());
+        };
+        let start = self.times_kernels.then(Instant::now);
+        let launch = Launch { grid, block, shared_bytes, arguments, cores: self.cores, output };
+        let outcome = self.programs[program].launch(kernel, &launch, &self.memory);
+        if let Some(start) = start {
+            self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
+        }
+        outcome.map_err(|fault| Failure::Fatal(fault.into()))
+    }
+
+    fn copy(&mut self, destination: u64, source: u64, length: u64) -> Option<()> {
+        let Self { channel, memory, piece, .. } = self;
+        let in_staging = |address: u64| {
+            Some(address.wrapping_sub(channel.staging_address()) as usize)
+                .filter(|&offset| offset < STAGING_BYTES)
+        };
+        for done in (0..length).step_by(PIECE_BYTES) {
+            let piece = &mut piece[..PIECE_BYTES.min((length - done) as usize)];
+            match in_staging(source + done) {
+                Some(offset) => channel.read_staging(offset, piece),
+                None => memory.read(source + done, piece)?,
+            }
+            match in_staging(destination + done) {
+                Some(offset) => channel.write_staging(offset, piece),
+                None => memory.write(destination + done, piece)?,
+            }
+        }
+        Some(())
+    }
+}
+
+impl Backend for Simulated {
+    fn uses_host_memory(&self) -> bool {
+        true
+    }
+
+    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
+        (self.cores, self.times_kernels) = (settings.cores, settings.time_kernels);
+        Ok(None)
+    }
+
+    fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress> {
+        Ok(self
+            .memory
+            .allocate(length)
+            .context("the machine has no memory left for the simulator")?)
+    }
+
+    fn release(&mut self, segment: DeviceAddress) -> Outcome<()> {
+        Ok(self.memory.free(segment).then_some(()).context("it is no allocation")?)
+    }
+
+    fn describe(&mut self, address: DeviceAddress, length: u64, name: &str) -> Outcome<()> {
+        Ok(self.memory.describe(address, length, name).context("a mapping is in no allocation")?)
+    }
+
+    fn compile(&mut self, ptx: File) -> Outcome<u64> {
+        // The core has found no room for that one.
+        if let Some(unused) = self.compiled.take() {
+            unused.unload(&self.memory);
+        }
+        let program = Program::load(&read_image(ptx)?, &self.memory, MAX_VARIABLE_BYTES)?;
+        Ok(self.compiled.insert(program).variable_bytes(&self.memory).max(1))
+    }
+
+    fn load(&mut self, program: ProgramId, _format: Format, _image: File) -> Outcome<()> {
+        self.programs.insert(program, self.compiled.take().context("the simulator runs only PTX")?);
+        Ok(())
+    }
+
+    fn unload(&mut self, program: ProgramId) -> Outcome<()> {
+        self.kernels.retain(|_, (owner, _)| *owner != program);
+        self.programs.remove(&program).into_iter().for_each(|program| program.unload(&self.memory));
+        Ok(())
+    }
+
+    fn kernel(
+        &mut self,
+        program: ProgramId,
+        id: KernelId,
+        name: &str,
+        _offsets: Option<Vec<u32>>,
+    ) -> Outcome<KernelLimits> {
+        let kernel =
+            self.programs[&program].kernel(name).context("it is declared and not defined")?;
+        let Some(shared_bytes) =
+            u64::from(MAX_SHARED_BYTES).checked_sub(kernel.static_shared_bytes)
+        else {
+            return Err(anyhow!(
+                "its shared arrays take more than a block's {MAX_SHARED_BYTES} bytes"
+            )
+            .into());
+        };
+        let (block_threads, shared_bytes) = (kernel.most_threads, shared_bytes as u32);
+        self.kernels.insert(id, (program, kernel));
+        Ok(KernelLimits { block_threads, axis_threads: u64::MAX, shared_bytes, stacks: None })
+    }
+
+    fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress> {
+        Ok(self.programs[&program].variable(name).context("it is declared and not defined")?.0)
+    }
+
+    fn post(&mut self, _queue: QueueId, work: Work<'_>) -> Outcome<()> {
+        let done = match work {
+            Work::Launch(dispatch) => return self.launch(dispatch),
+            Work::Copy { destination, source, length } => self.copy(destination, source, length),
+            Work::Fill { destination, byte, length } => self.memory.fill(destination, length, byte),
+            Work::Record(event) => Some(_ = self.events.insert(event, Instant::now())),
+            Work::Await(_) => Some(()),
+        };
+        Ok(done.context("a copy went outside the device's memory")?)
+    }
+
+    fn wait(&mut self, _until: Until) -> Outcome<()> {
+        Ok(())
+    }
+
+    fn reached(&mut self, event: EventId) -> Outcome<bool> {
+        Ok(self.events.contains_key(&event))
+    }
+
+    /// The time that the simulation took, which says nothing of a GPU's.
+    fn elapsed(&mut self, start: EventId, end: EventId) -> Outcome<u64> {
+        Ok(self.events[&end].saturating_duration_since(self.events[&start]).as_nanos() as u64)
+    }
+}
