@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::gpu::Gpu;
 use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, Toolchain};
 
 #[rustfmt::skip]
@@ -29,5 +30,11 @@ pub fn host(toolchain: &Toolchain) -> Command {
 pub fn device(toolchain: &Toolchain) -> Command {
     let mut clang = toolchain.command("clang");
     clang.args(DEVICE);
+    clang
+}
+
+pub fn gpu(toolchain: &Toolchain, gpu: Gpu) -> Command {
+    let mut clang = toolchain.command("clang");
+    clang.args(gpu.flags()).arg("-w");
     clang
 }

@@ -10,6 +10,7 @@ use offhost_image::{Architecture, Format};
 
 use crate::arguments::{Goal, Invocation, Source, joined};
 use crate::front_end::{self, PLAIN_IR, Side};
+use crate::gpu::Gpu;
 use crate::ir::{self, Vtables};
 use crate::toolchain::{HOST_TARGET, Toolchain, run};
 use crate::{Build, Language, back_end, pragmas};
@@ -66,12 +67,19 @@ impl<'a> Unit<'a> {
         let name = ir::UnitName::new(&host, &self.build.invocation.output_for(self.source));
         let vtables = Vtables::of_host(&host, name, &self.build.toolchain)?;
         let mended_host = ir::mend_host(&host, name, &vtables).with_context(in_file)?;
-        let device = self.device_code(&host, mended.is_some(), &vtables)?;
+        self.list_regions(&host)?;
+        let device = self.device_code(mended.is_some(), &vtables)?;
         ir::check_kernels(&host, &device).with_context(in_file)?;
 
         let device =
             ir::mend_device(&device, &host, name, &vtables, pragmas::teams_only_loop(&text));
-        let container = self.device_container(&device)?;
+        let mut container = self.device_container(&device)?;
+        for &gpu in &self.build.gpus {
+            let code = self.gpu_code(gpu, mended.is_some())?;
+            ir::check_for_gpu(&host, &code).with_context(in_file)?;
+            let bitcode = self.gpu_bitcode(gpu, &ir::mend_for_gpu(&code, &host, name))?;
+            offhost_image::pack(&mut container, gpu.format(), gpu.architecture, &bitcode);
+        }
         self.host_object(&mended_host, &container, object)
     }
 
@@ -81,10 +89,17 @@ impl<'a> Unit<'a> {
         clang.args((*language == Language::Cxx).then_some("--driver-mode=g++"));
         front_end::add_openmp(&mut clang, side, self.is_cxx);
         clang.args(&invocation.flags);
-        if side == Side::Device {
+        if side != Side::Host {
             clang.args(&invocation.device_flags);
         }
         front_end::add_system_headers(&mut clang, libraries);
+        if let Side::Gpu(_) = side {
+            front_end::add_headers_for_gpu(&mut clang, toolchain, libraries, self.is_cxx);
+            clang.args(front_end::GPU_OVERRIDES);
+        } else if !invocation.wants_debug_information {
+            // Without debug information, clang passes the runtimes no names and no lines.
+            clang.arg("-gline-tables-only");
+        }
         clang
     }
 
@@ -110,10 +125,6 @@ impl<'a> Unit<'a> {
     /// Gives the IR of the source, or of preprocessed text in its place.
     fn code(&self, mut clang: Command, text: Option<&[u8]>) -> Result<String> {
         let code = self.scratch("code.ll");
-        if !self.build.invocation.wants_debug_information {
-            // Without debug information, clang passes the runtimes no names and no lines.
-            clang.arg("-gline-tables-only");
-        }
         clang.args(PLAIN_IR).arg("-o").arg(&code);
         match text {
             None => self.add_source(&mut clang),
@@ -137,20 +148,40 @@ impl<'a> Unit<'a> {
         self.code(self.front_end(Side::Host), mended)
     }
 
-    fn device_code(&self, host: &str, needs_mending: bool, vtables: &Vtables) -> Result<String> {
+    fn list_regions(&self, host: &str) -> Result<()> {
         let (regions, bitcode) = (self.scratch("regions.ll"), self.scratch("regions.bc"));
         fs::write(&regions, ir::offload_records(host))?;
-        run(self.build.toolchain.command("llvm-as").arg(regions).arg("-o").arg(&bitcode))?;
-        let front_end = || {
-            let mut clang = self.front_end(Side::Device);
-            front_end::add_host_bitcode(&mut clang, &bitcode);
-            clang
-        };
+        run(self.build.toolchain.command("llvm-as").arg(regions).arg("-o").arg(bitcode))
+    }
 
-        let text = match needs_mending {
-            true => pragmas::mend(&self.preprocessed(Side::Device)?)?,
-            false => None,
-        };
+    fn front_end_for_regions(&self, side: Side) -> Command {
+        let mut clang = self.front_end(side);
+        front_end::add_host_bitcode(&mut clang, &self.scratch("regions.bc"));
+        clang
+    }
+
+    fn mended_text(&self, side: Side, needs_mending: bool) -> Result<Option<Vec<u8>>> {
+        if needs_mending { pragmas::mend(&self.preprocessed(side)?) } else { Ok(None) }
+    }
+
+    fn gpu_code(&self, gpu: Gpu, needs_mending: bool) -> Result<String> {
+        let text = self.mended_text(Side::Gpu(gpu), needs_mending)?;
+        self.code(self.front_end_for_regions(Side::Gpu(gpu)), text.as_deref())
+    }
+
+    /// It is optimised as far as it can be before the link, which brings the device runtime.
+    fn gpu_bitcode(&self, gpu: Gpu, code: &str) -> Result<Vec<u8>> {
+        let (text, bitcode) = (self.scratch("gpu.ll"), self.scratch("gpu.bc"));
+        fs::write(&text, code)?;
+        let mut clang = back_end::gpu(&self.build.toolchain, gpu);
+        clang.args(&self.build.invocation.optimiser_flags).args(["-flto", "-c"]);
+        run(clang.arg(text).arg("-o").arg(&bitcode))?;
+        Ok(fs::read(bitcode)?)
+    }
+
+    fn device_code(&self, needs_mending: bool, vtables: &Vtables) -> Result<String> {
+        let front_end = || self.front_end_for_regions(Side::Device);
+        let text = self.mended_text(Side::Device, needs_mending)?;
         // A class that cannot be named or compiled matters only if a region calls through its
         // vtable, and the runtime says so then. So the requests that fail are left out.
         let mut requests = vtables.requests();
@@ -195,7 +226,7 @@ impl<'a> Unit<'a> {
     }
 
     /// Gives a container with the device's object.
-    fn device_container(&self, code: &str) -> Result<PathBuf> {
+    fn device_container(&self, code: &str) -> Result<Vec<u8>> {
         let (invocation, object) = (&self.build.invocation, self.scratch("device.o"));
         fs::write(self.scratch("device.ll"), code)?;
         let mut clang = back_end::device(&self.build.toolchain);
@@ -205,18 +236,18 @@ impl<'a> Unit<'a> {
         let mut container = Vec::new();
         let architecture = Architecture::X86(invocation.device_level.unwrap_or(1));
         offhost_image::pack(&mut container, Format::Elf, architecture, &fs::read(&object)?);
-        fs::write(&object, container)?;
-        Ok(object)
+        Ok(container)
     }
 
-    fn host_object(&self, code: &str, container: &Path, object: &Path) -> Result<()> {
+    fn host_object(&self, code: &str, container: &[u8], object: &Path) -> Result<()> {
         let invocation = &self.build.invocation;
         fs::write(self.scratch("host.ll"), code)?;
+        fs::write(self.scratch("container"), container)?;
         let mut clang = back_end::host(&self.build.toolchain);
         clang.args(&invocation.optimiser_flags);
         clang.arg(if invocation.goal == Goal::Assembly { "-S" } else { "-c" });
         clang.args(invocation.has_flag(&["-emit-llvm"]).then_some("-emit-llvm"));
-        clang.arg(joined("-Xclang=-fembed-offload-object=", container));
+        clang.arg(joined("-Xclang=-fembed-offload-object=", self.scratch("container")));
         run(clang.arg(self.scratch("host.ll")).arg("-o").arg(object))
     }
 }

@@ -1,13 +1,15 @@
 //! How clang is asked for the IR of each side.
 //!
-//! Both sides are read by the front end for wasm64, with the same headers and macros. So a type
-//! has one layout and a template one name, whatever a header does with `__SSE2__` and its kin. The
-//! device's IR becomes x86-64's only afterwards.
+//! The host's side and the CPU device's are both read by the front end for wasm64, with the same
+//! headers and macros. So a type has one layout and a template one name, whatever a header does
+//! with `__SSE2__` and its kin. The device's IR becomes x86-64's only afterwards. A GPU has its own
+//! front end, which takes the host's types and macros, and reads the same headers.
 
 use std::path::Path;
 use std::process::Command;
 
 use crate::arguments::joined;
+use crate::gpu::Gpu;
 use crate::libraries::Libraries;
 use crate::toolchain::{DEVICE_TRIPLE, HOST_TARGET, HOST_TRIPLE, Toolchain};
 
@@ -17,8 +19,8 @@ pub const PLATFORM_MACROS: &str = "-D__EMSCRIPTEN__ -D__unix__ -D__unix \
     -U__INT64_TYPE__ -D__INT64_TYPE__=long -U__UINT64_TYPE__ -D__UINT64_TYPE__=__SIZE_TYPE__";
 
 #[rustfmt::skip]
-const BOTH_SIDES: &[&str] = &[
-    HOST_TARGET, "-D__OFFHOST__", "-msimd128", "-fmath-errno",
+const ALL_SIDES: &[&str] = &[
+    "-D__OFFHOST__", "-fmath-errno",
     "-Wno-unused-command-line-argument",
     // libstdc++ still has these.
     "-D_LIBCPP_ENABLE_CXX17_REMOVED_AUTO_PTR", "-D_LIBCPP_ENABLE_CXX17_REMOVED_BINDERS",
@@ -31,12 +33,30 @@ const BOTH_SIDES: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-const DEVICE_SIDE: &[&str] = &[
-    "-include", "offhost/device.h",
+const WASM_SIDES: &[&str] = &[HOST_TARGET, "-msimd128"];
+
+#[rustfmt::skip]
+const DEVICE_SIDES: &[&str] = &[
     // The host's side has had its warnings.
     "-w",
-    // Its exceptions unwind in x86-64's way, but headers must see no difference.
+    // Exceptions unwind in x86-64's way or not at all, but headers must see no difference.
     "-D__WASM_EXCEPTIONS__", "-D__wasm_exception_handling__",
+];
+
+#[rustfmt::skip]
+const GPU_SIDE: &[&str] = &[
+    "-nogpuinc", "-nostdlibinc", "-fvisibility=protected", "-fno-threadsafe-statics",
+    "-Xclang=-aux-target-feature", "-Xclang=+simd128", "-Xclang=-fconvergent-functions",
+];
+
+/// These override the user's flags for a GPU.
+#[rustfmt::skip]
+pub const GPU_OVERRIDES: &[&str] = &[
+    // Without `errno`, clang turns calls of the maths library into intrinsics that GPUs lack.
+    "-fmath-errno",
+    // `ptxas` does not optimise code that has more debug information than this.
+    "-gline-directives-only",
+    "-fno-stack-protector",
 ];
 
 /// Without these, clang numbers the lambdas of a function in the order in which it emits them,
@@ -51,17 +71,22 @@ pub const PLAIN_IR: [&str; 4] =
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
     Host,
+    /// The CPU device.
     Device,
+    Gpu(Gpu),
 }
 
 /// clang with the platform's headers and macros, and no OpenMP.
 pub fn plain(toolchain: &Toolchain, libraries: &Libraries, side: Side) -> Command {
     let mut clang = toolchain.command("clang");
-    clang.args(BOTH_SIDES).args(PLATFORM_MACROS.split_whitespace());
+    clang.args(ALL_SIDES).args(PLATFORM_MACROS.split_whitespace());
     clang.arg(joined("--sysroot=", libraries.sysroot()));
     match side {
-        Side::Host => clang.arg("-fwasm-exceptions"),
-        Side::Device => clang.args(DEVICE_SIDE),
+        Side::Host => clang.args(WASM_SIDES).arg("-fwasm-exceptions"),
+        Side::Device => {
+            clang.args(WASM_SIDES).args(DEVICE_SIDES).args(["-include", "offhost/device.h"])
+        }
+        Side::Gpu(gpu) => clang.args(gpu.flags()).args(DEVICE_SIDES).args(GPU_SIDE),
     };
     clang
 }
@@ -70,6 +95,20 @@ pub fn plain(toolchain: &Toolchain, libraries: &Libraries, side: Side) -> Comman
 pub fn add_system_headers(clang: &mut Command, libraries: &Libraries) {
     clang.arg("-isystem").arg(libraries.headers());
     clang.arg("-isystem").arg(libraries.sysroot().join("include/compat"));
+}
+
+/// Those that clang's driver finds by itself for wasm64, in the same order.
+pub fn add_headers_for_gpu(
+    clang: &mut Command,
+    toolchain: &Toolchain,
+    libraries: &Libraries,
+    is_cxx: bool,
+) {
+    let headers = libraries.sysroot().join("include");
+    let cxx = is_cxx.then(|| headers.join("c++/v1"));
+    for folder in cxx.into_iter().chain([toolchain.builtin_headers(), headers]) {
+        clang.arg("-isystem").arg(folder);
+    }
 }
 
 pub fn add_openmp(clang: &mut Command, side: Side, is_cxx: bool) {
@@ -83,7 +122,7 @@ pub fn add_openmp(clang: &mut Command, side: Side, is_cxx: bool) {
             .args(["--offload-host-only", "-nogpuinc"])
             .arg(joined("-fopenmp-targets=", DEVICE_TRIPLE)),
         // clang's driver cannot be given the host's IR, so the front end is asked directly.
-        Side::Device => clang
+        Side::Device | Side::Gpu(_) => clang
             .args(["-Xclang=-fopenmp-is-target-device", "-Xclang=-aux-triple"])
             .arg(joined("-Xclang=", HOST_TRIPLE)),
     };

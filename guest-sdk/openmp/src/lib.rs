@@ -1,19 +1,21 @@
 //! `offhost cc`: a compiler driver that makes a guest of an OpenMP offload program.
 //!
-//! clang compiles each file twice, to wasm64 for the host and to x86-64 for the CPU device. The
-//! link gathers the device code into one image, and adds the runtime in `runtime/`, which turns
-//! clang's calls into `offhost_v1`'s.
+//! clang compiles each file to wasm64 for the host, to x86-64 for the CPU device, and for each GPU
+//! that is asked for. The link gathers each device's code into one image, and adds the runtime in
+//! `runtime/`, which turns clang's calls into `offhost_v1`'s.
 
 mod arguments;
 mod back_end;
 mod cmake;
 mod compile;
 mod front_end;
+mod gpu;
 mod ir;
 mod libraries;
 mod link;
 mod output;
 mod pragmas;
+pub mod setup;
 mod toolchain;
 
 use std::ffi::OsString;
@@ -21,6 +23,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use arguments::{Goal, Input, Invocation};
+use gpu::Gpu;
 use libraries::Libraries;
 pub use toolchain::ToolFailed;
 use toolchain::Toolchain;
@@ -36,7 +39,7 @@ pub enum Language {
 
 /// The user's folders for offhost, where there are any.
 pub struct Folders {
-    /// Where Emscripten may be installed.
+    /// Where `offhost setup` installs.
     pub data: Option<PathBuf>,
     /// Where libraries are built, if Emscripten's own folder cannot be written.
     pub cache: Option<PathBuf>,
@@ -52,7 +55,8 @@ pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) ->
     }
     let libraries = Libraries::prepare(&toolchain, folders)?;
     let scratch = tempfile::Builder::new().prefix("offhost-cc-").tempdir()?;
-    let build = Build { language, invocation, toolchain, libraries, scratch: scratch.path() };
+    let gpus = invocation.gpus.resolve(&toolchain)?;
+    let build = Build { language, invocation, gpus, toolchain, libraries, scratch: scratch.path() };
     match build.invocation.goal {
         Goal::Question => unreachable!("it was answered above"),
         Goal::CmakeToolchain => cmake::print_toolchain_file(&build),
@@ -64,16 +68,12 @@ pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) ->
     }
 }
 
-/// Says which toolchain would be used, or what is missing and how to get it.
-pub fn check(folders: &Folders) -> Result<String> {
-    let Toolchain { llvm, emscripten } = Toolchain::find(folders)?;
-    Ok(format!("{} and {}", llvm.display(), emscripten.display()))
-}
-
 /// One run of the driver.
 struct Build<'a> {
     language: Language,
     invocation: Invocation,
+    /// Those that sources are compiled for. The link serves all that its objects have.
+    gpus: Vec<Gpu>,
     toolchain: Toolchain,
     libraries: Libraries,
     scratch: &'a Path,

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "../device/configuration.h"
+#include "gpu.h"
 #include "memo.h"
+#include "tasks.h"
 #include "vtables.h"
 
 /* clang 22's record of a target region, a `declare target` variable or a `requires` directive. */
@@ -58,14 +60,12 @@ __attribute__((constructor(101))) static void start(void) {
   offhost_devices = offhost_allocate(count * sizeof *offhost_devices);
 }
 
-__attribute__((destructor(101))) static void finish(void) { offhost_wait_for_devices(NULL); }
+__attribute__((destructor(101))) static void finish(void) { offhost_complete_device_tasks(NULL); }
 
-static void configure_image(const location_t *location, int number) {
+static void configure_cpu_image(const location_t *location, int number, uint32_t cores) {
   static const char marker[] = CONFIGURATION_MARKER;
-  oh_device_info_t device = RECORD(oh_device_info_t);
-  check(location, oh_device_info(number, &device));
   struct configuration configuration = {
-      number, offhost_device_count, device.compute_units, {(uintptr_t)stdout, (uintptr_t)stderr}, ""};
+      number, offhost_device_count, cores, {(uintptr_t)stdout, (uintptr_t)stderr}, ""};
   size_t used = 0;
   for (char **assignment = environ; assignment && *assignment; assignment++) {
     if (strncmp(*assignment, "OMP_", 4) != 0 && strncmp(*assignment, "KMP_", 4) != 0) continue;
@@ -89,7 +89,7 @@ static oh_handle_t find(const location_t *location, const struct device *device,
   return symbol;
 }
 
-static oh_device_address_t address_of(const location_t *location, const struct device *device, const char *global) {
+oh_device_address_t offhost_global(const location_t *location, const struct device *device, const char *global) {
   oh_symbol_info_t info = RECORD(oh_symbol_info_t);
   check(location, oh_symbol_info(device->handle, find(location, device, OH_SYMBOL_GLOBAL, global), &info));
   return info.address;
@@ -100,15 +100,43 @@ static void bind_function(const location_t *location, const struct device *devic
   uintptr_t index = (uintptr_t)entry->address;
   if (index >= GUEST_FUNCTIONS)
     offhost_fail(location, "`indirect` serves programs of %d function pointers", GUEST_FUNCTIONS);
-  oh_device_address_t slot = address_of(location, device, "offhost_indirect_functions") + index * sizeof(void *);
+  oh_device_address_t slot = offhost_global(location, device, "offhost_indirect_functions") + index * sizeof(void *);
   check(location, oh_copy_within_device(device->handle, OH_DEFAULT_QUEUE, slot,
-                                        address_of(location, device, entry->name), sizeof(void *)));
+                                        offhost_global(location, device, entry->name), sizeof(void *)));
 }
 
 static void bind_variable(const location_t *location, const struct device *device, const struct entry *entry) {
   oh_map_item_t item = RECORD(oh_map_item_t, .begin = (uintptr_t)entry->address, .length = entry->size,
                               .name = (uintptr_t)entry->name, .name_length = strlen(entry->name));
   check(location, oh_map_bind_global(device->handle, &item, find(location, device, OH_SYMBOL_GLOBAL, entry->name)));
+}
+
+static void load_image(const location_t *location, struct device *device, const oh_device_info_t *info) {
+  if (info->kind == OH_DEVICE_CPU) configure_cpu_image(location, device->number, info->compute_units);
+  oh_status_t status = oh_program_load(device->handle, offhost_image, offhost_image_bytes, &device->program);
+  if (status == OH_STATUS_NO_MATCHING_IMAGE && info->kind != OH_DEVICE_CPU) {
+    const char *processor = (const char *)info->architecture;
+    offhost_fail(location, "the program has no code for device %s; compile it with --offload-arch=%.*s", info->id,
+                 (int)strcspn(processor, ":"), processor);
+  }
+  check(location, status);
+}
+
+/* A file that was compiled for other devices has entries too. */
+static bool has_symbol(const location_t *location, const struct device *device, oh_symbol_kind_t kind,
+                       const char *name) {
+  uint32_t is_there;
+  check(location, oh_symbol_has(device->handle, device->program, kind, name, strlen(name), &is_there));
+  return is_there;
+}
+
+static void bind_entries(const location_t *location, const struct device *device) {
+  EACH_ENTRY (entry) {
+    if (entry->size == 0) continue;
+    if (!device->gpu) (entry->flags & ENTRY_INDIRECT ? bind_function : bind_variable)(location, device, entry);
+    else if (!(entry->flags & ENTRY_INDIRECT) && has_symbol(location, device, OH_SYMBOL_GLOBAL, entry->name))
+      bind_variable(location, device, entry);
+  }
 }
 
 struct device *offhost_open_device(const location_t *location, int64_t number) {
@@ -118,19 +146,17 @@ struct device *offhost_open_device(const location_t *location, int64_t number) {
                  (long long)number, offhost_device_count, offhost_device_count);
 
   struct device *device = &offhost_devices[number];
-  device->number = number;
+  *device = (struct device){number, .queues = {{device, OH_DEFAULT_QUEUE, .is_busy = true}}, .queue_count = 1};
+  oh_device_info_t info = RECORD(oh_device_info_t);
+  check(location, oh_device_info(number, &info));
   check(location, oh_device_open(number, &device->handle));
-  if (offhost_image) {
-    configure_image(location, number);
-    check(location, oh_program_load(device->handle, offhost_image, offhost_image_bytes, &device->program));
-    EACH_ENTRY (entry) {
-      if (entry->size > 0) (entry->flags & ENTRY_INDIRECT ? bind_function : bind_variable)(location, device, entry);
-    }
-  }
+  if (offhost_image) load_image(location, device, &info);
+  if (info.kind != OH_DEVICE_CPU) offhost_start_gpu(location, device, &info);
+  if (offhost_image) bind_entries(location, device);
   return device;
 }
 
-oh_handle_t offhost_kernel(const location_t *location, struct device *device, const void *region) {
+const char *offhost_kernel_name(const location_t *location, const void *region) {
   static struct memo names;
   if (names.count == 0)
     EACH_ENTRY (entry) {
@@ -138,14 +164,14 @@ oh_handle_t offhost_kernel(const location_t *location, struct device *device, co
     }
   const char *name = memo_get(&names, region);
   if (!name) offhost_fail(location, "this target region has no device code; compile its file with `offhost cc`");
-  return find(location, device, OH_SYMBOL_KERNEL, name);
+  return name;
 }
 
-void offhost_wait_for_devices(const location_t *location) {
-  for (struct device *device = offhost_devices; device < offhost_devices + offhost_device_count; device++) {
-    if (device->is_busy) check(location, oh_queue_wait(device->handle, OH_DEFAULT_QUEUE));
-    device->is_busy = false;
-  }
+oh_handle_t offhost_kernel(const location_t *location, struct device *device, const void *region) {
+  const char *name = offhost_kernel_name(location, region);
+  if (device->gpu && !has_symbol(location, device, OH_SYMBOL_KERNEL, name))
+    offhost_fail(location, "this target region has no code for the GPU; give its file the same --offload-arch as the others");
+  return find(location, device, OH_SYMBOL_KERNEL, name);
 }
 
 int omp_get_num_devices(void) { return offhost_device_count; }

@@ -2,14 +2,22 @@
 #ifndef OFFHOST_DEVICES_H
 #define OFFHOST_DEVICES_H
 
-#include "runtime.h"
+#include "queues.h"
+
+/* With the default queue, which comes first. */
+enum { MOST_QUEUES = 9 };
 
 struct device {
   int number;
   oh_handle_t handle, program;
-  /* Whether work of a `nowait` construct may still be running. */
-  bool is_busy;
+  /* Null for the CPU. */
+  struct gpu *gpu;
+  struct queue queues[MOST_QUEUES];
+  int queue_count;
+  unsigned queue_turns;
 };
+
+static inline struct queue *default_queue(struct device *device) { return &device->queues[0]; }
 
 extern struct device *offhost_devices;
 extern int offhost_device_count;
@@ -25,8 +33,8 @@ static inline struct device *offhost_device(const location_t *location, int64_t 
 
 /* The kernel of a target region, which clang names by a unique address. */
 oh_handle_t offhost_kernel(const location_t *, struct device *, const void *region);
+const char *offhost_kernel_name(const location_t *, const void *region);
 
-/* Waits for the work of `nowait` constructs. */
-void offhost_wait_for_devices(const location_t *);
+oh_device_address_t offhost_global(const location_t *, const struct device *, const char *name);
 
 #endif

@@ -60,8 +60,15 @@ int omp_target_disassociate_ptr(const void *host, int number) {
   return device ? outcome(oh_map_disassociate(device->handle, (uintptr_t)host)) : FAILURE;
 }
 
-void *omp_target_memset(void *pointer, int byte, size_t bytes, int number) {
+/* The device with this number, whose default queue is about to get work that is not waited for. */
+static struct device *busy_device(int number) {
   struct device *device = offhost_device(NULL, number);
+  if (device) default_queue(device)->is_busy = true;
+  return device;
+}
+
+void *omp_target_memset(void *pointer, int byte, size_t bytes, int number) {
+  struct device *device = busy_device(number);
   if (!pointer || bytes == 0) return pointer;
   if (!device) return memset(pointer, byte, bytes);
   check(NULL, oh_memory_fill(device->handle, OH_DEFAULT_QUEUE, (uintptr_t)pointer, byte & 0xff, bytes));
@@ -73,7 +80,7 @@ int omp_target_memcpy(void *to, const void *from, size_t bytes, size_t to_offset
   if (!exists(to_number) || !exists(from_number)) return FAILURE;
   if (bytes == 0) return 0;
   if (!to || !from) return FAILURE;
-  struct device *receiver = offhost_device(NULL, to_number), *sender = offhost_device(NULL, from_number);
+  struct device *receiver = busy_device(to_number), *sender = offhost_device(NULL, from_number);
   uintptr_t destination = (uintptr_t)to + to_offset, source = (uintptr_t)from + from_offset;
   const oh_handle_t queue = OH_DEFAULT_QUEUE;
   if (!receiver && !sender) return memmove((void *)destination, (void *)source, bytes), 0;
@@ -106,11 +113,12 @@ int omp_target_memcpy_rect(void *to, const void *from, size_t element, int rank,
   return 0;
 }
 
-/* The asynchronous routines finish before they return, which is one of the orders that they allow. */
+/* The asynchronous routines wait for their dependences and finish before they return, which is one of the
+ * orders that they allow. */
 
 int omp_target_memcpy_async(void *to, const void *from, size_t bytes, size_t to_offset, size_t from_offset,
                             int to_number, int from_number, int count, omp_depend_t *objects) {
-  offhost_require_ready(count, objects);
+  offhost_wait_for_objects(count, objects);
   return omp_target_memcpy(to, from, bytes, to_offset, from_offset, to_number, from_number);
 }
 
@@ -118,12 +126,12 @@ int omp_target_memcpy_rect_async(void *to, const void *from, size_t element, int
                                  const size_t *to_offsets, const size_t *from_offsets, const size_t *to_extents,
                                  const size_t *from_extents, int to_number, int from_number, int count,
                                  omp_depend_t *objects) {
-  offhost_require_ready(count, objects);
+  offhost_wait_for_objects(count, objects);
   return omp_target_memcpy_rect(to, from, element, rank, volume, to_offsets, from_offsets, to_extents, from_extents,
                                 to_number, from_number);
 }
 
 void *omp_target_memset_async(void *pointer, int byte, size_t bytes, int number, int count, omp_depend_t *objects) {
-  offhost_require_ready(count, objects);
+  offhost_wait_for_objects(count, objects);
   return omp_target_memset(pointer, byte, bytes, number);
 }

@@ -1,38 +1,66 @@
-/* The target constructs. All work goes to a device's default queue, which keeps it in order. */
+/* The target constructs. Those with `nowait` go to their task's queue, and all others to the default one. */
 #include "constructs.h"
-#include "devices.h"
+#include "gpu.h"
+#include "tasks.h"
 
-enum { DEFAULT_DEVICE = -1, RUN_ON_HOST = -1, LAUNCH_NOWAIT = 1 };
+enum { DEFAULT_DEVICE = -1, NO_TEAMS = -1, RUN_ON_HOST = -1, LAUNCH_NOWAIT = 1 };
 
-/* The start of clang's record. */
+/* clang's record. */
 struct kernel_arguments {
   uint32_t version, count;
   struct clauses clauses;
   uint64_t trip_count, flags;
   /* A CPU kernel has its teams compiled in. */
-  uint32_t teams[3], thread_limit[3];
+  uint32_t teams[3], thread_limit[3], shared_bytes;
 };
 
 ALWAYS_INLINE struct device *chosen(const location_t *location, int64_t number) {
   return offhost_device(location, number == DEFAULT_DEVICE ? offhost_settings.default_device : number);
 }
 
+/* `depend` clauses say what a `nowait` construct's copies must wait for. */
+static void leave_order_to_tasks(const struct list *list) {
+  for (uint32_t i = 0; i < list->count; i++) list->items[i].flags |= OH_MAP_UNORDERED;
+}
+
+static void launch_without_waiting(const location_t *location, struct work *work, struct construct *construct,
+                                   void *privates) {
+  const struct list *list = &construct->list;
+  const struct queue *queue = work->queue;
+  leave_order_to_tasks(list);
+  construct->launch.flags = OH_LAUNCH_STAY_MAPPED;
+  check(location, oh_kernel_launch(queue->device->handle, queue->handle, &construct->launch));
+  if (offhost_exit_copies_back(queue->device, list)) return offhost_copy_back_later(work, STEP_EXIT, list, privates);
+  if (list->count > 0) check(location, oh_map_exit(queue->device->handle, queue->handle, list->items, list->count));
+  free(privates);
+}
+
+/* It frees `privates` when the list has been exited. */
 ALWAYS_INLINE void launch(const location_t *location, struct device *device, struct construct *construct,
-                          const struct kernel_arguments *given) {
-  construct->list.arguments[0].value = given->thread_limit[0];
-  device->is_busy = given->flags & LAUNCH_NOWAIT;
-  construct->launch.flags = given->flags & LAUNCH_NOWAIT ? 0 : OH_LAUNCH_WAIT;
+                          const struct kernel_arguments *given, bool has_teams, void *privates) {
+  struct work *work = given->flags & LAUNCH_NOWAIT ? offhost_work_of_task() : NULL;
+  struct queue *queue = work ? offhost_queue_for(location, device, work) : default_queue(device);
+  uint64_t first_argument = given->thread_limit[0];
+  if (device->gpu) {
+    struct wishes wishes = {has_teams ? given->teams[0] : 1, given->thread_limit[0], given->trip_count};
+    first_argument = offhost_shape_launch(location, queue, construct->region, wishes, &construct->launch);
+    construct->launch.shared_bytes = given->shared_bytes;
+  }
+  construct->list.arguments[0].value = first_argument;
+  if (work) return launch_without_waiting(location, work, construct, privates);
+  construct->launch.flags = OH_LAUNCH_WAIT;
   check(location, oh_kernel_launch(device->handle, OH_DEFAULT_QUEUE, &construct->launch));
+  if (privates) free(privates);
 }
 
 __attribute__((noinline)) static void launch_afresh(const location_t *location, struct device *device,
                                                     struct construct *construct, const void *region,
-                                                    const struct kernel_arguments *given) {
+                                                    const struct kernel_arguments *given, bool has_teams) {
   struct clauses clauses = given->clauses;
   if (!construct) construct = offhost_add_construct(location, STEP_LAUNCH, &clauses, region);
-  void *copies = NULL;
-  for (uint32_t i = 0; i < given->count && !copies; i++)
-    if (is_capture(clauses.types[i])) copies = offhost_map_privates(location, &clauses, given->count);
+  void *privates = NULL;
+  for (uint32_t i = 0; i < given->count && !privates; i++)
+    if (is_capture(clauses.types[i])) privates = offhost_map_privates(location, &clauses, given->count);
   offhost_make_list(construct, location, STEP_LAUNCH, &clauses, given->count);
 
   const struct list *list = &construct->list;
@@ -41,19 +69,18 @@ __attribute__((noinline)) static void launch_afresh(const location_t *location, 
       RECORD(oh_launch_t, .kernel = offhost_kernel(location, device, region), .arguments = (uintptr_t)list->arguments,
              .argument_count = list->argument_count, .items = (uintptr_t)list->items, .item_count = list->count,
              .grid = {1, 1, 1}, .block = {1, 1, 1});
-  launch(location, device, construct, given);
-  free(copies);
+  launch(location, device, construct, given, has_teams, privates);
 }
 
-int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t, int32_t, const void *region,
+int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t teams, int32_t, const void *region,
                             const struct kernel_arguments *given) {
   struct device *device = chosen(location, number);
   if (!device) return RUN_ON_HOST;
   const struct clauses clauses = given->clauses;
   struct construct *construct = construct_at(location, STEP_LAUNCH, &clauses, region);
   if (refill(construct, STEP_LAUNCH, &clauses, given->count) && construct->device == device)
-    launch(location, device, construct, given);
-  else launch_afresh(location, device, construct, region, given);
+    launch(location, device, construct, given, teams != NO_TEAMS, NULL);
+  else launch_afresh(location, device, construct, region, given, teams != NO_TEAMS);
   return 0;
 }
 
@@ -67,10 +94,9 @@ static void return_address(const location_t *location, oh_handle_t device, const
   clauses->bases[index] = (void *)(address - (begin - base));
 }
 
-ALWAYS_INLINE void submit(enum step step, const location_t *location, const struct device *device,
-                          const struct list *list) {
+ALWAYS_INLINE void submit(enum step step, const struct device *device, oh_handle_t queue, const struct list *list) {
   __auto_type call = step == STEP_ENTER ? oh_map_enter : step == STEP_EXIT ? oh_map_exit : oh_map_update;
-  check(location, call(device->handle, OH_DEFAULT_QUEUE, list->items, list->count));
+  check(list->location, call(device->handle, queue, list->items, list->count));
 }
 
 __attribute__((noinline)) static void move_afresh(enum step step, const location_t *location,
@@ -78,7 +104,7 @@ __attribute__((noinline)) static void move_afresh(enum step step, const location
                                                   int32_t count, const struct clauses *clauses) {
   if (!construct) construct = offhost_add_construct(location, step, clauses, NULL);
   offhost_make_list(construct, location, step, clauses, count);
-  submit(step, location, device, &construct->list);
+  submit(step, device, OH_DEFAULT_QUEUE, &construct->list);
   for (int32_t i = 0; i < count; i++) {
     if (step == STEP_ENTER && clauses->types[i] & MAP_RETURNS_ADDRESS)
       return_address(location, device->handle, clauses, i);
@@ -92,23 +118,47 @@ ALWAYS_INLINE void move_data(enum step step, const location_t *location, int64_t
   const struct device *device = chosen(location, number);
   if (!device) return;
   struct construct *construct = construct_at(location, step, clauses, NULL);
-  if (refill(construct, step, clauses, count)) return submit(step, location, device, &construct->list);
+  if (refill(construct, step, clauses, count)) return submit(step, device, OH_DEFAULT_QUEUE, &construct->list);
   // With a copy made here, the usual path keeps the clauses in registers.
   struct clauses copy = *clauses;
   move_afresh(step, location, device, construct, count, &copy);
+}
+
+static bool has_flag(const struct list *list, oh_map_flags_t flag) {
+  for (uint32_t i = 0; i < list->count; i++)
+    if (list->items[i].flags & flag) return true;
+  return false;
+}
+
+static void move_without_waiting(enum step step, const location_t *location, int64_t number, int32_t count,
+                                 const struct clauses *clauses) {
+  struct device *device = chosen(location, number);
+  struct work *work = offhost_work_of_task();
+  bool has_strides = false;
+  for (int32_t i = 0; i < count; i++) has_strides |= !!(clauses->types[i] & MAP_STRIDED);
+  // The default queue's copies follow all earlier work, and so all that the task depends on.
+  if (!device || !work || has_strides) return move_data(step, location, number, count, clauses);
+
+  const struct queue *queue = offhost_queue_for(location, device, work);
+  struct construct *construct = construct_at(location, step, clauses, NULL);
+  if (!construct) construct = offhost_add_construct(location, step, clauses, NULL);
+  if (!refill(construct, step, clauses, count)) offhost_make_list(construct, location, step, clauses, count);
+  const struct list *list = &construct->list;
+  leave_order_to_tasks(list);
+  if (step != STEP_ENTER && has_flag(list, OH_MAP_FROM)) offhost_copy_back_later(work, step, list, NULL);
+  else submit(step, device, queue->handle, list);
 }
 
 #define DATA_PARAMETERS                                                                                         \
   const location_t *location, int64_t device, int32_t count, void **bases, void **begins, const int64_t *sizes, \
       const int64_t *types, const char **names, mapper_t **mappers
 
-/* With `nowait`, the task around the call has already waited for its dependences. */
 #define DATA_CONSTRUCT(name, step)                                                                            \
   void __tgt_target_data_##name##_mapper(DATA_PARAMETERS) {                                                   \
     move_data(step, location, device, count, &(struct clauses){bases, begins, sizes, types, names, mappers}); \
   }                                                                                                           \
   void __tgt_target_data_##name##_nowait_mapper(DATA_PARAMETERS, int32_t, void *, int32_t, void *) {          \
-    __tgt_target_data_##name##_mapper(location, device, count, bases, begins, sizes, types, names, mappers);  \
+    move_without_waiting(step, location, device, count, &(struct clauses){bases, begins, sizes, types, names, mappers}); \
   }
 
 DATA_CONSTRUCT(begin, STEP_ENTER)

@@ -1,24 +1,12 @@
 #include "tasks.h"
 
-#include <stddef.h>
-
 #include "devices.h"
 #include "teams.h"
 
 enum { TASK_FINAL = 0x2, TASK_HAS_DESTRUCTORS = 0x8, TASK_DETACHED = 0x40 };
 enum { DEPEND_IN = 0x1, DEPEND_ALL_MEMORY = 0x80 };
-enum { SPLIT_BY_GRAIN = 1, SPLIT_BY_COUNT = 2 };
-
-struct body;
-typedef int32_t routine_t(int32_t thread, struct body *);
-
-/* clang's part of a task. Its private variables follow, and then the shared ones. */
-struct body {
-  void *shared;
-  routine_t *routine;
-  int32_t part;
-  routine_t *destructors;
-};
+/* Past so many unfinished tasks, the making of another waits for a device. So their list stays short. */
+enum { MOST_UNFINISHED = 64 };
 
 struct dependence {
   intptr_t address;
@@ -32,7 +20,8 @@ struct __attribute__((aligned(64))) task {
   size_t bytes;
   int32_t flags;
   /* An untied task submits itself again for each of its parts. */
-  bool has_more_parts, has_started, has_run;
+  bool has_more_parts, has_started, has_run, is_for_device;
+  struct work work;
   const struct region *region;
   struct settings settings;
   struct task *interrupted, *next_unfinished;
@@ -43,6 +32,7 @@ struct __attribute__((aligned(64))) task {
 static struct task initial_task, *current = &initial_task;
 /* In the order of their making. */
 static struct task *unfinished;
+static int unfinished_count, count_on_devices;
 
 static struct body *body_of(struct task *task) { return (struct body *)(task + 1); }
 static struct task *task_of(struct body *body) { return (struct task *)body - 1; }
@@ -70,20 +60,36 @@ struct body *__kmpc_omp_task_alloc(const location_t *, int32_t, int32_t flags, s
 
 struct body *__kmpc_omp_target_task_alloc(const location_t *location, int32_t thread, int32_t flags, size_t body_bytes,
                                           size_t shared_bytes, routine_t *routine, int64_t) {
-  return __kmpc_omp_task_alloc(location, thread, flags, body_bytes, shared_bytes, routine);
+  struct body *body = __kmpc_omp_task_alloc(location, thread, flags, body_bytes, shared_bytes, routine);
+  task_of(body)->is_for_device = true;
+  return body;
 }
+
+struct work *offhost_work_of_task(void) { return current->is_for_device ? &current->work : NULL; }
 
 static bool conflict(struct dependence a, struct dependence b) {
   return (a.kind | b.kind) & DEPEND_ALL_MEMORY || (a.address == b.address && (a.kind | b.kind) != DEPEND_IN);
 }
 
-/* Whether an unfinished child of `parent`, made before `end`, holds up work with these dependences. */
-static bool is_blocked(uint64_t parent, const struct task *end, int count, const struct dependence *dependences) {
-  for (const struct task *task = unfinished; task != end; task = task->next_unfinished)
-    for (int i = 0; task->parent_number == parent && i < task->dependence_count; i++)
-      for (int j = 0; j < count; j++)
-        if (conflict(task->dependences[i], dependences[j])) return true;
+static bool holds_up(const struct task *task, uint64_t parent, int count, const struct dependence *dependences) {
+  for (int i = 0; task->parent_number == parent && i < task->dependence_count; i++)
+    for (int j = 0; j < count; j++)
+      if (conflict(task->dependences[i], dependences[j])) return true;
   return false;
+}
+
+static bool depends_on(const struct task *task, const struct task *earlier) {
+  return holds_up(earlier, task->parent_number, task->dependence_count, task->dependences);
+}
+
+/* The first task that it must wait for. Work for a device need not wait for other work that is all
+ * posted, since queues can keep that order. */
+static struct task *blocker_of(const struct task *task) {
+  for (struct task *earlier = unfinished; earlier != task; earlier = earlier->next_unfinished) {
+    bool can_follow = task->is_for_device && earlier->work.event && !earlier->work.copy_back;
+    if (!can_follow && depends_on(task, earlier)) return earlier;
+  }
+  return NULL;
 }
 
 static struct task **link_to(const struct task *task) {
@@ -96,7 +102,7 @@ static void keep_unfinished(struct task *task, int count, const struct dependenc
   size_t bytes = count * sizeof *dependences;
   task->dependences = memcpy(offhost_allocate(bytes), dependences, bytes);
   task->dependence_count = count;
-  *link_to(task) = task;
+  *link_to(task) = task, unfinished_count++;
 }
 
 static void swap_settings(struct task *task) {
@@ -112,20 +118,23 @@ static void begin(struct task *task) {
 
 static void run(struct task *task);
 
+static void run_ready_tasks(void) {
+  for (struct task *next = unfinished; next;) {
+    bool is_ready = !next->has_started && !blocker_of(next);
+    if (is_ready) run(next);
+    next = is_ready ? unfinished : next->next_unfinished;
+  }
+}
+
 static void finish(struct task *task) {
   static bool is_releasing;
   bool was_listed = task->dependences;
-  if (was_listed) *link_to(task) = task->next_unfinished;
+  if (was_listed) *link_to(task) = task->next_unfinished, unfinished_count--;
   free(task->dependences), free(task);
   // The outermost call finds all that become ready, so that a long chain takes no stack.
   if (!was_listed || is_releasing) return;
   is_releasing = true;
-  for (struct task *next = unfinished; next;) {
-    bool is_ready =
-        !next->has_started && !is_blocked(next->parent_number, next, next->dependence_count, next->dependences);
-    if (is_ready) run(next);
-    next = is_ready ? unfinished : next->next_unfinished;
-  }
+  run_ready_tasks();
   is_releasing = false;
 }
 
@@ -135,32 +144,70 @@ static void end(struct task *task) {
   if (task->flags & TASK_HAS_DESTRUCTORS) body->destructors(0, body);
   swap_settings(task);
   task->has_run = true, current = task->interrupted;
-  if (!(task->flags & TASK_DETACHED)) finish(task);
+  // Work that nothing follows is waited for by its queue alone.
+  if (task->work.queue && (task->dependence_count > 0 || task->work.copy_back))
+    offhost_mark_end(&task->work), count_on_devices++;
+  if (!(task->flags & TASK_DETACHED) && !task->work.event) finish(task);
   else if (!task->dependences) keep_unfinished(task, 0, NULL);
 }
 
 static void run(struct task *task) {
+  for (struct task *earlier = unfinished; task->dependence_count > 0 && earlier != task; earlier = earlier->next_unfinished)
+    if (earlier->work.event && depends_on(task, earlier)) offhost_follow(&task->work, &earlier->work);
   begin(task);
   task->has_more_parts = true;
   end(task);
 }
 
+static void complete(struct task *task) {
+  offhost_complete(&task->work), count_on_devices--;
+  finish(task);
+}
+
+/* The task on a device that holds up this one or the first that waits, or else the oldest there. */
+static struct task *most_urgent(struct task *task) {
+  for (struct task *next = unfinished; next && !task; next = next->next_unfinished)
+    if (!next->has_started) task = next;
+  while (task && !task->has_started) task = blocker_of(task);
+  if (task && task->work.event) return task;
+  for (task = unfinished; !task->work.event;) task = task->next_unfinished;
+  return task;
+}
+
+/* Completes the tasks whose devices have finished, and waits for some if too many are unfinished. */
+static void look_after_devices(void) {
+  while (count_on_devices > 0) {
+    struct task *task = most_urgent(NULL);
+    bool is_awaited = task->work.copy_back || unfinished_count > count_on_devices;
+    if (unfinished_count < MOST_UNFINISHED && !(is_awaited && offhost_has_ended(&task->work))) return;
+    complete(task);
+  }
+}
+
 int32_t __kmpc_omp_task(const location_t *, int32_t, struct body *body) {
   if (task_of(body) == current) current->has_more_parts = true;
-  else run(task_of(body));
+  else run(task_of(body)), look_after_devices();
   return 0;
 }
 
-/* Device work that is still running needs no wait: it is ahead in its queue, and copies to the
- * host are never left running. */
 int32_t __kmpc_omp_task_with_deps(const location_t *, int32_t, struct body *body, int32_t count,
                                   const struct dependence *dependences, int32_t, void *) {
   struct task *task = task_of(body);
-  bool must_wait = is_blocked(current->number, NULL, count, dependences);
-  if (must_wait || task->flags & TASK_DETACHED) keep_unfinished(task, count, dependences);
-  if (!must_wait) run(task);
+  keep_unfinished(task, count, dependences);
+  if (!blocker_of(task)) run(task);
+  look_after_devices();
   return 0;
 }
+
+struct body *offhost_copy_task(const struct body *pattern) {
+  const struct task *original = task_of((struct body *)pattern);
+  struct body *copy = memcpy(body_of(make_task(original->flags, original->bytes)), pattern, original->bytes);
+  copy->shared = (char *)copy + ((char *)pattern->shared - (char *)pattern);
+  return copy;
+}
+
+void offhost_run_task(struct body *body) { run(task_of(body)); }
+void offhost_discard_task(struct body *body) { begin(task_of(body)), end(task_of(body)); }
 
 void __kmpc_omp_task_begin_if0(const location_t *, int32_t, struct body *body) { begin(task_of(body)); }
 void __kmpc_omp_task_complete_if0(const location_t *, int32_t, struct body *body) { end(task_of(body)); }
@@ -177,16 +224,34 @@ static void fail_deadlock(const location_t *location) {
   offhost_fail(location, "deadlock: this waits for a task's event, and the host has no other thread to fulfil it");
 }
 
+void offhost_complete_device_tasks(const location_t *location) {
+  while (run_ready_tasks(), count_on_devices > 0) complete(most_urgent(NULL));
+  offhost_wait_for_all_queues(location);
+}
+
 void offhost_wait_for_tasks(const location_t *location, const struct task *parent) {
-  for (const struct task *task = unfinished; task; task = task->next_unfinished)
-    if (task->region == offhost_region && (!parent || task->parent_number == parent->number)) fail_deadlock(location);
-  offhost_wait_for_devices(location);
+  offhost_complete_device_tasks(location);
+  for (const struct task *task = unfinished; task; task = task->next_unfinished) {
+    bool is_awaited = task->region == offhost_region && (!parent || task->parent_number == parent->number);
+    if (is_awaited) fail_deadlock(location);
+  }
+}
+
+static void wait_for_dependences(const location_t *location, int count, const struct dependence *dependences) {
+  for (;;) {
+    run_ready_tasks();
+    struct task *task = unfinished;
+    while (task && !holds_up(task, current->number, count, dependences)) task = task->next_unfinished;
+    if (!task) return;
+    if (count_on_devices == 0) fail_deadlock(location);
+    complete(most_urgent(task));
+  }
 }
 
 /* clang's dependence object points to its dependences, and their number is in the one before. */
-void offhost_require_ready(int count, const omp_depend_t *objects) {
+void offhost_wait_for_objects(int count, const omp_depend_t *objects) {
   for (const struct dependence *const *object = (const void *)objects; count-- > 0; object++)
-    if (is_blocked(current->number, NULL, (*object)[-1].address, *object)) fail_deadlock(NULL);
+    wait_for_dependences(NULL, (*object)[-1].address, *object);
 }
 
 int32_t __kmpc_omp_taskwait(const location_t *location, int32_t) {
@@ -195,14 +260,12 @@ int32_t __kmpc_omp_taskwait(const location_t *location, int32_t) {
 
 void __kmpc_omp_taskwait_deps_51(const location_t *location, int32_t, int32_t count,
                                  const struct dependence *dependences, int32_t, void *, int32_t is_nowait) {
-  if (is_nowait) return;
-  if (is_blocked(current->number, NULL, count, dependences)) fail_deadlock(location);
-  offhost_wait_for_devices(location);
+  if (!is_nowait) wait_for_dependences(location, count, dependences);
 }
 
 void __kmpc_taskgroup(const location_t *, int32_t) {}
-void __kmpc_end_taskgroup(const location_t *location, int32_t) { offhost_wait_for_devices(location); }
-int32_t __kmpc_omp_taskyield(const location_t *, int32_t, int32_t) { return 0; }
+void __kmpc_end_taskgroup(const location_t *location, int32_t) { offhost_complete_device_tasks(location); }
+int32_t __kmpc_omp_taskyield(const location_t *, int32_t, int32_t) { return look_after_devices(), 0; }
 int32_t __kmpc_omp_reg_task_with_affinity(const location_t *, int32_t, struct body *, int32_t, void *) { return 0; }
 int omp_in_final(void) { return !!(current->flags & TASK_FINAL); }
 int omp_in_explicit_task(void) { return current != &initial_task && current->region == offhost_region; }
@@ -212,35 +275,3 @@ void *__kmpc_taskred_init(int32_t, int32_t, void *items) { return items; }
 void *__kmpc_taskred_modifier_init(const location_t *, int32_t, int32_t, int32_t, void *items) { return items; }
 void __kmpc_task_reduction_modifier_fini(const location_t *, int32_t, int32_t) {}
 void *__kmpc_task_reduction_get_th_data(int32_t, void *, void *original) { return original; }
-
-typedef void duplicate_t(struct body *copy, struct body *pattern, int32_t is_last);
-
-/* `lower` and `upper` lie in the pattern, and so say where each copy has its bounds. */
-void __kmpc_taskloop_5(const location_t *, int32_t, struct body *pattern, int32_t, uint64_t *lower, uint64_t *upper,
-                       int64_t, int32_t, int32_t split, uint64_t amount, int32_t is_strict, duplicate_t *duplicate) {
-  struct task *original = task_of(pattern);
-  uint64_t first = *lower, left = *upper - first + 1, tasks = 1;
-  bool has_exact_grain = split == SPLIT_BY_GRAIN && is_strict && amount > 0;
-  if (split == SPLIT_BY_COUNT && amount > 0) tasks = amount;
-  if (split == SPLIT_BY_GRAIN && amount > 0 && left > amount) tasks = (left + (is_strict ? amount - 1 : 0)) / amount;
-
-  for (uint64_t count; left > 0; first += count, left -= count, tasks--) {
-    count = has_exact_grain && tasks > 1 ? amount : (left - 1) / tasks + 1;
-    struct body *copy = memcpy(body_of(make_task(original->flags, original->bytes)), pattern, original->bytes);
-    ptrdiff_t distance = (char *)copy - (char *)pattern;
-    copy->shared = (char *)copy->shared + distance;
-    *(uint64_t *)((char *)lower + distance) = first;
-    *(uint64_t *)((char *)upper + distance) = first + count - 1;
-    if (duplicate) duplicate(copy, pattern, count == left);
-    run(task_of(copy));
-  }
-  // The pattern never runs, but its private variables were constructed.
-  begin(original), end(original);
-}
-
-void __kmpc_taskloop(const location_t *location, int32_t thread, struct body *pattern, int32_t condition,
-                     uint64_t *lower, uint64_t *upper, int64_t step, int32_t has_no_group, int32_t split,
-                     uint64_t amount, duplicate_t *duplicate) {
-  __kmpc_taskloop_5(location, thread, pattern, condition, lower, upper, step, has_no_group, split, amount, false,
-                    duplicate);
-}

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::Language;
+use crate::gpu::Wishes;
 
 const MAX_RESPONSE_FILES: usize = 256;
 
@@ -30,18 +31,16 @@ const IGNORED: &[&str] = &[
     "-fopenmp", "-pthread", "-static", "-rdynamic", "-pie", "-no-pie", "-fPIC", "-fpic", "-fPIE",
     "-fpie", "-fno-PIC", "-fno-pic", "-fno-PIE", "-fno-pie", "-m64", "-g0", "-pipe",
     "-static-libgcc", "-static-libstdc++", "-stdlib=libc++", "-stdlib=libstdc++",
-    "--offload-new-driver", "--offload-arch=host",
+    "--offload-new-driver", "-fopenmp-cuda-mode", "-nogpulib", "-nogpuinc",
 ];
 #[rustfmt::skip]
 const IGNORED_PREFIXES: &[&str] = &[
     "-fopenmp=", "-flto", "-foffload-lto", "-fuse-ld=", "-fvisibility", "-fcf-protection",
-    "--offload-arch=x86", "-fveclib=",
+    "-fveclib=", "--cuda-path=", "--rocm-path=", "--libomptarget-", "-foffload-options=",
 ];
 /// These need libraries, or kinds of output, that guests do not have.
 const REFUSED_PREFIXES: &[&str] =
     &["-fsanitize=", "--coverage", "-fprofile-", "-pg", "-Xarch_host", "-m32", "-mlong-double-"];
-const ONLY_CPU: &str = "OpenMP programs run on the CPU device only; leave the option out, or give \
-                        -fopenmp-targets=x86_64-pc-linux-gnu";
 
 /// What is asked for. Of several, the first of these counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,6 +105,7 @@ pub struct Invocation {
     pub wants_debug_information: bool,
     /// The level of x86-64 that `-march` names, if it names one.
     pub device_level: Option<u8>,
+    pub gpus: Wishes,
     /// Only the link needs the files that it is given.
     has_files: bool,
 }
@@ -139,6 +139,9 @@ impl Invocation {
                 _ if text == "-Xlinker" => invocation.add_for_linker([value_after(&text)?]),
                 _ if text.starts_with("-Xopenmp-target") || text == "-Xarch_device" => {
                     invocation.add_for_device(value_after(&text)?)?;
+                }
+                _ if text == "--offload-arch" => {
+                    invocation.gpus.add_processors(&value_after(&text)?.to_string_lossy())?;
                 }
                 _ if WITH_VALUE.contains(&&*text) => {
                     let value = value_after(&text)?;
@@ -209,9 +212,12 @@ impl Invocation {
     }
 
     fn add_for_device(&mut self, flag: OsString) -> Result<()> {
-        if let Some(processor) = flag.to_string_lossy().strip_prefix("-march=") {
-            let is_gpu = processor.starts_with("sm_") || processor.starts_with("gfx");
-            ensure!(!is_gpu, "{} names a GPU, but {ONLY_CPU}", flag.display());
+        let text = flag.to_string_lossy();
+        let processor = ["-march=", "--offload-arch="].iter().find_map(|it| text.strip_prefix(it));
+        if let Some(processor) = processor {
+            if processor.starts_with("sm_") || processor.starts_with("gfx") {
+                return self.gpus.add_processors(processor);
+            }
             self.device_level = processor.strip_prefix("x86-64-v").and_then(|n| n.parse().ok());
         }
         if !flag.as_bytes().starts_with(b"-m") {
@@ -223,6 +229,7 @@ impl Invocation {
 
     fn add_flag(&mut self, flag: OsString, text: &str) -> Result<()> {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
+        let (_, value) = text.split_once('=').unwrap_or_default();
         match text {
             "--cmake-toolchain" => self.goal = Goal::CmakeToolchain,
             "-c" => self.goal = self.goal.min(Goal::Objects),
@@ -247,15 +254,13 @@ impl Invocation {
                     (parts.nth(1).unwrap_or_default(), parts.next().unwrap_or_default());
                 self.dependency_flags.extend([kind, "-MF".as_ref(), file].map(Into::into));
             }
-            _ if starts(&["-fopenmp-targets=", "--offload-targets="]) => {
-                let (_, targets) = text.split_once('=').unwrap_or_default();
-                let is_cpu = |triple: &str| triple.starts_with("x86_64");
-                ensure!(targets.split(',').all(is_cpu), "{text} cannot be built: {ONLY_CPU}");
+            _ if starts(&["-fopenmp-targets=", "--offload-targets=", "-foffload="]) => {
+                self.gpus.add_triples(value)?;
             }
-            _ if starts(&["--offload-arch", "-foffload=", "--cuda-gpu-arch"]) => {
-                bail!("{text} cannot be built: {ONLY_CPU}");
+            _ if starts(&["--offload-arch=", "--cuda-gpu-arch="]) => {
+                self.gpus.add_processors(value)?
             }
-            _ if starts(&["--target="]) => check_target(text["--target=".len()..].as_ref())?,
+            _ if starts(&["--target="]) => check_target(value.as_ref())?,
             _ if starts(&["-M"]) => self.dependency_flags.push(flag),
             _ if starts(&["-Wl,"]) => {
                 let parts = flag.as_bytes().split(|&byte| byte == b',').skip(1);

@@ -16,7 +16,8 @@ pub const PREFIX: &str = "__omp_offloading_";
 /// clang follows the prefix with the device and the inode of the source file.
 static FILE_SYSTEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{PREFIX}[0-9a-f]+_")));
 static NAME_STRING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r#"\[[0-9]+ x i8\] c"({PREFIX}[^"]*)""#)));
+    LazyLock::new(|| pattern(&format!(r#"\[[0-9]+ x i8\] c"([^"]*{PREFIX}[^"]*)""#)));
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:\\|..)"));
 static REGION: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"^@"?\.({PREFIX}[^ "]*_l([0-9]+)[_0-9]*)\.region_id"#)));
 static KERNEL: LazyLock<Regex> =
@@ -53,7 +54,7 @@ pub fn renamed(code: &str, unit: UnitName) -> String {
     let code = code.replace("___main_argc_argv_l", "_main_l");
     // A string's length is part of its type, and an escape such as `\00` is one byte.
     let with_length = |string: &Captures<'_>| {
-        let bytes = string[1].len() - 2 * string[1].matches('\\').count();
+        let bytes = ESCAPE.replace_all(&string[1], " ").len();
         format!("[{bytes} x i8] c\"{}\"", &string[1])
     };
     NAME_STRING.replace_all(&code, with_length).into_owned()

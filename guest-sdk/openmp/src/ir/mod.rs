@@ -4,6 +4,7 @@
 
 mod constants;
 mod device;
+mod gpu;
 mod host;
 mod kernels;
 mod member_sections;
@@ -12,6 +13,7 @@ mod vtables;
 
 use anyhow::Result;
 pub use device::retarget;
+pub use gpu::{exported, without_kept_globals};
 pub use host::{NO_UNIFIED_MEMORY, offload_records};
 pub use kernels::{UnitName, check_kernels};
 use regex::Regex;
@@ -37,6 +39,16 @@ pub fn mend_device(
     let code =
         vtables::with_pointers_translated(&teams::with_needs_declared(&code, teams_only_loop));
     vtables::with_none_local(&(retarget(&code) + &vtables.device_rows(&code)), unit)
+}
+
+/// Makes sure that a GPU's code has the host's kernels, and its classes the host's layouts.
+pub fn check_for_gpu(host_code: &str, code: &str) -> Result<()> {
+    check_kernels(host_code, code).and_then(|()| gpu::check_layouts(host_code, code))
+}
+
+pub fn mend_for_gpu(code: &str, host_code: &str, unit: UnitName) -> String {
+    let code = kernels::renamed(&vtables::without_clangs_entries(code), unit);
+    gpu::with_modf_defined(&constants::with_constants_of_host(&code, host_code))
 }
 
 /// A pattern whose `^` and `$` stand for the ends of a line.

@@ -106,6 +106,11 @@ impl Libraries {
         self.runtime.join(runtime::DEVICE_ARCHIVE)
     }
 
+    /// The sources of what a GPU's image needs beside LLVM's device runtime.
+    pub fn gpu_sources(&self) -> [PathBuf; 2] {
+        ["gpu/bridge.c", "gpu/maths.c"].map(|name| self.runtime.join(name))
+    }
+
     pub fn device_library(&self) -> PathBuf {
         self.device.join(device::ARCHIVE)
     }

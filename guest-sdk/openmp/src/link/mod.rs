@@ -1,7 +1,8 @@
 //! Links a guest. The first pass finds which objects it needs, and so which device code. The
-//! second adds that code, linked as one image.
+//! second adds that code, linked as one image for each device.
 
-mod image;
+mod cpu;
+mod gpu;
 mod indirect_calls;
 mod sections;
 
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use offhost_image::{Architecture, Format, Member};
 
+use crate::gpu::Gpu;
 use crate::toolchain::{HOST_TARGET, run};
 use crate::{Build, output};
 
@@ -36,16 +38,33 @@ const unsigned long offhost_image_bytes = sizeof offhost_image;
 pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
     let first = link_guest(build, inputs, None)?;
     let objects = sections::device_objects(sections::split(&first)?.1)?;
-    let level = |object: &Member<'_>| object.label.strip_prefix("x86-64-v")?.parse().ok();
     let module = if objects.is_empty() {
         first
     } else {
-        let architecture = Architecture::X86(objects.iter().filter_map(level).max().unwrap_or(1));
-        let image = embed(build, &image::link(build, &objects)?, architecture)?;
-        sections::split(&link_guest(build, inputs, Some(&image))?)?.0
+        let images = embed(build, &link_images(build, objects)?)?;
+        sections::split(&link_guest(build, inputs, Some(&images))?)?.0
     };
     let module = indirect_calls::made_lenient(&module)?;
     output::write(build.invocation.output.as_deref().unwrap_or(Path::new("a.out")), &module)
+}
+
+/// Gives a container with an image for the CPU, and one or two for each GPU.
+fn link_images(build: &Build<'_>, objects: Vec<Member<'_>>) -> Result<Vec<u8>> {
+    let (for_cpu, mut for_gpus): (Vec<_>, Vec<_>) =
+        objects.into_iter().partition(|object| object.label.starts_with("x86-64"));
+    let level = |object: &Member<'_>| object.label.strip_prefix("x86-64-v")?.parse().ok();
+    let architecture = Architecture::X86(for_cpu.iter().filter_map(level).max().unwrap_or(1));
+    let mut container = Vec::new();
+    offhost_image::pack(&mut container, Format::Elf, architecture, &cpu::link(build, &for_cpu)?);
+
+    for_gpus.sort_by(|a, b| a.label.cmp(&b.label));
+    for objects in for_gpus.chunk_by(|a, b| a.label == b.label) {
+        let gpu = Gpu::named(&objects[0].label)?;
+        for (format, image) in gpu::link(build, gpu, objects)? {
+            offhost_image::pack(&mut container, format, gpu.architecture, &image);
+        }
+    }
+    Ok(container)
 }
 
 fn link_guest(build: &Build<'_>, inputs: &[OsString], image: Option<&Path>) -> Result<Vec<u8>> {
@@ -66,10 +85,8 @@ fn link_guest(build: &Build<'_>, inputs: &[OsString], image: Option<&Path>) -> R
     Ok(fs::read(module)?)
 }
 
-/// Makes an object that holds the image, in a container that says which processors run it.
-fn embed(build: &Build<'_>, image: &[u8], architecture: Architecture) -> Result<PathBuf> {
-    let mut container = Vec::new();
-    offhost_image::pack(&mut container, Format::Elf, architecture, image);
+/// Makes an object that holds a container of images.
+fn embed(build: &Build<'_>, container: &[u8]) -> Result<PathBuf> {
     fs::write(build.scratch.join("image"), container)?;
     fs::write(build.scratch.join("image.c"), IMAGE_SOURCE)?;
     let mut clang = build.toolchain.command("clang");

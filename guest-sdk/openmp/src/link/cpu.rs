@@ -1,4 +1,4 @@
-//! Links the device's objects as one shared library.
+//! Links the CPU device's objects as one shared library.
 //!
 //! They were compiled against the guest's headers, and will run with the machine's libraries. So a
 //! trial link comes first, which has only those symbols on which the two agree.

@@ -1,5 +1,7 @@
 //! Finds LLVM and Emscripten, or says how to get them.
 
+mod gpu;
+
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -7,14 +9,15 @@ use std::process::{Command, Output};
 use anyhow::{Context, Result, ensure};
 
 use crate::Folders;
+pub use gpu::{find_cuda, find_device_runtimes, find_rocm};
 
 /// The runtime knows the calls and records of this version alone.
 const LLVM_VERSION: &str = "22";
 const EMSCRIPTEN_VERSION: &str = "4.0.9";
 const CLANG_VARIABLE: &str = "OFFHOST_CLANG";
 const EMSCRIPTEN_VARIABLE: &str = "OFFHOST_EMSCRIPTEN";
-const GET_LLVM: &str = "on Debian or Ubuntu, run\n  \
-    sudo apt-get install clang-22 lld-22 llvm-22 libomp-22-dev python3";
+/// The end of each message about a tool that is missing.
+const SET_UP: &str = "run `offhost setup`";
 
 pub const HOST_TARGET: &str = "--target=wasm64-unknown-unknown";
 pub const HOST_TRIPLE: &str = "wasm64-unknown-unknown";
@@ -54,11 +57,22 @@ pub struct Toolchain {
     pub llvm: PathBuf,
     /// The folder with `embuilder.py`. Only the C and C++ libraries are used.
     pub emscripten: PathBuf,
+    installed: Installed,
 }
 
 impl Toolchain {
     pub fn find(folders: &Folders) -> Result<Self> {
-        Ok(Self { llvm: find_llvm()?, emscripten: find_emscripten(folders)? })
+        let installed = Installed::of(folders);
+        Ok(Self {
+            llvm: find_llvm(&installed)?,
+            emscripten: find_emscripten(&installed)?,
+            installed,
+        })
+    }
+
+    /// clang's own, such as `stddef.h` and `omp.h`.
+    pub fn builtin_headers(&self) -> PathBuf {
+        builtin_headers(&self.llvm)
     }
 
     pub fn tool(&self, name: &str) -> PathBuf {
@@ -86,8 +100,39 @@ fn chosen(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|value| !value.is_empty()).map(Into::into)
 }
 
-fn find_llvm() -> Result<PathBuf> {
-    let usual = || vec![format!("clang-{LLVM_VERSION}").into(), "clang".into()];
+/// The folders in which `offhost setup` may have installed parts.
+pub struct Installed(Vec<PathBuf>);
+
+impl Installed {
+    pub fn of(folders: &Folders) -> Self {
+        // `make build` puts them in target/tools, beside target/release.
+        let own = env::current_exe().ok();
+        let beside = own.and_then(|own| Some(own.parent()?.parent()?.join("tools")));
+        Self(beside.into_iter().chain(folders.data.clone()).collect())
+    }
+
+    /// Where a part may be: in the folder that a variable names, or else in any usual one.
+    fn places(&self, variable: &str, part: &str, others: &[PathBuf]) -> Vec<PathBuf> {
+        match chosen(variable).and_then(|folder| std::path::absolute(folder).ok()) {
+            Some(folder) => vec![folder],
+            None => self
+                .0
+                .iter()
+                .map(|folder| folder.join(part))
+                .chain(others.iter().cloned())
+                .collect(),
+        }
+    }
+}
+
+fn builtin_headers(llvm: &Path) -> PathBuf {
+    llvm.join("lib/clang").join(LLVM_VERSION).join("include")
+}
+
+pub fn find_llvm(installed: &Installed) -> Result<PathBuf> {
+    let own =
+        installed.0.iter().map(|folder| folder.join("llvm/bin/clang")).filter(|it| it.exists());
+    let usual = || own.chain([format!("clang-{LLVM_VERSION}").into(), "clang".into()]).collect();
     let names: Vec<PathBuf> = chosen(CLANG_VARIABLE).map_or_else(usual, |clang| vec![clang]);
     let resources = names.iter().find_map(|clang| {
         let answer = Command::new(clang).arg("-print-resource-dir").output().ok()?;
@@ -96,36 +141,27 @@ fn find_llvm() -> Result<PathBuf> {
     });
     let resources = resources.with_context(|| {
         format!(
-            "none of {names:?} is clang {LLVM_VERSION}. Set {CLANG_VARIABLE} to one; or, {GET_LLVM}"
+            "none of {names:?} is clang {LLVM_VERSION}; set {CLANG_VARIABLE} to one, or {SET_UP}"
         )
     })?;
     let llvm = resources.ancestors().nth(3).context("clang's folders are not as usual")?;
-    let parts = ["bin/clang", "bin/wasm-ld", "bin/llvm-ar", "bin/llvm-as", "bin/llvm-nm"];
-    for part in parts.map(|part| llvm.join(part)).iter().chain([&resources.join("include/omp.h")]) {
-        ensure!(part.exists(), "{part:?} is missing; {GET_LLVM}");
+    let tools = ["clang", "wasm-ld", "llvm-ar", "llvm-as", "llvm-nm", "llvm-link", "opt"];
+    let tools = tools.map(|tool| llvm.join("bin").join(tool));
+    for part in tools.iter().chain([&builtin_headers(llvm).join("omp.h")]) {
+        ensure!(part.exists(), "{part:?} is missing; {SET_UP}");
     }
     Ok(llvm.to_owned())
 }
 
-fn find_emscripten(folders: &Folders) -> Result<PathBuf> {
-    let in_data = folders.data.as_ref().map(|data| data.join("emscripten"));
-    // `make build` puts it in target/tools, beside target/release.
-    let beside = env::current_exe()
-        .ok()
-        .and_then(|own| Some(own.parent()?.parent()?.join("tools/emscripten")));
-    let prefixes: Vec<_> = match chosen(EMSCRIPTEN_VARIABLE) {
-        Some(folder) => vec![std::path::absolute(folder)?],
-        None => beside.into_iter().chain(in_data.clone()).collect(),
-    };
+pub fn find_emscripten(installed: &Installed) -> Result<PathBuf> {
+    let prefixes = installed.places(EMSCRIPTEN_VARIABLE, "emscripten", &[]);
     let packaged = format!("lib/emscripten-{EMSCRIPTEN_VERSION}");
     let mut candidates =
         prefixes.iter().flat_map(|prefix| [prefix.join(&packaged), prefix.clone()]);
     candidates.find(|folder| is_emscripten(folder)).with_context(|| {
-        let place = chosen(EMSCRIPTEN_VARIABLE).or(in_data).unwrap_or("emscripten".into());
         format!(
-            "Emscripten {EMSCRIPTEN_VERSION}, whose C library guests use, is in none of {prefixes:?}. \
-             Set {EMSCRIPTEN_VARIABLE} to its folder, or run\n  \
-             micromamba create -y --no-deps -c conda-forge -p {place:?} emscripten={EMSCRIPTEN_VERSION}"
+            "Emscripten {EMSCRIPTEN_VERSION}, whose C library guests use, is in none of {prefixes:?}; \
+             set {EMSCRIPTEN_VARIABLE} to its folder, or {SET_UP}"
         )
     })
 }

@@ -1,0 +1,40 @@
+/* What clang 22 calls and LLVM 19's device runtime lacks. */
+
+void *malloc(size_t);
+void free(void *);
+void __kmpc_parallel_51(void *, int32_t, int32_t, int32_t, int32_t, void *, void *, void **, int64_t);
+
+/* The last parameter is for `num_threads(strict:)`, which then counts as a plain wish. */
+__attribute__((always_inline)) void __kmpc_parallel_60(void *location, int32_t thread, int32_t condition, int32_t threads,
+                                                       int32_t binding, void *body, void *wrapper, void **arguments,
+                                                       int64_t count, int32_t) {
+  __kmpc_parallel_51(location, thread, condition, threads, binding, body, wrapper, arguments, count);
+}
+
+/* A task runs as it is made, so nothing is left to wait for, and tasks reduce straight into the original. */
+void __kmpc_omp_taskwait_deps_51(void *, int32_t, int32_t, void *, int32_t, void *, int32_t) {}
+int32_t __kmpc_omp_reg_task_with_affinity(void *, int32_t, void *, int32_t, void *) { return 0; }
+void *__kmpc_taskred_init(int32_t, int32_t, void *items) { return items; }
+void *__kmpc_task_reduction_get_th_data(int32_t, void *, void *original) { return original; }
+
+/* Every allocator is the device's heap. An aligned block has the heap's own address just before it. */
+void *omp_aligned_alloc(size_t alignment, size_t bytes, uintptr_t) {
+  if (alignment < 16) alignment = 16;
+  char *block = bytes > 0 && bytes + alignment > bytes ? malloc(bytes + alignment) : NULL;
+  if (!block) return NULL;
+  void **aligned = (void **)(block + alignment - (uintptr_t)block % alignment);
+  aligned[-1] = block;
+  return aligned;
+}
+
+void omp_free(void *aligned, uintptr_t) {
+  if (aligned) free(((void **)aligned)[-1]);
+}
+
+void *omp_alloc(size_t bytes, uintptr_t allocator) { return omp_aligned_alloc(0, bytes, allocator); }
+void *__kmpc_alloc(int32_t, size_t bytes, uintptr_t allocator) { return omp_alloc(bytes, allocator); }
+void __kmpc_free(int32_t, void *aligned, uintptr_t allocator) { omp_free(aligned, allocator); }
+
+void *__kmpc_aligned_alloc(int32_t, size_t alignment, size_t bytes, uintptr_t allocator) {
+  return omp_aligned_alloc(alignment, bytes, allocator);
+}

@@ -1,0 +1,20 @@
+/* What LLVM's device runtime needs of its host: its settings, and the shape of each launch. */
+#ifndef OFFHOST_GPU_H
+#define OFFHOST_GPU_H
+
+#include "devices.h"
+
+/* What a region's clauses and its loop ask for. A 0 leaves the choice to the runtime. */
+struct wishes {
+  uint32_t teams, thread_limit;
+  uint64_t trip_count;
+};
+
+/* Call it when the device has the program. */
+void offhost_start_gpu(const location_t *, struct device *, const oh_device_info_t *);
+
+/* Gives a launch its teams and threads, and returns the kernel's first argument. */
+oh_device_address_t offhost_shape_launch(const location_t *, struct queue *, const void *region, struct wishes,
+                                         oh_launch_t *);
+
+#endif

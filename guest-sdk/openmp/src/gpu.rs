@@ -1,0 +1,157 @@
+//! The GPUs that a program is built for, and what LLVM's tools must be told of each.
+
+use std::fmt;
+
+use anyhow::{Result, bail, ensure};
+use offhost_image::{Architecture, Format};
+
+use crate::toolchain::{Toolchain, output_of};
+
+/// For a program that asks for an NVIDIA GPU on a machine that has none. The simulator runs it.
+const SIMULATED: &str = "sm_80";
+/// The oldest that has every instruction which LLVM's device runtime uses.
+const OLDEST_SM: u32 = 70;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+}
+
+impl Vendor {
+    /// That of a target such as `nvptx64-nvidia-cuda`, or GCC's `nvptx-none`.
+    pub fn of_triple(triple: &str) -> Option<Self> {
+        [("nvptx", Self::Nvidia), ("amdgcn", Self::Amd)]
+            .into_iter()
+            .find_map(|(start, vendor)| triple.starts_with(start).then_some(vendor))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gpu {
+    pub vendor: Vendor,
+    pub architecture: Architecture,
+}
+
+impl Gpu {
+    /// Takes a name such as `sm_80` or `gfx90a:xnack-`.
+    pub fn named(name: &str) -> Result<Self> {
+        match name.parse() {
+            Ok(architecture @ Architecture::Nvidia(sm)) => {
+                ensure!(sm.number >= OLDEST_SM, "{name} is too old; the oldest is sm_{OLDEST_SM}");
+                Ok(Self { vendor: Vendor::Nvidia, architecture })
+            }
+            Ok(architecture @ Architecture::Amd(_)) => {
+                Ok(Self { vendor: Vendor::Amd, architecture })
+            }
+            _ => bail!("{name:?} names no GPU; NVIDIA's are like sm_80, and AMD's like gfx90a"),
+        }
+    }
+
+    /// Without the features that may follow it, such as `:xnack-`.
+    pub fn processor(self) -> String {
+        self.to_string().split(':').next().unwrap_or_default().to_owned()
+    }
+
+    pub fn format(self) -> Format {
+        match self.vendor {
+            Vendor::Nvidia => Format::Ptx,
+            Vendor::Amd => Format::CodeObject,
+        }
+    }
+
+    /// For clang, whether it reads a source or IR.
+    pub fn flags(self) -> [String; 4] {
+        let (triple, processor, version) = match self.architecture {
+            Architecture::Nvidia(sm) => (
+                "nvptx64-nvidia-cuda",
+                "-march",
+                format!("--cuda-feature=+ptx{}", ptx_version(sm.number)),
+            ),
+            // ROCm 6.0 reads no later version.
+            _ => ("amdgcn-amd-amdhsa", "-mcpu", "-mcode-object-version=5".into()),
+        };
+        [format!("--target={triple}"), format!("{processor}={self}"), version, "-nogpulib".into()]
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.architecture.fmt(f)
+    }
+}
+
+/// CUDA 12.0's, unless the GPU is newer than that.
+fn ptx_version(sm: u32) -> u32 {
+    match sm {
+        ..=90 => 80,
+        100 | 101 | 120 => 87,
+        110 => 90,
+        _ => 88,
+    }
+}
+
+/// What the arguments say of GPUs.
+#[derive(Debug, Default)]
+pub struct Wishes {
+    pub named: Vec<Gpu>,
+    /// Those that a triple names. Each needs a processor too.
+    pub vendors: Vec<Vendor>,
+    pub wants_native: bool,
+}
+
+impl Wishes {
+    /// Takes what follows `--offload-arch=` or `-march=`.
+    pub fn add_processors(&mut self, names: &str) -> Result<()> {
+        for name in names.split(',') {
+            match name {
+                "native" => self.wants_native = true,
+                _ if name == "host" || name.starts_with("x86") => {}
+                _ => self.named.push(Gpu::named(name)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes what follows `-fopenmp-targets=` or `-foffload=`.
+    pub fn add_triples(&mut self, triples: &str) -> Result<()> {
+        for triple in triples.split(',').filter(|triple| !triple.starts_with("x86_64")) {
+            let Some(vendor) = Vendor::of_triple(triple) else {
+                bail!(
+                    "regions cannot be built for {triple:?}, only for x86_64, nvptx64 and amdgcn"
+                );
+            };
+            self.vendors.push(vendor);
+        }
+        Ok(())
+    }
+
+    /// Where no processor is named, they are this machine's own.
+    pub fn resolve(&self, toolchain: &Toolchain) -> Result<Vec<Gpu>> {
+        let has = |gpus: &[Gpu], vendor| gpus.iter().any(|gpu| gpu.vendor == vendor);
+        let mut gpus = self.named.clone();
+        let unnamed: Vec<_> = self.vendors.iter().filter(|&&vendor| !has(&gpus, vendor)).collect();
+        if self.wants_native || !unnamed.is_empty() {
+            let is_wanted = |gpu: &Gpu| self.wants_native || unnamed.contains(&&gpu.vendor);
+            gpus.extend(installed(toolchain).into_iter().filter(is_wanted));
+        }
+        ensure!(
+            has(&gpus, Vendor::Amd) || !self.vendors.contains(&Vendor::Amd),
+            "this machine has no AMD GPU, so name one, as with --offload-arch=gfx90a"
+        );
+        let lacks_nvidia = self.vendors.contains(&Vendor::Nvidia) && !has(&gpus, Vendor::Nvidia);
+        if lacks_nvidia || (self.wants_native && gpus.is_empty()) {
+            gpus.push(Gpu::named(SIMULATED)?);
+        }
+        gpus.sort_by_cached_key(Gpu::to_string);
+        gpus.dedup();
+        Ok(gpus)
+    }
+}
+
+/// LLVM's tool fails where it finds no driver.
+fn installed(toolchain: &Toolchain) -> Vec<Gpu> {
+    let names =
+        output_of(&mut toolchain.command("offload-arch")).map(|it| it.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&names).lines().filter_map(|name| Gpu::named(name).ok()).collect()
+}

@@ -1,0 +1,74 @@
+//! What is read from a GPU's IR, and changed in it.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use regex::Regex;
+
+use super::{SYMBOL, kernels, pattern};
+
+/// A number after a type's name depends on the order in which clang has met the types.
+static CLASS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^%"?(?:class|struct)\.([^ ".]+)"? = type (.*)"#));
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!("^@({SYMBOL}) = (?:weak_odr |weak |dso_local )*protected ")));
+static KERNEL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r#"^define [^@]*_kernel [^@]*@({SYMBOL})\("#)));
+static MODF: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^declare \{ (float|double), [a-z]+ \} @llvm\.modf\.(f32|f64)\(.*"));
+static KEPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^@llvm\.(compiler\.)?used = .*\n"));
+
+/// WebAssembly's C++ ABI leaves the padding at the end of some base classes unused where a GPU's
+/// puts members there. clang names such a shortened base `NAME.base`.
+pub fn check_layouts(host: &str, gpu: &str) -> Result<()> {
+    let shortened_bases = |code| -> HashMap<&str, usize> {
+        let classes = CLASS.captures_iter(code).map(|class| class.extract().1);
+        classes.map(|[name, members]| (name, members.matches(".base").count())).collect()
+    };
+    let (host, gpu) = (shortened_bases(host), shortened_bases(gpu));
+    let differing =
+        gpu.iter().filter(|&(name, count)| host.get(name).is_some_and(|own| own != count));
+    match differing.map(|(name, _)| name).min() {
+        Some(name) => bail!(
+            "`{name}` has another layout on a GPU, which puts its members in the padding at the end \
+             of a base class. Give that base a destructor of its own, or members that fill the padding"
+        ),
+        None => Ok(()),
+    }
+}
+
+/// clang makes an intrinsic of `modf`, which no GPU's back end has.
+pub fn with_modf_defined(code: &str) -> String {
+    const DEFINITION: &str = "define internal { $1, $1 } @offhost.modf.$2($1 %x) {
+  %whole = call $1 @llvm.trunc.$2($1 %x)
+  %is_whole = fcmp oeq $1 %x, %whole
+  %rest = fsub $1 %x, %whole
+  %size = select i1 %is_whole, $1 0.0, $1 %rest
+  %fraction = call $1 @llvm.copysign.$2($1 %size, $1 %x)
+  %first = insertvalue { $1, $1 } poison, $1 %fraction, 0
+  %both = insertvalue { $1, $1 } %first, $1 %whole, 1
+  ret { $1, $1 } %both
+}";
+    MODF.replace_all(code, DEFINITION).replace("@llvm.modf.", "@offhost.modf.")
+}
+
+/// The kernels and variables of a program's own code, which the guest looks up by name.
+pub fn exported(code: &str) -> Vec<&str> {
+    let names = |pattern: &Regex| -> Vec<_> {
+        pattern
+            .captures_iter(code)
+            .map(|found| found.extract::<1>().1[0].trim_matches('"'))
+            .collect()
+    };
+    let is_needed =
+        |name: &&str| !name.starts_with(kernels::PREFIX) || name.ends_with("_kernel_environment");
+    let is_vtable = |name: &&str| name.starts_with("_ZT");
+    let variables = names(&VARIABLE).into_iter().filter(is_needed).filter(|name| !is_vtable(name));
+    variables.chain(names(&KERNEL)).collect()
+}
+
+/// LLVM's device runtime insists on its memory pool, for which offhost would set memory aside.
+pub fn without_kept_globals(code: &str) -> String {
+    KEPT.replace_all(code, "").into_owned()
+}

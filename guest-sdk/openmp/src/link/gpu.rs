@@ -1,0 +1,209 @@
+//! Links a GPU's bitcode with LLVM's device runtime and the vendor's maths, and compiles it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use offhost_image::{Format, Member};
+
+use crate::arguments::joined;
+use crate::gpu::{Gpu, Vendor};
+use crate::toolchain::{output_of, run};
+use crate::{Build, back_end, ir};
+
+/// They multiply and divide complex numbers. Emscripten has compiler-rt's sources.
+const COMPLEX_ARITHMETIC: [&str; 4] = ["mulsc3", "muldc3", "divsc3", "divdc3"];
+const LIBRARY_FLAGS: &str = "-O2 -std=gnu23 -ffreestanding -fvisibility=hidden -emit-llvm -c";
+
+/// What a vendor's image needs.
+struct Needs {
+    /// LLVM's, for the whole program.
+    passes: &'static str,
+    /// The globals of the runtime that offhost fills in.
+    settings: &'static [&'static str],
+    /// The symbols that the driver or the loader defines.
+    given: &'static [&'static str],
+    /// The functions that LLVM's runtime has only as traps.
+    unusable: &'static [&'static str],
+}
+
+const NVIDIA: Needs = Needs {
+    // NVIDIA's maths asks which GPU it is for, and the first pass answers.
+    passes: "nvvm-reflect,internalize,lto<O2>",
+    settings: &["__omp_rtl_device_environment"],
+    given: &["vprintf", "malloc", "free", "__assertfail", "DynamicSharedBuffer"],
+    unusable: &[],
+};
+
+const AMD: Needs = Needs {
+    passes: "internalize,lto<O2>",
+    settings: &["__omp_rtl_device_environment", offhost_image::POOL, offhost_image::PRINT_BUFFER],
+    given: &["DynamicSharedBuffer"],
+    unusable: &["omp_init_lock", "omp_set_lock", "omp_test_lock"],
+};
+
+/// Gives the images: a code object, or PTX and perhaps its cubin.
+pub fn link(build: &Build<'_>, gpu: Gpu, objects: &[Member<'_>]) -> Result<Vec<(Format, Vec<u8>)>> {
+    let needs = if gpu.vendor == Vendor::Nvidia { &NVIDIA } else { &AMD };
+    let link = Link { build, gpu, needs, folder: build.scratch.join(gpu.to_string()) };
+    fs::create_dir(&link.folder)?;
+    let program = link.program(objects)?;
+    let wanted = link.undefined("program.bc")?;
+    link.refuse(wanted.iter().filter(|it| needs.unusable.contains(&&***it)))?;
+    link.add_libraries(&wanted)?;
+    link.optimise(&ir::exported(&program))?;
+    link.refuse(
+        link.undefined("optimised.bc")?.iter().filter(|it| !needs.given.contains(&&***it)),
+    )?;
+    match gpu.vendor {
+        Vendor::Nvidia => link.ptx_and_cubin(),
+        Vendor::Amd => link.code_object(),
+    }
+}
+
+/// Each step reads and writes files in a folder of the GPU's own.
+struct Link<'a> {
+    build: &'a Build<'a>,
+    gpu: Gpu,
+    needs: &'static Needs,
+    folder: PathBuf,
+}
+
+impl Link<'_> {
+    fn tool(&self, name: &str) -> Command {
+        let mut tool = self.build.toolchain.command(name);
+        tool.current_dir(&self.folder);
+        tool
+    }
+
+    fn clang(&self) -> Command {
+        let mut clang = back_end::gpu(&self.build.toolchain, self.gpu);
+        clang.current_dir(&self.folder);
+        clang
+    }
+
+    /// The libraries come from other versions of LLVM, whose targets are spelled differently.
+    fn llvm_link(&self) -> Command {
+        let mut linker = self.tool("llvm-link");
+        linker.arg("--suppress-warnings");
+        linker
+    }
+
+    fn program(&self, objects: &[Member<'_>]) -> Result<String> {
+        let mut linker = self.llvm_link();
+        for (index, object) in objects.iter().enumerate() {
+            fs::write(self.folder.join(format!("{index}.bc")), &object.bytes)?;
+            linker.arg(format!("{index}.bc"));
+        }
+        run(linker.args(["-S", "-o", "program.ll"]))?;
+        run(self.tool("llvm-as").arg("program.ll"))?;
+        Ok(fs::read_to_string(self.folder.join("program.ll"))?)
+    }
+
+    fn add_libraries(&self, wanted: &[String]) -> Result<()> {
+        let Build { toolchain, libraries, .. } = self.build;
+        let builtins = toolchain.emscripten.join("system/lib/compiler-rt/lib/builtins");
+        let complex =
+            COMPLEX_ARITHMETIC.iter().filter(|name| wanted.contains(&format!("__{name}")));
+        let mut clang = self.clang();
+        clang.args(LIBRARY_FLAGS.split(' ')).args(libraries.gpu_sources());
+        run(clang.args(complex.clone().map(|name| builtins.join(name).with_extension("c"))))?;
+
+        let mut linker = self.llvm_link();
+        linker.arg(toolchain.device_runtime(self.gpu)?).arg("bridge.bc");
+        // The program's own `operator new`, for one, replaces the library's.
+        run(linker.args(["--override=program.bc", "-o", "with-runtime.bc"]))?;
+
+        let mut linker = self.llvm_link();
+        linker
+            .args(["--only-needed", "with-runtime.bc"])
+            .args(complex.map(|name| format!("{name}.bc")));
+        run(linker
+            .arg("maths.bc")
+            .args(toolchain.gpu_maths(self.gpu)?)
+            .args(["-S", "-o", "whole.ll"]))?;
+        let whole = self.folder.join("whole.ll");
+        Ok(fs::write(&whole, ir::without_kept_globals(&fs::read_to_string(&whole)?))?)
+    }
+
+    /// No pass may drop unused functions before this. LLVM's pass for OpenMP brings in calls of the
+    /// runtime, and without those functions it silently leaves a team with no workers.
+    fn optimise(&self, exported: &[&str]) -> Result<()> {
+        fs::write(
+            self.folder.join("exported"),
+            [exported, self.needs.settings].concat().join("\n"),
+        )?;
+        let mut optimiser = self.tool("opt");
+        optimiser
+            .arg(joined("-passes=", self.needs.passes))
+            .arg("-internalize-public-api-file=exported");
+        optimiser.arg(joined("-mcpu=", self.gpu.processor()));
+        run(optimiser.args(["whole.ll", "-o", "optimised.bc"]))
+    }
+
+    fn undefined(&self, bitcode: &str) -> Result<Vec<String>> {
+        let mut lister = self.tool("llvm-nm");
+        let list =
+            output_of(lister.args(["--undefined-only", "--just-symbol-name", bitcode]))?.stdout;
+        Ok(String::from_utf8_lossy(&list).lines().map(Into::into).collect())
+    }
+
+    fn refuse<'a>(&self, missing: impl Iterator<Item = &'a String>) -> Result<()> {
+        let names = self.build.toolchain.demangle(missing.map(String::as_str))?;
+        if names.is_empty() {
+            return Ok(());
+        }
+        let lines: String =
+            names.iter().map(|name| format!("\n  {name}{}", construct_of(name))).collect();
+        bail!(
+            "the code for {} did not link, as it lacks{lines}\nWhat is the program's own needs \
+             `#pragma omp declare target`, in a file that is compiled for that GPU too. Of the C and \
+             C++ libraries, a GPU has only maths, `malloc`, `new`, `printf` and `assert`",
+            self.gpu
+        )
+    }
+
+    fn compile(&self, flags: &[&str]) -> Result<()> {
+        let mut clang = self.clang();
+        run(clang.args(["-O2", "-Xclang=-disable-llvm-passes", "optimised.bc"]).args(flags))
+    }
+
+    fn ptx_and_cubin(&self) -> Result<Vec<(Format, Vec<u8>)>> {
+        self.compile(&["-S", "-o", "image.ptx"])?;
+        let mut images = vec![(Format::Ptx, fs::read(self.folder.join("image.ptx"))?)];
+        if let Some(ptxas) = self.build.toolchain.ptxas() {
+            let mut ptxas = Command::new(ptxas);
+            ptxas.current_dir(&self.folder).arg(joined("-arch=", self.gpu.processor()));
+            match output_of(ptxas.args(["-lineinfo", "image.ptx", "-o", "image.cubin"])) {
+                Ok(_) => images.push((Format::Cubin, fs::read(self.folder.join("image.cubin"))?)),
+                // The toolkit may be older than the GPU, whose driver can still compile the PTX.
+                Err(error) => eprintln!("offhost: warning: the guest gets no cubin, since {error}"),
+            }
+        }
+        Ok(images)
+    }
+
+    fn code_object(&self) -> Result<Vec<(Format, Vec<u8>)>> {
+        self.compile(&["-c", "-o", "image.o"])?;
+        run(self.tool("ld.lld").args(["-shared", "--no-undefined", "image.o", "-o", "image.so"]))?;
+        Ok(vec![(Format::CodeObject, fs::read(self.folder.join("image.so"))?)])
+    }
+}
+
+/// Users know a function of the runtime by the directive or the clause that calls it.
+fn construct_of(function: &str) -> String {
+    const CONSTRUCTS: [(&str, &str); 9] = [
+        ("__kmpc_taskred_modifier", "reduction(task, ...)"),
+        ("__kmpc_task_reduction_modifier", "reduction(task, ...)"),
+        ("__kmpc_task_allow_completion", "detach"),
+        ("__kmpc_taskloop_5", "strict"),
+        ("__kmpc_doacross", "ordered(n)"),
+        ("__kmpc_copyprivate", "copyprivate"),
+        ("__kmpc_threadprivate", "threadprivate"),
+        ("__kmpc_init_allocator", "uses_allocators"),
+        ("__kmpc_error", "error at(execution)"),
+    ];
+    let construct = CONSTRUCTS.iter().find(|(start, _)| function.starts_with(start));
+    construct.map_or_else(String::new, |(_, construct)| format!(", for `{construct}`"))
+}
