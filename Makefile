@@ -9,7 +9,7 @@ PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath
 HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
 SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/fuzz/run tests/install tests/gpu-check/* \
   $(addprefix tests/kernel-drivers/,build machine */populate) \
-  $(addprefix tests/bench/,compare latency sharing symbols table watching)
+  $(addprefix tests/bench/,compare latency sharing simulator symbols table watching)
 
 .NOTPARALLEL:
 .PHONY: dist install-check demo run build test lint bench gpu-check regenerate binary test-guests
@@ -31,7 +31,7 @@ demo: build
 
 # All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
 test: lint test-guests
-	@tools/setup suites peer hsa drivers
+	@tools/setup suites peer hsa drivers triton
 	cargo build --locked --package cuda-stand-in --package hsa-stand-in
 	tests/gpu-check/pack
 	tests/kernel-drivers/build
@@ -50,7 +50,7 @@ lint:
 bench: binary
 	@tools/setup wasm peer openmp suites
 	tools/guest target/test-guests tests/bench tests/guests/trouble
-	tools/guest target/guests examples/saxpy examples/cg
+	tools/guest target/guests examples/saxpy examples/cg examples/matmul
 	@mkdir -p target/bench
 	for name in overheads saxpy cg extras; do \
 	  $(PEER_CC) tests/bench/$$name.c -o target/bench/$$name -lm && \
@@ -60,6 +60,7 @@ bench: binary
 	@tests/bench/sharing $(OFFHOST) target/test-guests/overheads.wasm
 	@tests/bench/latency target/bench/saxpy $(OFFHOST) examples/saxpy
 	@cargo bench --quiet --locked --package offhost-suites --bench tenants
+	@tests/bench/simulator $(OFFHOST) target/guests
 	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm
 

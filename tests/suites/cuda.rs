@@ -10,9 +10,9 @@ fn devices_are_listed() {
     let listing = machine.finish(&mut machine.offhost(&["devices", "--json"])).clean().json();
     let ids: Vec<_> =
         listing["devices"].as_array().unwrap().iter().map(|device| &device["id"]).collect();
-    assert_eq!(ids, ["cpu", "cuda:0", "cuda:1"]);
-    assert_eq!(listing["devices"][1]["architecture"], "sm_90");
-    assert_eq!(listing["devices"][1]["memory_bytes"], 1 << 30);
+    assert_eq!(ids, ["cpu", "sim", "cuda:0", "cuda:1"]);
+    assert_eq!(listing["devices"][2]["architecture"], "sm_90");
+    assert_eq!(listing["devices"][2]["memory_bytes"], 1 << 30);
     assert!(listing["unavailable"].as_array().unwrap().iter().all(|it| it["back_end"] != "cuda"));
 }
 
@@ -72,7 +72,7 @@ fn a_refusal_by_the_driver_leaves_the_device_usable() {
     );
     let ran = machine.run("trouble", "--dir . -- load k.ptx k");
     assert_eq!(
-        ran.ended(1, &["CUDA_ERROR_INVALID_PTX", "no CPU build"]).report["device_faults"],
+        ran.ended(1, &["CUDA_ERROR_INVALID_PTX", "`nonsense`"]).report["device_faults"],
         json!([])
     );
 }

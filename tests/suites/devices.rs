@@ -60,7 +60,12 @@ fn bad_calls_are_refused_with_their_cause() {
 
 #[test]
 fn a_crash_names_its_kernel_and_costs_only_the_device() {
-    let causes = ["fault at address 0x10", "CUDA_ERROR_ILLEGAL_ADDRESS", "GPU memory fault at"];
+    let causes = [
+        "fault at address 0x10",
+        "at 0x10, which is a null pointer",
+        "CUDA_ERROR_ILLEGAL_ADDRESS",
+        "GPU memory fault at",
+    ];
     for (machine, cause) in Machine::each().iter().zip(causes) {
         let ran = machine
             .run("trouble", "-- crash-and-recover")
@@ -110,9 +115,14 @@ fn device_memory_has_a_hard_limit() {
 
 #[test]
 fn new_device_memory_is_zero_whatever_the_driver_left_in_it() {
-    for machine in Machine::each() {
+    for machine in [Machine::cpu(), Machine::cuda(""), Machine::hsa("")] {
         assert_eq!(machine.run("trouble", "-- snoop").clean().stdout, "0\n");
     }
+}
+
+#[test]
+fn the_simulators_new_memory_is_not_zero() {
+    assert_eq!(Machine::sim().run("trouble", "-- snoop").clean().stdout, format!("{}\n", 8 << 20));
 }
 
 #[test]
@@ -134,14 +144,17 @@ fn the_check_folder_is_small_and_passes() {
     };
     assert!(size("gpu-check").chain(size("gpu-check/guests")).sum::<u64>() < 55 << 20);
     for machine in Machine::each() {
-        crate::examples::teach_histogram(&machine);
         let mut check = machine.command(built("gpu-check/check"));
-        // A stand-in cannot run what Triton makes, so it is hidden even where it is installed.
-        check.env("PYTHON", "false").args(["--quick", machine.device()]);
+        check.env("PYTHONPATH", built("tools/triton")).args(["--quick", machine.device()]);
+        // AMD's stand-in runs only kernels that have a twin.
+        check.envs((machine.device() == "hsa:0").then_some(("ONLY_OWN_KERNELS", "1")));
         let printed = machine.finish(&mut check).clean().stdout;
-        assert!(printed.contains("== 0 failed") && printed.contains("not run a Triton kernel"));
+        assert!(printed.contains("== 0 failed"));
         assert_eq!(std::fs::read_to_string(machine.path(LOG)).unwrap(), printed);
-        assert_eq!(printed.contains("ok      CUDA C++"), machine.device() == "cuda:0");
+        for title in ["ok      CUDA C++", "ok      a Triton kernel"] {
+            assert_eq!(printed.contains(title), ["sim", "cuda:0"].contains(&machine.device()));
+        }
+        assert_eq!(printed.contains("ok      OpenMP's constructs"), machine.device() != "hsa:0");
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use offhost_image::{Image, find_containers, members};
 use serde_json::json;
 
 use crate::harness::{Machine, built, guest};
@@ -138,55 +137,39 @@ fn split_gives_each_device_its_share() {
     Machine::cpu().run("split", "-- many").ended(1, &["points is not valid"]);
 }
 
-/// The container that `offhost-kernels` makes of a source.
-fn compile(machine: &Machine, source: &str, flags: &[&str]) -> Vec<u8> {
-    machine.write("k.c", format!("#include <offhost_kernel.h>\n{source}"));
-    let mut compiler = machine.command(built("release/offhost-kernels"));
-    machine.finish(compiler.args(["k.c", "k.offload"]).args(flags)).clean();
-    std::fs::read(machine.path("k.offload")).unwrap()
-}
-
-/// A stand-in runs only CPU code, so this gives it a twin of the `histogram` example's kernel.
-pub fn teach_histogram(machine: &Machine) {
-    let twin = "OH_KERNEL(_ZN5stats9histogramIfLi8EEEvPKT_jS1_S1_Pj, (const float *, samples),
-            (unsigned, count), (float, low), (float, high), (unsigned *, totals)) {
-          OH_GRID_LOOP(i, count) oh_atomic_add(&totals[(int)((samples[i] - low) / (high - low) * 8)], 1);
-        }";
-    let mut container = compile(machine, twin, &["--cpu-only"]);
-    let guest = std::fs::read(guest("histogram")).unwrap();
-    for member in members(find_containers(&guest)[0]).unwrap() {
-        let image = Image::parse(&member).unwrap();
-        offhost_image::pack(&mut container, image.format, image.architecture, &member.bytes);
-    }
-    machine.teach(&container);
-}
-
 #[test]
 fn histogram_launches_a_template_from_nvccs_fatbin() {
-    let machine = Machine::cuda("");
-    teach_histogram(&machine);
     let mut totals = [0; 8];
     (0..256).for_each(|a| (0..256).for_each(|b| totals[a * b / 8192] += 1));
-    assert_eq!(machine.run("histogram", "").clean().stdout, format!("{totals:?}\n"));
+    for machine in [Machine::sim(), Machine::cuda("")] {
+        assert_eq!(machine.run("histogram", "").clean().stdout, format!("{totals:?}\n"));
+    }
     Machine::cpu().run("histogram", "").ended(1, &["no image runs on", "sm_90"]);
 }
 
-/// The kernel has the parameters that Triton gives it. Only the check folder runs Triton's own.
 #[test]
-fn appended_scratch_pointers_are_null() {
-    let source = "OH_KERNEL(row_sums, (const int *, cells), (int *, sums), (int, columns),
-            (void *, scratch), (void *, profile)) {
-          OH_ONCE {
-            int sum = scratch || profile;
-            for (int i = 0; i < columns; i++) sum += cells[OH_BLOCK_INDEX(x) * columns + i];
-            sums[OH_BLOCK_INDEX(x)] = sum;
-          }
-        }";
-    let container = compile(&Machine::cpu(), source, &[]);
-    for machine in Machine::each() {
-        machine.write("k.offload", &container);
-        machine.teach(&container);
-        let ran = machine.run("triton", "--dir . -- k.offload 128 16").clean();
+fn a_guest_with_only_gpu_code_runs_on_the_simulator_unless_told_otherwise() {
+    let machine = Machine::cpu();
+    let run = |name| {
+        machine.finish(machine.offhost(&["run", "--report", "report.json"]).arg(guest(name)))
+    };
+    assert_eq!(
+        run("histogram").ended(0, &["simulator", "--device cuda"]).report["devices"][0]["id"],
+        "sim"
+    );
+    assert_eq!(run("saxpy").clean().report["devices"][0]["id"], "cpu");
+}
+
+#[test]
+fn a_kernel_from_triton_runs_with_null_for_its_scratch_pointers() {
+    let builder = Machine::cpu();
+    let mut compile = builder.command(built("gpu-check/compile-triton"));
+    let shape =
+        builder.finish(compile.args(["sm_80", "."]).env("PYTHONPATH", built("tools/triton")));
+    let shape = shape.clean().stdout;
+    for machine in [Machine::sim(), Machine::cuda("")] {
+        machine.write("k.ptx", std::fs::read(builder.path("row_sums.ptx")).unwrap());
+        let ran = machine.run("triton", &format!("--dir . -- k.ptx {shape}")).clean();
         assert_eq!(ran.stdout, "50 rows summed, with 5 parameters\n");
     }
 }

@@ -113,7 +113,7 @@ fn libcuda_tells_of_hmm_and_of_exclusive_process_mode() {
     let host = Host::nvidia(1);
     let mut devices = host.offhost("devices --json");
     devices.env("FAKE_HMM", "1").env("FAKE_EXCLUSIVE_PROCESS", "1");
-    let gpu = &host.machine.finish(&mut devices).clean().json()["devices"][1];
+    let gpu = &host.machine.finish(&mut devices).clean().json()["devices"][2];
     assert!(gpu["warnings"][0].as_str().unwrap().starts_with("HMM is on"));
     assert_eq!(
         (&gpu["is_exclusive_process"], &gpu["architecture"]),
@@ -132,6 +132,20 @@ fn rocr_starts_copies_loads_each_default_image_and_dispatches() {
     }
     let ran = host.run("--device hsa -- tour -").ended(0, &[AMD_LAUNCH]);
     assert_eq!(ran.stdout, format!("opened AMD Instinct MI210\n{TOUR}"));
+}
+
+#[test]
+fn the_vendors_libraries_load_an_openmp_program_and_take_its_launches() {
+    for (host, device, processor, launch) in [
+        (Host::nvidia(1), "cuda", "", "launch of 1x1x1 blocks of 32x1x1 threads"),
+        (Host::amd(1), "hsa", "gfx90a", "dispatch of 32x1x1 threads in groups of 32x1x1"),
+        (Host::amd(1), "hsa", "gfx942", "dispatch of 32x1x1 threads"),
+        (Host::amd(1), "hsa", "gfx1100", "dispatch of 32x1x1 threads"),
+    ] {
+        let mut run = host.offhost(&format!("run --no-findings --timeout 100s --device {device}"));
+        run.arg(guest("jacobi")).args(["--", "8"]).env("AMD_PROCESSOR", processor);
+        assert_eq!(host.machine.finish(&mut run).ended(0, &[launch]).value("sweeps"), 2.0);
+    }
 }
 
 #[test]

@@ -19,6 +19,9 @@ fn main() -> anyhow::Result<()> {
             for member in members(container)? {
                 let (format, architecture) = member.identify()?;
                 keep(if format == Format::Ptx { "ptx" } else { "elf" }, &member.bytes)?;
+                if format == Format::Ptx {
+                    keep("simulator", &member.bytes)?;
+                }
                 let mut alone = Vec::new();
                 offhost_image::pack(&mut alone, format, architecture, &member.bytes[..256]);
                 keep("containers", &alone)?;

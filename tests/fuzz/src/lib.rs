@@ -8,6 +8,7 @@ extern crate offhost_core;
 pub mod calls;
 pub mod parsers;
 pub mod ring;
+pub mod simulator;
 
 /// Bytes as a series of choices. Past their end, every choice is the first.
 struct Dice<'a>(&'a [u8]);

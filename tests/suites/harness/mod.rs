@@ -39,11 +39,15 @@ impl Machine {
         Self { folder, state_home, device: "cpu" }
     }
 
+    pub fn sim() -> Self {
+        Self { device: "sim", ..Self::cpu() }
+    }
+
     /// With the stand-in driver, whose settings these lines are.
     pub fn cuda(settings: &str) -> Self {
         // The benchmark's peer loads through cudarc, which tries the unversioned name first.
         let names = ["libcuda.so", "libcuda.so.1"];
-        Self::gpu("cuda:0", &names, &format!("fault write_wildly 700\n{settings}"))
+        Self::gpu("cuda:0", &names, settings)
     }
 
     /// With the stand-in for AMD's runtime, whose settings these lines are.
@@ -74,13 +78,14 @@ impl Machine {
     }
 
     /// One machine for each back end.
-    pub fn each() -> [Self; 3] {
-        [Self::cpu(), Self::cuda(""), Self::hsa("")]
+    pub fn each() -> [Self; 4] {
+        [Self::cpu(), Self::sim(), Self::cuda(""), Self::hsa("")]
     }
 
-    /// Lets a stand-in load the images of a container, whose first member is their CPU build.
+    /// Lets a stand-in load the images of a container. For a cubin it needs PTX there, and for a code
+    /// object a CPU build as the first member.
     pub fn teach(&self, container: &[u8]) {
-        if self.device != "cpu" {
+        if self.device.contains(':') {
             let path = self.path(&format!("driver/lib{}.images", self.family()));
             let mut images = fs::File::options().create(true).append(true).open(path).unwrap();
             // Containers that touch would be taken for one.
@@ -115,6 +120,7 @@ impl Machine {
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("LD_LIBRARY_PATH", "driver");
         command
             .env("XDG_STATE_HOME", self.state_home.path())
+            .env_remove("OFFHOST_DEVICE")
             .env_remove("OFFHOST_TOKEN")
             .env_remove("OFFHOST_TOKEN_FILE");
         command
@@ -131,7 +137,11 @@ impl Machine {
         let mut command =
             self.offhost(&["run", "--report", "report.json", "--device", self.device]);
         // These test the table's corners, and so make mistakes freely.
-        command.args(["cases", "misuse", "conformance"].contains(&name).then_some("--no-findings"));
+        command.args(
+            ["cases", "misuse", "conformance", "regions"]
+                .contains(&name)
+                .then_some("--no-findings"),
+        );
         command.arg(guest(name)).args(rest.split_whitespace());
         command
     }

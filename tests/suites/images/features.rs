@@ -1,6 +1,6 @@
 //! Constructors, destructors, the pool tracker and the RPC client, in images that clang made.
 
-use offhost_image::{Architecture, Format, Image, Member, pack};
+use offhost_image::{Image, Member, pack};
 use serde_json::json;
 
 use crate::harness::Machine;
@@ -22,57 +22,39 @@ fn cpu_kernel(name: &str, body: &str) -> String {
     )
 }
 
-/// What the kernels that clang adds to a GPU image do, for the CPU build that a stand-in runs.
-fn twin_hooks(image: &Image) -> String {
-    if image.format == Format::CodeObject {
-        return cpu_kernel(
-            "amdgcn.device.init",
-            "constructor_101(); constructor_200(); constructor_1000();",
-        ) + &cpu_kernel(
-            "amdgcn.device.fini",
-            "destructor_1000(); destructor_200(); destructor_101();",
-        );
-    }
-    let mut source = "typedef void (*Hook)(void);
-        Hook *__init_array_start, *__init_array_end, *__fini_array_start, *__fini_array_end;"
-        .to_owned();
-    for name in image.symbols.globals.keys().filter(|name| name.contains("_array_object_")) {
-        let function: Vec<_> = name.split('_').skip(5).take(2).collect();
-        source += &format!("Hook {name} = {};", function.join("_"));
-    }
-    source
-        + &cpu_kernel(
-            "nvptx$device$init",
-            "for (Hook *h = __init_array_start; h < __init_array_end;) (*h++)();",
-        )
-        + &cpu_kernel(
-            "nvptx$device$fini",
-            "for (Hook *h = __fini_array_end; h > __fini_array_start;) (*--h)();",
-        )
-}
-
-/// Builds `HOOKS` for a GPU as `file`, and gives its stand-in the twin.
-fn build_hooks(machine: &Machine, file: &str) {
+/// Builds `HOOKS` for each vendor, and gives a stand-in what it needs to run them.
+fn build_hooks(machine: &Machine) {
     machine.write("k.c", format!("#define ATTRIBUTE(hook, n) __attribute__((hook(n)))\n{HOOKS}"));
     machine.compile_ptx();
     machine.tool("ptxas -arch=sm_90 k.ptx -o k.cubin");
     machine.compile_code_object("gfx90a");
-    let bytes = machine.read(file);
-    let image = Image::parse(&Member::bare(&bytes)).unwrap();
-    machine.write("twin.c", format!("#define ATTRIBUTE(hook, n)\n{HOOKS}{}", twin_hooks(&image)));
+    // These do for the twin what the kernels do that clang adds to AMD's image.
+    let hooks = cpu_kernel(
+        "amdgcn.device.init",
+        "constructor_101(); constructor_200(); constructor_1000();",
+    ) + &cpu_kernel(
+        "amdgcn.device.fini",
+        "destructor_1000(); destructor_200(); destructor_101();",
+    );
+    machine.write("twin.c", format!("#define ATTRIBUTE(hook, n)\n{HOOKS}{hooks}"));
     machine.tool("clang-22 -shared -fPIC -Wl,-Bsymbolic twin.c -o twin.so");
     let mut container = Vec::new();
-    pack(&mut container, Format::Elf, Architecture::X86(1), &machine.read("twin.so"));
-    pack(&mut container, image.format, image.architecture, &bytes);
+    for bytes in ["twin.so", "k.ptx", "k.cubin", "k.co"].map(|file| machine.read(file)) {
+        let image = Image::parse(&Member::bare(&bytes)).unwrap();
+        pack(&mut container, image.format, image.architecture, &bytes);
+    }
     machine.teach(&container);
 }
 
 #[test]
 fn constructors_and_destructors_run_once_in_order_of_priority() {
-    for (machine, file) in
-        [(Machine::cuda(""), "k.ptx"), (Machine::cuda(""), "k.cubin"), (Machine::hsa(""), "k.co")]
-    {
-        build_hooks(&machine, file);
+    for (machine, file) in [
+        (Machine::sim(), "k.ptx"),
+        (Machine::cuda(""), "k.ptx"),
+        (Machine::cuda(""), "k.cubin"),
+        (Machine::hsa(""), "k.co"),
+    ] {
+        build_hooks(&machine);
         let features = json!(["constructors", "destructors", "pool_tracker"]);
         assert_eq!(machine.inspect(file)[0]["features"], features);
         for ending in ["unload", "keep"] {

@@ -119,8 +119,9 @@ fn what_cannot_be_built_is_refused_with_its_cause() {
     );
     for (line, status, cause) in [
         ("-c unified.c", 125, "`requires unified_shared_memory` is not supported"),
-        ("-c main.c -fopenmp-targets=nvptx64-nvidia-cuda", 125, "CPU device only"),
-        ("-c main.c --offload-arch=gfx90a", 125, "CPU device only"),
+        ("-c main.c -fopenmp-targets=spir64", 125, "cannot be built for \"spir64\""),
+        ("-c main.c --offload-arch=volta", 125, "\"volta\" names no GPU"),
+        ("-c main.c --offload-arch=sm_35", 125, "the oldest is sm_70"),
         ("-c main.c -target aarch64-linux-gnu", 125, "\"aarch64-linux-gnu\" cannot be built"),
         ("main.c -Wl,-z,stack-size=big", 125, "stack-size is \"big\""),
         ("-shared main.c", 125, "no shared libraries"),
@@ -144,10 +145,29 @@ fn an_installed_binary_says_how_to_get_its_toolchain() {
         command.args(["cc", "-DSEED=1", "main.c", "library.c"]).env_remove("OFFHOST_EMSCRIPTEN");
         machine.finish(command.env("XDG_DATA_HOME", machine.path("data")).env(variable, value))
     };
-    compile("OFFHOST_CLANG", "false").ended(125, &["apt-get install clang-22"]);
-    compile("OFFHOST_CLANG", "").ended(125, &["micromamba create", "data/offhost/emscripten"]);
+    compile("OFFHOST_CLANG", "false").ended(125, &["is clang 22", "run `offhost setup`"]);
+    compile("OFFHOST_CLANG", "").ended(125, &["data/offhost/emscripten", "run `offhost setup`"]);
     let emscripten = std::env::var("OFFHOST_EMSCRIPTEN");
     let emscripten = emscripten.unwrap_or_else(|_| built("tools/emscripten").display().to_string());
     compile("OFFHOST_EMSCRIPTEN", &emscripten).clean();
     assert_eq!(machine.ask("run a.out").clean().stdout, "4\n");
+}
+
+#[test]
+fn setup_installs_what_is_missing_in_the_users_folder() {
+    let machine = project();
+    fs::create_dir(machine.path("bin")).unwrap();
+    machine.finish(machine.command("cp").arg(built("release/offhost")).arg("bin")).clean();
+    // The guests' libraries take minutes to build, and are kept with Emscripten.
+    let ask = |line: &str| {
+        let mut command = machine.command(machine.path("bin/offhost"));
+        command.args(line.split(' ')).env("OFFHOST_EMSCRIPTEN", built("tools/emscripten"));
+        machine.finish(command.env("XDG_DATA_HOME", machine.path("data")).env("ROCM_PATH", ""))
+    };
+    let has_own_rocm = fs::exists("/opt/rocm/amdgcn/bitcode").unwrap();
+    assert!(has_own_rocm || ask("doctor").clean().stdout.contains("run `offhost setup`"));
+    ask("setup amd").ended(0, &["[2/5] Emscripten 4.0.9", "found in", "all is ready"]);
+    assert!(has_own_rocm || machine.path("data/offhost/rocm").exists());
+    assert!(ask("doctor").clean().stdout.contains("ok       building them for AMD GPUs"));
+    ask("cc -DSEED=1 --offload-arch=gfx90a main.c library.c").clean();
 }

@@ -3,6 +3,7 @@
 mod agreement;
 mod driver;
 mod executables;
+mod gpus;
 mod language;
 mod process;
 mod programs;

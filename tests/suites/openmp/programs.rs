@@ -78,12 +78,6 @@ fn the_environment_chooses_the_device() {
 }
 
 #[test]
-fn a_gpu_is_refused_rather_than_left_unused() {
-    let ran = Machine::cuda("").run("jacobi", "");
-    assert_eq!(ran.ended(1, &["no image runs on", "sm_90"]).stdout, "");
-}
-
-#[test]
 fn jacobi_keeps_its_plates_on_the_device() {
     let ran = Machine::cpu().run("jacobi", "-- 32").clean();
     assert_eq!(ran.value("centre"), 25.0);

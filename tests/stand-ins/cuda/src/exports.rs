@@ -3,11 +3,12 @@
 use std::ffi::{CStr, c_char};
 use std::sync::{LazyLock, Mutex};
 
+use crate::gpu::End::{Device, Host};
 use crate::gpu::{Gpu, Work};
 use crate::modules::Function;
 use crate::*;
 
-const MAX_SHARED_BYTES: u32 = 227 << 10;
+const MAX_SHARED_BYTES: u32 = offhost_simulator::MAX_SHARED_BYTES;
 const MAX_THREADS: u32 = 1024;
 
 static GPU: LazyLock<Mutex<Gpu>> = LazyLock::new(Mutex::default);
@@ -50,6 +51,9 @@ fn words(code: Code) -> Result<[&'static CStr; 2]> {
         NO_DEVICE => [c"CUDA_ERROR_NO_DEVICE", c"no device"],
         INVALID_PTX => [c"CUDA_ERROR_INVALID_PTX", c"the PTX does not compile"],
         ILLEGAL_ADDRESS => [c"CUDA_ERROR_ILLEGAL_ADDRESS", c"illegal memory access"],
+        ASSERT => [c"CUDA_ERROR_ASSERT", c"device-side assert triggered"],
+        MISALIGNED_ADDRESS => [c"CUDA_ERROR_MISALIGNED_ADDRESS", c"misaligned address"],
+        LAUNCH_FAILED => [c"CUDA_ERROR_LAUNCH_FAILED", c"unspecified launch failure"],
         INVALID_CLUSTER_SIZE => [c"CUDA_ERROR_INVALID_CLUSTER_SIZE", c"invalid cluster size"],
         _ => return Err(INVALID_VALUE),
     })
@@ -99,32 +103,35 @@ exports! {
     Init fn cuDevicePrimaryCtxSetFlags_v2(device: i32, flags: u32) { gpu.blocks = flags == 4 }
     Init fn cuDevicePrimaryCtxRetain(context: &mut usize, device: i32) { *context = 1 }
     Init fn cuCtxSetCurrent(context: usize) { gpu.has_context = context == 1 }
-    Context fn cuCtxSynchronize() { gpu.wait_for_all()? }
+    Context fn cuCtxSynchronize() {
+        let outcome = gpu.wait_for_all();
+        gpu.after_blocking(outcome)?;
+    }
 
     Context fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = gpu.allocate(length)? }
-    Context fn cuMemFree_v2(address: u64) { gpu.allocations.free(address).ok_or(INVALID_VALUE)? }
+    Context fn cuMemFree_v2(address: u64) { gpu.free(address)? }
     Context fn cuMemHostRegister_v2(address: u64, length: u64, flags: u32) {
         gpu.pinned.0.insert(address, length);
     }
     Context fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, length: usize, stream: usize) {
         gpu.check_device_range(to, length).and(gpu.check_host_range(from, length))?;
-        gpu.post(stream, Work::Copy { to, from, length })?;
+        gpu.post(stream, Work::Copy { ends: [Device(to), Host(from)], length })?;
     }
     Context fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, length: usize, stream: usize) {
         gpu.check_host_range(to, length).and(gpu.check_device_range(from, length))?;
-        gpu.post(stream, Work::Copy { to, from, length })?;
+        gpu.post(stream, Work::Copy { ends: [Host(to), Device(from)], length })?;
     }
-    Context fn cuMemcpyHtoD_v2(to: u64, from: *const u8, length: usize) {
+    Context fn cuMemcpyHtoD_v2(to: u64, from: u64, length: usize) {
         gpu.check_device_range(to, length)?;
-        (to as *mut u8).copy_from(from, length);
+        gpu.copy([Device(to), Host(from)], length)?;
     }
-    Context fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, length: usize) {
+    Context fn cuMemcpyDtoH_v2(to: u64, from: u64, length: usize) {
         gpu.check_device_range(from, length)?;
-        to.copy_from(from as *const u8, length);
+        gpu.copy([Host(to), Device(from)], length)?;
     }
     Context fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, length: usize, stream: usize) {
         gpu.check_device_range(to, length).and(gpu.check_device_range(from, length))?;
-        gpu.post(stream, Work::Copy { to, from, length })?;
+        gpu.post(stream, Work::Copy { ends: [Device(to), Device(from)], length })?;
     }
     Context fn cuMemsetD8Async(to: u64, byte: u8, length: usize, stream: usize) {
         gpu.check_device_range(to, length)?;
@@ -136,41 +143,44 @@ exports! {
         // The error log and its size.
         (gpu.error_log, *linker) = (option(5).zip(option(6)), 1);
     }
-    Context fn cuLinkAddData_v2(linker: usize, kind: u32, ptx: *const u8) {
+    Context fn cuLinkAddData_v2(linker: usize, kind: u32, ptx: *const c_char) {
         require(kind == 1, INVALID_VALUE)?;
         modules::take_host_memory()?;
-        let compiled = modules::load(ptx);
-        if let (Err(_), Some((log, size))) = (&compiled, gpu.error_log) {
-            libc::strncpy(log as *mut c_char, c"the stand-in has no CPU build of this image".as_ptr(), size);
+        let compiled = modules::compile(CStr::from_ptr(ptx));
+        if let (Err(reason), Some((log, size))) = (&compiled, gpu.error_log) {
+            libc::snprintf(log as *mut c_char, size, c"%.*s".as_ptr(), reason.len() as i32, reason.as_ptr());
         }
-        gpu.compiled = Some(compiled?);
+        gpu.compiled = compiled.or(Err(INVALID_PTX))?;
     }
-    // The CPU build passes for the cubin, and the next load takes the module that goes with it.
     Context fn cuLinkComplete(linker: usize, cubin: &mut *const u8, length: &mut usize) {
-        let build = &gpu.compiled.as_ref().ok_or(INVALID_VALUE)?.cpu_build;
-        (*cubin, *length) = (build.as_ptr(), build.len());
+        (*cubin, *length) = (gpu.compiled.as_ptr(), gpu.compiled.len());
     }
     Context fn cuLinkDestroy(linker: usize) { gpu.error_log = None }
     Context fn cuModuleLoadData(module: &mut usize, image: *const u8) {
-        let compiled = gpu.compiled.take().filter(|it| modules::starts_with(image, &it.cpu_build));
-        *module = gpu.modules.add(compiled.map_or_else(|| modules::load(image), Ok)?);
+        // Unlike offhost, the benchmark's peer passes PTX.
+        let compiled = (*image != 0x7f).then(|| modules::compile(CStr::from_ptr(image.cast()))).transpose();
+        let compiled = compiled.or(Err(INVALID_PTX))?;
+        let cubin = compiled.as_ref().map_or(image, Vec::as_ptr);
+        *module = gpu.modules.add(modules::load(cubin, &gpu.memory).ok_or(INVALID_PTX)?);
     }
-    Context fn cuModuleUnload(module: usize) { gpu.modules.remove(module)?; }
+    Context fn cuModuleUnload(module: usize) { gpu.modules.remove(module)?.unload(&gpu.memory) }
     Context fn cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char) {
-        let twin = gpu.modules.get(module)?.function(CStr::from_ptr(name).to_str().unwrap()).ok_or(NOT_FOUND)?;
-        *function = gpu.functions.add(Function { twin, module, dynamic_shared_bytes: 48 << 10 });
+        let name = CStr::from_ptr(name).to_str().unwrap().to_owned();
+        let kernel = gpu.modules.get(module)?.kernel(&name).ok_or(NOT_FOUND)?;
+        let dynamic_shared_bytes = (48_u32 << 10).saturating_sub(kernel.static_shared_bytes as u32);
+        *function = gpu.functions.add(Function { name, kernel, module, dynamic_shared_bytes });
     }
     Context fn cuModuleGetGlobal_v2(address: &mut u64, size: Option<&mut u64>, module: usize, name: *const c_char) {
         let length;
-        (*address, length) = gpu.modules.get(module)?.global(CStr::from_ptr(name).to_str().unwrap()).ok_or(NOT_FOUND)?;
+        (*address, length) = gpu.modules.get(module)?.variable(CStr::from_ptr(name).to_str().unwrap()).ok_or(NOT_FOUND)?;
         gpu.globals.0.insert(*address, length);
         size.into_iter().for_each(|size| *size = length);
     }
     Context fn cuFuncGetAttribute(value: &mut u32, attribute: u32, function: usize) {
         let function = gpu.functions.get(function)?;
         *value = match attribute {
-            0 => MAX_THREADS,
-            1 => 0, // Static shared memory, which a CPU build keeps on its stack.
+            0 => function.kernel.most_threads,
+            1 => function.kernel.static_shared_bytes as u32,
             3 => setting("local-bytes") as u32,
             8 => function.dynamic_shared_bytes,
             _ => return Err(INVALID_VALUE),
@@ -184,12 +194,17 @@ exports! {
         function: usize, x: u32, y: u32, z: u32, i: u32, j: u32, k: u32, shared_bytes: u32,
         stream: usize, places: *const *const u8, extra: usize
     ) {
-        let (function, shape) = (gpu.functions.get(function)?.clone(), [x, y, z, i, j, k]);
-        require(!shape.contains(&0) && i * j * k <= MAX_THREADS && extra == 0, INVALID_VALUE)?;
+        let (function, grid, block) = (gpu.functions.get(function)?.clone(), [x, y, z], [i, j, k]);
+        require(!grid.contains(&0) && (1..=function.kernel.most_threads).contains(&(i * j * k)), INVALID_VALUE)?;
+        require(extra == 0, INVALID_VALUE)?;
         require(shared_bytes <= function.dynamic_shared_bytes, INVALID_VALUE)?;
         require(u64::from(x).is_multiple_of(setting("cluster")), INVALID_CLUSTER_SIZE)?;
-        let arguments = function.twin.pack(|index, _| *places.add(index));
-        gpu.post(stream, Work::Launch { function, arguments, shape, shared_bytes })?;
+        let mut arguments = Vec::new();
+        for (index, parameter) in function.kernel.parameters.iter().enumerate() {
+            arguments.resize(parameter.offset as usize, 0);
+            arguments.extend(std::slice::from_raw_parts(*places.add(index), parameter.bytes as usize));
+        }
+        gpu.post(stream, Work::Launch { function, arguments, grid, block, shared_bytes })?;
     }
 
     Context fn cuStreamCreate(stream: &mut usize, flags: u32) { *stream = gpu.streams.add(Default::default()) }
@@ -197,13 +212,17 @@ exports! {
     Context fn cuStreamSynchronize(stream: usize) {
         // Where work takes long, a wait that spins is a mistake.
         require(gpu.blocks || setting("queries") < u64::MAX, NOT_SUPPORTED)?;
-        gpu.run(stream, u64::MAX)?;
+        let outcome = gpu.run(stream, u64::MAX);
+        gpu.after_blocking(outcome)?;
     }
     Context fn cuStreamWaitEvent(stream: usize, event: usize, flags: u32) { gpu.hold_back(stream, event)? }
     Context fn cuEventCreate(event: &mut usize, flags: u32) { *event = gpu.events.add(Default::default()) }
     Context fn cuEventRecord(event: usize, stream: usize) { gpu.record(event, stream)? }
     Context fn cuEventQuery(event: usize) { gpu.query(event)? }
-    Context fn cuEventSynchronize(event: usize) { gpu.wait_for_event(event)? }
+    Context fn cuEventSynchronize(event: usize) {
+        let outcome = gpu.wait_for_event(event);
+        gpu.after_blocking(outcome)?;
+    }
     Context fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) {
         let (start, end) = (gpu.time(start)?, gpu.time(end)?);
         *milliseconds = ((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1e3;

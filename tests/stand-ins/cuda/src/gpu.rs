@@ -1,23 +1,29 @@
 //! The state of a context, and work that runs as late as it can.
 
 use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::Mutex;
 use std::time::Instant;
 
-use stand_in_twin::{Line, Module, Ranges};
+use offhost_simulator::{Cause, Launch, Memory, Program};
+use stand_in_common::Ranges;
 
 use crate::modules::Function;
-use crate::{
-    Code, ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, NOT_READY, OUT_OF_MEMORY, Result,
-    SETTINGS, require, setting,
-};
+use crate::*;
 
 /// A real queue is not endless either.
 const MAX_PENDING: usize = 2048;
 
+#[derive(Clone, Copy)]
+pub enum End {
+    Host(u64),
+    Device(u64),
+}
+
 pub enum Work {
     Copy {
-        to: u64,
-        from: u64,
+        /// The destination comes first.
+        ends: [End; 2],
         length: usize,
     },
     Fill {
@@ -27,8 +33,9 @@ pub enum Work {
     },
     Launch {
         function: Function,
-        arguments: Vec<Line>,
-        shape: [u32; 6],
+        arguments: Vec<u8>,
+        grid: [u32; 3],
+        block: [u32; 3],
         shared_bytes: u32,
     },
     Record {
@@ -56,7 +63,7 @@ pub struct Event {
     queries: u64,
 }
 
-type Table<T> = stand_in_twin::Table<T, INVALID_HANDLE>;
+type Table<T> = stand_in_common::Table<T, INVALID_HANDLE>;
 
 #[derive(Default)]
 pub struct Gpu {
@@ -66,13 +73,16 @@ pub struct Gpu {
     pub blocks: bool,
     /// A kernel's fault, which every later call returns.
     pub fault: Option<Code>,
+    pub memory: Memory,
     pub allocations: Ranges,
     pub globals: Ranges,
     pub pinned: Ranges,
     /// The address and size of the buffer for the compiler's errors.
     pub error_log: Option<(usize, usize)>,
-    pub compiled: Option<Module>,
-    pub modules: Table<Module>,
+    pub compiled: Vec<u8>,
+    /// What kernels have printed. The driver writes it out only in the calls that block.
+    printed: Mutex<Vec<u8>>,
+    pub modules: Table<Program>,
     pub functions: Table<Function>,
     pub streams: Table<Stream>,
     pub events: Table<Event>,
@@ -81,7 +91,50 @@ pub struct Gpu {
 impl Gpu {
     pub fn allocate(&mut self, length: usize) -> Result<u64> {
         require(length > 0, INVALID_VALUE)?;
-        self.allocations.allocate(length, SETTINGS.memory).ok_or(OUT_OF_MEMORY)
+        let length = length as u64;
+        require(
+            self.allocations.0.values().sum::<u64>() + length <= SETTINGS.memory,
+            OUT_OF_MEMORY,
+        )?;
+        let address = self.memory.allocate(length).ok_or(OUT_OF_MEMORY)?;
+        self.allocations.0.insert(address, length);
+        Ok(address)
+    }
+
+    /// Unlike the driver it does not wait, so pending work that uses the memory faults.
+    pub fn free(&mut self, address: u64) -> Result<()> {
+        require(
+            self.allocations.0.remove(&address).is_some() && self.memory.free(address),
+            INVALID_VALUE,
+        )
+    }
+
+    /// Takes the outcome of a call that blocks.
+    pub fn after_blocking(&mut self, outcome: Result<()>) -> Result<()> {
+        let (mut stdout, printed) =
+            (std::io::stdout(), std::mem::take(self.printed.get_mut().unwrap()));
+        let _ = stdout.write_all(&printed).and_then(|()| stdout.flush());
+        outcome
+    }
+
+    /// # Safety
+    ///
+    /// An end in the host's memory must be valid for `length` bytes.
+    pub unsafe fn copy(&self, [to, from]: [End; 2], length: usize) -> Result<()> {
+        let mut bytes = vec![0; length];
+        match from {
+            End::Device(address) => self.memory.read(address, &mut bytes).ok_or(ILLEGAL_ADDRESS)?,
+            // SAFETY: the caller vouches for it.
+            End::Host(address) => unsafe {
+                bytes.as_mut_ptr().copy_from(address as *const u8, length)
+            },
+        }
+        match to {
+            End::Device(address) => self.memory.write(address, &bytes).ok_or(ILLEGAL_ADDRESS)?,
+            // SAFETY: as above.
+            End::Host(address) => unsafe { (address as *mut u8).copy_from(bytes.as_ptr(), length) },
+        }
+        Ok(())
     }
 
     pub fn check_device_range(&self, address: u64, length: usize) -> Result<()> {
@@ -165,17 +218,25 @@ impl Gpu {
     fn carry_out(&mut self, work: Work) -> Result<()> {
         match work {
             // SAFETY: both ranges were checked when the copy was posted.
-            Work::Copy { to, from, length } => unsafe {
-                (to as *mut u8).copy_from(from as *const u8, length)
-            },
-            // SAFETY: as for a copy.
-            Work::Fill { to, byte, length } => unsafe { (to as *mut u8).write_bytes(byte, length) },
-            Work::Launch { function, arguments, shape, shared_bytes } => {
-                self.modules.get(function.module).map_err(|_| ILLEGAL_ADDRESS)?;
-                if let Some(&code) = SETTINGS.faulting_kernels.get(&function.twin.name) {
+            Work::Copy { ends, length } => unsafe { self.copy(ends, length)? },
+            Work::Fill { to, byte, length } => {
+                self.memory.fill(to, length as u64, byte).ok_or(ILLEGAL_ADDRESS)?
+            }
+            Work::Launch { function, ref arguments, grid, block, shared_bytes } => {
+                let program = self.modules.get(function.module).map_err(|_| ILLEGAL_ADDRESS)?;
+                if let Some(&code) = SETTINGS.faulting_kernels.get(&function.name) {
                     return Err(code);
                 }
-                function.twin.run(&arguments, shape, shared_bytes);
+                let output = &|text: &[u8]| self.printed.lock().unwrap().extend(text);
+                let launch = Launch { grid, block, shared_bytes, arguments, cores: 2, output };
+                program.launch(&function.kernel, &launch, &self.memory).map_err(
+                    |fault| match fault.cause {
+                        Cause::Address | Cause::Stack => ILLEGAL_ADDRESS,
+                        Cause::Alignment => MISALIGNED_ADDRESS,
+                        Cause::Assertion => ASSERT,
+                        _ => LAUNCH_FAILED,
+                    },
+                )?;
             }
             Work::Record { event } => self.events.get(event)?.time = Some(Instant::now()),
             Work::Await { stream, count } => self.run(stream, count)?,

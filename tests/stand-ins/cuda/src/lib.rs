@@ -1,7 +1,8 @@
 //! A stand-in for `libcuda.so.1`, so that the real CUDA back end runs where there is no GPU.
 //!
 //! It is stricter and lazier than the driver: work runs only when something waits for it, so a
-//! missing wait shows. [`stand_in_twin`] has its kernels, and the files `libcuda.*` that it reads.
+//! missing wait shows. Kernels run on the simulator. That cannot run a cubin, so the PTX from the
+//! same container takes its place. [`stand_in_common`] describes the files `libcuda.*` that it reads.
 //!
 //! | Its own settings | Meaning |
 //! |---|---|
@@ -20,7 +21,7 @@ mod modules;
 
 use std::sync::LazyLock;
 
-use stand_in_twin::{Code, Result, Settings, require};
+use stand_in_common::{Code, Result, Settings, require};
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let off = ["exclusive", "hmm", "local-bytes", "compiler-heap", "compiler-shared"]
@@ -43,5 +44,8 @@ const INVALID_HANDLE: Code = 400;
 const NOT_FOUND: Code = 500;
 const NOT_READY: Code = 600;
 const ILLEGAL_ADDRESS: Code = 700;
+const ASSERT: Code = 710;
+const MISALIGNED_ADDRESS: Code = 716;
+const LAUNCH_FAILED: Code = 719;
 const NOT_SUPPORTED: Code = 801;
 const INVALID_CLUSTER_SIZE: Code = 912;

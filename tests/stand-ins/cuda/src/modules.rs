@@ -1,35 +1,52 @@
 //! Modules and their functions.
 
-use offhost_image::Format;
-use stand_in_twin::Module;
+use std::ffi::CStr;
 
-use crate::{INVALID_PTX, OUT_OF_MEMORY, Result, SETTINGS, require, setting};
+use offhost_image::{Format, Member, find_containers, members};
+use offhost_simulator::{Kernel, Memory, Program};
+
+use crate::{OUT_OF_MEMORY, Result, SETTINGS, require, setting};
+
+/// The header of an ELF file that has no sections.
+const EMPTY_ELF: [u8; 64] = {
+    let mut header = [0; 64];
+    *header.first_chunk_mut().unwrap() = *b"\x7fELF\x02\x01\x01";
+    header
+};
 
 #[derive(Clone)]
 pub struct Function {
-    pub twin: stand_in_twin::Function,
+    pub name: String,
+    pub kernel: Kernel,
     pub module: usize,
     pub dynamic_shared_bytes: u32,
 }
 
-/// # Safety
-///
-/// `image` must be whole PTX with its zero, or a whole cubin.
-pub unsafe fn load(image: *const u8) -> Result<Module> {
-    let module = Module::load(&SETTINGS.images, |member| {
-        let ending = if member.identify().unwrap().0 == Format::Ptx { &[0][..] } else { &[] };
-        // SAFETY: the caller vouches for the image.
-        unsafe { starts_with(image, member.bytes.iter().chain(ending)) }
-    });
-    module.ok_or(INVALID_PTX)
+/// What passes for the cubin of some PTX: an empty one, followed by that text. The error is the
+/// compiler's log.
+pub fn compile(ptx: &CStr) -> std::result::Result<Vec<u8>, String> {
+    Program::load(ptx.to_bytes(), &Memory::default(), SETTINGS.memory)
+        .map_err(|it| it.to_string())?;
+    Ok([&EMPTY_ELF, ptx.to_bytes_with_nul()].concat())
 }
 
 /// # Safety
 ///
-/// As for [`load`].
-pub unsafe fn starts_with<'a>(image: *const u8, bytes: impl IntoIterator<Item = &'a u8>) -> bool {
+/// `cubin` must be a whole one, from `compile` or from NVIDIA's tools.
+pub unsafe fn load(cubin: *const u8, memory: &Memory) -> Option<Program> {
     // SAFETY: the comparison stops at the first difference, so within the caller's image.
-    bytes.into_iter().enumerate().all(|(at, &byte)| unsafe { *image.add(at) } == byte)
+    let starts_with =
+        |bytes: &[u8]| (0..).zip(bytes).all(|(at, &byte)| unsafe { *cubin.add(at) } == byte);
+    let load = |ptx: &[u8]| Program::load(ptx, memory, SETTINGS.memory).ok();
+    if starts_with(&EMPTY_ELF) {
+        // SAFETY: `compile` has put a C string after that header.
+        return load(unsafe { CStr::from_ptr(cubin.add(EMPTY_ELF.len()).cast()) }.to_bytes());
+    }
+    let is_ptx = |member: &&Member<'_>| member.identify().unwrap().0 == Format::Ptx;
+    let containers = find_containers(&SETTINGS.images).into_iter().map(|it| members(it).unwrap());
+    let mut own =
+        containers.filter(|members| members.iter().any(|member| starts_with(&member.bytes)));
+    own.next()?.iter().filter(is_ptx).find_map(|ptx| load(&ptx.bytes))
 }
 
 /// Takes and touches the memory that the settings ask for, as a compiler does on a hostile image.

@@ -4,11 +4,10 @@ use std::ffi::{CStr, c_char};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use stand_in_twin::Module;
-
 use crate::facts::{self, check_gpu};
 use crate::packets::{ErrorCallback, static_shared_bytes};
 use crate::system::{Copy, EventHandler, Producer, Symbol, System};
+use crate::twin::Module;
 use crate::*;
 
 static SYSTEM: LazyLock<Mutex<System>> = LazyLock::new(Mutex::default);
@@ -211,7 +210,7 @@ exports! {
         check_gpu(agent)?;
         let (image, length) = *system.readers.get(reader)?;
         let image = std::slice::from_raw_parts(image as *const u8, length);
-        let module = Module::load(&SETTINGS.images, |member| *member.bytes == *image);
+        let module = Module::load(image);
         system.executables.get(executable)?.module = Some(module.ok_or(INVALID_CODE_OBJECT)?);
     }
     fn hsa_executable_freeze(executable: usize, options: usize) { system.executables.get(executable)?.is_frozen = true }

@@ -2,8 +2,9 @@
 //!
 //! It reads packets from the AQL ring as a GPU does, but only when something waits for their
 //! signal, so a missing wait or dependency shows, and so does memory that is reused too soon.
-//! [`stand_in_twin`] has its kernels, and the files `libhsa.*` that it reads. Its own settings are
-//! `isa NAME`, `queues COUNT` (how many it can make) and `host-access 1` (GPUs reach all memory).
+//! A kernel is its twin: the CPU build from the same container. [`stand_in_common`] describes the
+//! files `libhsa.*` that it reads. Its own settings are `isa NAME`, `queues COUNT` (how many it can
+//! make), `host-access 1` (GPUs reach all memory) and `twins 0` (it reports each dispatch, and runs none).
 //! `fault KERNEL 43` is a memory fault, any other code stops the queue, and `fault copy 1` makes
 //! every copy fail.
 
@@ -13,14 +14,15 @@ mod exports;
 mod facts;
 mod packets;
 mod system;
+mod twin;
 
 use std::sync::LazyLock;
 
-use stand_in_twin::{Code, Result, Settings, require};
+use stand_in_common::{Code, Result, Settings, require};
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let isa = ("isa", "amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-");
-    Settings::read("libhsa", &[isa, ("queues", "8"), ("host-access", "0")])
+    Settings::read("libhsa", &[isa, ("queues", "8"), ("host-access", "0"), ("twins", "1")])
 });
 
 const MEMORY_FAULT: Code = 43;

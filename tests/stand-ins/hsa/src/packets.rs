@@ -2,10 +2,10 @@
 //! the queue and is fenced against the whole system, since it could not show the lack of either.
 
 use offhost_image::Hidden;
-use stand_in_twin::Function;
 
 use crate::facts::{MAX_PACKETS, MAX_SHARED_BYTES, MAX_THREADS};
 use crate::system::{Producer, Signal, Symbol, System, ticks};
+use crate::twin::Function;
 use crate::*;
 
 const INVALID: u8 = 1;
@@ -246,10 +246,8 @@ impl System {
             Some(&code) => return Err(Stop::Trapped(code)),
             None => {}
         }
-        // SAFETY: an image's parameters lie within its segment.
-        let arguments = unsafe { twin.pack(|_, place| segment[place.offset as usize..].as_ptr()) };
         let ([x, y, z], [i, j, k]) = (shape.grid, shape.block);
-        twin.run(&arguments, [x, y, z, i, j, k].map(|size| size as u32), shared_bytes as u32);
+        twin.run(segment, [x, y, z, i, j, k].map(|size| size as u32), shared_bytes as u32);
         Ok(())
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use stand_in_twin::{Function, Module, Ranges, Table};
+use stand_in_common::{Ranges, Table};
 
 use crate::facts::{self, CPU, NANOSECONDS_PER_TICK};
 use crate::packets::Queue;
+use crate::twin::{Function, Module};
 use crate::*;
 
 /// A signal that is polled changes only once it has been asked about this often.

@@ -1,5 +1,4 @@
-//! What the stand-ins for GPU drivers share. A kernel is its twin: the CPU build from the same
-//! container. Memory is the stand-in's own and starts poisoned.
+//! What the stand-ins for GPU drivers share: their settings, and tables of handles and memory.
 //!
 //! A stand-in reads two files that lie beside it:
 //!
@@ -11,11 +10,9 @@
 #![allow(missing_docs, reason = "it serves only them")]
 
 mod memory;
-mod module;
 mod settings;
 
 pub use memory::Ranges;
-pub use module::{Function, Line, Module};
 pub use settings::Settings;
 
 pub type Code = u32;

@@ -1,0 +1,1 @@
+../../../agent/simulator/tests/simulator/hostile.rs
