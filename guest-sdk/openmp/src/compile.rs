@@ -67,7 +67,7 @@ impl<'a> Unit<'a> {
         let name = ir::UnitName::new(&host, &self.build.invocation.output_for(self.source));
         let vtables = Vtables::of_host(&host, name, &self.build.toolchain)?;
         let mended_host = ir::mend_host(&host, name, &vtables).with_context(in_file)?;
-        self.list_regions(&host)?;
+        self.list_regions(&ir::offload_records(&host))?;
         let device = self.device_code(mended.is_some(), &vtables)?;
         ir::check_kernels(&host, &device).with_context(in_file)?;
 
@@ -75,9 +75,10 @@ impl<'a> Unit<'a> {
             ir::mend_device(&device, &host, name, &vtables, pragmas::teams_only_loop(&text));
         let mut container = self.device_container(&device)?;
         for &gpu in &self.build.gpus {
-            let code = self.gpu_code(gpu, mended.is_some())?;
-            ir::check_for_gpu(&host, &code).with_context(in_file)?;
-            let bitcode = self.gpu_bitcode(gpu, &ir::mend_for_gpu(&code, &host, name))?;
+            self.list_regions(&ir::offload_records_for_gpu(&host))?;
+            let code = ir::mend_for_gpu(&self.gpu_code(gpu, mended.is_some())?, &host, name);
+            ir::check_for_gpu(&mended_host, &code).with_context(in_file)?;
+            let bitcode = self.gpu_bitcode(gpu, &code)?;
             offhost_image::pack(&mut container, gpu.format(), gpu.architecture, &bitcode);
         }
         self.host_object(&mended_host, &container, object)
@@ -148,9 +149,9 @@ impl<'a> Unit<'a> {
         self.code(self.front_end(Side::Host), mended)
     }
 
-    fn list_regions(&self, host: &str) -> Result<()> {
+    fn list_regions(&self, records: &str) -> Result<()> {
         let (regions, bitcode) = (self.scratch("regions.ll"), self.scratch("regions.bc"));
-        fs::write(&regions, ir::offload_records(host))?;
+        fs::write(&regions, records)?;
         run(self.build.toolchain.command("llvm-as").arg(regions).arg("-o").arg(bitcode))
     }
 
@@ -175,6 +176,8 @@ impl<'a> Unit<'a> {
         fs::write(&text, code)?;
         let mut clang = back_end::gpu(&self.build.toolchain, gpu);
         clang.args(&self.build.invocation.optimiser_flags).args(["-flto", "-c"]);
+        // The link runs that pass, and mends what it makes.
+        clang.args(["-mllvm", "-openmp-opt-disable"]);
         run(clang.arg(text).arg("-o").arg(&bitcode))?;
         Ok(fs::read(bitcode)?)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use regex::Regex;
 
 use super::{SYMBOL, kernels, pattern};
@@ -17,6 +17,7 @@ static KERNEL: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"^define [^@]*_kernel [^@]*@({SYMBOL})\("#)));
 static MODF: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^declare \{ (float|double), [a-z]+ \} @llvm\.modf\.(f32|f64)\(.*"));
+static GUARD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^region\.check\.tid[0-9]*:.*"));
 static KEPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^@llvm\.(compiler\.)?used = .*\n"));
 
 /// WebAssembly's C++ ABI leaves the padding at the end of some base classes unused where a GPU's
@@ -66,6 +67,17 @@ pub fn exported(code: &str) -> Vec<&str> {
     let is_vtable = |name: &&str| name.starts_with("_ZT");
     let variables = names(&VARIABLE).into_iter().filter(is_needed).filter(|name| !is_vtable(name));
     variables.chain(names(&KERNEL)).collect()
+}
+
+/// Where LLVM has all of a team's threads run its serial code, one thread makes the stores, and a
+/// barrier follows. Another thread may still be reading the old value then, so one must come before.
+pub fn with_barriers_before_guarded_stores(code: &str) -> Result<String> {
+    ensure!(
+        GUARD.is_match(code) || !code.contains("\nregion.guarded"),
+        "LLVM's pass for OpenMP has guarded a store in a way that offhost does not know"
+    );
+    let barrier = "$0\n  call void @__kmpc_barrier_simple_spmd(ptr null, i32 0)";
+    Ok(GUARD.replace_all(code, barrier).into_owned())
 }
 
 /// LLVM's device runtime insists on its memory pool, for which offhost would set memory aside.

@@ -13,7 +13,7 @@ mod vtables;
 
 use anyhow::Result;
 pub use device::retarget;
-pub use gpu::{exported, without_kept_globals};
+pub use gpu::{exported, with_barriers_before_guarded_stores, without_kept_globals};
 pub use host::{NO_UNIFIED_MEMORY, offload_records};
 pub use kernels::{UnitName, check_kernels};
 use regex::Regex;
@@ -39,6 +39,11 @@ pub fn mend_device(
     let code =
         vtables::with_pointers_translated(&teams::with_needs_declared(&code, teams_only_loop));
     vtables::with_none_local(&(retarget(&code) + &vtables.device_rows(&code)), unit)
+}
+
+/// WebAssembly has a name of its own for `main`, and a region is known by its function.
+pub fn offload_records_for_gpu(host_code: &str) -> String {
+    offload_records(host_code).replace("!\"__main_argc_argv\"", "!\"main\"")
 }
 
 /// Makes sure that a GPU's code has the host's kernels, and its classes the host's layouts.

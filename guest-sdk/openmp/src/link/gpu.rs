@@ -18,8 +18,8 @@ const LIBRARY_FLAGS: &str = "-O2 -std=gnu23 -ffreestanding -fvisibility=hidden -
 
 /// What a vendor's image needs.
 struct Needs {
-    /// LLVM's, for the whole program.
-    passes: &'static str,
+    /// LLVM's passes that come before all others.
+    first_passes: &'static str,
     /// The globals of the runtime that offhost fills in.
     settings: &'static [&'static str],
     /// The symbols that the driver or the loader defines.
@@ -30,14 +30,14 @@ struct Needs {
 
 const NVIDIA: Needs = Needs {
     // NVIDIA's maths asks which GPU it is for, and the first pass answers.
-    passes: "nvvm-reflect,internalize,lto<O2>",
+    first_passes: "nvvm-reflect,internalize",
     settings: &["__omp_rtl_device_environment"],
     given: &["vprintf", "malloc", "free", "__assertfail", "DynamicSharedBuffer"],
     unusable: &[],
 };
 
 const AMD: Needs = Needs {
-    passes: "internalize,lto<O2>",
+    first_passes: "internalize",
     settings: &["__omp_rtl_device_environment", offhost_image::POOL, offhost_image::PRINT_BUFFER],
     given: &["DynamicSharedBuffer"],
     unusable: &["omp_init_lock", "omp_set_lock", "omp_test_lock"],
@@ -134,12 +134,16 @@ impl Link<'_> {
             self.folder.join("exported"),
             [exported, self.needs.settings].concat().join("\n"),
         )?;
-        let mut optimiser = self.tool("opt");
-        optimiser
-            .arg(joined("-passes=", self.needs.passes))
-            .arg("-internalize-public-api-file=exported");
-        optimiser.arg(joined("-mcpu=", self.gpu.processor()));
-        run(optimiser.args(["whole.ll", "-o", "optimised.bc"]))
+        let optimiser = |passes: &str| {
+            let mut optimiser = self.tool("opt");
+            optimiser.arg(joined("-passes=", passes)).arg(joined("-mcpu=", self.gpu.processor()));
+            optimiser
+        };
+        let mut first = optimiser(&format!("{},openmp-opt-postlink", self.needs.first_passes));
+        run(first.args(["-internalize-public-api-file=exported", "whole.ll", "-S", "-o", "teams.ll"]))?;
+        let teams = self.folder.join("teams.ll");
+        fs::write(&teams, ir::with_barriers_before_guarded_stores(&fs::read_to_string(&teams)?)?)?;
+        run(optimiser("lto<O2>").args(["-openmp-opt-disable-spmdization", "teams.ll", "-o", "optimised.bc"]))
     }
 
     fn undefined(&self, bitcode: &str) -> Result<Vec<String>> {
