@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = offhost_fuzz::simulator::load_and_run(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    offhost_fuzz::simulator::load_and_run(bytes);
+});

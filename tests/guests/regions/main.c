@@ -55,6 +55,22 @@ static void fixed_limits(void) {
   for (int i = 0; i < 200; i++) CHECK(cells[i / 100][i % 100] == 2);
 }
 
+static void schedules(void) {
+  int cells[100] = {0}, last = 0, digits = 0;
+#pragma omp target teams num_teams(1) map(cells, last, digits)
+  for (int round = 0; printf("%s", "") >= -1 && round < 2; round++) {
+#pragma omp parallel for schedule(guided, 3) lastprivate(last)
+    for (long i = 0; i < 100; i++) cells[i]++, last = i;
+#pragma omp parallel for ordered
+    for (int i = 1; i < 5; i++) {
+#pragma omp ordered
+      digits = 10 * digits + i;
+    }
+  }
+  for (int i = 0; i < 100; i++) CHECK(cells[i] == 2);
+  CHECK(last == 99 && digits == 12341234);
+}
+
 static void threads_share_a_tile(void) {
   int reversed[3][64];
 #pragma omp target teams num_teams(3) thread_limit(64) map(from : reversed)
@@ -186,7 +202,7 @@ int main(void) {
     number = omp_is_initial_device() ? -1 : omp_get_device_num();
     CHECK(number == device);
     reductions(), serial_parts_between_parallel_ones(1), serial_parts_between_parallel_ones(70), fixed_limits();
-    threads_share_a_tile(), exclusion(), variables_of_the_device(), maths(), heap();
+    schedules(), threads_share_a_tile(), exclusion(), variables_of_the_device(), maths(), heap();
     chains_that_do_not_wait(), regions_that_share_a_mapping();
 #pragma omp target
     printf("%s %d of %ld, %.2f %c\n", "device", omp_get_device_num(), (long)omp_get_num_devices(), 0.25, '!');

@@ -23,6 +23,10 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         (Type::Integer(to), Type::Integer(from)) if saturates => {
             each_lane(result, [source], move |[a]| to.saturate(from.value(a)))
         }
+        (Type::Integer(to), Type::Integer(from)) if !to.is_signed && !from.is_signed => {
+            let kept = to.extend(from.extend(u64::MAX));
+            all_lanes(result, [source], move |[a]| a & kept)
+        }
         (Type::Integer(to), Type::Integer(from)) => {
             all_lanes(result, [source], move |[a]| to.extend(from.extend(a)))
         }

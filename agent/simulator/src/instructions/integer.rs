@@ -24,6 +24,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             all_lanes(result, sources, move |$operands| $result)
         }};
     }
+    let is_narrow = integer.bits <= 32;
     let is_saturating = matches!(decoder.opcode, "add" | "sub") && decoder.flag("sat");
     match decoder.opcode {
         "add" if is_saturating => lanes!(|[a, b]| integer.saturate(value(a) + value(b))),
@@ -39,11 +40,14 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         "div" => lanes!(|[a, b]| divide(integer, a, b).0),
         "rem" => lanes!(|[a, b]| divide(integer, a, b).1),
         "mul" => match decoder.required("lo hi wide")? {
+            "lo" if is_narrow => vector!(|[a, b]| word_product(a, b)),
+            "wide" if kind == Type::U32 => vector!(|[a, b]| word_product(a, b)),
             "lo" => vector!(|[a, b]| a.wrapping_mul(b)),
             "hi" => lanes!(|[a, b]| high_product(integer, a, b)),
             _ => vector!(|[a, b]| integer.extend(a).wrapping_mul(integer.extend(b))),
         },
         "mad" => match decoder.required("lo hi wide")? {
+            "lo" if is_narrow => vector!(|[a, b, c]| word_product(a, b).wrapping_add(c)),
             "lo" => vector!(|[a, b, c]| a.wrapping_mul(b).wrapping_add(c)),
             "hi" if decoder.flag("sat") => {
                 lanes!(|[a, b, c]| integer.saturate(value(high_product(integer, a, b)) + value(c)))
@@ -87,6 +91,12 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             )
         }
     }
+}
+
+/// Vectors multiply words much faster than whole registers.
+#[inline(always)]
+fn word_product(a: u64, b: u64) -> u64 {
+    u64::from(a as u32) * u64::from(b as u32)
 }
 
 fn high_product(integer: Integer, a: u64, b: u64) -> u64 {

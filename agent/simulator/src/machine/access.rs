@@ -73,8 +73,11 @@ impl Lanes<'_, '_> {
             return None;
         }
         let steps: &Row = if is_uniform { &[0; LANES] } else { &const { steps(SIZE) } };
-        let differences =
-            (0..LANES).fold(0, |all, lane| all | bases[lane].wrapping_sub(steps[lane]) ^ bases[0]);
+        let (lowest, mut differences) = (bases[0], 0);
+        // With iterators, this loop is not unrolled, or not inlined.
+        for lane in 0..LANES {
+            differences |= bases[lane].wrapping_sub(steps[lane]) ^ lowest;
+        }
         if differences & access.address.mask != 0 {
             return None;
         }

@@ -102,7 +102,11 @@ impl Lanes<'_, '_> {
         function: &impl Fn([u64; N]) -> u64,
     ) {
         for lane in each(self.mask) {
-            self.set(result, lane, function(sources.map(|source| self.row(source)[lane])));
+            let mut operands = [0; N];
+            for (operand, &source) in operands.iter_mut().zip(&sources) {
+                *operand = self.row(source)[lane];
+            }
+            self.set(result, lane, function(operands));
         }
     }
 

@@ -69,9 +69,14 @@ pub struct Grid<'a> {
     /// Its address in a cooperative launch, or else zero.
     pub workspace: u64,
     arguments: Bytes,
-    next_block: AtomicU64,
+    next_block: Counter,
     has_failed: AtomicBool,
 }
+
+/// It has cache lines to itself, since all cores change it.
+#[derive(Default)]
+#[repr(align(128))]
+struct Counter(AtomicU64);
 
 impl Program {
     /// Runs one of this program's kernels to its end, or to its first fault.
@@ -156,15 +161,28 @@ impl Grid<'_> {
         std::thread::scope(|scope| {
             // The blocks of a thread that cannot be started go to the others.
             let start = |core| {
-                let work = move || self.run_blocks(core, &mut || ());
+                let work = move || self.run_blocks(&mut Block::new(self, core));
                 std::thread::Builder::new().spawn_scoped(scope, work).ok()
             };
-            let mut workers = Vec::new();
-            let own = self.run_blocks(0, &mut || {
-                if !idle_cores.is_empty() && (is_cooperative || started.elapsed() > TIME_ALONE) {
-                    workers.extend(idle_cores.by_ref().filter_map(start));
+            let (mut workers, mut block, mut own) = (Vec::new(), Block::new(self, 0), Ok(()));
+            while workers.is_empty()
+                && let Some(index) = self.take_block()
+            {
+                own = self.run_block(&mut block, index, &mut || {
+                    if !idle_cores.is_empty() && (is_cooperative || started.elapsed() > TIME_ALONE)
+                    {
+                        workers.extend(idle_cores.by_ref().filter_map(start));
+                    }
+                });
+            }
+            // What this thread has allocated shares cache lines with the program, which the others
+            // keep reading. So a new thread takes its place.
+            if !workers.is_empty() && own.is_ok() {
+                match start(0) {
+                    Some(worker) => workers.push(worker),
+                    None => own = self.run_blocks(&mut block),
                 }
-            });
+            }
             let theirs =
                 workers.into_iter().map(|it| it.join().expect("the simulator does not panic"));
             let faults = theirs.chain([own]).filter_map(Result::err);
@@ -173,16 +191,23 @@ impl Grid<'_> {
     }
 
     /// Blocks start in their order, since a kernel may wait for an earlier one.
-    fn run_blocks(&self, core: u32, between_turns: &mut dyn FnMut()) -> Result<(), Fault> {
-        let (mut block, count) = (Block::new(self, core), volume(self.launch.grid));
-        while let number = self.next_block.fetch_add(1, Relaxed)
-            && number < count
-            && !self.has_failed.load(Relaxed)
-        {
-            block
-                .run(coordinates(number, self.launch.grid), between_turns)
-                .inspect_err(|_| self.has_failed.store(true, Relaxed))?;
-        }
-        Ok(())
+    fn take_block(&self) -> Option<[u32; 3]> {
+        let number = self.next_block.0.fetch_add(1, Relaxed);
+        (number < volume(self.launch.grid) && !self.has_failed.load(Relaxed))
+            .then(|| coordinates(number, self.launch.grid))
+    }
+
+    fn run_block(
+        &self,
+        block: &mut Block<'_>,
+        index: [u32; 3],
+        between_turns: &mut dyn FnMut(),
+    ) -> Result<(), Fault> {
+        block.run(index, between_turns).inspect_err(|_| self.has_failed.store(true, Relaxed))
+    }
+
+    fn run_blocks(&self, block: &mut Block<'_>) -> Result<(), Fault> {
+        std::iter::from_fn(|| self.take_block())
+            .try_for_each(|index| self.run_block(block, index, &mut || ()))
     }
 }

@@ -3,14 +3,16 @@
 mod function;
 mod globals;
 mod places;
+mod scope;
 mod temporaries;
 
 use foldhash::{HashMap, HashSet};
-pub use function::{FRAME_POINTER, Function, Scope, Slot, Symbol};
+pub use function::{Function, Slot};
 pub use globals::{
     Globals, RESERVED_ARRAY, RESERVED_BYTES, SHARED_ARRAY_SPACING, SharedArray, shared_address,
 };
 use places::Places;
+pub use scope::{FRAME_POINTER, Scope, Symbol};
 
 use crate::error::{Result, refuse};
 use crate::instructions::{Constants, Instruction};

@@ -17,14 +17,14 @@ pub struct Places {
     /// That of each instruction.
     places: Vec<Place>,
     /// The name of each, and whether it is a library's header.
-    files: HashMap<u64, (String, bool)>,
+    files: HashMap<u32, (String, bool)>,
     /// What each location that has been seen is reported as.
     reported: HashMap<Location, Location>,
     current: Place,
 }
 
 impl Places {
-    pub fn new(files: &HashMap<u64, File<'_>>) -> Self {
+    pub fn new(files: &HashMap<u32, File<'_>>) -> Self {
         let described = |&File { folder, name }: &File<'_>| {
             let folder = if name.starts_with('/') { "" } else { folder };
             let path = format!("{folder}/{name}");

@@ -22,7 +22,7 @@ pub struct Module<'a> {
     pub functions: Vec<Function<'a>>,
     /// Each other name of a function, and that function's own.
     pub aliases: Vec<(&'a str, &'a str)>,
-    pub files: HashMap<u64, File<'a>>,
+    pub files: HashMap<u32, File<'a>>,
 }
 
 #[derive(Default)]
@@ -35,9 +35,9 @@ pub struct File<'a> {
 /// A place in the source.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Location {
-    pub file: u64,
-    pub line: u64,
-    column: u64,
+    pub file: u32,
+    pub line: u32,
+    column: u32,
 }
 
 #[derive(Default)]
@@ -141,7 +141,7 @@ pub fn parse(text: &str) -> Result<Module<'_>> {
                 module.aliases.push((alias, name));
             }
             ".file" => {
-                let file = module.files.entry(tokens.integer()?).or_default();
+                let file = module.files.entry(tokens.integer()? as u32).or_default();
                 while tokens.next.starts_with('"') {
                     *file = File { folder: file.name, name: tokens.take().trim_matches('"') };
                 }
@@ -241,7 +241,8 @@ fn body<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Statement<'a>>> {
 /// What follows `.loc`.
 fn source<'a>(tokens: &mut Tokens<'a>) -> Result<Statement<'a>> {
     let place = |tokens: &mut Tokens<'a>| {
-        Ok(Location { file: tokens.integer()?, line: tokens.integer()?, column: tokens.integer()? })
+        let mut number = || tokens.integer().map(|number| number as u32);
+        Ok(Location { file: number()?, line: number()?, column: number()? })
     };
     let (location, mut inlined_at) = (place(tokens)?, None);
     while tokens.accept(",") {

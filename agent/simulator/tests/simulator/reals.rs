@@ -144,11 +144,10 @@ fn a_fused_operation_rounds_once() {
     check("fma.rn.bf16 %z, %a, %b, %c", 16, &[[0x3f88, 0x3f88, 0x0080, 0]], |_| 0x3f91);
 }
 
-fn narrow_type<F: Float>(name: &str)
+fn narrow_type<F: FloatConvert<Single>>(name: &str)
 where
     Single: FloatConvert<F>,
     Double: FloatConvert<F>,
-    F: FloatConvert<Single>,
 {
     let cases = &reals::<F>();
     let expect = |code: &str, expected: &dyn Fn(F, F, F) -> F| {

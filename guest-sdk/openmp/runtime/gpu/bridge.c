@@ -4,7 +4,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+void *malloc(size_t);
+void free(void *);
+int printf(const char *, ...);
+void __assert_fail(const char *condition, const char *file, unsigned line, const char *function);
+
 #include "openmp.h"
+#include "schedules.h"
 #include "support.h"
 
 #ifdef __NVPTX__

@@ -1,7 +1,5 @@
 /* What clang 22 calls and LLVM 19's device runtime lacks. */
 
-void *malloc(size_t);
-void free(void *);
 void __kmpc_parallel_51(void *, int32_t, int32_t, int32_t, int32_t, void *, void *, void **, int64_t);
 int8_t __kmpc_is_spmd_exec_mode(void);
 uint32_t __kmpc_get_hardware_num_threads_in_block(void), __kmpc_get_warp_size(void);

@@ -1,8 +1,5 @@
 /* The few functions of the C and C++ libraries that kernels commonly need, beyond maths. */
 
-int printf(const char *, ...);
-void __assert_fail(const char *condition, const char *file, unsigned line, const char *function);
-
 int puts(const char *text) { return printf("%s\n", text), 0; }
 int putchar(int character) { return printf("%c", character), character; }
 void abort(void) { __builtin_trap(); }

@@ -111,8 +111,8 @@ impl Link<'_> {
         run(clang.args(complex.clone().map(|name| builtins.join(name).with_extension("c"))))?;
 
         let mut linker = self.llvm_link();
-        linker.arg(toolchain.device_runtime(self.gpu)?).arg("bridge.bc");
-        // The program's own `operator new`, for one, replaces the library's.
+        linker.arg(toolchain.device_runtime(self.gpu)?).arg("--override=bridge.bc");
+        // The bridge replaces parts of the runtime, and a program may replace `operator new`.
         run(linker.args(["--override=program.bc", "-o", "with-runtime.bc"]))?;
 
         let mut linker = self.llvm_link();
