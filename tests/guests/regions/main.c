@@ -111,12 +111,15 @@ int factors[3] = {2, 3, 5};
 double scale;
 static int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
 #pragma omp end declare target
+int linked;
+#pragma omp declare target link(linked)
+static int plus_linked(int value) { return value + linked; }
 
 static void variables_of_the_device(void) {
-  scale = 1.5;
+  scale = 1.5, linked = 5;
 #pragma omp target update to(scale)
-#pragma omp target
-  factors[1] = scale * factors[0] * fibonacci(factors[2] + 5);
+#pragma omp target map(to : linked)
+  factors[1] = scale * factors[0] * fibonacci(plus_linked(factors[2]));
   CHECK(factors[1] == 3);
 #pragma omp target update from(factors)
   printf("factors %d %d %d\n", factors[0], factors[1], factors[2]);

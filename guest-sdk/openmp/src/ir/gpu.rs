@@ -11,8 +11,10 @@ use super::{SYMBOL, kernels, pattern};
 /// A number after a type's name depends on the order in which clang has met the types.
 static CLASS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^%"?(?:class|struct)\.([^ ".]+)"? = type (.*)"#));
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!("^@({SYMBOL}) = (?:weak_odr |weak |dso_local )*protected ")));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let words = r"weak|weak_odr|dso_local|protected|[a-z_]*unnamed_addr|addrspace\([14]\)";
+    pattern(&format!("^@({SYMBOL}) = (?:(?:{words}) )*(?:global|constant) "))
+});
 static KERNEL: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"^define [^@]*_kernel [^@]*@({SYMBOL})\("#)));
 static MODF: LazyLock<Regex> =

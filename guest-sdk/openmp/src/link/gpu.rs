@@ -140,10 +140,21 @@ impl Link<'_> {
             optimiser
         };
         let mut first = optimiser(&format!("{},openmp-opt-postlink", self.needs.first_passes));
-        run(first.args(["-internalize-public-api-file=exported", "whole.ll", "-S", "-o", "teams.ll"]))?;
+        run(first.args([
+            "-internalize-public-api-file=exported",
+            "whole.ll",
+            "-S",
+            "-o",
+            "teams.ll",
+        ]))?;
         let teams = self.folder.join("teams.ll");
         fs::write(&teams, ir::with_barriers_before_guarded_stores(&fs::read_to_string(&teams)?)?)?;
-        run(optimiser("lto<O2>").args(["-openmp-opt-disable-spmdization", "teams.ll", "-o", "optimised.bc"]))
+        run(optimiser("default<O2>").args([
+            "-openmp-opt-disable-spmdization",
+            "teams.ll",
+            "-o",
+            "optimised.bc",
+        ]))
     }
 
     fn undefined(&self, bitcode: &str) -> Result<Vec<String>> {
