@@ -50,6 +50,14 @@ int main() {
   }
   CHECK(square == 81 && area == 36 && sorted == 7);
 
+  int constant = 23, sum = 0;
+#pragma omp target uses_allocators(omp_const_mem_alloc) allocate(omp_const_mem_alloc : constant) firstprivate(constant) map(sum)
+#pragma omp parallel num_threads(2) reduction(task, + : sum)
+#pragma omp single
+#pragma omp task in_reduction(+ : sum)
+  sum += constant;
+  CHECK(sum == 23);
+
   double radius = 2;
   double circle = total(100, [=](int i) { return std::norm(std::polar(radius, 0.1 * i) * std::complex<double>(0, 1)); });
   CHECK(std::abs(circle - 400) < 1e-9 && total(5, [](int i) { return std::pow(2.0f, i); }) == 31);

@@ -17,6 +17,8 @@ __attribute__((always_inline)) void __kmpc_parallel_60(void *location, int32_t t
 void __kmpc_omp_taskwait_deps_51(void *, int32_t, int32_t, void *, int32_t, void *, int32_t) {}
 int32_t __kmpc_omp_reg_task_with_affinity(void *, int32_t, void *, int32_t, void *) { return 0; }
 void *__kmpc_taskred_init(int32_t, int32_t, void *items) { return items; }
+void *__kmpc_taskred_modifier_init(void *, int32_t, int32_t, int32_t, void *items) { return items; }
+void __kmpc_task_reduction_modifier_fini(void *, int32_t, int32_t) {}
 void *__kmpc_task_reduction_get_th_data(int32_t, void *, void *original) { return original; }
 
 /* Every allocator is the device's heap. An aligned block has the heap's own address just before it. */

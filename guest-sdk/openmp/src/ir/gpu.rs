@@ -20,6 +20,8 @@ static KERNEL: LazyLock<Regex> =
 static MODF: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^declare \{ (float|double), [a-z]+ \} @llvm\.modf\.(f32|f64)\(.*"));
 static GUARD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^region\.check\.tid[0-9]*:.*"));
+static WRITABLE_CONSTANT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"^@({SYMBOL}) = internal addrspace\(4\) global ")));
 static KEPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^@llvm\.(compiler\.)?used = .*\n"));
 
 /// WebAssembly's C++ ABI leaves the padding at the end of some base classes unused where a GPU's
@@ -54,6 +56,19 @@ pub fn with_modf_defined(code: &str) -> String {
   ret { $1, $1 } %both
 }";
     MODF.replace_all(code, DEFINITION).replace("@llvm.modf.", "@offhost.modf.")
+}
+
+/// clang puts a private variable that has `omp_const_mem_alloc` in constant memory, and then stores
+/// its first value there, which is lost.
+pub fn with_privates_writable(code: String) -> String {
+    let names = WRITABLE_CONSTANT.captures_iter(&code).map(|found| regex::escape(&found[1]));
+    let names = Vec::from_iter(names).join("|");
+    if names.is_empty() {
+        return code;
+    }
+    let uses = pattern(&format!(r"addrspace\(4\)( @(?:{names})[ ,)])"));
+    let code = uses.replace_all(&code, "addrspace(1)$1");
+    WRITABLE_CONSTANT.replace_all(&code, "@$1 = internal addrspace(1) global ").into_owned()
 }
 
 /// The kernels and variables of a program's own code, which the guest looks up by name.

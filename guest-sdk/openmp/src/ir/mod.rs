@@ -53,7 +53,8 @@ pub fn check_for_gpu(host_code: &str, code: &str) -> Result<()> {
 
 pub fn mend_for_gpu(code: &str, host_code: &str, unit: UnitName) -> String {
     let code = kernels::renamed(&vtables::without_clangs_entries(code), unit);
-    gpu::with_modf_defined(&constants::with_constants_of_host(&code, host_code))
+    let code = constants::with_constants_of_host(&code, host_code);
+    gpu::with_privates_writable(gpu::with_modf_defined(&code))
 }
 
 /// A pattern whose `^` and `$` stand for the ends of a line.

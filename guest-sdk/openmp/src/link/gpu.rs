@@ -208,9 +208,7 @@ impl Link<'_> {
 
 /// Users know a function of the runtime by the directive or the clause that calls it.
 fn construct_of(function: &str) -> String {
-    const CONSTRUCTS: [(&str, &str); 9] = [
-        ("__kmpc_taskred_modifier", "reduction(task, ...)"),
-        ("__kmpc_task_reduction_modifier", "reduction(task, ...)"),
+    const CONSTRUCTS: [(&str, &str); 7] = [
         ("__kmpc_task_allow_completion", "detach"),
         ("__kmpc_taskloop_5", "strict"),
         ("__kmpc_doacross", "ordered(n)"),
