@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::Args;
 use offhost_openmp::{Language, ToolFailed};
 
-use crate::places;
+use crate::{REFUSED, console, places};
 
 #[derive(Args)]
 #[command(
@@ -27,7 +27,11 @@ impl Cc {
     pub fn execute(self, language: Language) -> anyhow::Result<u8> {
         match offhost_openmp::drive(language, self.arguments, &places::for_openmp()) {
             Err(error) if error.is::<ToolFailed>() => Ok(1),
-            result => result.map(|()| 0),
+            Err(error) => {
+                console::say_lines(format_args!("{error:#}"));
+                Ok(REFUSED)
+            }
+            Ok(()) => Ok(0),
         }
     }
 }

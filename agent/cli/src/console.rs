@@ -71,6 +71,12 @@ pub fn say(message: impl fmt::Display) {
     say_unless_stalled(message, &Stop::default());
 }
 
+/// The same for a message that has lines of its own, and quotes any stranger's text.
+pub fn say_lines(message: impl fmt::Display) {
+    let lines: String = message.to_string().lines().map(|it| format!("{}\n", Plain(it))).collect();
+    let _ = Console.write(Stream::Err, format!("offhost: {lines}").as_bytes(), &Stop::default());
+}
+
 /// The same for a run, whose guest may have filled a pipe that no one reads.
 pub fn say_unless_stalled(message: impl fmt::Display, stop: &Stop) {
     let _ = Console.write(Stream::Err, format!("offhost: {}\n", Plain(message)).as_bytes(), stop);
