@@ -57,7 +57,7 @@ fn doctor_gives_a_command_for_what_is_missing() {
         assert!(whole.contains(&format!("ok       {subject}")), "{whole}");
     }
     let bare = machine.finish(machine.offhost(&["doctor"]).env("PATH", "/nowhere")).clean().stdout;
-    for command in ["install clang-22 lld-22 llvm-22", "rustup", "wasi-libc", "build-essential"] {
+    for command in ["offhost setup", "rustup", "wasi-libc", "build-essential"] {
         assert!(bare.contains(command), "{bare}");
     }
 }

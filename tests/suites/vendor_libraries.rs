@@ -136,11 +136,14 @@ fn rocr_starts_copies_loads_each_default_image_and_dispatches() {
 
 #[test]
 fn the_vendors_libraries_load_an_openmp_program_and_take_its_launches() {
+    // ROCr copies an image to the GPU with a kernel, which the fake does not run. So the program reads
+    // zeros as its kernel's mode, and gives each of its seven rows a team.
+    let dispatch = "dispatch of 1792x1x1 threads in groups of 256x1x1";
     for (host, device, processor, launch) in [
         (Host::nvidia(1), "cuda", "", "launch of 1x1x1 blocks of 32x1x1 threads"),
-        (Host::amd(1), "hsa", "gfx90a", "dispatch of 32x1x1 threads in groups of 32x1x1"),
-        (Host::amd(1), "hsa", "gfx942", "dispatch of 32x1x1 threads"),
-        (Host::amd(1), "hsa", "gfx1100", "dispatch of 32x1x1 threads"),
+        (Host::amd(1), "hsa", "gfx90a", dispatch),
+        (Host::amd(1), "hsa", "gfx942", dispatch),
+        (Host::amd(1), "hsa", "gfx1100", dispatch),
     ] {
         let mut run = host.offhost(&format!("run --no-findings --timeout 100s --device {device}"));
         run.arg(guest("jacobi")).args(["--", "8"]).env("AMD_PROCESSOR", processor);

@@ -102,7 +102,7 @@ static void launches(void) {
   REFUSED_WITH(grid[1] = 0, INVALID_ARGUMENT, "the grid of kernel `add`");
   REFUSED_WITH(block[0] = 2048, INVALID_ARGUMENT, "the block of kernel `add`");
   REFUSED_WITH(shared_bytes = 1 << 30, INVALID_ARGUMENT, "dynamic shared memory");
-  REFUSED_WITH(flags = 2, INVALID_ARGUMENT, "unknown flags");
+  REFUSED_WITH(flags = 1 << 30, INVALID_ARGUMENT, "unknown flags");
   REFUSED_WITH(kernel = program, INVALID_HANDLE, "no live symbol");
   REFUSED_WITH(argument_count = 100000, LIMIT_EXCEEDED, "Arguments");
 

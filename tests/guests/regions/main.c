@@ -165,6 +165,7 @@ static void chains_that_do_not_wait(void) {
   for (int row = 0; row < 6; row++) {
     int *cells = rows[row], *total = &totals[row];
     for (int i = 0; i < N; i++) cells[i] = row;
+    *total = 0;
 #pragma omp target enter data map(to : cells[0 : N]) nowait depend(out : cells[0])
     for (int step = 0; step < 3; step++) {
 #pragma omp target teams distribute parallel for nowait depend(inout : cells[0])

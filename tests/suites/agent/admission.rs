@@ -65,7 +65,7 @@ fn a_gpu_in_exclusive_process_mode_has_no_warm_process_and_one_run_at_a_time() {
     assert_eq!(agent.run(second)["status"], "queued");
     agent.cli(&format!("cancel {first}")).clean();
     assert_eq!(agent.ended(second)["exit_code"], 0);
-    assert_eq!(agent.get("/v1/devices").ok()["items"][1]["warm_processes"], 0);
+    assert_eq!(agent.get("/v1/devices").ok()["items"][2]["warm_processes"], 0);
 }
 
 #[test]
@@ -89,10 +89,10 @@ fn an_exclusive_run_has_its_device_alone() {
 
 #[test]
 fn a_run_goes_only_to_a_device_for_which_its_module_has_an_image() {
-    let agent = Agent::on(Machine::cuda(""), "");
-    // An OpenMP program has an image for the CPU alone.
-    agent.deploy("job", "jacobi", "devices = ['cuda']").ended(125, &["no image for `cuda`"]);
-    agent.deploy("job", "jacobi", "devices = ['cuda or cpu']").clean();
+    let agent = Agent::on(Machine::hsa(""), "");
+    // This example has images for NVIDIA's GPUs alone.
+    agent.deploy("job", "histogram", "devices = ['hsa']").ended(125, &["no image for `hsa`"]);
+    agent.deploy("job", "histogram", "devices = ['hsa or sim']").clean();
     let run = agent.call("job", "");
-    assert!(run["devices"][0] == "cpu" && run["exit_code"] == 0, "{run}");
+    assert!(run["devices"][0] == "sim" && run["exit_code"] == 0, "{run}");
 }

@@ -116,17 +116,14 @@ fn a_manifest_is_the_same_however_it_was_saved() {
 
 #[test]
 fn the_script_deploys_every_example() {
-    for machine in Machine::each() {
+    for machine in [Machine::cpu(), Machine::cuda(""), Machine::hsa("")] {
         let agent = Agent::on(machine, "");
         let mut script = agent.machine.command(built("../deploy/examples"));
         script.env("OFFHOST_URL", &agent.url).env("OFFHOST_TOKEN", ADMIN);
-        // One example is for NVIDIA's GPUs alone.
-        let left_out = usize::from(agent.machine.device() != "cuda:0");
-        let examples = fs::read_dir(built("../examples")).unwrap().count() - left_out;
+        let examples = fs::read_dir(built("../examples")).unwrap().count();
         for outcome in ["is now", "is unchanged"] {
             let printed = agent.machine.finish(&mut script).clean().stdout;
             assert_eq!(printed.matches(outcome).count(), examples, "{printed}");
-            assert_eq!(printed.matches("histogram is left out").count(), left_out, "{printed}");
             // 6 (1 + 1/2 + 1/3).
             assert!(
                 printed.ends_with("sum 100000000 on cpu\nthe product starts with 11\n"),

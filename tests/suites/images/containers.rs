@@ -104,8 +104,9 @@ fn inspect_says_which_devices_run_each_image() {
         let images = machine.inspect("all.offload");
         assert_eq!(images.len(), 6);
         for image in images {
-            let devices =
-                Vec::from_iter((image["architecture"] == runnable).then(|| machine.device()));
+            let suited = [("sm_75", "sim"), (runnable, machine.device())].into_iter();
+            let suited = suited.filter(|&(architecture, _)| image["architecture"] == architecture);
+            let devices = Vec::from_iter(suited.map(|(_, device)| device));
             assert_eq!(image["runs_on"], json!(devices));
         }
     }

@@ -7,7 +7,7 @@
 
 #include "check.h"
 
-#pragma omp declare target
+#pragma omp begin declare target
 int seed = 6;
 struct Table {
   int squares[4];

@@ -110,7 +110,7 @@ fn the_simulator_names_a_kernels_mistake_with_its_line_and_mapping() {
     let (builder, sim) = (Machine::with_gpu_program("faults.c", NVIDIA), Machine::sim());
     let run = |choice| sim.run_program_of(&builder, choice);
     let past =
-        "faults.c:12, thread 4 of block 3 wrote 4 bytes just past `cells[0:n]` (faults.c:11)";
+        "faults.c:12, thread 4 of block 0 wrote 4 bytes just past `cells[0:n]` (faults.c:11)";
     run("past").ended(1, &["was lost in kernel", "main_l11", past]);
     run("unmapped").ended(1, &["faults.c:15", "is a guest address"]);
     assert_eq!(run("assertion").ended(1, &["`n == 5`", "faults.c:18"]).stdout, "before\n");

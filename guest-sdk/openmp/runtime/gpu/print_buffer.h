@@ -70,7 +70,11 @@ static int record_print(const char *format, va_list values) {
       is_long |= is_among(*format, "lzjt");
     }
     if (is_among(*format, "aAeEfFgG")) {
-      add_argument(&cursor, __builtin_bit_cast(uint64_t, va_arg(values, double)), 8);
+      union {
+        double number;
+        uint64_t bits;
+      } real = {va_arg(values, double)};
+      add_argument(&cursor, real.bits, 8);
     } else if (*format == 's') {
       const char *text = va_arg(values, const char *);
       add_argument(&cursor, text ? add_text(&cursor, text) : 0, 8);

@@ -7,11 +7,15 @@ use offhost_simulator::{Kernel, Memory, Program};
 
 use crate::{OUT_OF_MEMORY, Result, SETTINGS, require, setting};
 
-/// The header of an ELF file that has no sections.
-const EMPTY_ELF: [u8; 64] = {
-    let mut header = [0; 64];
-    *header.first_chunk_mut().unwrap() = *b"\x7fELF\x02\x01\x01";
-    header
+/// An ELF file with only the null section and the sections' names, which are one zero byte.
+const EMPTY_ELF: [u8; 192] = {
+    let mut file = [0; 192];
+    *file.first_chunk_mut().unwrap() = *b"\x7fELF\x02\x01\x01";
+    // e_shoff, e_shentsize, e_shnum and e_shstrndx.
+    (file[0x28], file[0x3a], file[0x3c], file[0x3e]) = (64, 64, 2, 1);
+    // The names' sh_type, sh_offset and sh_size.
+    (file[128 + 4], file[128 + 0x18], file[128 + 0x20]) = (3, 64, 1);
+    file
 };
 
 #[derive(Clone)]
