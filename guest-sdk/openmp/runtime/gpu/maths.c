@@ -13,7 +13,8 @@
   result vendors parameters;                            \
   result name parameters { return vendors(__VA_ARGS__); }
 
-#define UNARY(name) FORWARD(double, name, FOR_DOUBLE(name), (double x), x) FORWARD(float, name##f, FOR_FLOAT(name), (float x), x)
+#define UNARY(name) \
+  FORWARD(double, name, FOR_DOUBLE(name), (double x), x) FORWARD(float, name##f, FOR_FLOAT(name), (float x), x)
 #define BINARY(name)                                                  \
   FORWARD(double, name, FOR_DOUBLE(name), (double x, double y), x, y) \
   FORWARD(float, name##f, FOR_FLOAT(name), (float x, float y), x, y)
@@ -29,26 +30,25 @@ BINARY(nextafter) BINARY(pow) BINARY(remainder)
 // clang-format on
 
 /* The vendors differ in how these give their second result, so they are made of the others. */
-#define REST(real, f, VENDORS)                                                                        \
-  FORWARD(real, fma##f, VENDORS(fma), (real x, real y, real z), x, y, z)                              \
-  FORWARD(real, ldexp##f, VENDORS(ldexp), (real x, int exponent), x, exponent)                        \
-  FORWARD(int, ilogb##f, VENDORS(ilogb), (real x), x)                                                 \
-  real scalbn##f(real x, int exponent) { return ldexp##f(x, exponent); }                              \
-  long lrint##f(real x) { return rint##f(x); }                                                        \
-  long lround##f(real x) { return round##f(x); }                                                      \
-  long long llrint##f(real x) { return rint##f(x); }                                                  \
-  long long llround##f(real x) { return round##f(x); }                                                \
-  real nan##f(const char *) { return __builtin_nan##f(""); }                                          \
-  void sincos##f(real x, real *sine, real *cosine) { *sine = sin##f(x), *cosine = cos##f(x); }        \
-  real frexp##f(real x, int *exponent) {                                                              \
-    *exponent = x != 0 && __builtin_isfinite(x) ? ilogb##f(x) + 1 : 0;                                \
-    return ldexp##f(x, -*exponent);                                                                   \
-  }                                                                                                   \
-  real modf##f(real x, real *whole) {                                                                 \
-    *whole = trunc##f(x);                                                                             \
-    return copysign##f(__builtin_isinf(x) ? 0 : x - *whole, x);                                       \
-  }                                                                                                   \
+#define REST(real, f, VENDORS)                                                                 \
+  FORWARD(real, fma##f, VENDORS(fma), (real x, real y, real z), x, y, z)                       \
+  FORWARD(real, ldexp##f, VENDORS(ldexp), (real x, int exponent), x, exponent)                 \
+  FORWARD(int, ilogb##f, VENDORS(ilogb), (real x), x)                                          \
+  real scalbn##f(real x, int exponent) { return ldexp##f(x, exponent); }                       \
+  long lrint##f(real x) { return rint##f(x); }                                                 \
+  long lround##f(real x) { return round##f(x); }                                               \
+  long long llrint##f(real x) { return rint##f(x); }                                           \
+  long long llround##f(real x) { return round##f(x); }                                         \
+  real nan##f(const char *) { return __builtin_nan##f(""); }                                   \
+  void sincos##f(real x, real *sine, real *cosine) { *sine = sin##f(x), *cosine = cos##f(x); } \
+  real frexp##f(real x, int *exponent) {                                                       \
+    *exponent = x != 0 && __builtin_isfinite(x) ? ilogb##f(x) + 1 : 0;                         \
+    return ldexp##f(x, -*exponent);                                                            \
+  }                                                                                            \
+  real modf##f(real x, real *whole) {                                                          \
+    *whole = trunc##f(x);                                                                      \
+    return copysign##f(__builtin_isinf(x) ? 0 : x - *whole, x);                                \
+  }                                                                                            \
   int __fpclassify##f(real x) { return __builtin_fpclassify(0, 1, 4, 3, 2, x); }
 
-REST(double, , FOR_DOUBLE)
-REST(float, f, FOR_FLOAT)
+                        REST(double, , FOR_DOUBLE) REST(float, f, FOR_FLOAT)

@@ -5,9 +5,9 @@ int8_t __kmpc_is_spmd_exec_mode(void);
 uint32_t __kmpc_get_hardware_num_threads_in_block(void), __kmpc_get_warp_size(void);
 
 /* The last parameter is for `num_threads(strict:)`, which then counts as a plain wish. */
-__attribute__((always_inline)) void __kmpc_parallel_60(void *location, int32_t thread, int32_t condition, int32_t threads,
-                                                       int32_t binding, void *body, void *wrapper, void **arguments,
-                                                       int64_t count, int32_t) {
+__attribute__((always_inline)) void __kmpc_parallel_60(void *location, int32_t thread, int32_t condition,
+                                                       int32_t threads, int32_t binding, void *body, void *wrapper,
+                                                       void **arguments, int64_t count, int32_t) {
   // The main thread takes a whole warp. With less than that, the runtime would count on workers that do not exist.
   if (!__kmpc_is_spmd_exec_mode() && __kmpc_get_hardware_num_threads_in_block() < __kmpc_get_warp_size()) condition = 0;
   __kmpc_parallel_51(location, thread, condition, threads, binding, body, wrapper, arguments, count);

@@ -52,7 +52,8 @@ static int is_among(char character, const char *characters) {
 static int claim_record(struct print_buffer *buffer, uint64_t *number) {
   *number = __atomic_load_n(&buffer->claimed, __ATOMIC_RELAXED);
   while ((int64_t)(*number - __atomic_load_n(&buffer->printed, __ATOMIC_ACQUIRE)) < PRINT_RECORDS)
-    if (__atomic_compare_exchange_n(&buffer->claimed, number, *number + 1, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) return 1;
+    if (__atomic_compare_exchange_n(&buffer->claimed, number, *number + 1, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+      return 1;
   return __atomic_fetch_add(&buffer->lost, 1, __ATOMIC_RELAXED), 0;
 }
 

@@ -45,16 +45,16 @@ void __kmpc_dispatch_deinit(void *, int32_t) {
   free(schedule);
 }
 
-#define DISPATCH(suffix, index_t, step_t)                                                                        \
-  void __kmpc_dispatch_init_##suffix(void *, int32_t, int32_t kind, index_t lower, index_t upper, step_t,        \
-                                     step_t chunk) {                                                             \
-    begin_schedule(kind, lower, upper < lower ? 0 : (uint64_t)upper - lower + 1, chunk);                         \
-  }                                                                                                              \
-  int32_t __kmpc_dispatch_next_##suffix(void *, int32_t, int32_t *is_last, index_t *lower, index_t *upper,       \
-                                        step_t *step) {                                                          \
-    uint64_t first, last;                                                                                        \
-    if (!next_chunk(is_last, &first, &last)) return 0;                                                           \
-    return *lower = first, *upper = last, *step = 1;                                                             \
+#define DISPATCH(suffix, index_t, step_t)                                                                  \
+  void __kmpc_dispatch_init_##suffix(void *, int32_t, int32_t kind, index_t lower, index_t upper, step_t,  \
+                                     step_t chunk) {                                                       \
+    begin_schedule(kind, lower, upper < lower ? 0 : (uint64_t)upper - lower + 1, chunk);                   \
+  }                                                                                                        \
+  int32_t __kmpc_dispatch_next_##suffix(void *, int32_t, int32_t *is_last, index_t *lower, index_t *upper, \
+                                        step_t *step) {                                                    \
+    uint64_t first, last;                                                                                  \
+    if (!next_chunk(is_last, &first, &last)) return 0;                                                     \
+    return *lower = first, *upper = last, *step = 1;                                                       \
   }
 
 DISPATCH(4, int32_t, int32_t)

@@ -123,7 +123,8 @@ oh_device_address_t offhost_shape_launch(const location_t *location, struct queu
   if (wishes.teams == 0 && wishes.trip_count > 0) {
     // A loop that was written for SPMD mode is shared among threads too, and any other among teams alone.
     bool is_shared_among_threads = environment->mode == MODE_SPMD;
-    if (is_shared_among_threads && wishes.thread_limit == 0) threads = threads_for_loop(gpu, threads, wishes.trip_count);
+    if (is_shared_among_threads && wishes.thread_limit == 0)
+      threads = threads_for_loop(gpu, threads, wishes.trip_count);
     teams = least(teams, parts(wishes.trip_count, is_shared_among_threads ? threads : 1));
   }
   launch->grid[0] = least(teams, gpu->most_teams), launch->block[0] = threads;
