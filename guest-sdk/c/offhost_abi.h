@@ -89,6 +89,9 @@ enum {
   OH_MAPPING_ASSOCIATED = 2,
   /* It is a program's global. The count is infinite. */
   OH_MAPPING_GLOBAL = 3,
+  /* It is a named allocation. It has no guest range, so the table lists it at 2^63 plus its
+   * device address. The count is infinite. */
+  OH_MAPPING_ALLOCATED = 4,
 };
 
 /* What a map item asks for. With no flag it allocates on entry and releases on exit. */
@@ -368,10 +371,36 @@ static inline oh_status_t oh_kernel_parameter(oh_handle_t device, oh_handle_t sy
   return oh_raw_kernel_parameter(device, symbol, index, (uintptr_t)info);
 }
 
+OH_IMPORT_(kernel_attribute) oh_status_t oh_raw_kernel_attribute(oh_handle_t, oh_handle_t, uint32_t, uint64_t);
+/* Gives what NVIDIA's driver knows of a kernel, by the number of a `CUfunction_attribute`. The
+ * simulator answers too. What a device does not know is `NotFound`. */
+static inline oh_status_t oh_kernel_attribute(oh_handle_t device, oh_handle_t symbol, uint32_t attribute, uint32_t *value) {
+  return oh_raw_kernel_attribute(device, symbol, attribute, (uintptr_t)value);
+}
+
+OH_IMPORT_(device_attribute) oh_status_t oh_raw_device_attribute(oh_handle_t, uint32_t, uint64_t);
+/* The same for the device, by the number of a `CUdevice_attribute`. */
+static inline oh_status_t oh_device_attribute(oh_handle_t device, uint32_t attribute, uint32_t *value) {
+  return oh_raw_device_attribute(device, attribute, (uintptr_t)value);
+}
+
+OH_IMPORT_(memory_available) oh_status_t oh_raw_memory_available(oh_handle_t, uint64_t);
+/* Gives the bytes that the run has yet to use of its memory on the device. */
+static inline oh_status_t oh_memory_available(oh_handle_t device, uint64_t *bytes) {
+  return oh_raw_memory_available(device, (uintptr_t)bytes);
+}
+
 OH_IMPORT_(memory_allocate) oh_status_t oh_raw_memory_allocate(oh_handle_t, uint64_t, uint64_t);
 /* Allocates device memory, aligned to 256 bytes and not cleared. */
 static inline oh_status_t oh_memory_allocate(oh_handle_t device, uint64_t length, oh_device_address_t *address) {
   return oh_raw_memory_allocate(device, length, (uintptr_t)address);
+}
+
+OH_IMPORT_(memory_allocate_named) oh_status_t oh_raw_memory_allocate_named(oh_handle_t, uint64_t, uint64_t);
+/* The same, with an item's length, name and place. The table lists it until it is freed, and
+ * mistakes in its use are found. The item's other fields are 0. */
+static inline oh_status_t oh_memory_allocate_named(oh_handle_t device, const oh_map_item_t *item, oh_device_address_t *address) {
+  return oh_raw_memory_allocate_named(device, (uintptr_t)item, (uintptr_t)address);
 }
 
 OH_IMPORT_(memory_free) oh_status_t oh_raw_memory_free(oh_handle_t, oh_device_address_t);
@@ -390,6 +419,13 @@ OH_IMPORT_(copy_from_device) oh_status_t oh_raw_copy_from_device(oh_handle_t, oh
 /* Waits for the queue, and copies to the guest. */
 static inline oh_status_t oh_copy_from_device(oh_handle_t device, oh_handle_t queue, void *destination, oh_device_address_t source, uint64_t length) {
   return oh_raw_copy_from_device(device, queue, (uintptr_t)destination, source, length);
+}
+
+OH_IMPORT_(copy_named) oh_status_t oh_raw_copy_named(oh_handle_t, oh_handle_t, uint64_t, oh_device_address_t);
+/* Copies an item's range to `address` or from it, as its one flag `TO` or `FROM` says, and
+ * counts the copy at the item's place. */
+static inline oh_status_t oh_copy_named(oh_handle_t device, oh_handle_t queue, const oh_map_item_t *item, oh_device_address_t address) {
+  return oh_raw_copy_named(device, queue, (uintptr_t)item, address);
 }
 
 OH_IMPORT_(copy_within_device) oh_status_t oh_raw_copy_within_device(oh_handle_t, oh_handle_t, oh_device_address_t, oh_device_address_t, uint64_t);

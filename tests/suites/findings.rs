@@ -33,7 +33,7 @@ fn the_wasteful_example_makes_each_mistake() {
     for machine in Machine::each() {
         let ran = machine
             .run("wasteful", "")
-            .ended(0, &["`weights` (examples/wasteful/src/main.rs:", "keep it mapped"]);
+            .ended(0, &["`weights` (examples/wasteful/src/main.rs:", "keep it on the device"]);
         assert_eq!(findings(&ran.report), always.map(String::from).into());
         let ran = machine.run("wasteful", "--analyze").ended(0, &["--report lists 5 more"]);
         assert_eq!(

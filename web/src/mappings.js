@@ -8,12 +8,12 @@ const ROWS = 50;
 const TYPING_PAUSE_MS = 200;
 
 /** @param {Mapping} mapping */
-const guestRange = ({ guest_address, bytes }) =>
-  `${guest_address}–0x${(BigInt(guest_address) + BigInt(bytes)).toString(16)}`;
+const guestRange = ({ guest_address, bytes, kind }) =>
+  kind === "allocated" ? "none" : `${guest_address}–0x${(BigInt(guest_address) + BigInt(bytes)).toString(16)}`;
 
 /** @param {Mapping} mapping */
 const counts = ({ dynamic_count, hold_count, kind }) =>
-  `${dynamic_count ?? `∞ ${kind}`}${hold_count ? ` + ${hold_count} held` : ""}`;
+  kind === "allocated" ? kind : `${dynamic_count ?? `∞ ${kind}`}${hold_count ? ` + ${hold_count} held` : ""}`;
 
 /** @type {Record<string, import("./dom.js").Column<Mapping>>} by the agent's name for each */
 const COLUMNS = {

@@ -13,12 +13,15 @@ const LETTER_WIDTH = 6.8;
  * Lays mappings out in order of address. Sizes and gaps span many powers of ten, so widths follow
  * their logarithms.
  * @param {Mapping[]} items
- * @param {(mapping: Mapping) => bigint} start
+ * @param {(mapping: Mapping) => bigint | null} start null for one that is not in this lane
  * @returns {Span[]}
  */
 function layOut(items, start) {
   const sorted = items
-    .map((item, index) => ({ index, begin: start(item), size: item.bytes }))
+    .flatMap((item, index) => {
+      const begin = start(item);
+      return begin === null ? [] : { index, begin, size: item.bytes };
+    })
     .sort((a, b) => Number(a.begin - b.begin));
   const spans = items.map(() => ({ x: 0, width: 0 }));
   let [x, end] = [0, sorted[0]?.begin ?? 0n];
@@ -97,17 +100,19 @@ function arrow({ holder, pointee, slot, target }, items, spans, y, outwards) {
 /** @param {TablePage} page */
 export function picture({ items, attachments, total }) {
   const devices = [...new Set(items.map(({ device }) => device))].sort();
-  const guest = layOut(items, ({ guest_address }) => BigInt(guest_address));
+  const guest = layOut(items, ({ guest_address, kind }) => (kind === "allocated" ? null : BigInt(guest_address)));
   const device = layOut(
     items,
     ({ device, device_address }) => (BigInt(devices.indexOf(device)) << 64n) + BigInt(device_address),
   );
   const mappings = items.map((mapping, index) => {
     const [above, below] = [guest[index], device[index]];
+    const isInGuest = mapping.kind !== "allocated";
+    const origin = isInGuest ? `${mapping.guest_address} → ` : "";
     const title = h(
       "title",
       null,
-      `${nameOf(mapping)}, ${bytes(mapping.bytes)}: ${mapping.guest_address} → ${mapping.device} ${mapping.device_address}`,
+      `${nameOf(mapping)}, ${bytes(mapping.bytes)}: ${origin}${mapping.device} ${mapping.device_address}`,
     );
     return (
       above &&
@@ -116,8 +121,7 @@ export function picture({ items, attachments, total }) {
         `g.${hue(mapping.name)}`,
         null,
         title,
-        ribbon(above, below),
-        block(mapping, above, GUEST_Y),
+        isInGuest && [ribbon(above, below), block(mapping, above, GUEST_Y)],
         block(mapping, below, DEVICE_Y),
       )
     );

@@ -66,6 +66,10 @@ pub trait Device {
     ) -> Result<KernelLimits>;
     /// Finds a global.
     fn global(&mut self, program: ProgramId, name: &str) -> Result<DeviceAddress>;
+    /// Asks NVIDIA's driver or the simulator about a kernel, or else about the device.
+    fn attribute(&mut self, _kernel: Option<KernelId>, number: u32) -> Result<u32> {
+        Err(error!(NotFound, "the device has no attribute {number}"))
+    }
 
     /// Adds work to a queue, without waiting for it.
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()>;

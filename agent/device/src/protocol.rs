@@ -117,6 +117,7 @@ pub enum Command<'a> {
         offsets: Option<Vec<u32>>,
     },
     Global(ProgramId, &'a str),
+    Attribute(Option<KernelId>, u32),
     Reached(EventId),
     Elapsed(EventId, EventId),
 }

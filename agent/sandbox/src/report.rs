@@ -252,9 +252,10 @@ pub struct Mapping {
     /// What created it.
     #[serde(flatten)]
     pub place: Place,
-    /// `counted`, `associated` or `global`.
+    /// `counted`, `associated`, `global` or `allocated`.
     pub kind: String,
-    /// Where it starts in the guest.
+    /// Where it starts in the guest. For `allocated`, which has no guest range, 2^63 plus its
+    /// device address.
     #[serde(with = "hexadecimal")]
     #[schema(value_type = String)]
     pub guest_address: u64,

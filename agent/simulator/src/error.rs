@@ -39,6 +39,18 @@ pub enum Cause {
     Other,
 }
 
+impl Cause {
+    /// The number and the name of the error that NVIDIA's driver gives.
+    pub fn driver_error(self) -> (u32, &'static str) {
+        match self {
+            Self::Address | Self::Stack => (700, "CUDA_ERROR_ILLEGAL_ADDRESS"),
+            Self::Assertion => (710, "CUDA_ERROR_ASSERT"),
+            Self::Alignment => (716, "CUDA_ERROR_MISALIGNED_ADDRESS"),
+            Self::Deadlock | Self::Other => (719, "CUDA_ERROR_LAUNCH_FAILED"),
+        }
+    }
+}
+
 /// The first mistake of a kernel.
 #[derive(Debug, thiserror::Error)]
 pub struct Fault {

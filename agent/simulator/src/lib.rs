@@ -3,6 +3,7 @@
 //! A [`Program`] is decoded once. Its kernels then run a warp at a time, with the blocks shared
 //! out over the cores. The crate does no I/O, and it takes its PTX to be hostile.
 
+mod attributes;
 mod error;
 mod instructions;
 mod machine;
@@ -11,6 +12,7 @@ pub mod printf;
 mod program;
 mod syntax;
 
+pub use attributes::device_attribute;
 pub use error::{Cause, Fault, Refusal};
 pub use machine::{Launch, Options, Output};
 pub use memory::Memory;

@@ -47,9 +47,19 @@ macro_rules! with_calls {
             fn symbol_info(device: Handle, symbol: Handle, info: Out<SymbolInfo>);
             /// Describes a kernel's parameter. They are numbered from 0.
             fn kernel_parameter(device: Handle, symbol: Handle, index: u32, info: Out<ParameterInfo>);
+            /// Gives what NVIDIA's driver knows of a kernel, by the number of a `CUfunction_attribute`.
+            /// The simulator answers too. What a device does not know is `NotFound`.
+            fn kernel_attribute(device: Handle, symbol: Handle, attribute: u32, value: Out<u32>);
+            /// The same for the device, by the number of a `CUdevice_attribute`.
+            fn device_attribute(device: Handle, attribute: u32, value: Out<u32>);
 
+            /// Gives the bytes that the run has yet to use of its memory on the device.
+            fn memory_available(device: Handle, bytes: Out<u64>);
             /// Allocates device memory, aligned to 256 bytes and not cleared.
             fn memory_allocate(device: Handle, length: u64, address: Out<DeviceAddress>);
+            /// The same, with an item's length, name and place. The table lists it until it is freed,
+            /// and mistakes in its use are found. The item's other fields are 0.
+            fn memory_allocate_named(device: Handle, item: In<MapItem>, address: Out<DeviceAddress>);
             /// Frees an allocation, unless it is associated. Posted work may still use it.
             fn memory_free(device: Handle, address: DeviceAddress);
             /// Copies from the guest. The source has been read on return.
@@ -62,6 +72,9 @@ macro_rules! with_calls {
                 device: Handle, queue: Handle, destination: OutBytes, source: DeviceAddress,
                 length: u64
             );
+            /// Copies an item's range to `address` or from it, as its one flag `TO` or `FROM` says,
+            /// and counts the copy at the item's place.
+            fn copy_named(device: Handle, queue: Handle, item: In<MapItem>, address: DeviceAddress);
             /// Posts a copy between two ranges of one device that do not overlap.
             fn copy_within_device(
                 device: Handle, queue: Handle, destination: DeviceAddress, source: DeviceAddress,

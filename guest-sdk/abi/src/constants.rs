@@ -72,6 +72,9 @@ enumerations! {
         Associated = 2,
         /// It is a program's global. The count is infinite.
         Global = 3,
+        /// It is a named allocation. It has no guest range, so the table lists it at 2^63 plus its
+        /// device address. The count is infinite.
+        Allocated = 4,
     }
 }
 

@@ -130,8 +130,17 @@ impl Player<'_> {
         let (number, length) = (dice.number(), dice.number());
         let (event, program) = (dice.pick(events), dice.pick(programs));
         match choice {
-            16 | 17 => context.allocate(length).map(|address| allocations.push(address)),
-            18 => context.free(address),
+            16 => context.allocate(length).map(|address| allocations.push(address)),
+            17 => {
+                let item = MapItem { length, ..MapItem::new() };
+                context.allocate_named(caller, &item).map(|address| allocations.push(address))
+            }
+            19 | 20 if dice.byte() < 128 => {
+                let flags = if choice == 19 { MapFlags::TO } else { MapFlags::FROM };
+                let item = MapItem { flags, begin: number, length: length / 8, ..MapItem::new() };
+                context.copy_named(caller, queue, &item, address)
+            }
+            18 => context.free(caller, address),
             19 => context.copy_to_device(caller, queue, address, number, length / 8),
             20 => context.copy_from_device(caller, queue, number, address, length / 8),
             21 => context.copy_within(queue, address, other, length / 8),
@@ -223,7 +232,7 @@ impl Player<'_> {
             let _ = context.disassociate(caller, whole.begin);
         }
         programs.iter().for_each(|&program| _ = context.unload(caller, program));
-        allocations.iter().for_each(|&address| _ = context.free(address));
+        allocations.iter().for_each(|&address| _ = context.free(caller, address));
         context.wait_for_all().unwrap();
         assert_eq!((context.mappings().count(), context.used_bytes()), (0, 0));
     }

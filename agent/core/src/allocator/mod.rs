@@ -305,6 +305,10 @@ impl Allocator {
         self.segments.take(length, alignment).ok_or_else(|| self.exhausted(length))
     }
 
+    pub fn available_bytes(&self) -> u64 {
+        self.quota.bytes - self.charged_bytes - self.used_bytes.get()
+    }
+
     fn unreserved(&self) -> u64 {
         self.quota.bytes - self.charged_bytes - self.segments.reserved().max(self.used_bytes.get())
     }

@@ -230,7 +230,7 @@ impl<D: Device> Context<D> {
     ) -> Result<()> {
         let row = &self.table[id];
         caller.sink.record(self.number, Event::Mapped(&row.entry()));
-        if let Some(usage) = self.usage.as_mut().filter(|_| row.kind() == MappingKind::Counted) {
+        if let Some(usage) = self.usage.as_mut().filter(|_| row.owns_memory()) {
             let is_scalar = row.range().length() <= LARGEST_SCALAR_BYTES;
             usage.created(
                 row,
@@ -238,7 +238,10 @@ impl<D: Device> Context<D> {
                 accuser(caller.sink, self.number),
             );
         }
-        let Some(contents) = &mut self.contents else { return Ok(()) };
+        let has_guest_range = row.kind() != MappingKind::Allocated;
+        let Some(contents) = self.contents.as_mut().filter(|_| has_guest_range) else {
+            return Ok(());
+        };
         contents.created(
             &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table },
             id,
@@ -390,7 +393,7 @@ impl<D: Device> Context<D> {
         let before = self.contents.as_mut().filter(|_| !is_fresh).map(|contents| {
             contents.destination(
                 &mut Probe { device, memory: &caller.memory, table },
-                id,
+                row.translate(range.begin),
                 range,
                 direction,
             )
@@ -423,12 +426,9 @@ impl<D: Device> Context<D> {
             (None, _) => {}
         }
         let Some(contents) = &mut self.contents else { return Ok(()) };
-        contents.copied(
-            &mut Probe { device, memory: &caller.memory, table },
-            (id, range, direction, site),
-            before,
-            accuse,
-        )
+        let probe = &mut Probe { device, memory: &caller.memory, table };
+        contents.copied(probe, (address, range, direction, site), before, accuse)?;
+        contents.agree(probe, id, range, direction == Direction::ToDevice)
     }
 
     /// Attaches an item's slot, if that is mapped, to the section at `begin` in `target`.

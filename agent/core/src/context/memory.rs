@@ -1,5 +1,7 @@
 //! Allocations, and copies by device address.
 
+use std::fmt::Display;
+
 use offhost_abi::{DeviceAddress, Handle, limits};
 
 use super::Context;
@@ -21,6 +23,11 @@ pub struct Allocation {
 impl<D: Device> Context<D> {
     /// Allocates device memory, aligned to 256 bytes. A length of 0 gives the address 0.
     pub fn allocate(&mut self, length: u64) -> Result<DeviceAddress> {
+        self.allocate_as(length, format_args!("an allocation of {length} bytes"))
+    }
+
+    /// A device that checks accesses uses the name in its messages.
+    pub(super) fn allocate_as(&mut self, length: u64, name: impl Display) -> Result<DeviceAddress> {
         if length == 0 {
             return Ok(0);
         }
@@ -33,18 +40,18 @@ impl<D: Device> Context<D> {
         self.allocations_charge.cover((self.allocations.len() + 1) * ALLOCATION_BYTES)?;
         let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;
         if self.device.properties().checks_accesses {
-            self.device.describe(
-                block.address(),
-                length,
-                &format!("an allocation of {length} bytes"),
-            )?;
+            self.device.describe(block.address(), length, &name.to_string())?;
         }
         self.allocations.insert(block.address(), Allocation { block, length, associations: 0 });
         Ok(block.address())
     }
 
     /// Frees an allocation. The address 0 is ignored.
-    pub fn free(&mut self, address: DeviceAddress) -> Result<()> {
+    pub fn free(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        address: DeviceAddress,
+    ) -> Result<()> {
         if address == 0 {
             return Ok(());
         }
@@ -53,6 +60,9 @@ impl<D: Device> Context<D> {
         };
         require!(associations == 0, InUse, "the allocation at {address:#x} is still associated");
         self.allocations.remove(&address);
+        if let Some((id, _)) = self.listing(address, 1) {
+            self.unmap(caller, id);
+        }
         self.allocator.free(&mut self.device, block);
         Ok(())
     }
@@ -187,7 +197,12 @@ impl<D: Device> Context<D> {
     }
 
     /// Checks that a range is empty, or lies within one allocation, global or mapping.
-    fn device_range(&self, address: DeviceAddress, length: u64, what: &str) -> Result<Range> {
+    pub(super) fn device_range(
+        &self,
+        address: DeviceAddress,
+        length: u64,
+        what: &str,
+    ) -> Result<Range> {
         let range = Range::new(address, length)?;
         if range.is_empty() {
             return Ok(range);

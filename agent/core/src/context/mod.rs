@@ -5,6 +5,7 @@ mod launch;
 mod list;
 mod mapping;
 mod memory;
+mod named;
 mod order;
 mod pinning;
 mod programs;
@@ -140,10 +141,14 @@ impl<D: Device> Context<D> {
     /// Call it when the guest is done with the device, so that what it left is a leak.
     pub fn accuse_of_leaks(&self, sink: &mut impl Sink) {
         let mut accuse = accuser(sink, self.number);
-        let left = self
-            .mappings()
-            .filter(|entry| self.usage.is_some() && entry.kind == MappingKind::Counted);
-        left.for_each(|entry| accuse(Mistake::LeakedMapping, entry.site, entry.range.length()));
+        for entry in self.mappings().filter(|_| self.usage.is_some()) {
+            let mistake = match entry.kind {
+                MappingKind::Counted => Mistake::LeakedMapping,
+                MappingKind::Allocated => Mistake::LeakedAllocation,
+                MappingKind::Associated | MappingKind::Global => continue,
+            };
+            accuse(mistake, entry.site, entry.range.length());
+        }
     }
 
     /// The mappings, in order of guest address.
@@ -154,6 +159,11 @@ impl<D: Device> Context<D> {
     /// The device memory that mappings and allocations take now.
     pub fn used_bytes(&self) -> u64 {
         self.allocator.used_bytes.get()
+    }
+
+    /// What is left of the quota, in all.
+    pub fn available_bytes(&self) -> u64 {
+        self.allocator.available_bytes()
     }
 
     /// The most that they ever took.

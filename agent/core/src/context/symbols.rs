@@ -209,6 +209,12 @@ impl<D: Device> Context<D> {
         })
     }
 
+    /// Gives an attribute of a kernel, or else of the device, by CUDA's number for it.
+    pub fn attribute(&mut self, kernel: Option<Handle>, number: u32) -> Result<u32> {
+        kernel.map(|symbol| self.programs.kernel(symbol)).transpose()?;
+        self.device.attribute(kernel.map(slot), number)
+    }
+
     /// Finds a symbol by any of its names, and caches it under that name.
     #[cold]
     pub(super) fn find(&mut self, handle: Handle, kind: SymbolKind, name: &[u8]) -> Result<Handle> {

@@ -8,10 +8,11 @@ use std::num::NonZeroU64;
 
 use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet};
+use offhost_abi::DeviceAddress;
 
 use super::{Accuse, Mistake};
 use crate::attachments::Attachments;
-use crate::table::{EntryId, Found, Row, Table};
+use crate::table::{EntryId, Found, Table};
 use crate::{Budget, Charge, Device, Direction, GuestMemory, Range, Result, SiteId, Until};
 
 const BLOCKS_PER_MAPPING: u64 = 1024;
@@ -69,19 +70,19 @@ impl Hasher {
             )?))
     }
 
-    /// Those of the device's copy of a guest range, in parts of `part_bytes`.
+    /// Those of so many bytes at a device address, in parts of `part_bytes`.
     fn of_device(
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,
-        row: &Row,
-        range: Range,
+        address: DeviceAddress,
+        length: u64,
         part_bytes: u64,
     ) -> Result<Vec<u64>> {
         probe.device.wait(Until::Idle)?;
         let mut hashes = Vec::new();
-        for piece in range.pieces(PIECE_BYTES) {
+        for piece in Range::new(address, length)?.pieces(PIECE_BYTES) {
             self.buffer.resize(piece.length() as usize, 0);
-            probe.device.download(0, row.translate(piece.begin), &mut self.buffer)?;
+            probe.device.download(0, piece.begin, &mut self.buffer)?;
             hashes.extend(
                 self.buffer.chunks(part_bytes as usize).map(|part| self.seed.hash_one(part)),
             );
@@ -115,17 +116,17 @@ impl Contents {
         self.agree(probe, id, range, false)
     }
 
-    /// The hashes of what a copy is about to overwrite, or has just written.
+    /// The hashes of what a copy between a device address and a guest range is about to overwrite, or has just written.
     pub fn destination(
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,
-        id: EntryId,
+        address: DeviceAddress,
         range: Range,
         direction: Direction,
     ) -> Result<Vec<u64>> {
         match direction {
             Direction::ToDevice => {
-                self.hasher.of_device(probe, &probe.table[id], range, PIECE_BYTES)
+                self.hasher.of_device(probe, address, range.length(), PIECE_BYTES)
             }
             Direction::FromDevice => Ok(vec![self.hasher.of_guest(probe, range)?.get()]),
         }
@@ -136,7 +137,7 @@ impl Contents {
     pub fn copied(
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,
-        (id, range, direction, site): (EntryId, Range, Direction, SiteId),
+        (address, range, direction, site): (DeviceAddress, Range, Direction, SiteId),
         before: Option<Vec<u64>>,
         mut accuse: impl Accuse,
     ) -> Result<()> {
@@ -148,7 +149,8 @@ impl Contents {
         if let Some((earlier, earlier_hash)) =
             self.transfers.insert((range.begin, range.end), (direction, hash))
             && earlier_hash == hash
-            && (before.is_none() || before == Some(self.destination(probe, id, range, direction)?))
+            && (before.is_none()
+                || before == Some(self.destination(probe, address, range, direction)?))
         {
             accuse(
                 if earlier == direction { Mistake::DuplicateTransfer } else { Mistake::RoundTrip },
@@ -156,7 +158,7 @@ impl Contents {
                 range.length(),
             );
         }
-        self.agree(probe, id, range, direction == Direction::ToDevice)
+        Ok(())
     }
 
     /// Takes both sides of the blocks that touch `range` as they are now.
@@ -176,7 +178,8 @@ impl Contents {
         let first = (range.begin - whole.begin) / size;
         let end = whole.end.min(whole.begin + (range.end - whole.begin).next_multiple_of(size));
         let span = Range { begin: whole.begin + first * size, end };
-        let on_device = self.hasher.of_device(probe, row, span, size)?;
+        let on_device =
+            self.hasher.of_device(probe, row.translate(span.begin), span.length(), size)?;
         for ((block, part), device) in
             blocks[first as usize..].iter_mut().zip(span.pieces(size)).zip(on_device)
         {
@@ -233,7 +236,8 @@ impl Contents {
         else {
             return Ok(());
         };
-        let now = self.hasher.of_device(probe, row, row.range(), *block_bytes)?;
+        let (address, length) = (row.translate(row.range().begin), row.range().length());
+        let now = self.hasher.of_device(probe, address, length, *block_bytes)?;
         let parts = blocks.iter().zip(now).zip(row.range().pieces(*block_bytes));
         let lost = parts
             .filter(|((block, now), _)| block.device != *now)

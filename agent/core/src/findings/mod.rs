@@ -33,11 +33,13 @@ pub enum Mistake {
     LostResult,
     /// An exit or an update overlapped a mapping only partly, and so did nothing.
     PartialOverlap,
+    /// A named allocation was never freed.
+    LeakedAllocation,
 }
 
 impl Mistake {
     /// All of them, in the order of their numbers.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::LeakedMapping,
         Self::RepeatedAllocation,
         Self::UnusedAllocation,
@@ -48,6 +50,7 @@ impl Mistake {
         Self::StaleOnDevice,
         Self::LostResult,
         Self::PartialOverlap,
+        Self::LeakedAllocation,
     ];
 }
 

@@ -39,7 +39,11 @@ pub struct Usage {
 #[inline]
 fn fingerprint(row: &Row) -> (usize, u64) {
     const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
-    let Range { begin, end } = row.range();
+    let Range { begin, end } = match row.kind() {
+        // It is the same again at any address.
+        MappingKind::Allocated => Range { begin: 0, end: row.range().length() },
+        _ => row.range(),
+    };
     let mixed = (begin.wrapping_mul(ODD) ^ end.rotate_left(21) ^ u64::from(row.site().0) << 43)
         .wrapping_mul(ODD);
     ((mixed >> (64 - FREED_SLOTS.ilog2())) as usize, mixed | 1)
@@ -95,7 +99,7 @@ impl Usage {
     #[inline]
     pub fn ending(&mut self, row: &Row, mut accuse: impl Accuse) {
         // Other device memory outlives its mapping, and may yet be used.
-        if row.kind() != MappingKind::Counted {
+        if !row.owns_memory() {
             return self.void_partial_uploads(row.range(), |_, _, _| ());
         }
         let known = self.known(row);

@@ -42,9 +42,9 @@ impl Entry {
 }
 
 // A row's state is its kind, or 0 while it is vacant; then this flag; then a count of its lives.
-const KIND: u32 = 3;
-const WIDE_BLOCK: u32 = 4;
-const LIFE: u32 = 8;
+const KIND: u32 = 7;
+const WIDE_BLOCK: u32 = 8;
+const LIFE: u32 = 16;
 
 #[derive(Default)]
 #[repr(align(64))]
@@ -89,6 +89,12 @@ impl Row {
     #[inline]
     pub fn kind(&self) -> MappingKind {
         MappingKind::from_raw(self.state.load(Relaxed) & KIND).unwrap_or(MappingKind::Counted)
+    }
+
+    /// Whether its device memory ends with it.
+    #[inline]
+    pub fn owns_memory(&self) -> bool {
+        matches!(self.kind(), MappingKind::Counted | MappingKind::Allocated)
     }
 
     #[inline]

@@ -19,7 +19,7 @@ fn allocate_all(rig: &mut Rig, length: u64) -> Vec<DeviceAddress> {
 fn no_bytes_have_the_address_zero() -> Result<()> {
     let mut rig = Rig::with_quota(0, KIB);
     assert_eq!(rig.context.allocate(0)?, 0);
-    rig.context.free(0)
+    rig.free(0)
 }
 
 #[test]
@@ -28,9 +28,9 @@ fn only_the_start_of_a_live_allocation_can_be_freed() -> Result<()> {
     let a = rig.ints("a", [1]).aligned(256);
     rig.enter(&[alloc(a)])?;
     let (live, freed) = (rig.context.allocate(KIB)?, rig.context.allocate(KIB)?);
-    rig.context.free(freed)?;
+    rig.free(freed)?;
     for address in [live + 256, freed, rig.address(a)] {
-        assert_refused(rig.context.free(address), Status::InvalidArgument);
+        assert_refused(rig.free(address), Status::InvalidArgument);
     }
     Ok(())
 }
@@ -51,7 +51,7 @@ fn the_quota_can_be_used_in_full_and_no_further() {
 fn the_peak_outlasts_the_memory() -> Result<()> {
     let mut rig = Rig::new();
     let (first, _) = (rig.context.allocate(2 * KIB)?, rig.context.allocate(KIB)?);
-    rig.context.free(first)?;
+    rig.free(first)?;
     rig.context.allocate(KIB)?;
     assert_eq!((rig.context.used_bytes(), rig.context.peak_bytes()), (2 * KIB, 3 * KIB));
     Ok(())
@@ -85,7 +85,7 @@ fn freed_memory_is_used_again_without_asking_the_device() -> Result<()> {
         let round = |rig: &mut Rig| -> Result<_> {
             let block = rig.context.allocate(length)?;
             rig.enter(&[alloc(a)])?;
-            rig.context.free(block)?;
+            rig.free(block)?;
             rig.exit(&[alloc(a)])?;
             Ok(rig.device.requests())
         };
@@ -99,11 +99,12 @@ fn freed_memory_is_used_again_without_asking_the_device() -> Result<()> {
 
 #[test]
 fn a_freed_block_is_set_aside_until_earlier_work_has_finished() -> Result<()> {
-    let context = &mut Rig::new().context;
-    let (queue, block) = (context.create_queue()?, context.allocate(KIB)?);
-    context.fill(queue, block, 1, KIB)?;
-    context.free(block)?;
+    let mut rig = Rig::new();
+    let (queue, block) = (rig.context.create_queue()?, rig.context.allocate(KIB)?);
+    rig.context.fill(queue, block, 1, KIB)?;
+    rig.free(block)?;
 
+    let context = &mut rig.context;
     context.wait(DEFAULT_QUEUE)?;
     let other = context.allocate(KIB)?;
     assert_ne!(other, block);
@@ -140,7 +141,7 @@ fn small_blocks_merge_into_a_large_one() -> Result<()> {
     let mut rig = Rig::with_quota(16 * KIB, 16 * KIB);
     let blocks = allocate_all(&mut rig, 256);
     let free_every_other = |rig: &mut Rig, first: usize| {
-        blocks[first..].iter().step_by(2).try_for_each(|&block| rig.context.free(block))
+        blocks[first..].iter().step_by(2).try_for_each(|&block| rig.free(block))
     };
     free_every_other(&mut rig, 1)?;
     assert_refused(rig.context.allocate(512), Status::OutOfMemory);
@@ -155,7 +156,7 @@ fn small_segments_are_traded_for_a_large_one() -> Result<()> {
     let mut rig = Rig::with_quota(16 * KIB, 4 * KIB);
     for block in allocate_all(&mut rig, KIB) {
         rig.context.fill(DEFAULT_QUEUE, block, 1, KIB)?;
-        rig.context.free(block)?;
+        rig.free(block)?;
     }
     let whole = rig.context.allocate(16 * KIB)?;
     rig.context.fill(DEFAULT_QUEUE, whole, 2, 16 * KIB)?;
@@ -205,7 +206,7 @@ struct Live {
 fn release(rig: &mut Rig, live: Live) {
     match live.mapping {
         Some(var) => rig.exit(&[alloc(var)]).unwrap(),
-        None => rig.context.free(live.address).unwrap(),
+        None => rig.free(live.address).unwrap(),
     }
 }
 

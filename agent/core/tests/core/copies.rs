@@ -57,7 +57,7 @@ fn an_address_is_good_only_while_its_memory_lives() -> Result<()> {
         let (mapped, allocated) = (rig.address(a), rig.context.allocate(4)?);
         rig.copy_to(mapped, a)?;
         rig.exit(&[alloc(a)])?;
-        rig.context.free(allocated)?;
+        rig.free(allocated)?;
         assert_refused(rig.copy_to(mapped, a), Status::OutOfBounds);
         assert_refused(rig.copy_to(allocated, a), Status::OutOfBounds);
     }

@@ -13,6 +13,7 @@ mod copies;
 mod findings;
 mod launches;
 mod mapping;
+mod named;
 mod pinning;
 mod pointers;
 mod programs;

@@ -49,7 +49,7 @@ fn repeating_an_association_adds_nothing() -> Result<()> {
     rig.associate(a, allocation)?;
     rig.disassociate(a)?;
     assert_eq!(rig.table(), []);
-    rig.context.free(allocation)
+    rig.free(allocation)
 }
 
 #[test]
@@ -125,10 +125,10 @@ fn memory_cannot_be_freed_until_its_last_association_is_gone() -> Result<()> {
     let b = rig.ints("b", [1]);
     rig.associate(b, allocation + 32)?;
     for var in [a, b] {
-        assert_refused(rig.context.free(allocation), Status::InUse);
+        assert_refused(rig.free(allocation), Status::InUse);
         rig.disassociate(var)?;
     }
-    rig.context.free(allocation)
+    rig.free(allocation)
 }
 
 #[test]

@@ -237,7 +237,7 @@ fn on_a_gpu_images_and_allocations_share_the_quota() -> Result<()> {
     let allocation = rig.context.allocate(PAGE + 1)?;
     assert_eq!(rig.device.reserved_bytes(), 2 * PAGE);
     assert_refused(rig.context.load(&ptx("")), Status::OutOfMemory);
-    rig.context.free(allocation)?;
+    rig.free(allocation)?;
     rig.context.load(&ptx(""))?;
 
     rig.unload(program)?;

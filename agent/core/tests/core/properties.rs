@@ -84,7 +84,7 @@ fn any_history_agrees_with_the_model() {
             assert_agreement(&player.rig, &mut model);
         }
         let is_associated = model.table.iter().any(|row| row.kind == MappingKind::Associated);
-        assert_eq!(player.rig.context.free(player.pool).is_err(), is_associated);
+        assert_eq!(player.rig.free(player.pool).is_err(), is_associated);
         model.exercised.iter().for_each(|rule| count(rule.to_string()));
     });
 

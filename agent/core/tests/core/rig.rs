@@ -296,6 +296,10 @@ impl Rig {
         self.call(|context, caller| context.associate(caller, &var.0, address))
     }
 
+    pub fn free(&mut self, address: DeviceAddress) -> Result<()> {
+        self.call(|context, caller| context.free(caller, address))
+    }
+
     pub fn disassociate(&mut self, var: Var) -> Result<()> {
         self.call(|context, caller| context.disassociate(caller, var.begin()))
     }

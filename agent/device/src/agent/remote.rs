@@ -43,6 +43,8 @@ pub struct Remote {
     properties: Properties,
     /// Whether work has finished once its command has been carried out. A GPU has only queued it.
     works_in_order: bool,
+    /// The simulator must be told of waits even so, since it prints then as a GPU's driver does.
+    prints_at_waits: bool,
     /// NVIDIA's driver judges a launch as it takes it. Other devices take any that the core allows.
     may_refuse_launches: bool,
     timeline: Timeline,
@@ -97,6 +99,7 @@ impl Remote {
                 checks_accesses: family == Family::Sim,
             },
             works_in_order: family.is_on_host(),
+            prints_at_waits: family == Family::Sim,
             may_refuse_launches: family == Family::Cuda,
             timeline: Timeline::default(),
             kernels: Kernels::new(&settings.budget),
@@ -247,6 +250,10 @@ impl Device for Remote {
         self.link.request(&Command::Global(program, name), Status::NotFound)
     }
 
+    fn attribute(&mut self, kernel: Option<KernelId>, number: u32) -> Result<u32> {
+        self.link.request(&Command::Attribute(kernel, number), Status::NotFound)
+    }
+
     #[inline(always)]
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Result<()> {
         let before = self.link.posted();
@@ -270,7 +277,8 @@ impl Device for Remote {
 
     #[inline]
     fn wait(&mut self, until: Until) -> Result<()> {
-        if self.works_in_order {
+        let is_silent = !self.prints_at_waits || matches!(until, Until::Event(_));
+        if self.works_in_order && is_silent {
             return self.link.wait_for(self.timeline.position(until));
         }
         if !self.timeline.has_passed(until) {

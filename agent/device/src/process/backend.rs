@@ -78,6 +78,9 @@ pub trait Backend {
         offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits>;
     fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress>;
+    fn attribute(&mut self, _kernel: Option<KernelId>, number: u32) -> Outcome<u32> {
+        Err(anyhow::anyhow!("the device has no attribute {number}").into())
+    }
 
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Outcome<()>;
     fn wait(&mut self, until: Until) -> Outcome<()>;

@@ -142,6 +142,7 @@ impl Server {
                 self.reply(backend.kernel(program, kernel, name, offsets))
             }
             Command::Global(program, name) => self.reply(backend.global(program, name)),
+            Command::Attribute(kernel, number) => self.reply(backend.attribute(kernel, number)),
             Command::Reached(event) => self.reply(backend.reached(event)),
             Command::Elapsed(start, end) => self.reply(backend.elapsed(start, end)),
         }

@@ -112,6 +112,54 @@ impl Call<'_> {
         info.set(&mut self.caller.memory, self.devices.get(device)?.parameter(symbol, index)?)
     }
 
+    pub fn kernel_attribute(
+        &mut self,
+        device: Handle,
+        symbol: Handle,
+        attribute: u32,
+        value: Slot<u32>,
+    ) -> Result<()> {
+        value.set(
+            &mut self.caller.memory,
+            self.devices.get(device)?.attribute(Some(symbol), attribute)?,
+        )
+    }
+
+    pub fn device_attribute(
+        &mut self,
+        device: Handle,
+        attribute: u32,
+        value: Slot<u32>,
+    ) -> Result<()> {
+        value.set(&mut self.caller.memory, self.devices.get(device)?.attribute(None, attribute)?)
+    }
+
+    pub fn memory_available(&mut self, device: Handle, bytes: Slot<u64>) -> Result<()> {
+        bytes.set(&mut self.caller.memory, self.devices.get(device)?.available_bytes())
+    }
+
+    pub fn memory_allocate_named(
+        &mut self,
+        device: Handle,
+        item: u64,
+        address: Slot<DeviceAddress>,
+    ) -> Result<()> {
+        let item: MapItem = read_record(&self.caller.memory, item)?;
+        let allocated = self.devices.get(device)?.allocate_named(&mut self.caller, &item)?;
+        address.set(&mut self.caller.memory, allocated)
+    }
+
+    pub fn copy_named(
+        &mut self,
+        device: Handle,
+        queue: Handle,
+        item: u64,
+        address: DeviceAddress,
+    ) -> Result<()> {
+        let item: MapItem = read_record(&self.caller.memory, item)?;
+        self.devices.get(device)?.copy_named(&mut self.caller, queue, &item, address)
+    }
+
     pub fn memory_allocate(
         &mut self,
         device: Handle,
@@ -123,7 +171,7 @@ impl Call<'_> {
 
     pub fn memory_free(&mut self, device: Handle, address: DeviceAddress) -> Result<()> {
         self.is_clean_up = true;
-        self.devices.get(device)?.free(address)
+        self.devices.get(device)?.free(&mut self.caller, address)
     }
 
     pub fn copy_to_device(

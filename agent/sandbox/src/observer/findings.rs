@@ -30,11 +30,13 @@ impl Finding {
     pub(super) fn new(kind: Mistake, place: Place, count: u64, bytes: u64) -> Self {
         let (what, advice) = match kind {
             Mistake::LeakedMapping => ("was left mapped", "give each enter an exit"),
-            Mistake::RepeatedAllocation => {
-                ("was freed and then mapped again", "keep it mapped around the loop")
-            }
+            Mistake::LeakedAllocation => ("was never freed", "free it"),
+            Mistake::RepeatedAllocation => (
+                "was freed and then given device memory again",
+                "keep it on the device around the loop",
+            ),
             Mistake::UnusedAllocation => {
-                ("was mapped and freed with no kernel in between", "do not map it")
+                ("had device memory, and was freed before any kernel ran", "keep it off the device")
             }
             Mistake::UnusedTransfer => (
                 "was copied to the device, and overwritten or freed before any kernel ran",
@@ -46,11 +48,11 @@ impl Finding {
             ),
             Mistake::DuplicateTransfer => (
                 "was copied again with the same bytes",
-                "keep it mapped, and copy it only when it changes",
+                "keep it on the device, and copy it only when it changes",
             ),
             Mistake::RoundTrip => (
                 "was copied back unchanged to the side that it came from",
-                "copy it one way only, or keep it mapped",
+                "copy it one way only, or keep it on the device",
             ),
             Mistake::StaleOnDevice => (
                 "was changed in the guest, and a kernel got the old bytes",

@@ -86,6 +86,7 @@ impl Row {
             kind: match MappingKind::from_raw(self.kind.into()) {
                 Some(MappingKind::Associated) => "associated",
                 Some(MappingKind::Global) => "global",
+                Some(MappingKind::Allocated) => "allocated",
                 _ => "counted",
             }
             .into(),

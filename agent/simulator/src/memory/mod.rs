@@ -50,11 +50,18 @@ pub struct Region {
 #[derive(Default)]
 pub struct Memory {
     regions: RwLock<BTreeMap<u64, Arc<Region>>>,
+    skipped_addresses: u64,
     used_addresses: AtomicU64,
     heap_bytes: AtomicU64,
 }
 
 impl Memory {
+    /// Memories with different numbers, modulo 64, start a terabyte apart. So a program with several
+    /// devices can tell them by their addresses.
+    pub fn numbered(number: u32) -> Self {
+        Self { skipped_addresses: u64::from(number % 64) << 40, ..Self::default() }
+    }
+
     /// Gives the address of new memory, which is not zero, or nothing if the machine has no room.
     pub fn allocate(&self, length: u64) -> Option<u64> {
         Some(self.add(length, Kind::Plain, format!("an allocation of {length} bytes"))?.start)
@@ -98,7 +105,8 @@ impl Memory {
     pub(crate) fn add(&self, length: u64, kind: Kind, name: String) -> Option<Arc<Region>> {
         let bytes = Bytes::poisoned(length.try_into().ok()?)?;
         let span = length.next_multiple_of(GAP_BYTES) + GAP_BYTES;
-        let start = windows::GLOBAL.checked_add(self.used_addresses.fetch_add(span, Relaxed))?;
+        let start = (windows::GLOBAL + self.skipped_addresses)
+            .checked_add(self.used_addresses.fetch_add(span, Relaxed))?;
         let region =
             Arc::new(Region { start, length, lead: 0, bytes, kind, name, is_freed: false.into() });
         self.regions.write().insert(start, Arc::clone(&region));
@@ -135,7 +143,8 @@ impl Memory {
 
     /// Whether an address that has no region once had one, or lies close to such an address.
     pub(crate) fn has_given(&self, address: u64) -> bool {
-        address.wrapping_sub(windows::GLOBAL) < self.used_addresses.load(Relaxed)
+        address.wrapping_sub(windows::GLOBAL + self.skipped_addresses)
+            < self.used_addresses.load(Relaxed)
     }
 
     fn holding(&self, address: u64, length: u64) -> Option<(Arc<Region>, usize)> {

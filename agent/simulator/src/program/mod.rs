@@ -34,12 +34,15 @@ pub struct Program {
     variables: HashMap<String, (u64, u64)>,
     /// The addresses of all variables, with those that functions have to themselves.
     regions: Vec<u64>,
+    target: u32,
 }
 
 /// An entry point of a [`Program`].
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(crate) function: usize,
+    /// The compute capability that its PTX was written for, such as 75.
+    pub(crate) target: u32,
     /// Where a launch's arguments lie.
     pub parameters: Vec<Parameter>,
     /// Of the shared arrays that it may reach.
@@ -98,6 +101,7 @@ impl Program {
             kernels,
             variables,
             regions,
+            target: module.target,
         })
     }
 
@@ -132,6 +136,7 @@ impl Program {
         let parameter = |slot: &Slot| Parameter { offset: slot.offset, bytes: slot.bytes };
         Some(Kernel {
             function: index,
+            target: self.target,
             parameters: function.parameters.iter().map(parameter).collect(),
             static_shared_bytes: self.static_shared_bytes(index),
             most_threads: function.most_threads,

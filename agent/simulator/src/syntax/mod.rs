@@ -18,6 +18,8 @@ const NEWEST_TARGET: u32 = 80;
 
 #[derive(Default)]
 pub struct Module<'a> {
+    /// The number in `sm_80`.
+    pub target: u32,
     pub variables: Vec<Variable<'a>>,
     pub functions: Vec<Function<'a>>,
     /// Each other name of a function, and that function's own.
@@ -123,7 +125,7 @@ pub fn parse(text: &str) -> Result<Module<'_>> {
     let (tokens, mut module) = (&mut Tokens::new(text), Module::default());
     tokens.expect(".version")?;
     tokens.take();
-    target(tokens)?;
+    module.target = target(tokens)?;
     let mut is_foreign = false;
     while !tokens.next.is_empty() {
         let (line, word) = (tokens.line, tokens.take());
@@ -156,22 +158,19 @@ pub fn parse(text: &str) -> Result<Module<'_>> {
     Ok(module)
 }
 
-fn target(tokens: &mut Tokens<'_>) -> Result<()> {
+fn target(tokens: &mut Tokens<'_>) -> Result<u32> {
     let line = tokens.line;
     tokens.expect(".target")?;
     let name = tokens.name()?;
-    if name
-        .strip_prefix("sm_")
-        .and_then(|level| level.parse::<u32>().ok())
-        .is_none_or(|level| level > NEWEST_TARGET)
-    {
+    let level = name.strip_prefix("sm_").and_then(|level| level.parse().ok());
+    let Some(level @ ..=NEWEST_TARGET) = level else {
         refuse!(line, "the simulator is an sm_{NEWEST_TARGET}, and cannot run code for {name}");
-    }
+    };
     while tokens.accept(",") {
         tokens.name()?;
     }
     tokens.expect(".address_size")?;
-    tokens.expect("64")
+    tokens.expect("64").map(|()| level)
 }
 
 fn function<'a>(tokens: &mut Tokens<'a>, is_kernel: bool) -> Result<Function<'a>> {

@@ -9,7 +9,7 @@ use crate::modules::Function;
 use crate::*;
 
 const MAX_SHARED_BYTES: u32 = offhost_simulator::MAX_SHARED_BYTES;
-const MAX_THREADS: u32 = 1024;
+const MULTIPROCESSORS: u32 = 4;
 
 static GPU: LazyLock<Mutex<Gpu>> = LazyLock::new(Mutex::default);
 
@@ -83,16 +83,10 @@ exports! {
     Init fn cuDeviceTotalMem_v2(bytes: &mut u64, device: i32) { *bytes = SETTINGS.memory }
     Init fn cuDeviceGetAttribute(value: &mut u32, attribute: u32, device: i32) {
         *value = match attribute {
-            1 => MAX_THREADS,
-            8 => 48 << 10, // Shared memory without opting in.
-            16 => 4,       // Multiprocessors.
             20 => 3 * setting("exclusive") as u32, // The compute mode.
-            39 => 2048,    // Threads that a multiprocessor holds.
             88 => setting("hmm") as u32,
-            75 => 9,       // The compute capability's major,
-            76 => 0,       // and its minor.
-            97 => MAX_SHARED_BYTES,
-            _ => return Err(INVALID_VALUE),
+            75 => 9, // The compute capability's major.
+            _ => offhost_simulator::device_attribute(attribute, MULTIPROCESSORS).ok_or(INVALID_VALUE)?,
         };
     }
     Init fn cuDeviceGetPCIBusId(address: *mut c_char, capacity: i32, device: i32) {
@@ -179,11 +173,9 @@ exports! {
     Context fn cuFuncGetAttribute(value: &mut u32, attribute: u32, function: usize) {
         let function = gpu.functions.get(function)?;
         *value = match attribute {
-            0 => function.kernel.most_threads,
-            1 => function.kernel.static_shared_bytes as u32,
             3 => setting("local-bytes") as u32,
             8 => function.dynamic_shared_bytes,
-            _ => return Err(INVALID_VALUE),
+            _ => function.kernel.attribute(attribute).ok_or(INVALID_VALUE)?,
         };
     }
     Context fn cuFuncSetAttribute(function: usize, attribute: u32, value: u32) {

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use offhost_simulator::{Cause, Launch, Memory, Program};
+use offhost_simulator::{Launch, Memory, Program};
 use stand_in_common::Ranges;
 
 use crate::modules::Function;
@@ -229,14 +229,8 @@ impl Gpu {
                 }
                 let output = &|text: &[u8]| self.printed.lock().unwrap().extend(text);
                 let launch = Launch { grid, block, shared_bytes, arguments, cores: 2, output };
-                program.launch(&function.kernel, &launch, &self.memory).map_err(
-                    |fault| match fault.cause {
-                        Cause::Address | Cause::Stack => ILLEGAL_ADDRESS,
-                        Cause::Alignment => MISALIGNED_ADDRESS,
-                        Cause::Assertion => ASSERT,
-                        _ => LAUNCH_FAILED,
-                    },
-                )?;
+                let outcome = program.launch(&function.kernel, &launch, &self.memory);
+                outcome.map_err(|fault| fault.cause.driver_error().0)?;
             }
             Work::Record { event } => self.events.get(event)?.time = Some(Instant::now()),
             Work::Await { stream, count } => self.run(stream, count)?,

@@ -13,8 +13,8 @@ use std::ptr::null_mut;
 
 use anyhow::{Context, anyhow};
 use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
-    CUfunction_attribute, CUjit_option, CUjitInputType, CUlinkState, CUmodule, CUstream,
+    self, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUfunction_attribute,
+    CUjit_option, CUjitInputType, CUlinkState, CUmodule, CUstream,
 };
 use offhost_core::Dispatch;
 
@@ -53,7 +53,7 @@ functions! {
     cuDeviceGetCount(*mut c_int);
     cuDeviceGet(*mut CUdevice, c_int);
     cuDeviceGetName(*mut c_char, c_int, CUdevice);
-    cuDeviceGetAttribute(*mut c_int, CUdevice_attribute, CUdevice);
+    cuDeviceGetAttribute(*mut c_int, c_uint, CUdevice);
     cuDeviceTotalMem_v2(*mut usize, CUdevice);
     cuDeviceGetPCIBusId(*mut c_char, c_int, CUdevice);
     cuDeviceGetUuid(*mut [u8; 16], CUdevice);
@@ -80,7 +80,7 @@ functions! {
     cuModuleUnload(CUmodule);
     cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char);
     cuModuleGetGlobal_v2(*mut CUdeviceptr, *mut usize, CUmodule, *const c_char);
-    cuFuncGetAttribute(*mut c_int, CUfunction_attribute, CUfunction);
+    cuFuncGetAttribute(*mut c_int, c_uint, CUfunction);
     cuFuncSetAttribute(CUfunction, CUfunction_attribute, c_int);
     cuLaunchKernel(
         CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
@@ -153,7 +153,7 @@ impl Driver {
         Ok([whole, call!(self.cuDeviceGetUuid_v2(device) => [0; 16])?])
     }
 
-    pub fn attribute(&self, device: CUdevice, attribute: CUdevice_attribute) -> Outcome<u32> {
+    pub fn attribute(&self, device: CUdevice, attribute: u32) -> Outcome<u32> {
         Ok(call!(self.cuDeviceGetAttribute(attribute, device) => 0)? as u32)
     }
 
@@ -271,7 +271,7 @@ impl Driver {
         call!(self.cuModuleGetGlobal_v2(null_mut(), module, name.as_ptr()) => 0)
     }
 
-    pub fn property(&self, function: CUfunction, property: CUfunction_attribute) -> Outcome<u32> {
+    pub fn property(&self, function: CUfunction, property: u32) -> Outcome<u32> {
         Ok(call!(self.cuFuncGetAttribute(property, function) => 0)? as u32)
     }
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::path::PathBuf;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{CUcomputemode, CUdevice};
+use cudarc::driver::sys::{CUcomputemode, CUdevice, CUdevice_attribute};
 
 use super::driver::Driver;
 use crate::description::reaches_host_memory;
@@ -21,7 +21,7 @@ const CONTEXT_THREAD_BYTES: u64 = 1792;
 
 pub fn describe(driver: &Driver, ordinal: c_int) -> Outcome<Listed> {
     let device = driver.device(ordinal)?;
-    let attribute = |attribute| driver.attribute(device, attribute);
+    let attribute = |attribute: CUdevice_attribute| driver.attribute(device, attribute as u32);
     let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     let has_hmm = attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? != 0;
@@ -47,7 +47,8 @@ pub fn describe(driver: &Driver, ordinal: c_int) -> Outcome<Listed> {
 
 /// How many threads the GPU can hold at once.
 pub fn resident_threads(driver: &Driver, device: CUdevice) -> Outcome<u64> {
-    let attribute = |attribute| driver.attribute(device, attribute).map(u64::from);
+    let attribute =
+        |attribute: CUdevice_attribute| driver.attribute(device, attribute as u32).map(u64::from);
     Ok(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
         * attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?)
 }

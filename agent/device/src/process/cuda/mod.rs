@@ -9,7 +9,9 @@ use std::fs::File;
 use std::ops::Range;
 
 use cudarc::driver::sys::CUfunction_attribute::*;
-use cudarc::driver::sys::{CUevent, CUfunction, CUmodule, CUstream};
+use cudarc::driver::sys::{
+    CUdevice, CUevent, CUfunction, CUfunction_attribute, CUmodule, CUstream,
+};
 use driver::Staged;
 pub use driver::{Driver, LIBRARY};
 use foldhash::HashMap;
@@ -50,6 +52,7 @@ impl Platform for Driver {
         }
         Ok(Box::new(Cuda {
             driver: self,
+            device,
             channel,
             staging: staging..staging + STAGING_BYTES as u64,
             max_shared_bytes: description.max_shared_bytes,
@@ -75,6 +78,7 @@ struct Kernel {
 
 struct Cuda {
     driver: &'static Driver,
+    device: CUdevice,
     channel: &'static Channel,
     staging: Range<u64>,
     max_shared_bytes: u32,
@@ -199,7 +203,8 @@ impl Backend for Cuda {
         offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
         let function = self.driver.function(self.modules[&program], name)?;
-        let property = |property| self.driver.property(function, property);
+        let property =
+            |property: CUfunction_attribute| self.driver.property(function, property as u32);
         let static_bytes = property(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         // The driver enlarges the stack of every thread that the GPU can hold, whatever the grid.
         let local_bytes = u64::from(property(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?);
@@ -222,6 +227,13 @@ impl Backend for Cuda {
 
     fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress> {
         self.driver.global(self.modules[&program], name)
+    }
+
+    fn attribute(&mut self, kernel: Option<KernelId>, number: u32) -> Outcome<u32> {
+        match kernel {
+            Some(kernel) => self.driver.property(self.kernels[&kernel].function, number),
+            None => self.driver.attribute(self.device, number),
+        }
     }
 
     fn post(&mut self, queue: QueueId, work: Work<'_>) -> Outcome<()> {

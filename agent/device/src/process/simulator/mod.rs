@@ -1,7 +1,8 @@
 //! The `sim` back end. It does each command at once, so all queues keep one order.
 
+mod output;
+
 use std::fs::File;
-use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Context, anyhow};
@@ -10,8 +11,9 @@ use offhost_abi::DeviceAddress;
 use offhost_core::{Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
 use offhost_image::Format;
 use offhost_simulator::{
-    ARCHITECTURE, Kernel, Launch, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Memory, Program,
+    ARCHITECTURE, Kernel, Launch, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Memory, Options, Program,
 };
+use output::HeldOutput;
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
 use crate::channel::{Channel, STAGING_BYTES};
@@ -49,7 +51,8 @@ impl Platform for Simulator {
         _description: &mut Description,
         channel: &'static Channel,
     ) -> Outcome<Box<dyn Backend>> {
-        let (memory, compiled, programs, kernels, events) = Default::default();
+        let (compiled, programs, kernels, events, output) = Default::default();
+        let memory = Memory::numbered(std::process::id());
         let piece = vec![0; PIECE_BYTES];
         Ok(Box::new(Simulated {
             channel,
@@ -61,6 +64,7 @@ impl Platform for Simulator {
             kernels,
             events,
             piece,
+            output,
         }))
     }
 }
@@ -76,24 +80,29 @@ struct Simulated {
     kernels: HashMap<KernelId, (ProgramId, Kernel)>,
     events: HashMap<EventId, Instant>,
     piece: Vec<u8>,
+    output: HeldOutput,
 }
 
 impl Simulated {
     fn launch(&self, dispatch: Dispatch<'_>) -> Outcome<()> {
         let Dispatch { kernel, grid, block, shared_bytes, arguments } = dispatch;
         let (program, kernel) = &self.kernels[&kernel];
-        let output = &|text: &[u8]| {
-            let mut stdout = std::io::stdout().lock();
-            // A kernel cannot learn that nobody reads its output.
-            let _ = stdout.write_all(text).and_then(|()| stdout.flush());
-        };
+        let output = &|text: &[u8]| self.output.add(text);
         let start = self.times_kernels.then(Instant::now);
         let launch = Launch { grid, block, shared_bytes, arguments, cores: self.cores, output };
-        let outcome = self.programs[program].launch(kernel, &launch, &self.memory);
+        let never_stops = || {
+            self.output.write_if_stale();
+            false
+        };
+        let options = Options { should_stop: Some(&never_stops), ..Options::default() };
+        let outcome = self.programs[program].launch_with(kernel, &launch, options, &self.memory);
         if let Some(start) = start {
             self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
         }
-        outcome.map_err(|fault| Failure::Fatal(fault.into()))
+        outcome.map_err(|fault| {
+            self.output.write();
+            Failure::Fatal(anyhow!("{fault} ({})", fault.cause.driver_error().1))
+        })
     }
 
     fn copy(&mut self, destination: u64, source: u64, length: u64) -> Option<()> {
@@ -188,18 +197,32 @@ impl Backend for Simulated {
         Ok(self.programs[&program].variable(name).context("it is declared and not defined")?.0)
     }
 
+    fn attribute(&mut self, kernel: Option<KernelId>, number: u32) -> Outcome<u32> {
+        let value = match kernel {
+            Some(kernel) => self.kernels[&kernel].1.attribute(number),
+            None => offhost_simulator::device_attribute(number, self.cores),
+        };
+        Ok(value.with_context(|| format!("the simulator has no attribute {number}"))?)
+    }
+
     fn post(&mut self, _queue: QueueId, work: Work<'_>) -> Outcome<()> {
         let done = match work {
             Work::Launch(dispatch) => return self.launch(dispatch),
             Work::Copy { destination, source, length } => self.copy(destination, source, length),
             Work::Fill { destination, byte, length } => self.memory.fill(destination, length, byte),
-            Work::Record(event) => Some(_ = self.events.insert(event, Instant::now())),
+            Work::Record(event) => {
+                // A wait for an event does not come here.
+                self.output.write();
+                self.events.insert(event, Instant::now());
+                Some(())
+            }
             Work::Await(_) => Some(()),
         };
         Ok(done.context("a copy went outside the device's memory")?)
     }
 
     fn wait(&mut self, _until: Until) -> Outcome<()> {
+        self.output.write();
         Ok(())
     }
 

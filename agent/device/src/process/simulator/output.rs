@@ -1,0 +1,50 @@
+//! What kernels have printed. A GPU's driver writes that out when the host waits, after whatever the
+//! host has printed since the launch, and programs' expected outputs have that order.
+
+use std::io::Write;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+const MAX_HELD_BYTES: usize = 1 << 20;
+/// What a long or endless kernel prints is still seen.
+const MAX_HELD_TIME: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct HeldOutput {
+    /// With the time of its first byte.
+    held: Mutex<Option<(Vec<u8>, Instant)>>,
+    has_any: AtomicBool,
+}
+
+impl HeldOutput {
+    pub fn add(&self, text: &[u8]) {
+        let mut held = self.held.lock().expect("a panic ends the process");
+        held.get_or_insert_with(|| (Vec::new(), Instant::now())).0.extend(text);
+        self.has_any.store(true, Relaxed);
+        drop(held);
+        self.write_if(|bytes, _| bytes > MAX_HELD_BYTES);
+    }
+
+    pub fn write(&self) {
+        self.write_if(|_, _| true);
+    }
+
+    pub fn write_if_stale(&self) {
+        self.write_if(|_, since| since.elapsed() > MAX_HELD_TIME);
+    }
+
+    fn write_if(&self, is_due: impl Fn(usize, Instant) -> bool) {
+        if !self.has_any.load(Relaxed) {
+            return;
+        }
+        let mut held = self.held.lock().expect("a panic ends the process");
+        if let Some((text, _)) = held.take_if(|(text, since)| is_due(text.len(), *since)) {
+            self.has_any.store(false, Relaxed);
+            let mut stdout = std::io::stdout().lock();
+            // A kernel cannot learn that nobody reads its output.
+            let _ = stdout.write_all(&text).and_then(|()| stdout.flush());
+        }
+    }
+}
