@@ -5,9 +5,12 @@ use std::path::Path;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut code = String::new();
-    for (constant, folder) in
-        [("SDK", "sdk"), ("RUST", "templates/rust"), ("OPENMP", "templates/openmp")]
-    {
+    for (constant, folder) in [
+        ("SDK", "sdk"),
+        ("RUST", "templates/rust"),
+        ("OPENMP", "templates/openmp"),
+        ("CUDA", "templates/cuda"),
+    ] {
         println!("cargo::rerun-if-changed={folder}");
         let root = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join(folder);
         writeln!(code, "const {constant}: Files = &[")?;

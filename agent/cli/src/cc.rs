@@ -1,4 +1,4 @@
-//! `offhost cc` and `offhost c++`.
+//! `offhost cc`, `offhost c++` and `offhost nvcc`.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -11,10 +11,10 @@ use crate::{REFUSED, console, places};
 #[derive(Args)]
 #[command(
     disable_help_flag = true,
-    after_help = "OpenMP is always on. `--cmake-toolchain` prints a toolchain file for CMake."
+    after_help = "For C and C++, OpenMP is always on. `--cmake-toolchain` prints a toolchain file for CMake."
 )]
 pub struct Cc {
-    /// Files, and clang's usual options, such as -O2, -c and -o FILE
+    /// Files, and the compiler's usual options, such as -O2, -c and -o FILE
     #[arg(allow_hyphen_values = true, trailing_var_arg = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
     /// Print help
@@ -36,13 +36,14 @@ impl Cc {
     }
 }
 
-/// This process's command line. Started through a link named `offhost-cc` or `offhost-c++`, it is
-/// that of `offhost cc` or `offhost c++`.
+/// This process's command line. Started through a link named such as `offhost-cc`, it is that of
+/// `offhost cc`.
 pub fn command_line() -> Vec<OsString> {
     let mut words: Vec<_> = std::env::args_os().collect();
     let subcommand = match words.first().and_then(|path| Path::new(path).file_name()?.to_str()) {
         Some("offhost-cc") => "cc",
         Some("offhost-c++" | "offhost-cxx") => "c++",
+        Some("offhost-nvcc") => "nvcc",
         _ => return words,
     };
     words.splice(..1, ["offhost", subcommand].map(OsString::from));

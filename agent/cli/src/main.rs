@@ -56,13 +56,15 @@ enum Command {
     Run(run::Run),
     /// Run a guest that you trust as a native program: it gets all your files and variables
     RunTrusted(trusted::RunTrusted),
-    /// Write a guest project, in Rust or with OpenMP
+    /// Write a guest project, in Rust, with OpenMP or with CUDA
     New(new::New),
     /// Compile a C program with OpenMP offloading into a guest
     Cc(cc::Cc),
     /// The same for C++
     #[command(name = "c++")]
     Cxx(cc::Cc),
+    /// Compile a CUDA program into a guest, with nvcc's options
+    Nvcc(cc::Cc),
     /// Install what the compilers need, in your own folder
     Setup(setup::Setup),
     /// List this machine's devices, and say why a back end has none
@@ -159,6 +161,7 @@ fn main() -> ExitCode {
         Command::Doctor(doctor) => doctor.execute(),
         Command::Cc(cc) => cc.execute(Language::C),
         Command::Cxx(cc) => cc.execute(Language::Cxx),
+        Command::Nvcc(cc) => cc.execute(Language::Cuda),
         Command::Devices(devices) => devices.execute().map(|()| 0),
         Command::Inspect(inspect) => inspect.execute().map(|()| 0),
         Command::Serve(serve) => serve.execute().map(|()| 0),

@@ -27,11 +27,15 @@ pub struct New {
     /// Write it in C with OpenMP, and not in Rust
     #[arg(long)]
     openmp: bool,
+    /// Write it in CUDA
+    #[arg(long, conflicts_with = "openmp")]
+    cuda: bool,
 }
 
 impl New {
     pub fn execute(self) -> Result<()> {
-        let Self { folder, openmp } = self;
+        let Self { folder, openmp, cuda } = self;
+        let uses_make = openmp || cuda;
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         ensure!(
@@ -39,30 +43,35 @@ impl New {
             "{name:?} is no name: use up to 64 of a-z, A-Z, 0-9, `-` and `_`, and start with a letter"
         );
         ensure!(
-            openmp || !RESERVED_NAMES.contains(&&*name),
+            uses_make || !RESERVED_NAMES.contains(&&*name),
             "cargo allows no program called {name:?}"
         );
         let is_taken = fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some());
         ensure!(!is_taken, "{folder:?} already holds files");
 
         let offhost = match own_command()?.to_string_lossy() {
-            path if openmp => format!(
+            path if uses_make => format!(
                 "'{path}'",
                 path = path.replace('\'', r"'\''").replace('$', "$$").replace('#', r"\#")
             ),
             // TOML reads JSON's strings.
             path => serde_json::to_string(&path)?,
         };
-        for (path, text) in if openmp { OPENMP } else { RUST } {
+        let template = match (openmp, cuda) {
+            (true, _) => OPENMP,
+            (_, true) => CUDA,
+            _ => RUST,
+        };
+        for (path, text) in template {
             write(
                 &folder.join(path),
                 &text.replace("@NAME@", &name).replace("@OFFHOST@", &offhost),
             )?;
         }
-        if !openmp {
+        if !uses_make {
             write_sdk(&folder.join("offhost-sdk"))?;
         }
-        let run = if openmp { "make run" } else { "cargo run" };
+        let run = if uses_make { "make run" } else { "cargo run" };
         console::print(&format!("made {folder:?}; there, `{run}` builds and runs it\n"))
     }
 }

@@ -13,6 +13,9 @@ pub const HOST_EXCEPTIONS: &[&str] = &[
     "-mllvm", "-disable-cleanups",
 ];
 
+/// Without this, `sqrtf` of NVIDIA's maths library may be wrong in its last bit.
+pub const EXACT_ROOTS: &str = "-nvvm-reflect-add=__CUDA_PREC_SQRT=1";
+
 #[rustfmt::skip]
 const DEVICE: &[&str] = &[
     "-target", DEVICE_TRIPLE, "-c", "-w", "-fPIC", "-ffunction-sections", "-fdata-sections",

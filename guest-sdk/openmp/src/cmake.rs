@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::{Context, Result};
 
 use crate::Build;
+use crate::toolchain::Toolkit;
 
 const SETTINGS: &str = r#"
 set(CMAKE_SYSTEM_NAME Generic)
@@ -30,18 +31,50 @@ foreach(language C CXX)
 endforeach()
 "#;
 
+/// CMake takes the driver for nvcc, and is told what it would learn from that.
+const CUDA_SETTINGS: &str = r#"
+set(CMAKE_CUDA_COMPILER "${OFFHOST}")
+set(CMAKE_CUDA_COMPILER_ARG1 nvcc)
+set(CMAKE_CUDA_COMPILER_ID_RUN TRUE)
+set(CMAKE_CUDA_COMPILER_ID NVIDIA)
+set(CMAKE_CUDA_COMPILER_VERSION ${OFFHOST_CUDA_VERSION})
+set(CMAKE_CUDA_COMPILER_TOOLKIT_VERSION ${OFFHOST_CUDA_VERSION})
+get_filename_component(CMAKE_CUDA_COMPILER_TOOLKIT_ROOT "${OFFHOST_CUDA_HEADERS}" DIRECTORY)
+set(CMAKE_CUDA_STANDARD_COMPUTED_DEFAULT 17)
+set(CMAKE_CUDA_EXTENSIONS_COMPUTED_DEFAULT ON)
+set(CMAKE_CUDA_COMPILER_PRODUCED_OUTPUT "
+#$ INCLUDES=\"-I${OFFHOST_CUDA_HEADERS}\"
+#$ LIBRARIES= -lcudart_static
+#$ cicc -arch compute_75
+#$ \"${OFFHOST}\" -lcudart_static
+")
+set(CMAKE_CUDA_LINK_EXECUTABLE "<CMAKE_CUDA_COMPILER> <LINK_FLAGS> <OBJECTS> -o <TARGET> <LINK_LIBRARIES>")
+set(CMAKE_EXECUTABLE_SUFFIX_CUDA .wasm)
+
+# For find_package(CUDAToolkit).
+foreach(library CUDART cudart_LIBRARY cudart_static_LIBRARY)
+  set(CUDA_${library} "${OFFHOST_CUDA_RUNTIME}" CACHE FILEPATH "")
+endforeach()
+"#;
+
 pub fn print_toolchain_file(build: &Build<'_>) -> Result<()> {
-    let paths = [
+    let mut paths = vec![
         ("OFFHOST", std::env::current_exe()?),
         ("OFFHOST_LLVM", build.toolchain.llvm.clone()),
         ("OFFHOST_SYSROOT", build.libraries.sysroot()),
         ("OFFHOST_LIBRARIES", build.libraries.placeholders().to_owned()),
     ];
-    let mut text = String::from("# Made by `offhost cc --cmake-toolchain`, for this machine.\n");
+    let mut settings = SETTINGS.to_owned();
+    if let Some(runtime) = build.libraries.cuda_runtime() {
+        let Toolkit { headers, version: [major, minor], .. } = build.toolchain.toolkit()?;
+        paths.extend([("OFFHOST_CUDA_HEADERS", headers), ("OFFHOST_CUDA_RUNTIME", runtime)]);
+        settings += &format!("\nset(OFFHOST_CUDA_VERSION {major}.{minor}.0){CUDA_SETTINGS}");
+    }
+    let mut text = String::from("# Made by offhost's `--cmake-toolchain`, for this machine.\n");
     for (variable, path) in paths {
         let path = path.to_str().with_context(|| format!("{path:?} is not UTF-8"))?;
         let quoted = path.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$");
         text += &format!("set({variable} \"{quoted}\")\n");
     }
-    Ok(std::io::stdout().write_all((text + SETTINGS).as_bytes())?)
+    Ok(std::io::stdout().write_all((text + &settings).as_bytes())?)
 }

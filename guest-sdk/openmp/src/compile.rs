@@ -13,7 +13,7 @@ use crate::front_end::{self, PLAIN_IR, Side};
 use crate::gpu::Gpu;
 use crate::ir::{self, Vtables};
 use crate::toolchain::{HOST_TARGET, Toolchain, run};
-use crate::{Build, Language, back_end, pragmas};
+use crate::{Build, Language, back_end, cuda, pragmas};
 
 /// What clang's messages call the lines that ask for vtables.
 const REQUESTS_NAME: &str = "offhost-requests";
@@ -25,9 +25,16 @@ pub fn ask(toolchain: &Toolchain, invocation: &Invocation) -> Result<()> {
 /// For `-E`, `-M` and `-fsyntax-only`, whose flags clang takes as they are.
 pub fn preprocess(build: &Build<'_>) -> Result<()> {
     build.invocation.sources().try_for_each(|source| {
-        let unit = Unit::new(build, source);
-        let mut clang = unit.front_end(Side::Host);
-        unit.add_source(clang.args(&build.invocation.dependency_flags));
+        let mut clang;
+        if let Some(unit) = as_cuda(build, source) {
+            clang = unit.front_end(None)?;
+            unit.add_source(&mut clang);
+        } else {
+            let unit = Unit::new(build, source)?;
+            clang = unit.front_end(Side::Host);
+            unit.add_source(&mut clang);
+        }
+        clang.args(&build.invocation.dependency_flags);
         if let Some(output) = &build.invocation.output {
             clang.arg("-o").arg(output);
         }
@@ -42,19 +49,47 @@ pub fn compile(build: &Build<'_>, source: &Source, object: &Path) -> Result<()> 
         io::copy(&mut io::stdin(), &mut File::create(&path)?)?;
         return compile(build, &Source { path, language: source.language.clone() }, object);
     }
-    Unit::new(build, source).compile(object)
+    match as_cuda(build, source) {
+        Some(unit) => unit.compile(object),
+        None => Unit::new(build, source)?.compile(object),
+    }
 }
 
-/// A source file on its way to an object.
+fn as_cuda<'a>(build: &'a Build<'a>, source: &'a Source) -> Option<cuda::Unit<'a>> {
+    let cuda = build.invocation.cuda.as_ref().filter(|_| source.is_cuda())?;
+    Some(cuda::Unit { build, cuda, source })
+}
+
+/// `container` has the device code that waits for the link, if there is any.
+pub fn host_object(build: &Build<'_>, code: &str, container: &[u8], object: &Path) -> Result<()> {
+    let (invocation, code) =
+        (&build.invocation, ir::with_cuda_sites(code, &build.system_folders()));
+    let [text, embedded] = ["host.ll", "container"].map(|name| build.scratch.join(name));
+    fs::write(&text, code)?;
+    let mut clang = back_end::host(&build.toolchain);
+    clang.args(&invocation.optimiser_flags);
+    clang.arg(if invocation.goal == Goal::Assembly { "-S" } else { "-c" });
+    clang.args(invocation.has_flag(&["-emit-llvm"]).then_some("-emit-llvm"));
+    if !container.is_empty() {
+        fs::write(&embedded, container)?;
+        clang.arg(joined("-Xclang=-fembed-offload-object=", embedded));
+    }
+    run(clang.arg(text).arg("-o").arg(object))
+}
+
+/// A file of C or C++ on its way to an object.
 struct Unit<'a> {
     build: &'a Build<'a>,
     source: &'a Source,
     is_cxx: bool,
+    /// Those that a program with CUDA has beyond the usual.
+    header_folders: Vec<PathBuf>,
 }
 
 impl<'a> Unit<'a> {
-    fn new(build: &'a Build<'a>, source: &'a Source) -> Self {
-        Self { build, source, is_cxx: source.is_cxx(build.language) }
+    fn new(build: &'a Build<'a>, source: &'a Source) -> Result<Self> {
+        let header_folders = cuda::header_folders(build)?;
+        Ok(Self { build, source, is_cxx: source.is_cxx(build.language), header_folders })
     }
 
     fn compile(&self, object: &Path) -> Result<()> {
@@ -67,6 +102,9 @@ impl<'a> Unit<'a> {
         let name = ir::UnitName::new(&host, &self.build.invocation.output_for(self.source));
         let vtables = Vtables::of_host(&host, name, &self.build.toolchain)?;
         let mended_host = ir::mend_host(&host, name, &vtables).with_context(in_file)?;
+        if self.build.language == Language::Cuda && !pragmas::has_target(&text) {
+            return host_object(self.build, &mended_host, &[], object);
+        }
         self.list_regions(&ir::offload_records(&host))?;
         let device = self.device_code(mended.is_some(), &vtables)?;
         ir::check_kernels(&host, &device).with_context(in_file)?;
@@ -81,7 +119,7 @@ impl<'a> Unit<'a> {
             let bitcode = self.gpu_bitcode(gpu, &code)?;
             offhost_image::pack(&mut container, gpu.format(), gpu.architecture, &bitcode);
         }
-        self.host_object(&mended_host, &container, object)
+        host_object(self.build, &mended_host, &container, object)
     }
 
     fn front_end(&self, side: Side) -> Command {
@@ -94,6 +132,7 @@ impl<'a> Unit<'a> {
             clang.args(&invocation.device_flags);
         }
         front_end::add_system_headers(&mut clang, libraries);
+        clang.args(self.header_folders.iter().map(|folder| joined("-isystem", folder)));
         if let Side::Gpu(_) = side {
             front_end::add_headers_for_gpu(&mut clang, toolchain, libraries, self.is_cxx);
             clang.args(front_end::GPU_OVERRIDES);
@@ -240,17 +279,5 @@ impl<'a> Unit<'a> {
         let architecture = Architecture::X86(invocation.device_level.unwrap_or(1));
         offhost_image::pack(&mut container, Format::Elf, architecture, &fs::read(&object)?);
         Ok(container)
-    }
-
-    fn host_object(&self, code: &str, container: &[u8], object: &Path) -> Result<()> {
-        let invocation = &self.build.invocation;
-        fs::write(self.scratch("host.ll"), code)?;
-        fs::write(self.scratch("container"), container)?;
-        let mut clang = back_end::host(&self.build.toolchain);
-        clang.args(&invocation.optimiser_flags);
-        clang.arg(if invocation.goal == Goal::Assembly { "-S" } else { "-c" });
-        clang.args(invocation.has_flag(&["-emit-llvm"]).then_some("-emit-llvm"));
-        clang.arg(joined("-Xclang=-fembed-offload-object=", self.scratch("container")));
-        run(clang.arg(self.scratch("host.ll")).arg("-o").arg(object))
     }
 }

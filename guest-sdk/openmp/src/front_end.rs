@@ -73,7 +73,10 @@ pub enum Side {
     Host,
     /// The CPU device.
     Device,
+    /// For OpenMP.
     Gpu(Gpu),
+    /// clang's driver itself turns from the host to the GPU that it is given.
+    CudaDevice,
 }
 
 /// clang with the platform's headers and macros, and no OpenMP.
@@ -86,6 +89,7 @@ pub fn plain(toolchain: &Toolchain, libraries: &Libraries, side: Side) -> Comman
         Side::Device => {
             clang.args(WASM_SIDES).args(DEVICE_SIDES).args(["-include", "offhost/device.h"])
         }
+        Side::CudaDevice => clang.args(WASM_SIDES).args(DEVICE_SIDES),
         Side::Gpu(gpu) => clang.args(gpu.flags()).args(DEVICE_SIDES).args(GPU_SIDE),
     };
     clang
@@ -122,7 +126,7 @@ pub fn add_openmp(clang: &mut Command, side: Side, is_cxx: bool) {
             .args(["--offload-host-only", "-nogpuinc"])
             .arg(joined("-fopenmp-targets=", DEVICE_TRIPLE)),
         // clang's driver cannot be given the host's IR, so the front end is asked directly.
-        Side::Device | Side::Gpu(_) => clang
+        _ => clang
             .args(["-Xclang=-fopenmp-is-target-device", "-Xclang=-aux-triple"])
             .arg(joined("-Xclang=", HOST_TRIPLE)),
     };

@@ -3,14 +3,12 @@
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
-use offhost_image::{Architecture, Format};
+use offhost_image::{Architecture, Format, Sm};
 
 use crate::toolchain::{Toolchain, output_of};
 
-/// For a program that asks for an NVIDIA GPU on a machine that has none. The simulator runs it.
-const SIMULATED: &str = "sm_80";
 /// The oldest that has every instruction which LLVM's device runtime uses.
-const OLDEST_SM: u32 = 70;
+const OLDEST_FOR_OPENMP: u32 = 70;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Vendor {
@@ -34,11 +32,20 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    /// The newest whose code the simulator runs.
+    pub const SIMULATED: Self = Self {
+        vendor: Vendor::Nvidia,
+        architecture: Architecture::Nvidia(Sm { number: 80, suffix: None }),
+    };
+
+    pub fn can_be_simulated(self) -> bool {
+        Self::SIMULATED.architecture.runs(Format::Ptx, self.architecture)
+    }
+
     /// Takes a name such as `sm_80` or `gfx90a:xnack-`.
     pub fn named(name: &str) -> Result<Self> {
         match name.parse() {
-            Ok(architecture @ Architecture::Nvidia(sm)) => {
-                ensure!(sm.number >= OLDEST_SM, "{name} is too old; the oldest is sm_{OLDEST_SM}");
+            Ok(architecture @ Architecture::Nvidia(_)) => {
                 Ok(Self { vendor: Vendor::Nvidia, architecture })
             }
             Ok(architecture @ Architecture::Amd(_)) => {
@@ -62,16 +69,25 @@ impl Gpu {
 
     /// For clang, whether it reads a source or IR.
     pub fn flags(self) -> [String; 4] {
-        let (triple, processor, version) = match self.architecture {
-            Architecture::Nvidia(sm) => (
-                "nvptx64-nvidia-cuda",
-                "-march",
-                format!("--cuda-feature=+ptx{}", ptx_version(sm.number)),
-            ),
-            // ROCm 6.0 reads no later version.
-            _ => ("amdgcn-amd-amdhsa", "-mcpu", "-mcode-object-version=5".into()),
+        let (triple, processor) = match self.vendor {
+            Vendor::Nvidia => ("nvptx64-nvidia-cuda", "-march"),
+            Vendor::Amd => ("amdgcn-amd-amdhsa", "-mcpu"),
         };
-        [format!("--target={triple}"), format!("{processor}={self}"), version, "-nogpulib".into()]
+        [
+            format!("--target={triple}"),
+            format!("{processor}={self}"),
+            self.version_flag(),
+            "-nogpulib".into(),
+        ]
+    }
+
+    /// Chooses the version of its images' format.
+    pub fn version_flag(self) -> String {
+        match self.architecture {
+            Architecture::Nvidia(sm) => format!("--cuda-feature=+ptx{}", ptx_version(sm.number)),
+            // ROCm 6.0 reads no later one.
+            _ => "-mcode-object-version=5".into(),
+        }
     }
 }
 
@@ -81,10 +97,10 @@ impl fmt::Display for Gpu {
     }
 }
 
-/// CUDA 12.0's, unless the GPU is newer than that.
+/// CUDA 12.1's, which first allowed 32 KiB of parameters, unless the GPU is newer than that.
 fn ptx_version(sm: u32) -> u32 {
     match sm {
-        ..=90 => 80,
+        ..=90 => 81,
         100 | 101 | 120 => 87,
         110 => 90,
         _ => 88,
@@ -107,7 +123,12 @@ impl Wishes {
             match name {
                 "native" => self.wants_native = true,
                 _ if name == "host" || name.starts_with("x86") => {}
-                _ => self.named.push(Gpu::named(name)?),
+                _ => {
+                    let gpu = Gpu::named(name)?;
+                    let is_old = matches!(gpu.architecture, Architecture::Nvidia(sm) if sm.number < OLDEST_FOR_OPENMP);
+                    ensure!(!is_old, "{name} is too old; the oldest is sm_{OLDEST_FOR_OPENMP}");
+                    self.named.push(gpu);
+                }
             }
         }
         Ok(())
@@ -141,7 +162,7 @@ impl Wishes {
         );
         let lacks_nvidia = self.vendors.contains(&Vendor::Nvidia) && !has(&gpus, Vendor::Nvidia);
         if lacks_nvidia || (self.wants_native && gpus.is_empty()) {
-            gpus.push(Gpu::named(SIMULATED)?);
+            gpus.push(Gpu::SIMULATED);
         }
         gpus.sort_by_cached_key(Gpu::to_string);
         gpus.dedup();
@@ -150,7 +171,7 @@ impl Wishes {
 }
 
 /// LLVM's tool fails where it finds no driver.
-fn installed(toolchain: &Toolchain) -> Vec<Gpu> {
+pub fn installed(toolchain: &Toolchain) -> Vec<Gpu> {
     let names =
         output_of(&mut toolchain.command("offload-arch")).map(|it| it.stdout).unwrap_or_default();
     String::from_utf8_lossy(&names).lines().filter_map(|name| Gpu::named(name).ok()).collect()

@@ -1,6 +1,6 @@
-//! `offhost cc`: a compiler driver that makes a guest of an OpenMP offload program.
+//! `offhost cc` and `offhost nvcc`: a compiler driver that makes a guest of an OpenMP or CUDA program.
 //!
-//! clang compiles each file to wasm64 for the host, to x86-64 for the CPU device, and for each GPU
+//! For OpenMP, clang compiles each file to wasm64 for the host, to x86-64 for the CPU device, and for each GPU
 //! that is asked for. The link gathers each device's code into one image, and adds the runtime in
 //! `runtime/`, which turns clang's calls into `offhost_v1`'s.
 
@@ -8,6 +8,7 @@ mod arguments;
 mod back_end;
 mod cmake;
 mod compile;
+mod cuda;
 mod front_end;
 mod gpu;
 mod ir;
@@ -35,6 +36,8 @@ pub enum Language {
     C,
     /// `offhost c++`.
     Cxx,
+    /// `offhost nvcc`.
+    Cuda,
 }
 
 /// The user's folders for offhost, where there are any.
@@ -48,12 +51,15 @@ pub struct Folders {
 /// Does what clang would do with these arguments. Where clang or the linker has said why it
 /// failed, the error is a [`ToolFailed`].
 pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) -> Result<()> {
-    let invocation = Invocation::parse(arguments)?;
+    let mut invocation = Invocation::parse(language, arguments)?;
     let toolchain = Toolchain::find(folders)?;
     if invocation.goal == Goal::Question {
         return compile::ask(&toolchain, &invocation);
     }
-    let libraries = Libraries::prepare(&toolchain, folders)?;
+    if let Some(cuda) = &mut invocation.cuda {
+        cuda.choose_gpus(|| gpu::installed(&toolchain))?;
+    }
+    let libraries = Libraries::prepare(&toolchain, folders, invocation.cuda.is_some())?;
     let scratch = tempfile::Builder::new().prefix("offhost-cc-").tempdir()?;
     let gpus = invocation.gpus.resolve(&toolchain)?;
     let build = Build { language, invocation, gpus, toolchain, libraries, scratch: scratch.path() };
@@ -64,6 +70,9 @@ pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) ->
         Goal::Objects | Goal::Assembly => build.invocation.sources().try_for_each(|source| {
             compile::compile(&build, source, &build.invocation.output_for(source))
         }),
+        Goal::Guest if build.invocation.cuda.as_ref().is_some_and(|cuda| cuda.is_device_link) => {
+            cuda::write_empty_object(&build)
+        }
         Goal::Guest => link::link(&build, &build.compile_inputs()?),
     }
 }
@@ -80,6 +89,13 @@ struct Build<'a> {
 }
 
 impl Build<'_> {
+    /// Those of the headers that are not the program's own.
+    fn system_folders(&self) -> Vec<PathBuf> {
+        let toolkit = self.toolchain.toolkit().ok().map(|toolkit| toolkit.headers);
+        let own = [self.libraries.sysroot(), self.toolchain.builtin_headers()];
+        own.into_iter().chain(toolkit).chain(self.libraries.cuda_headers()).collect()
+    }
+
     /// The linker's arguments, with an object in place of each source.
     fn compile_inputs(&self) -> Result<Vec<OsString>> {
         let compile = |(index, input): (usize, &Input)| match input {

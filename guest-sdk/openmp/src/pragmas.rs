@@ -157,6 +157,12 @@ fn is_in_scope_operator(text: &[u8], colon: usize) -> bool {
     text[first..].starts_with(b"::") && (follows_name || text[..first].ends_with(b">"))
 }
 
+/// Whether preprocessed text has anything for a device.
+pub fn has_target(text: &[u8]) -> bool {
+    let is_directive = |line: &&str| line.trim_start().starts_with("#pragma omp");
+    String::from_utf8_lossy(text).lines().filter(is_directive).any(|line| line.contains("target"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -106,8 +106,9 @@ pub fn install(purposes: &[Purpose], folders: &Folders, say: impl Fn(&str)) -> R
         source.install(&folder).with_context(|| format!("cannot install {title}"))?;
         find(&installed)?;
     }
-    say(&format!("[{steps}/{steps}] the guests' own C, C++ and OpenMP libraries"));
-    Libraries::prepare(&Toolchain::find(folders)?, folders).map(drop)
+    say(&format!("[{steps}/{steps}] the guests' own libraries"));
+    Libraries::prepare(&Toolchain::find(folders)?, folders, purposes.contains(&Purpose::Nvidia))
+        .map(drop)
 }
 
 impl Source {

@@ -10,6 +10,15 @@ pub const BUILT_IN_LIBRARIES: &[&str] = &[
     "omptarget.devicertl", "stdc++", "stdc++fs", "c++", "c++abi",
 ];
 
+/// They ask for the guest's own CUDA runtime. A call of the driver's API is named at the link.
+pub const CUDA_LIBRARIES: &[&str] = &["cudart", "cudart_static", "cudadevrt", "cuda"];
+
+#[rustfmt::skip]
+pub const CLOSED_LIBRARIES: &[&str] = &[
+    "cublas", "cublasLt", "cudnn", "cufft", "curand", "cusolver", "cusparse", "cutensor", "nccl",
+    "nppc", "nvjpeg", "nvrtc", "nvidia-ml",
+];
+
 /// The options for shared libraries and ELF, and whether each takes a value.
 #[rustfmt::skip]
 const IGNORED: &[(&str, bool)] = &[

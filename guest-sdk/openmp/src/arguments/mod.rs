@@ -1,6 +1,7 @@
 //! Sorts clang's usual arguments by the tool that needs them.
 
 pub mod linker;
+pub mod nvcc;
 
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -11,11 +12,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::Language;
 use crate::gpu::Wishes;
+use nvcc::Cuda;
 
 const MAX_RESPONSE_FILES: usize = 256;
 
 const C_ENDINGS: [&str; 2] = ["c", "i"];
 const CXX_ENDINGS: [&str; 7] = ["cc", "cp", "cpp", "cxx", "c++", "C", "ii"];
+const CUDA_ENDING: &str = "cu";
 
 /// The compiler's options whose value is the next argument.
 #[rustfmt::skip]
@@ -72,6 +75,13 @@ impl Source {
         }
     }
 
+    pub fn is_cuda(&self) -> bool {
+        match &self.language {
+            Some(language) => language == "cuda",
+            None => self.path.extension().is_some_and(|ending| ending == CUDA_ENDING),
+        }
+    }
+
     /// Its file name with another ending.
     pub fn renamed(&self, ending: &str) -> PathBuf {
         Path::new(self.path.file_name().unwrap_or_default()).with_extension(ending)
@@ -106,14 +116,20 @@ pub struct Invocation {
     /// The level of x86-64 that `-march` names, if it names one.
     pub device_level: Option<u8>,
     pub gpus: Wishes,
+    /// For `offhost nvcc`, and for any link that asks for CUDA's runtime.
+    pub cuda: Option<Cuda>,
     /// Only the link needs the files that it is given.
     has_files: bool,
 }
 
 impl Invocation {
-    pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
+    pub fn parse(driver: Language, arguments: Vec<OsString>) -> Result<Self> {
         let mut invocation = Self::default();
         let mut rest = expand(arguments)?;
+        if driver == Language::Cuda {
+            let (cuda, clangs) = nvcc::translate(rest)?;
+            (invocation.cuda, rest) = (Some(cuda), clangs.into());
+        }
         let mut language = None;
         while let Some(argument) = rest.pop_front() {
             let text = argument.to_string_lossy().into_owned();
@@ -124,7 +140,7 @@ impl Invocation {
             match text.get(..2).unwrap_or_default() {
                 "-o" => invocation.output = Some(value_after("-o")?.into()),
                 "-x" => language = Some(value_after("-x")?).filter(|name| name != "none"),
-                "-l" => invocation.add_library(&value_after("-l")?),
+                "-l" => invocation.add_library(&value_after("-l")?)?,
                 "-L" => invocation.add_for_linker([joined("-L", value_after("-L")?)]),
                 "-z" => invocation.add_for_linker(["-z".into(), value_after("-z")?]),
                 _ if text == "-target" || text == "--target" => check_target(&value_after(&text)?)?,
@@ -165,7 +181,11 @@ impl Invocation {
 
     /// What the user knows as the product of a source.
     pub fn output_for(&self, source: &Source) -> PathBuf {
-        let ending = if self.goal == Goal::Assembly { "s" } else { "o" };
+        let ending = match self.goal {
+            _ if self.cuda.as_ref().is_some_and(|cuda| cuda.wants_ptx) => "ptx",
+            Goal::Assembly => "s",
+            _ => "o",
+        };
         self.output.clone().unwrap_or_else(|| source.renamed(ending))
     }
 
@@ -191,7 +211,14 @@ impl Invocation {
         ensure!(path == Path::new("-") || path.exists(), "there is no file {path:?}");
         let ending = path.extension().and_then(OsStr::to_str).unwrap_or_default();
         self.has_files = true;
-        let has_source_ending = C_ENDINGS.contains(&ending) || CXX_ENDINGS.contains(&ending);
+        let is_cuda =
+            language.as_ref().map_or(ending == CUDA_ENDING, |language| language == "cuda");
+        ensure!(
+            !is_cuda || self.cuda.is_some(),
+            "{path:?} is CUDA; compile it with `offhost nvcc`"
+        );
+        let has_source_ending =
+            is_cuda || C_ENDINGS.contains(&ending) || CXX_ENDINGS.contains(&ending);
         let is_source = language.is_some() || has_source_ending || self.goal == Goal::Text;
         self.inputs.push(match is_source {
             true => Input::Source(Source { path, language }),
@@ -200,11 +227,19 @@ impl Invocation {
         Ok(())
     }
 
-    fn add_library(&mut self, name: &OsStr) {
-        if !linker::BUILT_IN_LIBRARIES.iter().any(|built_in| name == *built_in) {
+    fn add_library(&mut self, name: &OsStr) -> Result<()> {
+        let text = &*name.to_string_lossy();
+        ensure!(
+            !linker::CLOSED_LIBRARIES.contains(&text.trim_end_matches("_static")),
+            "-l{text} cannot be linked: NVIDIA's closed libraries are native code, which a guest cannot hold"
+        );
+        if linker::CUDA_LIBRARIES.contains(&text) {
+            self.cuda.get_or_insert_default();
+        } else if !linker::BUILT_IN_LIBRARIES.contains(&text) {
             self.has_files = true;
             self.add_for_linker([joined("-l", name)]);
         }
+        Ok(())
     }
 
     fn add_for_linker(&mut self, arguments: impl IntoIterator<Item = OsString>) {

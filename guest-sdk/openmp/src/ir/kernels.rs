@@ -29,7 +29,16 @@ static UNNAMED_TYPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]\$_[0-9]+
 #[derive(Clone, Copy)]
 pub struct UnitName(u64);
 
+/// Whether an object has the kernel of a region.
+pub fn has_kernels(object: &[u8]) -> bool {
+    object.windows(PREFIX.len()).any(|window| window == PREFIX.as_bytes())
+}
+
 impl UnitName {
+    pub fn of_file(object: &Path, source: &Path) -> Self {
+        Self(digest(&[object, source].map(|path| path.as_os_str().as_encoded_bytes())) >> 16)
+    }
+
     pub fn new(host_code: &str, object: &Path) -> Self {
         let object = object.as_os_str().as_encoded_bytes();
         Self(digest(&[host_code.as_bytes(), object]) >> 16)

@@ -3,6 +3,7 @@
 //! They rely on the patterns of clang 22, before any pass has run.
 
 mod constants;
+mod cuda_sites;
 mod device;
 mod gpu;
 mod host;
@@ -12,10 +13,14 @@ mod teams;
 mod vtables;
 
 use anyhow::Result;
+pub use cuda_sites::with_cuda_sites;
 pub use device::retarget;
-pub use gpu::{exported, with_barriers_before_guarded_stores, without_kept_globals};
+pub use gpu::{
+    check_layouts, exported, with_barriers_before_guarded_stores, with_modf_defined,
+    without_kept_globals,
+};
 pub use host::{NO_UNIFIED_MEMORY, offload_records};
-pub use kernels::{UnitName, check_kernels};
+pub use kernels::{UnitName, check_kernels, has_kernels};
 use regex::Regex;
 pub use vtables::{REQUEST, Vtables};
 
@@ -24,6 +29,14 @@ const ENTRY_SECTION: &str = ", section \"llvm_offload_entries\"";
 pub fn mend_host(code: &str, unit: UnitName, vtables: &Vtables) -> Result<String> {
     let code = kernels::renamed(&vtables::without_clangs_entries(code), unit);
     host::mend(&(code + &vtables.host_rows()))
+}
+
+/// With relocatable device code, clang expects nvcc's link to define a function for each file.
+pub fn mend_cuda_host(code: &str) -> Result<String> {
+    let registration = pattern("@__cudaRegisterLinkedBinary[A-Za-z0-9_]+");
+    let own_symbol = pattern(r"^(@__fatbinwrap[A-Za-z0-9_]+) = (?:hidden )?alias ");
+    let code = registration.replace_all(code, "@__cudaRegisterLinkedBinary");
+    host::mend(&own_symbol.replace_all(&code, "$1 = internal alias "))
 }
 
 /// `teams_only_loop` says that each `teams` directive of the file is combined with a loop.

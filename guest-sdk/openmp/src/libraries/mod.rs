@@ -1,5 +1,6 @@
 //! Builds, once, the libraries that every guest links.
 
+mod cuda;
 mod device;
 mod emscripten;
 mod runtime;
@@ -20,7 +21,7 @@ static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/runtime");
 /// The last file of a product, so one that was interrupted is built again.
 const FINISHED: &str = "finished";
 
-/// Each of the three products has a folder that is named after all that goes into it.
+/// Each product has a folder that is named after all that goes into it.
 pub struct Libraries {
     /// Emscripten's C and C++ libraries, for the host.
     system: PathBuf,
@@ -28,18 +29,29 @@ pub struct Libraries {
     device: PathBuf,
     /// What `runtime/` has for both sides.
     runtime: PathBuf,
+    /// CUDA's runtime, for a program that has CUDA.
+    cuda: Option<PathBuf>,
 }
 
 impl Libraries {
-    pub fn prepare(toolchain: &Toolchain, folders: &Folders) -> Result<Self> {
+    pub fn prepare(toolchain: &Toolchain, folders: &Folders, has_cuda: bool) -> Result<Self> {
+        let toolkit = has_cuda.then(|| toolchain.toolkit()).transpose()?;
         let shared = toolchain.emscripten.join("offhost");
         let own = folders.cache.as_ref().map(|cache| cache.join("openmp"));
         let candidates = [Some(shared), own].into_iter().flatten();
         let (names, mut writable) = (Self::names(), None);
+        let cuda_name = toolkit
+            .as_ref()
+            .map(|it| name("cuda", &(cuda::recipe(it) + &names[2]), &offhost_cuda::SOURCES));
         for folder in candidates {
             let [system, device, runtime] = names.each_ref().map(|name| folder.join(name));
-            let libraries = Self { system, device, runtime };
-            if libraries.products().iter().all(|product| product.join(FINISHED).exists()) {
+            let libraries = Self {
+                system,
+                device,
+                runtime,
+                cuda: cuda_name.as_ref().map(|name| folder.join(name)),
+            };
+            if libraries.products().all(|product| product.join(FINISHED).exists()) {
                 return Ok(libraries);
             }
             writable = writable.or_else(|| Some((libraries, lock_file(&folder).ok()?)));
@@ -52,25 +64,23 @@ impl Libraries {
         once(&libraries.system, || emscripten::build(toolchain, &libraries.system))?;
         once(&libraries.runtime, || runtime::build(toolchain, &libraries))?;
         once(&libraries.device, || device::build(toolchain, &libraries))?;
+        if let Some((toolkit, folder)) = toolkit.zip(libraries.cuda.as_ref()) {
+            once(folder, || cuda::build(toolchain, &libraries, &toolkit, folder))?;
+        }
         Ok(libraries)
     }
 
     fn names() -> [String; 3] {
-        let name = |kind: &str, recipe: String, folder: &Dir<'_>| {
-            let mut digest = Sha256::new_with_prefix(emscripten::recipe() + &recipe);
-            add_contents(&mut digest, folder);
-            format!("{kind}-{}", hex::encode(&digest.finalize()[..8]))
-        };
         let headers = SOURCES.get_dir("include").expect("the crate has it");
         [
-            name("system", String::new(), &Dir::new("", &[])),
-            name("device", device::recipe(), headers),
-            name("runtime", runtime::recipe(), &SOURCES),
+            name("system", "", &Dir::new("", &[])),
+            name("device", &device::recipe(), headers),
+            name("runtime", &runtime::recipe(), &SOURCES),
         ]
     }
 
-    fn products(&self) -> [&Path; 3] {
-        [&self.system, &self.device, &self.runtime]
+    fn products(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.system, &self.device, &self.runtime].into_iter().chain(&self.cuda)
     }
 
     pub fn sysroot(&self) -> PathBuf {
@@ -102,6 +112,14 @@ impl Libraries {
         &self.runtime
     }
 
+    pub fn cuda_runtime(&self) -> Option<PathBuf> {
+        Some(self.cuda.as_ref()?.join(cuda::ARCHIVE))
+    }
+
+    pub fn cuda_headers(&self) -> Option<PathBuf> {
+        Some(self.cuda.as_ref()?.join("include"))
+    }
+
     pub fn device_runtime(&self) -> PathBuf {
         self.runtime.join(runtime::DEVICE_ARCHIVE)
     }
@@ -114,6 +132,12 @@ impl Libraries {
     pub fn device_library(&self) -> PathBuf {
         self.device.join(device::ARCHIVE)
     }
+}
+
+fn name(kind: &str, recipe: &str, sources: &Dir<'_>) -> String {
+    let mut digest = Sha256::new_with_prefix(emscripten::recipe() + recipe);
+    add_contents(&mut digest, sources);
+    format!("{kind}-{}", hex::encode(&digest.finalize()[..8]))
 }
 
 fn add_contents(digest: &mut Sha256, folder: &Dir<'_>) {

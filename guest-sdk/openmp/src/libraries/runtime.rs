@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
+use include_dir::Dir;
 
 use super::{Libraries, SOURCES};
-use crate::arguments::linker::BUILT_IN_LIBRARIES;
+use crate::arguments::linker::{BUILT_IN_LIBRARIES, CUDA_LIBRARIES};
 use crate::back_end;
 use crate::front_end::{self, Side};
 use crate::toolchain::{DEVICE_TRIPLE, Toolchain, run};
@@ -24,39 +25,48 @@ const DEVICE_FLAGS: &str = "-D_GNU_SOURCE -fPIC -fvisibility=hidden -ffunction-s
     -fdata-sections -fno-builtin -mlong-double-128";
 
 pub fn recipe() -> String {
-    [FLAGS, GUEST_FLAGS, DEVICE_FLAGS].concat()
+    [FLAGS, GUEST_FLAGS, DEVICE_FLAGS, &CUDA_LIBRARIES.concat()].concat()
 }
 
 pub fn build(toolchain: &Toolchain, libraries: &Libraries) -> Result<()> {
     let folder = &libraries.runtime;
     SOURCES.extract(folder)?;
     fs::create_dir(folder.join("lib"))?;
-    for name in BUILT_IN_LIBRARIES {
+    for name in [BUILT_IN_LIBRARIES, CUDA_LIBRARIES].concat() {
         fs::write(folder.join(format!("lib/lib{name}.a")), "!<arch>\n")?;
     }
 
-    let for_host = || {
-        let mut clang = front_end::plain(toolchain, libraries, Side::Host);
-        front_end::add_system_headers(&mut clang, libraries);
-        clang.args(back_end::HOST_EXCEPTIONS);
-        clang
-    };
-    let (mut guest, mut device) = (for_host(), toolchain.command("clang"));
+    let (mut guest, mut device) = (for_host(toolchain, libraries), toolchain.command("clang"));
     guest.arg(GUEST_FLAGS);
     device.args(["-target", DEVICE_TRIPLE]).args(DEVICE_FLAGS.split_whitespace());
-    archive(toolchain, folder, guest, &["guest", "libc"], GUEST_ARCHIVE)?;
-    archive(toolchain, folder, for_host(), &["exceptions"], EXCEPTIONS_ARCHIVE)?;
-    archive(toolchain, folder, device, &["device"], DEVICE_ARCHIVE)
+    let part = |name| SOURCES.get_dir(name).expect("the crate has it");
+    archive(toolchain, folder, guest, &[part("guest"), part("libc")], GUEST_ARCHIVE)?;
+    archive(
+        toolchain,
+        folder,
+        for_host(toolchain, libraries),
+        &[part("exceptions")],
+        EXCEPTIONS_ARCHIVE,
+    )?;
+    archive(toolchain, folder, device, &[part("device")], DEVICE_ARCHIVE)
 }
 
-fn archive(
+pub fn for_host(toolchain: &Toolchain, libraries: &Libraries) -> Command {
+    let mut clang = front_end::plain(toolchain, libraries, Side::Host);
+    front_end::add_system_headers(&mut clang, libraries);
+    clang.args(back_end::HOST_EXCEPTIONS);
+    clang
+}
+
+/// Compiles the sources of some parts, which have been extracted to the folder.
+pub fn archive(
     toolchain: &Toolchain,
     folder: &Path,
     mut clang: Command,
-    parts: &[&str],
+    parts: &[&Dir<'_>],
     name: &str,
 ) -> Result<()> {
-    let files = parts.iter().filter_map(|part| SOURCES.get_dir(part)).flat_map(|part| part.files());
+    let files = parts.iter().flat_map(|part| part.files());
     let is_source =
         |path: &&Path| path.extension().is_some_and(|ending| ending == "c" || ending == "cpp");
     let sources: Vec<_> = files.map(|file| file.path()).filter(is_source).collect();

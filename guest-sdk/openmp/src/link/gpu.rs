@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use offhost_image::{Format, Member};
 
 use crate::arguments::joined;
+use crate::cuda::images;
 use crate::gpu::{Gpu, Vendor};
 use crate::toolchain::{output_of, run};
 use crate::{Build, back_end, ir};
@@ -141,6 +142,7 @@ impl Link<'_> {
         };
         let mut first = optimiser(&format!("{},openmp-opt-postlink", self.needs.first_passes));
         run(first.args([
+            back_end::EXACT_ROOTS,
             "-internalize-public-api-file=exported",
             "whole.ll",
             "-S",
@@ -149,12 +151,14 @@ impl Link<'_> {
         ]))?;
         let teams = self.folder.join("teams.ll");
         fs::write(&teams, ir::with_barriers_before_guarded_stores(&fs::read_to_string(&teams)?)?)?;
-        run(optimiser("default<O2>").args([
+        // Its warnings are about loops that a GPU has no need to vectorise.
+        output_of(optimiser("default<O2>").args([
             "-openmp-opt-disable-spmdization",
             "teams.ll",
             "-o",
             "optimised.bc",
         ]))
+        .map(drop)
     }
 
     fn undefined(&self, bitcode: &str) -> Result<Vec<String>> {
@@ -186,17 +190,9 @@ impl Link<'_> {
 
     fn ptx_and_cubin(&self) -> Result<Vec<(Format, Vec<u8>)>> {
         self.compile(&["-S", "-o", "image.ptx"])?;
-        let mut images = vec![(Format::Ptx, fs::read(self.folder.join("image.ptx"))?)];
-        if let Some(ptxas) = self.build.toolchain.ptxas() {
-            let mut ptxas = Command::new(ptxas);
-            ptxas.current_dir(&self.folder).arg(joined("-arch=", self.gpu.processor()));
-            match output_of(ptxas.args(["-lineinfo", "image.ptx", "-o", "image.cubin"])) {
-                Ok(_) => images.push((Format::Cubin, fs::read(self.folder.join("image.cubin"))?)),
-                // The toolkit may be older than the GPU, whose driver can still compile the PTX.
-                Err(error) => eprintln!("offhost: warning: the guest gets no cubin, since {error}"),
-            }
-        }
-        Ok(images)
+        let ptx = fs::read(self.folder.join("image.ptx"))?;
+        let cubin = images::cubin(self.build, self.gpu, &ptx)?.map(|cubin| (Format::Cubin, cubin));
+        Ok([(Format::Ptx, ptx)].into_iter().chain(cubin).collect())
     }
 
     fn code_object(&self) -> Result<Vec<(Format, Vec<u8>)>> {

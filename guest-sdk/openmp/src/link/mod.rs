@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use offhost_image::{Architecture, Format, Member};
 
+use crate::cuda::images;
 use crate::gpu::Gpu;
 use crate::toolchain::{HOST_TARGET, run};
-use crate::{Build, output};
+use crate::{Build, ir, output};
 
 /// The stack comes first, so that its overflow traps.
 const FLAGS: &str =
@@ -28,22 +29,42 @@ const STACK_ALIGNMENT: u64 = 16;
 const MATHS_WITH_ERRNO: &str = "acos acosh asin atanh cos cosh exp exp2 expm1 fmod hypot lgamma log \
     log10 log1p log2 pow remainder sin sinh sqrt tan tgamma";
 
-const IMAGE_SOURCE: &str = r#"
+const OPENMP_IMAGES: &str = r#"
 _Alignas(8) char offhost_image[] = {
-#embed "image"
+#embed "images"
 };
 const unsigned long offhost_image_bytes = sizeof offhost_image;
 "#;
 
+const CUDA_IMAGES: &str = r#"
+_Alignas(8) const char offhost_linked_image[] = {
+#embed "images"
+};
+"#;
+
+const CUDA_ADVICE: &str = "offhost: of CUDA, a guest has only the runtime's API, without textures, surfaces, graphs, \
+    IPC and interoperation with graphics. It has neither the driver's API nor closed libraries such as cuBLAS.";
+
 pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
-    let first = link_guest(build, inputs, None)?;
+    let first = link_guest(build, inputs, &[]).inspect_err(|_| {
+        build.invocation.cuda.iter().for_each(|_| eprintln!("{CUDA_ADVICE}"));
+    })?;
     let objects = sections::device_objects(sections::split(&first)?.1)?;
-    let module = if objects.is_empty() {
-        first
-    } else {
-        let images = embed(build, &link_images(build, objects)?)?;
-        sections::split(&link_guest(build, inputs, Some(&images))?)?.0
-    };
+    let (of_cuda, of_openmp): (Vec<_>, Vec<_>) =
+        objects.into_iter().partition(images::is_relocatable);
+    let mut embedded = Vec::new();
+    if !of_cuda.is_empty() {
+        embedded.push(embed(build, "cuda", CUDA_IMAGES, &images::link(build, of_cuda)?)?);
+    }
+    // With an idle image for the CPU, a CUDA program would not be known to need a GPU.
+    if of_openmp
+        .iter()
+        .any(|object| build.invocation.cuda.is_none() || ir::has_kernels(&object.bytes))
+    {
+        embedded.push(embed(build, "openmp", OPENMP_IMAGES, &link_images(build, of_openmp)?)?);
+    }
+    let module = if embedded.is_empty() { first } else { link_guest(build, inputs, &embedded)? };
+    let module = sections::split(&module)?.0;
     let module = indirect_calls::made_lenient(&module)?;
     output::write(build.invocation.output.as_deref().unwrap_or(Path::new("a.out")), &module)
 }
@@ -67,7 +88,7 @@ fn link_images(build: &Build<'_>, objects: Vec<Member<'_>>) -> Result<Vec<u8>> {
     Ok(container)
 }
 
-fn link_guest(build: &Build<'_>, inputs: &[OsString], image: Option<&Path>) -> Result<Vec<u8>> {
+fn link_guest(build: &Build<'_>, inputs: &[OsString], images: &[PathBuf]) -> Result<Vec<u8>> {
     let (module, libraries) = (build.scratch.join("guest.wasm"), &build.libraries);
     let stack_bytes = build.invocation.stack_bytes.unwrap_or(USUAL_STACK_BYTES);
     let stack_bytes = stack_bytes.next_multiple_of(STACK_ALIGNMENT) + output::NULL_GUARD_BYTES;
@@ -78,20 +99,22 @@ fn link_guest(build: &Build<'_>, inputs: &[OsString], image: Option<&Path>) -> R
     }
     linker.arg(format!("--export={}", indirect_calls::TYPES_SYMBOL));
     linker.args((!build.invocation.wants_debug_information).then_some("--strip-debug"));
-    linker.arg("-o").arg(&module).args(image).args(inputs);
+    linker.arg("-o").arg(&module).args(images).args(inputs).args(libraries.cuda_runtime());
     // All of it, since it replaces weak functions of libc.
     linker.arg("--whole-archive").arg(libraries.guest_runtime()).arg("--no-whole-archive");
     run(linker.arg(libraries.exception_runtime()).args(libraries.system_archives()))?;
     Ok(fs::read(module)?)
 }
 
-/// Makes an object that holds a container of images.
-fn embed(build: &Build<'_>, container: &[u8]) -> Result<PathBuf> {
-    fs::write(build.scratch.join("image"), container)?;
-    fs::write(build.scratch.join("image.c"), IMAGE_SOURCE)?;
+/// Makes an object of a source that embeds the bytes as `images`.
+fn embed(build: &Build<'_>, name: &str, source: &str, images: &[u8]) -> Result<PathBuf> {
+    let path = build.scratch.join(format!("{name}-images.c"));
+    fs::write(build.scratch.join("images"), images)?;
+    fs::write(&path, source)?;
     let mut clang = build.toolchain.command("clang");
     run(clang
-        .args([HOST_TARGET, "-std=c23", "-funsigned-char", "-c", "image.c"])
+        .args([HOST_TARGET, "-std=c23", "-funsigned-char", "-c"])
+        .arg(&path)
         .current_dir(build.scratch))?;
-    Ok(build.scratch.join("image.o"))
+    Ok(path.with_extension("o"))
 }

@@ -14,7 +14,7 @@ const CUDA_VARIABLE: &str = "CUDA_PATH";
 const ROCM_VARIABLE: &str = "ROCM_PATH";
 
 const RUNTIME_FOLDER: &str = "usr/lib/llvm-19/lib";
-const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
+pub const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
 
 /// AMD's maths is told how exact to be by linking one file for each setting.
 const AMD_SETTINGS: [&str; 5] = [

@@ -1,6 +1,7 @@
 //! Finds LLVM and Emscripten, or says how to get them.
 
 mod gpu;
+mod toolkit;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::Folders;
 pub use gpu::{find_cuda, find_device_runtimes, find_rocm};
+pub use toolkit::Toolkit;
 
 /// The runtime knows the calls and records of this version alone.
 const LLVM_VERSION: &str = "22";

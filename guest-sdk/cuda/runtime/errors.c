@@ -1,0 +1,171 @@
+/* The last error, the errors' names, and what a program is told when it ignores one. */
+#include <stdio.h>
+
+#include "devices.h"
+
+__attribute__((weak)) const struct site *offhost_cuda_site;
+
+static cudaError_t last_error;
+
+/* The first launch that failed since the program last asked for an error. */
+static struct {
+  const struct site *site;
+  cudaError_t error;
+  unsigned long count;
+} unseen;
+
+oh_map_item_t offhost_cuda_item(const char *name) {
+  const char *file = offhost_cuda_site ? offhost_cuda_site->texts : "\0";
+  if (!name) name = file + strlen(file) + 1;
+  return RECORD(oh_map_item_t, .name = (uintptr_t)name, .name_length = strlen(name), .file = (uintptr_t)file,
+                .file_length = strlen(file), .line = offhost_cuda_site ? offhost_cuda_site->line : 0);
+}
+
+cudaError_t offhost_cuda_fail(cudaError_t error) { return last_error = error; }
+
+static const char *last_message(void) {
+  static char message[8192];
+  uint64_t length = 0;
+  oh_last_error(message, sizeof message - 1, &length);
+  message[length < sizeof message ? length : sizeof message - 1] = 0;
+  return message;
+}
+
+/* The driver and the simulator both give the driver's name for a fault. */
+static cudaError_t fault_in(const char *message) {
+  static const struct {
+    const char *name;
+    cudaError_t error;
+  } faults[] = {
+      {"(CUDA_ERROR_ILLEGAL_ADDRESS", cudaErrorIllegalAddress},
+      {"(CUDA_ERROR_MISALIGNED_ADDRESS", cudaErrorMisalignedAddress},
+      {"(CUDA_ERROR_ASSERT", cudaErrorAssert},
+      {"(CUDA_ERROR_ILLEGAL_INSTRUCTION", cudaErrorIllegalInstruction},
+      {"(CUDA_ERROR_HARDWARE_STACK_ERROR", cudaErrorHardwareStackError},
+      {"(CUDA_ERROR_INVALID_ADDRESS_SPACE", cudaErrorInvalidAddressSpace},
+      {"(CUDA_ERROR_INVALID_PC", cudaErrorInvalidPc},
+      {"(CUDA_ERROR_LAUNCH_TIMEOUT", cudaErrorLaunchTimeout},
+      {"(CUDA_ERROR_ECC_UNCORRECTABLE", cudaErrorECCUncorrectable},
+  };
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+    if (strstr(message, faults[i].name)) return faults[i].error;
+  return cudaErrorLaunchFailure;
+}
+
+/* CUDA's code alone would not say what offhost has refused. */
+static cudaError_t fail_aloud(cudaError_t error) {
+  fprintf(stderr, "offhost: %s\n", last_message());
+  return offhost_cuda_fail(error);
+}
+
+cudaError_t offhost_cuda_outcome(struct device *device, oh_status_t status) {
+  switch (status) {
+    case OH_STATUS_OK: return cudaSuccess;
+    case OH_STATUS_DEVICE_LOST: return offhost_cuda_fail(device->fault = fault_in(last_message()));
+    case OH_STATUS_OUT_OF_MEMORY: return offhost_cuda_fail(cudaErrorMemoryAllocation);
+    case OH_STATUS_INVALID_HANDLE: return offhost_cuda_fail(cudaErrorInvalidResourceHandle);
+    case OH_STATUS_NOT_FOUND: return fail_aloud(cudaErrorSymbolNotFound);
+    case OH_STATUS_LIMIT_EXCEEDED: return fail_aloud(cudaErrorMemoryAllocation);
+    case OH_STATUS_INVALID_IMAGE: return fail_aloud(cudaErrorInvalidPtx);
+    case OH_STATUS_NO_MATCHING_IMAGE: return fail_aloud(cudaErrorNoKernelImageForDevice);
+    case OH_STATUS_DEVICE_UNAVAILABLE:
+    case OH_STATUS_IN_USE: return fail_aloud(cudaErrorDevicesUnavailable);
+    default: return offhost_cuda_fail(cudaErrorInvalidValue);
+  }
+}
+
+cudaError_t offhost_cuda_lacks(const char *what) {
+  static const char *said[32];
+  size_t index = 0;
+  while (index < sizeof said / sizeof *said && said[index] && said[index] != what) index++;
+  if (index < sizeof said / sizeof *said && !said[index])
+    fprintf(stderr, "offhost: %s is not supported\n", said[index] = what);
+  return offhost_cuda_fail(cudaErrorNotSupported);
+}
+
+void offhost_cuda_note_failed_launch(cudaError_t error) {
+  if (unseen.count++ == 0) unseen.site = offhost_cuda_site, unseen.error = error;
+}
+
+__attribute__((destructor(101))) static void tell_of_unseen_launches(void) {
+  if (unseen.count == 0) return;
+  fflush(stdout), fputs("offhost: ", stderr);
+  if (unseen.site) fprintf(stderr, "%s:%u: ", unseen.site->texts, unseen.site->line);
+  fprintf(stderr, "a launch failed with %s (%s)", cudaGetErrorName(unseen.error), cudaGetErrorString(unseen.error));
+  if (unseen.count > 1) fprintf(stderr, ", as did %lu more", unseen.count - 1);
+  fputs(", and the program never asked. Call cudaGetLastError() after a launch\n", stderr);
+}
+
+cudaError_t cudaPeekAtLastError(void) {
+  unseen.count = 0;
+  return offhost_cuda_current_fault() ?: last_error;
+}
+
+cudaError_t cudaGetLastError(void) {
+  cudaError_t error = cudaPeekAtLastError();
+  last_error = cudaSuccess;
+  return error;
+}
+
+/* Programs print these words, so they are NVIDIA's. */
+#define EACH_ERROR(X)                                                                                    \
+  X(cudaSuccess, "no error")                                                                             \
+  X(cudaErrorInvalidValue, "invalid argument")                                                           \
+  X(cudaErrorMemoryAllocation, "out of memory")                                                          \
+  X(cudaErrorInitializationError, "initialization error")                                                \
+  X(cudaErrorCudartUnloading, "driver shutting down")                                                    \
+  X(cudaErrorInvalidConfiguration, "invalid configuration argument")                                     \
+  X(cudaErrorInvalidPitchValue, "invalid pitch argument")                                                \
+  X(cudaErrorInvalidSymbol, "invalid device symbol")                                                     \
+  X(cudaErrorInvalidDevicePointer, "invalid device pointer")                                             \
+  X(cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy")                                \
+  X(cudaErrorInsufficientDriver, "CUDA driver version is insufficient for CUDA runtime version")         \
+  X(cudaErrorDevicesUnavailable, "CUDA-capable device(s) is/are busy or unavailable")                    \
+  X(cudaErrorMissingConfiguration, "__global__ function call is not configured")                         \
+  X(cudaErrorInvalidDeviceFunction, "invalid device function")                                           \
+  X(cudaErrorNoDevice, "no CUDA-capable device is detected")                                             \
+  X(cudaErrorInvalidDevice, "invalid device ordinal")                                                    \
+  X(cudaErrorNoKernelImageForDevice, "no kernel image is available for execution on the device")         \
+  X(cudaErrorECCUncorrectable, "uncorrectable ECC error encountered")                                    \
+  X(cudaErrorUnsupportedLimit, "limit is not supported on this architecture")                            \
+  X(cudaErrorPeerAccessUnsupported, "peer access is not supported between these two devices")            \
+  X(cudaErrorInvalidPtx, "a PTX JIT compilation failed")                                                 \
+  X(cudaErrorInvalidResourceHandle, "invalid resource handle")                                           \
+  X(cudaErrorSymbolNotFound, "named symbol not found")                                                   \
+  X(cudaErrorNotReady, "device not ready")                                                               \
+  X(cudaErrorIllegalAddress, "an illegal memory access was encountered")                                 \
+  X(cudaErrorLaunchOutOfResources, "too many resources requested for launch")                            \
+  X(cudaErrorLaunchTimeout, "the launch timed out and was terminated")                                   \
+  X(cudaErrorPeerAccessAlreadyEnabled, "peer access is already enabled")                                 \
+  X(cudaErrorPeerAccessNotEnabled, "peer access has not been enabled")                                   \
+  X(cudaErrorAssert, "device-side assert triggered")                                                     \
+  X(cudaErrorHostMemoryAlreadyRegistered, "part or all of the requested memory range is already mapped") \
+  X(cudaErrorHostMemoryNotRegistered, "pointer does not correspond to a registered memory region")       \
+  X(cudaErrorHardwareStackError, "hardware stack error")                                                 \
+  X(cudaErrorIllegalInstruction, "an illegal instruction was encountered")                               \
+  X(cudaErrorMisalignedAddress, "misaligned address")                                                    \
+  X(cudaErrorInvalidAddressSpace, "operation not supported on global/shared address space")              \
+  X(cudaErrorInvalidPc, "invalid program counter")                                                       \
+  X(cudaErrorLaunchFailure, "unspecified launch failure")                                                \
+  X(cudaErrorNotPermitted, "operation not permitted")                                                    \
+  X(cudaErrorNotSupported, "operation not supported")                                                    \
+  X(cudaErrorUnknown, "unknown error")
+
+#define NAME(error, words) \
+  case error: return #error;
+#define WORDS(error, words) \
+  case error: return words;
+
+const char *cudaGetErrorName(cudaError_t error) {
+  switch (error) {
+    EACH_ERROR(NAME)
+    default: return "unrecognized error code";
+  }
+}
+
+const char *cudaGetErrorString(cudaError_t error) {
+  switch (error) {
+    EACH_ERROR(WORDS)
+    default: return "unrecognized error code";
+  }
+}

@@ -1,0 +1,50 @@
+/* Calls that only advise, and so may do nothing; and those that fail because a guest lacks their feature.
+ * Any other call that is missing is named at the link. */
+#include "runtime.h"
+
+cudaError_t cudaProfilerStart(void) { return cudaSuccess; }
+cudaError_t cudaProfilerStop(void) { return cudaSuccess; }
+cudaError_t cudaDeviceSetCacheConfig(enum cudaFuncCache) { return cudaSuccess; }
+cudaError_t cudaFuncSetCacheConfig(const void *, enum cudaFuncCache) { return cudaSuccess; }
+cudaError_t cudaDeviceSetSharedMemConfig(enum cudaSharedMemConfig) { return cudaSuccess; }
+cudaError_t cudaFuncSetSharedMemConfig(const void *, enum cudaSharedMemConfig) { return cudaSuccess; }
+cudaError_t cudaCtxResetPersistingL2Cache(void) { return cudaSuccess; }
+cudaError_t cudaStreamSetAttribute(cudaStream_t, cudaStreamAttrID, const cudaStreamAttrValue *) { return cudaSuccess; }
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, enum cudaMemPoolAttr, void *) { return cudaSuccess; }
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return cudaSuccess; }
+
+cudaError_t cudaDeviceGetCacheConfig(enum cudaFuncCache *preference) {
+  REQUIRE(preference, cudaErrorInvalidValue);
+  return *preference = cudaFuncCachePreferNone, cudaSuccess;
+}
+
+/* This is how CUDA says that a device has no priorities. */
+cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
+  if (least) *least = 0;
+  if (greatest) *greatest = 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetPriority(cudaStream_t, int *priority) {
+  REQUIRE(priority, cudaErrorInvalidValue);
+  return *priority = 0, cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t, enum cudaStreamCaptureStatus *status) {
+  REQUIRE(status, cudaErrorInvalidValue);
+  return *status = cudaStreamCaptureStatusNone, cudaSuccess;
+}
+
+/* Programs often have a path that needs these, and take it only where the device's properties allow. */
+cudaError_t cudaMallocManaged(void **pointer, size_t, unsigned) {
+  if (pointer) *pointer = NULL;
+  return offhost_cuda_lacks("cudaMallocManaged");
+}
+
+cudaError_t cudaHostGetDevicePointer(void **, void *, unsigned) {
+  return offhost_cuda_lacks("cudaHostGetDevicePointer");
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void *, dim3, dim3, void **, size_t, cudaStream_t) {
+  return offhost_cuda_lacks("cudaLaunchCooperativeKernel");
+}

@@ -1,0 +1,43 @@
+/* Comes before each CUDA file. It adds what nvcc has and clang lacks. */
+#pragma clang system_header
+
+/* NVIDIA's headers expect glibc's. */
+extern "C" {
+int __isnan(double), __isinf(double), __isnanf(float), __isinff(float), __finite(double), __finitef(float);
+}
+
+#include <__clang_cuda_runtime_wrapper.h>
+
+#include <type_traits>
+
+/* clang would ignore it, and give the host a copy of its own. */
+#undef __managed__
+#define __managed__ __attribute__((unavailable("offhost does not support __managed__ variables")))
+
+/* nvcc's `min` and `max` work on the host too. These give way to any that a program has. */
+template <class A, class B>
+using __offhost_number = typename std::enable_if<std::is_arithmetic<A>::value && std::is_arithmetic<B>::value,
+                                                 typename std::common_type<A, B>::type>::type;
+
+template <class A, class B>
+__host__ inline __offhost_number<A, B> min(A a, B b) {
+  return (__offhost_number<A, B>)b < (__offhost_number<A, B>)a || a != a ? b : a;
+}
+
+template <class A, class B>
+__host__ inline __offhost_number<A, B> max(A a, B b) {
+  return (__offhost_number<A, B>)b > (__offhost_number<A, B>)a || a != a ? b : a;
+}
+
+template <class A>
+__host__ inline __offhost_number<A, float> rsqrt(A a) {
+  return 1 / std::sqrt(a);
+}
+template <class A>
+__host__ inline float rsqrtf(A a) {
+  return 1 / std::sqrt((float)a);
+}
+
+/* clang only declares these. */
+static __device__ inline double nan(const char *) { return __builtin_nan(""); }
+static __device__ inline float nanf(const char *) { return __builtin_nanf(""); }

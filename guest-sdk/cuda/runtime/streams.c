@@ -1,0 +1,182 @@
+#include <stdio.h>
+
+#include "devices.h"
+
+static uint64_t work_clock;
+static cudaStream_t spare_streams;
+
+/* With one thread, the legacy stream gives all the order that the thread's own stream would. */
+static bool is_default(cudaStream_t stream) {
+  return !stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
+}
+
+cudaError_t offhost_cuda_stream(cudaStream_t *stream) {
+  struct device *device;
+  if (is_default(*stream)) {
+    TRY(offhost_cuda_current(&device));
+    *stream = &device->legacy;
+  }
+  REQUIRE((*stream)->is_live, cudaErrorInvalidResourceHandle);
+  return offhost_cuda_open((*stream)->device);
+}
+
+static cudaError_t mark(cudaStream_t stream) {
+  struct device *device = stream->device;
+  if (!stream->marker) CALL(device, oh_event_create(device->handle, &stream->marker));
+  else if (stream->marked == stream->worked) return cudaSuccess;
+  stream->marked = stream->worked;
+  return offhost_cuda_outcome(device, oh_event_record(device->handle, stream->queue, stream->marker));
+}
+
+static cudaError_t follow(cudaStream_t stream, cudaStream_t other) {
+  if (other->flags & cudaStreamNonBlocking || other->worked <= stream->joined) return cudaSuccess;
+  TRY(offhost_cuda_deliver(other));
+  TRY(mark(other));
+  return offhost_cuda_outcome(stream->device,
+                              oh_queue_wait_event(stream->device->handle, stream->queue, other->marker));
+}
+
+/* The legacy stream follows all blocking streams, and each of those follows it. */
+static cudaError_t join(cudaStream_t stream) {
+  cudaStream_t legacy = &stream->device->legacy;
+  if (stream != legacy && !(stream->flags & cudaStreamNonBlocking)) TRY(follow(stream, legacy));
+  for (cudaStream_t other = legacy->next; stream == legacy && other; other = other->next) TRY(follow(stream, other));
+  stream->joined = stream->worked = ++work_clock;
+  return cudaSuccess;
+}
+
+cudaError_t offhost_cuda_begin_work(cudaStream_t stream) {
+  TRY(offhost_cuda_deliver(stream));
+  return join(stream);
+}
+
+cudaError_t offhost_cuda_keep(cudaStream_t stream, struct kept work) {
+  TRY(join(stream));
+  struct kept *kept = malloc(sizeof *kept);
+  REQUIRE(kept, cudaErrorMemoryAllocation);
+  *kept = work;
+  if (stream->first_kept) stream->last_kept->next = kept;
+  else stream->first_kept = kept;
+  return stream->last_kept = kept, cudaSuccess;
+}
+
+static struct kept take_kept(cudaStream_t stream) {
+  struct kept work = *stream->first_kept;
+  free(stream->first_kept), stream->first_kept = work.next;
+  if (work.event) work.event->keeper = NULL;
+  return work;
+}
+
+/* Kernels print when they are waited for, and what the host has printed by then comes first. */
+static void flush_output(void) { fflush(stdout); }
+
+cudaError_t offhost_cuda_deliver(cudaStream_t stream) {
+  struct device *device = stream->device;
+  while (stream->first_kept) {
+    struct kept work = take_kept(stream);
+    flush_output();
+    if (work.event) CALL(device, oh_event_record(device->handle, stream->queue, work.event->handle));
+    else CALL(device, oh_copy_named(device->handle, stream->queue, &work.item, work.source));
+  }
+  return cudaSuccess;
+}
+
+cudaError_t offhost_cuda_deliver_all(struct device *device) {
+  for (cudaStream_t stream = &device->legacy; stream; stream = stream->next) TRY(offhost_cuda_deliver(stream));
+  return cudaSuccess;
+}
+
+cudaError_t offhost_cuda_wait(cudaStream_t stream) {
+  TRY(offhost_cuda_deliver(stream));
+  flush_output();
+  return offhost_cuda_outcome(stream->device, oh_queue_wait(stream->device->handle, stream->queue));
+}
+
+cudaError_t offhost_cuda_wait_for_all(struct device *device) {
+  for (cudaStream_t stream = &device->legacy; stream; stream = stream->next) TRY(offhost_cuda_wait(stream));
+  return cudaSuccess;
+}
+
+static void retire(cudaStream_t *link) {
+  cudaStream_t stream = *link;
+  *link = stream->next;
+  *stream = (struct CUstream_st){.next = spare_streams}, spare_streams = stream;
+}
+
+void offhost_cuda_forget_streams(struct device *device) {
+  for (cudaStream_t stream = &device->legacy; stream; stream = stream->next)
+    while (stream->first_kept) take_kept(stream);
+  while (device->legacy.next) retire(&device->legacy.next);
+  device->legacy = (struct CUstream_st){device, .is_live = true};
+  offhost_cuda_forget_events(device);
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *created, unsigned flags) {
+  struct device *device;
+  TRY(offhost_cuda_current(&device));
+  REQUIRE(created && !(flags & ~cudaStreamNonBlocking), cudaErrorInvalidValue);
+  cudaStream_t stream = spare_streams ?: calloc(1, sizeof *stream);
+  REQUIRE(stream, cudaErrorMemoryAllocation);
+  spare_streams = stream->next;
+  *stream = (struct CUstream_st){device, true, flags, OH_DEFAULT_QUEUE, .next = device->legacy.next};
+  *created = device->legacy.next = stream;
+  // Streams beyond offhost's queues share the default one, which only adds order.
+  oh_status_t status = oh_queue_create(device->handle, &stream->queue);
+  return status == OH_STATUS_LIMIT_EXCEEDED ? cudaSuccess : offhost_cuda_outcome(device, status);
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t *created) { return cudaStreamCreateWithFlags(created, 0); }
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *created, unsigned flags, int) {
+  return cudaStreamCreateWithFlags(created, flags);
+}
+
+/* Its work still finishes, and the legacy stream stands in for it in later waits. */
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  REQUIRE(!is_default(stream), cudaErrorInvalidResourceHandle);
+  TRY(offhost_cuda_stream(&stream));
+  struct device *device = stream->device;
+  stream->flags &= ~cudaStreamNonBlocking, stream->worked = ++work_clock;
+  TRY(follow(&device->legacy, stream));
+  if (stream->marker) CALL(device, oh_event_destroy(device->handle, stream->marker));
+  if (stream->queue != OH_DEFAULT_QUEUE) CALL(device, oh_queue_destroy(device->handle, stream->queue));
+  cudaStream_t *link = &device->legacy.next;
+  while (*link != stream) link = &(*link)->next;
+  return retire(link), cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  TRY(offhost_cuda_stream(&stream));
+  if (stream == &stream->device->legacy) TRY(join(stream));
+  return offhost_cuda_wait(stream);
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  uint32_t is_idle;
+  TRY(offhost_cuda_stream(&stream));
+  TRY(mark(stream));
+  CALL(stream->device, oh_event_query(stream->device->handle, stream->marker, &is_idle));
+  return is_idle ? offhost_cuda_deliver(stream) : cudaErrorNotReady;
+}
+
+cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *flags) {
+  TRY(offhost_cuda_stream(&stream));
+  REQUIRE(flags, cudaErrorInvalidValue);
+  return *flags = stream->flags, cudaSuccess;
+}
+
+/* The guest has no other thread, so the caller waits for the stream and runs the function. */
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
+  REQUIRE(function, cudaErrorInvalidValue);
+  TRY(offhost_cuda_stream(&stream));
+  TRY(offhost_cuda_begin_work(stream));
+  TRY(offhost_cuda_wait(stream));
+  return function(data), cudaSuccess;
+}
+
+cudaError_t cudaStreamAddCallback(cudaStream_t given, cudaStreamCallback_t callback, void *data, unsigned flags) {
+  cudaStream_t stream = given;
+  REQUIRE(callback && flags == 0, cudaErrorInvalidValue);
+  TRY(offhost_cuda_stream(&stream));
+  return callback(given, offhost_cuda_begin_work(stream) ?: offhost_cuda_wait(stream), data), cudaSuccess;
+}

@@ -1,0 +1,177 @@
+//! Tells the guest's CUDA runtime where each of its calls stands, and which variable is allocated.
+//!
+//! Before such a call in the program's own code, it stores the address of a `struct site`, which
+//! `guest-sdk/cuda/runtime/runtime.h` describes.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::pattern;
+
+/// Of the source, after the start of a call, in which its first argument is looked for.
+const SEARCHED_LINES: usize = 4;
+const MAX_NAME_CHARACTERS: usize = 200;
+
+/// The runtime's functions, the templates around them, and what Thrust does on the device.
+static CALL: LazyLock<Regex> = LazyLock::new(|| {
+    let runtime = "(?:__|_ZL?[0-9]+)?cuda(?:Malloc|Memcpy|Push)[A-Za-z0-9_]*";
+    let thrust = "_ZNK?6thrust[A-Za-z0-9_$]*device_(?:vector|ptr|reference)[A-Za-z0-9_$]*";
+    pattern(&format!(r#"^  (?:%[^ ]+ = )?(?:call|invoke) [^@]*@"?({runtime}|{thrust})"?\(([^,]*)"#))
+});
+static NODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^!([0-9]+) = (?:distinct )?!DI(.*)"));
+static ALLOCATION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[^;]*?cudaMalloc[A-Za-z0-9]*(?:<[^(]*>)?[ \t]*\(([^,;]*),"));
+static VALUE_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r" [%@]([A-Za-z_][A-Za-z0-9_]*)\)?(?: #.*)?$"));
+
+struct Place {
+    file: PathBuf,
+    /// As the compiler was given it.
+    shown: Vec<u8>,
+    line: usize,
+    column: usize,
+}
+
+/// Calls in files under `system_folders` are passed over, so a library's work counts at its caller.
+pub fn with_cuda_sites(code: &str, system_folders: &[PathBuf]) -> String {
+    if !CALL.is_match(code) {
+        return code.into();
+    }
+    let nodes: HashMap<_, _> =
+        NODE.captures_iter(code).map(|node| node.extract().1).map(|[n, text]| (n, text)).collect();
+    let (mut mended, mut sites, mut sources) = (String::new(), String::new(), HashMap::new());
+    let lines = Vec::from_iter(code.lines());
+    for (index, line) in lines.iter().enumerate() {
+        // An `invoke` goes on in a second line.
+        let place = || lines[index..].iter().take(2).find_map(|line| place_of(line, &nodes));
+        let is_own =
+            |place: &Place| !system_folders.iter().any(|folder| place.file.starts_with(folder));
+        if let Some((_, [function, first_argument])) =
+            CALL.captures(line).map(|call| call.extract())
+            && let Some(place) = place().filter(is_own)
+        {
+            let read = || {
+                String::from_utf8_lossy(&std::fs::read(&place.file).unwrap_or_default())
+                    .into_owned()
+            };
+            let source = sources.entry(place.file.clone()).or_insert_with(read);
+            let name = format!(
+                "{:.MAX_NAME_CHARACTERS$}",
+                variable(function, first_argument, source, &place)
+            );
+            let texts = [&place.shown, &b"\0"[..], name.as_bytes(), b"\0"].concat();
+            let (kind, escaped) = (
+                format!("[{} x i8]", texts.len()),
+                String::from_iter(texts.iter().map(|byte| format!("\\{byte:02X}"))),
+            );
+            let _ = writeln!(
+                sites,
+                "@offhost.site.{index} = private constant {{ i32, {kind} }} {{ i32 {}, {kind} c\"{escaped}\" }}",
+                place.line
+            );
+            let _ = writeln!(mended, "  store ptr @offhost.site.{index}, ptr @offhost_cuda_site");
+        }
+        mended.extend([line, "\n"]);
+    }
+    mended + &sites + "@offhost_cuda_site = weak global ptr null\n"
+}
+
+/// The text of a field of a node, such as `12` for `line: 12`.
+fn field<'a>(node: &'a str, name: &str) -> Option<&'a str> {
+    let (_, rest) = node.split_once(&format!("{name}: "))?;
+    match rest.strip_prefix('"') {
+        Some(quoted) => quoted.split('"').next(),
+        None => rest.trim_start_matches('!').split([',', ')']).next(),
+    }
+}
+
+fn place_of(instruction: &str, nodes: &HashMap<&str, &str>) -> Option<Place> {
+    let location = nodes.get(instruction.split_once(", !dbg !")?.1.split(',').next()?)?;
+    let file = nodes.get(field(nodes.get(field(location, "scope")?)?, " file")?)?;
+    let [shown, folder] = [field(file, "filename")?, field(file, "directory")?].map(unescaped);
+    let number = |name| field(location, name).and_then(|text| text.parse().ok()).unwrap_or(0);
+    let file = PathBuf::from(OsString::from_vec(folder)).join(OsString::from_vec(shown.clone()));
+    Some(Place { file, shown, line: number("line"), column: number("column") })
+}
+
+/// IR writes an unusual byte as a backslash and two hexadecimal digits.
+fn unescaped(text: &str) -> Vec<u8> {
+    let mut parts = text.split('\\');
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        match part.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
+            None => bytes.extend(if part.is_empty() { b"\\" } else { part.as_bytes() }),
+        }
+    }
+    bytes
+}
+
+/// What the memory of a call is known as. Where a macro hides the call, IR's name for its argument serves.
+fn variable(function: &str, first_argument: &str, source: &str, place: &Place) -> String {
+    let value = VALUE_NAME.captures(first_argument).map(|name| name[1].to_owned());
+    if function.contains("6thrust") {
+        let is_constructor = function.contains("C1E")
+            || function.contains("C2E")
+            || function.contains("C1I")
+            || function.contains("C2I");
+        return value.filter(|_| is_constructor).unwrap_or("Thrust's storage".into());
+    }
+    let text =
+        Vec::from_iter(source.lines().skip(place.line.saturating_sub(1)).take(SEARCHED_LINES))
+            .join(" ");
+    let written =
+        ALLOCATION.captures(text.get(place.column.saturating_sub(1)..).unwrap_or_default());
+    let written = written.map(|found| pointee(&found[1]));
+    written.or(value).filter(|_| function.contains("cudaMalloc")).unwrap_or_default()
+}
+
+/// Takes `(void **)&(plan[i].data)` or `reinterpret_cast<void **>(&data)`, and gives the pointer's name.
+fn pointee(argument: &str) -> String {
+    let (mark, mut name) = match argument.split_once('&') {
+        Some((_, name)) => ("", name.trim()),
+        None => (
+            "*",
+            argument
+                .rsplit_once("*)")
+                .or(argument.rsplit_once("*>"))
+                .map_or(argument, |it| it.1)
+                .trim(),
+        ),
+    };
+    while name.matches(')').count() > name.matches('(').count() && name.ends_with(')') {
+        name = name[..name.len() - 1].trim_end();
+    }
+    let bare =
+        name.strip_prefix('(').and_then(|it| it.strip_suffix(')')).filter(|it| !it.contains(')'));
+    format!("{mark}{}", bare.unwrap_or(name).trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn casts_and_parentheses_are_no_part_of_a_name() {
+        for (argument, name) in [
+            ("&d_a", "d_a"),
+            (" (void **) &( plan[i].data )", "plan[i].data"),
+            ("reinterpret_cast<void **>(&rows[at(1)])", "rows[at(1)]"),
+            ("(void**)result", "*result"),
+            ("&(*this).cells", "(*this).cells"),
+        ] {
+            assert_eq!(pointee(argument), name);
+        }
+    }
+
+    #[test]
+    fn a_files_name_keeps_its_bytes() {
+        assert_eq!(unescaped(r"gr\C3\B6\22e.cu"), "grö\"e.cu".as_bytes());
+    }
+}

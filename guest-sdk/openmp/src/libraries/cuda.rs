@@ -1,0 +1,32 @@
+//! The guest's CUDA runtime, built against the user's toolkit.
+
+use std::path::Path;
+
+use anyhow::Result;
+use offhost_cuda::SOURCES;
+
+use super::{Libraries, runtime};
+use crate::arguments::joined;
+use crate::toolchain::{Toolchain, Toolkit};
+
+pub const ARCHIVE: &str = "cuda.a";
+
+const FLAGS: &str = "-std=gnu23 -Wno-deprecated-declarations -Wno-missing-field-initializers";
+
+pub fn recipe(toolkit: &Toolkit) -> String {
+    format!("{FLAGS} {:?}", toolkit.version)
+}
+
+pub fn build(
+    toolchain: &Toolchain,
+    libraries: &Libraries,
+    toolkit: &Toolkit,
+    folder: &Path,
+) -> Result<()> {
+    SOURCES.extract(folder)?;
+    let mut clang = runtime::for_host(toolchain, libraries);
+    clang.args(FLAGS.split(' ')).arg(joined("-isystem", &toolkit.headers));
+    // The interface's header is there.
+    clang.arg(joined("-idirafter", libraries.runtime.join("guest")));
+    runtime::archive(toolchain, folder, clang, &[&SOURCES], ARCHIVE)
+}
