@@ -1,7 +1,7 @@
 /* A guest in C: a struct with two attached pointers stays on the device while its particles fall. */
 #include <offhost.h>
 
-enum { COUNT = 100000, THREADS = 256, STEPS_PER_SECOND = 1000, SECONDS = 3 };
+enum { COUNT = 10000, THREADS = 256, STEPS_PER_SECOND = 1000, SECONDS = 3 };
 
 typedef struct {
   uint64_t count;
