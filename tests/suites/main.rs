@@ -15,5 +15,6 @@ mod kernel_header;
 mod limits;
 mod modules;
 mod newcomer;
+mod nvcc;
 mod openmp;
 mod vendor_libraries;

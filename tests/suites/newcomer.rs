@@ -33,6 +33,7 @@ fn the_commands_of_the_first_guest_page_work() {
         "\"bytes_to_device\": 8000",
         "sum 250000 on cpu",
         "sum 100000000\n",
+        "1 4 9 16\n",
     ] {
         assert!(ran.stdout.contains(printed), "{printed} is not in {}", ran.stdout);
     }

@@ -82,6 +82,11 @@ impl Machine {
         [Self::cpu(), Self::sim(), Self::cuda(""), Self::hsa("")]
     }
 
+    /// The simulator, and the stand-in for NVIDIA's driver.
+    pub fn nvidia() -> [Self; 2] {
+        [Self::sim(), Self::cuda("")]
+    }
+
     /// Lets a stand-in load the images of a container. For a cubin it needs PTX there, and for a code
     /// object a CPU build as the first member.
     pub fn teach(&self, container: &[u8]) {
@@ -132,13 +137,28 @@ impl Machine {
         command
     }
 
+    /// `offhost`, with arguments that have no spaces in them.
+    pub fn typed(&self, line: &str) -> Command {
+        self.offhost(&line.split_whitespace().collect::<Vec<_>>())
+    }
+
+    pub fn ask(&self, line: &str) -> Ran {
+        self.finish(&mut self.typed(line))
+    }
+
+    /// Runs the `a.out` of another machine on this one's device.
+    pub fn run_program_of(&self, builder: &Machine, arguments: &str) -> Ran {
+        let (program, device) = (builder.path("a.out").display().to_string(), self.device());
+        self.ask(&format!("run --no-findings --device {device} {program} -- {arguments}"))
+    }
+
     /// `offhost run` with a report. `rest` is flags, then perhaps `--` and the guest's arguments.
     pub fn prepare(&self, name: &str, rest: &str) -> Command {
         let mut command =
             self.offhost(&["run", "--report", "report.json", "--device", self.device]);
         // These test the table's corners, and so make mistakes freely.
         command.args(
-            ["cases", "misuse", "conformance", "regions"]
+            ["cases", "misuse", "conformance", "regions", "cudart"]
                 .contains(&name)
                 .then_some("--no-findings"),
         );

@@ -3,25 +3,11 @@
 
 use std::path::Path;
 
-use crate::harness::{Machine, Ran, built};
+use crate::harness::{Machine, built};
 
 const NVIDIA: &str = "--offload-arch=sm_80";
 
-/// The simulator, and the stand-in for NVIDIA's driver.
-fn nvidia_machines() -> [Machine; 2] {
-    [Machine::sim(), Machine::cuda("")]
-}
-
 impl Machine {
-    /// Runs the `a.out` of another machine on this one's device.
-    fn run_program_of(&self, builder: &Machine, arguments: &str) -> Ran {
-        let (program, device) = (builder.path("a.out"), self.device());
-        self.ask(&format!(
-            "run --no-findings --device {device} {} -- {arguments}",
-            program.display()
-        ))
-    }
-
     fn with_gpu_program(name: &str, flags: &str) -> Self {
         let machine = Self::with_source(name);
         machine.build(name, flags);
@@ -33,7 +19,7 @@ impl Machine {
 fn constructs_give_the_cpus_results_as_gpu_code() {
     let expected = Machine::cpu().run("regions", "").clean().stdout;
     assert!(expected.contains("factors 2 165 5\n") && expected.contains("device 0 of 1, 0.25 !\n"));
-    for machine in nvidia_machines() {
+    for machine in Machine::nvidia() {
         let ran = machine.run("regions", "").clean();
         assert_eq!(ran.stdout, expected);
         assert!(ran.report["devices"][0]["memory_pool"].is_null());
@@ -52,7 +38,7 @@ fn one_guest_runs_on_several_kinds_of_device() {
 
 #[test]
 fn the_examples_run_as_gpu_code() {
-    for machine in nvidia_machines() {
+    for machine in Machine::nvidia() {
         assert_eq!(machine.run("jacobi", "-- 8").clean().value("centre"), 25.0);
         assert_eq!(machine.run("network", "").clean().value("agreeing"), 1000.0);
     }
@@ -75,7 +61,7 @@ fn constructors_templates_and_virtual_calls_work_at_each_level_of_optimisation()
     for flags in ["-O0 -g", "-O3 -ffast-math"] {
         let builder =
             Machine::with_gpu_program("gpu.cpp", &format!("{flags} --offload-arch=sm_80,gfx1100"));
-        for machine in nvidia_machines() {
+        for machine in Machine::nvidia() {
             assert_eq!(machine.run_program_of(&builder, "").clean().stdout, "done\ndestroyed\n");
         }
     }

@@ -11,20 +11,11 @@ mod programs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Machine, Ran};
+use crate::harness::Machine;
 
 const FLAGS: &str = "-O2 -fopenmp-version=52 -Wno-openmp-mapping";
 
 impl Machine {
-    /// `offhost`, with arguments that have no spaces in them.
-    fn typed(&self, line: &str) -> Command {
-        self.offhost(&line.split_whitespace().collect::<Vec<_>>())
-    }
-
-    fn ask(&self, line: &str) -> Ran {
-        self.finish(&mut self.typed(line))
-    }
-
     /// A machine with a program of this folder, not yet built.
     fn with_source(name: &str) -> Self {
         let machine = Self::cpu();

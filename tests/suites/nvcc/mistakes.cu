@@ -1,0 +1,21 @@
+/* A mistake for each argument. */
+#include <cstdio>
+#include <cstring>
+
+__global__ void clear(int *cells) { cells[threadIdx.x] = 0; }
+__global__ void greet() { printf("kernel %d\n", threadIdx.x); }
+
+int main(int, char **argv) {
+  int host[256] = {}, *cells;
+  cudaMalloc((void **)&cells, sizeof host);
+  if (!strcmp(argv[1], "past")) clear<<<1, 257>>>(cells);
+  if (!strcmp(argv[1], "host")) clear<<<1, 1>>>(host);
+  if (!strcmp(argv[1], "unasked")) clear<<<1, 2048>>>(cells);
+  if (!strcmp(argv[1], "leak")) return cudaMemcpy(host, cells, sizeof host, cudaMemcpyDeviceToHost);
+  for (int i = 0; !strcmp(argv[1], "overwritten") && i < 3; i++)
+    cudaMemcpy(cells, host, sizeof host, cudaMemcpyHostToDevice);
+  if (int *managed; !strcmp(argv[1], "managed")) puts(cudaGetErrorName(cudaMallocManaged(&managed, 1)));
+  if (!strcmp(argv[1], "print")) greet<<<1, 2>>>(), puts("host");
+  if (!strcmp(argv[1], "followed")) return *cells;
+  cudaFree(cells);
+}

@@ -1,0 +1,42 @@
+//! What offhost says of a CUDA program.
+
+use serde_json::json;
+
+use super::built_from;
+use crate::harness::Machine;
+
+#[test]
+fn each_mistake_is_named_with_its_variable_and_line() {
+    let machine = built_from("a.cu", include_str!("mistakes.cu"));
+    let run =
+        |choice| machine.ask(&format!("run a.out --device sim --report report.json -- {choice}"));
+    run("past")
+        .ended(0, &["a.cu:5, thread 256 of block 0 wrote 4 bytes just past `cells` (a.cu:10)"]);
+    run("host").ended(0, &["a.cu:5", "is a guest address"]);
+    run("unasked").ended(0, &["a.cu:13: a launch failed with cudaErrorInvalidConfiguration"]);
+    run("followed").ended(134, &["out of bounds"]);
+    let managed = run("managed").ended(0, &["cudaMallocManaged is not supported"]);
+    assert_eq!(managed.stdout, "cudaErrorNotSupported\n");
+    assert_eq!(run("print").clean().stdout, "host\nkernel 0\nkernel 1\n");
+
+    for (choice, kind, line) in
+        [("leak", "leaked_allocation", 10), ("overwritten", "unused_transfer", 16)]
+    {
+        let report = run(choice).ended(0, &["`cells`", &format!("a.cu:{line}")]).report;
+        assert!(
+            report["findings"].as_array().unwrap().iter().any(|it| it["kind"] == kind),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn sites_say_where_the_bytes_went() {
+    let report = Machine::sim().run("pipeline", "").clean().report;
+    let site = &report["sites"][0];
+    assert_eq!(
+        (&site["name"], &site["file"]),
+        (&json!("pieces[i]"), &json!("examples/pipeline/main.cu"))
+    );
+    assert!(site["to_device"]["count"] == 8 && site["to_device"]["bytes"] == 4 << 16, "{site}");
+}
