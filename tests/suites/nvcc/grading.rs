@@ -26,6 +26,6 @@ fn only_a_right_answer_passes_and_the_agent_times_it() {
 
         let boast = ANSWER.replace("sums[blockIdx.x] = total", r#"printf("right\n")"#);
         grade(&boast).ended(1, &["is wrong with 1 columns"]);
-        grade(&ANSWER.replace("i < columns", "i <= columns")).ended(1, &["row_sums"]);
+        grade(&ANSWER.replace("sums[blockIdx.x]", "sums[1l << 40]")).ended(1, &["row_sums"]);
     }
 }

@@ -114,7 +114,11 @@ impl Unit<'_> {
         };
         let host = self.host_code(own)?;
         ir::check_layouts(&host, &codes[0].1).with_context(in_file)?;
-        compile::host_object(self.build, &ir::mend_cuda_host(&host)?, for_link, output)
+        let mut host = ir::mend_cuda_host(&host)?;
+        if self.cuda.is_relocatable {
+            host += &ir::device_symbols_for_host(&codes[0].1);
+        }
+        compile::host_object(self.build, &host, for_link, output)
     }
 
     fn code(&self, mut clang: Command) -> Result<String> {

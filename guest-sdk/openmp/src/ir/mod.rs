@@ -5,6 +5,7 @@
 mod constants;
 mod cuda_sites;
 mod device;
+mod device_symbols;
 mod gpu;
 mod host;
 mod kernels;
@@ -15,6 +16,7 @@ mod vtables;
 use anyhow::Result;
 pub use cuda_sites::with_cuda_sites;
 pub use device::retarget;
+pub use device_symbols::device_symbols_for_host;
 pub use gpu::{
     check_layouts, exported, with_barriers_before_guarded_stores, with_modf_defined,
     without_kept_globals,
