@@ -7,7 +7,9 @@ mod device;
 mod parameters;
 
 use device::LazyDevice;
-use offhost_abi::{Argument, Launch, LaunchFlags, MapFlags, MapItem, Record, Status, SymbolKind};
+use offhost_abi::{
+    Argument, Launch, LaunchFlags, MapFlags, MapItem, MappingKind, Record, Status, SymbolKind,
+};
 use offhost_core::*;
 
 use crate::Dice;
@@ -219,7 +221,8 @@ impl Player<'_> {
     /// Whatever went before, no memory may be left in use once the guest has undone it all.
     fn give_all_back(&mut self) {
         let Self { context, caller, programs, allocations, .. } = self;
-        for entry in context.mappings().collect::<Vec<_>>() {
+        let of_the_guest = context.mappings().filter(|entry| entry.kind != MappingKind::Allocated);
+        for entry in of_the_guest.collect::<Vec<_>>() {
             let whole = MapItem {
                 begin: entry.range.begin,
                 length: entry.range.length(),

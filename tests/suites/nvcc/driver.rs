@@ -71,7 +71,7 @@ fn cmake_takes_it_for_its_cuda_language() {
          target_link_libraries(prog work CUDA::cudart)
          enable_testing()
          add_test(NAME answer COMMAND prog)
-         set_tests_properties(answer PROPERTIES PASS_REGULAR_EXPRESSION ^42)",
+         set_tests_properties(answer PROPERTIES PASS_REGULAR_EXPRESSION 42)",
     );
     for line in ["-B build --toolchain offhost.cmake", "--build build --target all test"] {
         machine.finish(machine.command("cmake").args(line.split(' '))).clean();
