@@ -7,8 +7,8 @@ export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 OFFHOST := target/release/offhost
 PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
-SCRIPTS := .ci/run deploy/demo deploy/examples tools/* tests/fuzz/run tests/install tests/gpu-check/* \
-  $(addprefix tests/kernel-drivers/,build machine */populate) \
+SCRIPTS := .ci/run deploy/demo deploy/examples tests/fuzz/run tests/install tests/gpu-check/* \
+  $(addprefix tools/,dist guest setup) $(addprefix tests/kernel-drivers/,build machine */populate) \
   $(addprefix tests/bench/,compare latency sharing simulator symbols table watching)
 
 .NOTPARALLEL:
