@@ -6,7 +6,8 @@ use std::path::Path;
 use clap::Args;
 use offhost_openmp::{Language, ToolFailed};
 
-use crate::{REFUSED, console, places};
+use crate::exit::REFUSED;
+use crate::{console, places};
 
 #[derive(Args)]
 #[command(

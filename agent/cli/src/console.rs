@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal};
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use offhost_sandbox::{Log, Stop, Stream};
+use offhost_api::Stream;
+use offhost_sandbox::{Log, Stop};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
@@ -18,8 +19,8 @@ pub struct Console;
 
 fn file(stream: Stream) -> BorrowedFd<'static> {
     match stream {
-        Stream::Out => rustix::stdio::stdout(),
-        Stream::Err => rustix::stdio::stderr(),
+        Stream::Stdout => rustix::stdio::stdout(),
+        Stream::Stderr => rustix::stdio::stderr(),
     }
 }
 
@@ -74,12 +75,13 @@ pub fn say(message: impl fmt::Display) {
 /// The same for a message that has lines of its own, and quotes any stranger's text.
 pub fn say_lines(message: impl fmt::Display) {
     let lines: String = message.to_string().lines().map(|it| format!("{}\n", Plain(it))).collect();
-    let _ = Console.write(Stream::Err, format!("offhost: {lines}").as_bytes(), &Stop::default());
+    let _ = Console.write(Stream::Stderr, format!("offhost: {lines}").as_bytes(), &Stop::default());
 }
 
 /// The same for a run, whose guest may have filled a pipe that no one reads.
 pub fn say_unless_stalled(message: impl fmt::Display, stop: &Stop) {
-    let _ = Console.write(Stream::Err, format!("offhost: {}\n", Plain(message)).as_bytes(), stop);
+    let _ =
+        Console.write(Stream::Stderr, format!("offhost: {}\n", Plain(message)).as_bytes(), stop);
 }
 
 /// Prints a listing, as JSON or as text.
@@ -89,7 +91,7 @@ pub fn list(listing: &(impl serde::Serialize + fmt::Display), json: bool) -> any
 
 /// A reader that has had enough is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {
-    match Console.write(Stream::Out, text.as_bytes(), &Stop::default()) {
+    match Console.write(Stream::Stdout, text.as_bytes(), &Stop::default()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

@@ -4,14 +4,14 @@ use std::fmt;
 
 use bytesize::ByteSize;
 use clap::Args;
-use offhost_device::{Description, Family};
+use offhost_api::{Description, Family};
 use serde::Serialize;
 
-use crate::Jail;
 use crate::console::{self, Plain};
+use crate::flags::Jail;
 
 #[derive(Args)]
-pub struct Devices {
+pub struct ListDevices {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -31,7 +31,7 @@ struct Unavailable {
     reason: String,
 }
 
-impl Devices {
+impl ListDevices {
     pub fn execute(self) -> anyhow::Result<()> {
         console::list(&Listing::find(&self.jail), self.json)
     }

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use clap::Args;
-use offhost_device::Family;
+use offhost_api::Family;
 use offhost_openmp::setup::{self, Purpose};
 
 use crate::console::{self, Plain};
 use crate::devices::Listing;
-use crate::{Jail, places};
+use crate::flags::Jail;
+use crate::places;
 
 const APT: &str = "sudo apt-get install";
 

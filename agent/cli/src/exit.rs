@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use offhost_server::model::Status;
+use offhost_api::Status;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 const TIMED_OUT: u8 = 124;

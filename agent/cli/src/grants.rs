@@ -58,7 +58,7 @@ impl Guarded {
 }
 
 /// Compares inodes, so that neither a link nor a bind mount hides the answer.
-pub fn lies_within(inner: &Path, outer: &Path) -> bool {
+fn lies_within(inner: &Path, outer: &Path) -> bool {
     let inode = |path: &Path| path.metadata().ok().map(|facts| (facts.dev(), facts.ino()));
     let (Ok(inner), Some(outer)) = (inner.canonicalize(), inode(outer)) else { return false };
     inner.ancestors().any(|step| inode(step) == Some(outer))

@@ -3,11 +3,12 @@
 mod cc;
 mod client;
 mod console;
-mod dashboard;
 mod devices;
 mod doctor;
 mod exit;
+mod flags;
 mod grants;
+mod input;
 mod inspect;
 mod new;
 mod places;
@@ -17,15 +18,12 @@ mod setup;
 mod trusted;
 mod values;
 
-use std::io::Read;
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use offhost_device::{JailPolicy, tracer};
+use clap::{CommandFactory, Parser, Subcommand};
+use offhost_device::tracer;
 use offhost_openmp::Language;
-use offhost_sandbox::compiler;
+use offhost_sandbox::{COMPILER_ROLE, WORKER_ROLE, compiler_process, worker};
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::exit::REFUSED;
@@ -68,7 +66,7 @@ enum Command {
     /// Install what the compilers need, in your own folder
     Setup(setup::Setup),
     /// List this machine's devices, and say why a back end has none
-    Devices(devices::Devices),
+    Devices(devices::ListDevices),
     /// Say what is missing for each kind of guest and device, and how to install it
     Doctor(doctor::Doctor),
     /// Show what a device image or a guest holds
@@ -79,30 +77,6 @@ enum Command {
     Client(client::Command),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Args, Default)]
-struct Jail {
-    /// Start devices even where Linux lacks Landlock or seccomp; for trusted kernels only
-    #[arg(long = offhost_device::WEAK_JAIL_FLAG.trim_start_matches('-'))]
-    accept_weak_jail: bool,
-}
-
-impl Jail {
-    fn policy(&self) -> JailPolicy {
-        if self.accept_weak_jail { JailPolicy::BestEffort } else { JailPolicy::Required }
-    }
-}
-
-#[derive(Args, Default)]
-struct Network {
-    /// Let tokens cross plain HTTP to or from any address, because a proxy or a tunnel protects it
-    #[arg(
-        long = offhost_server::PLAIN_HTTP_FLAG.trim_start_matches('-'),
-        env = "OFFHOST_ALLOW_PLAIN_HTTP",
-        value_parser = clap::builder::FalseyValueParser::new()
-    )]
-    allow_plain_http: bool,
 }
 
 impl Cli {
@@ -137,7 +111,8 @@ fn take_role() {
     match (role.as_deref(), parent.and_then(|parent| parent.parse().ok())) {
         (Some(offhost_device::ROLE), Some(parent)) => offhost_device::serve(parent),
         (Some(tracer::ROLE), Some(parent)) => tracer::serve(parent),
-        (Some(compiler::ROLE), Some(parent)) => compiler::serve(parent),
+        (Some(COMPILER_ROLE), Some(parent)) => compiler_process::serve(parent),
+        (Some(WORKER_ROLE), Some(parent)) => worker::serve(parent),
         _ => {}
     }
 }
@@ -172,21 +147,6 @@ fn main() -> ExitCode {
         console::say(format_args!("{error:#}"));
         REFUSED
     }))
-}
-
-/// Reads a guest or an image, and stops at once where the file is too large or has no end.
-fn read_input(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let limit = compiler::MAX_MODULE_BYTES;
-    let read = || {
-        let file = std::fs::File::open(path)?;
-        let too_large = || anyhow::anyhow!("it is over the limit of {}", bytesize::ByteSize(limit));
-        let size = file.metadata()?.len();
-        anyhow::ensure!(size <= limit, too_large());
-        let mut bytes = Vec::with_capacity(size as usize);
-        anyhow::ensure!(file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit, too_large());
-        Ok(bytes)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 #[cfg(test)]

@@ -8,26 +8,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use offhost_device::{DeviceId, Family, Standby};
+use offhost_api::worker::SettingNames;
+use offhost_api::{DeviceId, Folder, Report, Scrutiny, Size, Stream, Time};
 use offhost_sandbox::{
-    Compiler, Folder, Limits, Observer, Report, RunSpec, Scrutiny, SettingNames, Stdin, Stop,
-    Surroundings,
+    Compiler, Facts, Log, Monitor, RunContext, RunLimits, RunSpec, Stdin, Stop, Worker,
 };
-use offhost_server::model::{Size, Time};
+use offhost_server::SingleRun;
 
 use crate::console::{self, Console};
-use crate::dashboard::Dashboard;
+use crate::devices::Listing;
 use crate::exit::Interruption;
+use crate::flags::{Jail, Network};
 use crate::grants::Guarded;
-use crate::{Jail, Network, places, values};
-
-const FLAGS: SettingNames = SettingNames {
-    timeout: "--timeout",
-    memory: "--memory",
-    device_memory: "--device-memory",
-    written: "nothing",
-    folders: "--dir",
-};
+use crate::{places, values};
 
 #[derive(Args, Default)]
 pub struct Run {
@@ -47,7 +40,7 @@ pub struct Run {
     /// End the guest after this time, such as 5s [default: never]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
-    /// Limit the guest's memory, such as 1GiB [default: the machine's]
+    /// Limit the memory of the guest and of the run's records, such as 1GiB [default: the machine's]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
     /// Limit its memory on each device [default: the device's]
@@ -89,9 +82,9 @@ pub struct Granted {
 }
 
 impl Granted {
-    fn choose_if_none(&mut self, wasm: &[u8]) {
+    fn choose_if_none(&mut self, facts: &Facts) {
         if self.ids.is_empty() {
-            self.ids.push(offhost_sandbox::usual_device(wasm));
+            self.ids.push(facts.usual_device());
             if self.ids == [DeviceId::SIM] {
                 console::say(
                     "the guest has only GPU code, so it runs on the simulator; for a GPU, give `--device cuda` or set OFFHOST_DEVICE=cuda",
@@ -127,8 +120,7 @@ impl Run {
             let guarded = Guarded::usual();
             self.folders.iter().try_for_each(|it| guarded.check(&it.host, it.read_only))?;
         }
-        let wasm = crate::read_input(&self.guest)?;
-        self.devices.choose_if_none(&wasm);
+        let wasm = crate::input::read(&self.guest)?;
         let stop = Stop::default();
         let cancelled = stop.clone();
         let interruption = Interruption::watch(move || cancelled.cancel())?;
@@ -136,67 +128,65 @@ impl Run {
         status.or_else(|error| interruption.exit_status().ok_or(error))
     }
 
-    fn run(&self, wasm: Vec<u8>, stop: &Stop, interruption: &Interruption) -> Result<u8> {
-        let memory_limit = self.memory.map(|size| size.0);
-        let compile = || Compiler::new(places::module_cache()).compile(&wasm, memory_limit, stop);
-        let (guest, warm) = self.while_cpu_starts(compile);
+    fn run(&mut self, wasm: Vec<u8>, stop: &Stop, interruption: &Interruption) -> Result<u8> {
+        let jail = self.jail.policy();
+        let guest = Compiler::new(places::module_cache(), jail).compile(&wasm, stop);
         let guest = guest.with_context(|| self.guest.display().to_string())?;
-        // Made beforehand, so that a wrong path does not cost a long run's results.
-        let (report_file, trace_file) =
-            (Output::create(&self.report)?, Output::create(&self.trace)?);
-        let (spec, jail, observer) =
-            (self.spec(), self.jail.policy(), Observer::new(self.scrutiny(), self.trace.is_some()));
-        let show = |listen| {
-            Dashboard::start(
-                listen,
-                &self.network,
-                jail,
-                &wasm,
-                &spec,
-                Arc::clone(&observer),
-                stop.clone(),
-            )
-        };
-        let dashboard = self.dashboard.map(show).transpose()?;
         drop(wasm);
+        let worker = Worker::start(&guest, self.memory.map(|size| size.0), jail);
+        let worker = worker.context("cannot start a worker")?;
+        self.devices.choose_if_none(&guest.facts);
+        // Made beforehand, so that a wrong path does not cost a long run's results.
+        let report_file = self.report.as_deref().map(create).transpose()?;
+        let trace = self.trace.as_deref().map(create).transpose()?;
+        let (spec, monitor) = (self.spec(), Arc::default());
+        let dashboard = self.dashboard.map(|address| self.show(address, &spec, &monitor, stop));
+        let dashboard = dashboard.transpose()?;
 
-        let surroundings = Surroundings {
-            log: dashboard.as_ref().map_or(Arc::new(Console), Dashboard::log),
+        let context = RunContext {
+            log: Arc::new(Screens(dashboard.clone())),
             stop: stop.clone(),
+            monitor,
+            trace,
+            service: None,
             jail,
-            settings: FLAGS,
-            stdin: Stdin::Inherited,
-            requests: None,
-            observer: Arc::clone(&observer),
-            warm: warm.into_iter().collect(),
+            setting_names: SettingNames::Flags,
+            warm: Vec::new(),
             lease: None,
         };
-        let report = offhost_sandbox::run(&guest, &spec, surroundings)?;
+        let report = offhost_sandbox::run(worker, &spec, context)?;
         report.summary().iter().for_each(|line| console::say_unless_stalled(line, stop));
-        report_file.write(|file| write_report(file, &report))?;
-        trace_file.write(|file| observer.write_trace(file))?;
-        let status = interruption.exit_status_after(report.status.into(), report.exit_code);
+        if let Some((file, path)) = report_file.zip(self.report.as_ref()) {
+            write_report(file, &report)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let status = interruption.exit_status_after(report.status, report.exit_code);
         if let Some(dashboard) = dashboard {
-            dashboard.finish(report);
+            dashboard.finish(&report);
             if interruption.exit_status().is_none() {
                 console::say("the run has ended; the dashboard stays up until you press Ctrl-C");
                 interruption.wait();
             }
-            dashboard.close();
         }
         Ok(status)
     }
 
-    /// Starting its process takes as long as loading a cached module. If that fails here, the run
-    /// tries again and says why.
-    fn while_cpu_starts<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Standby>) {
-        let Some(&cpu) = self.devices.ids.iter().find(|id| id.family == Family::Cpu) else {
-            return (work(), None);
-        };
-        let jail = self.jail.policy();
-        let starting =
-            std::thread::Builder::new().spawn(move || offhost_sandbox::warm_up(cpu, jail));
-        (work(), starting.ok().and_then(|thread| thread.join().ok()?.ok()))
+    /// Starts the dashboard, and prints its link.
+    fn show(
+        &self,
+        address: SocketAddr,
+        spec: &RunSpec,
+        monitor: &Arc<Monitor>,
+        stop: &Stop,
+    ) -> Result<Arc<SingleRun>> {
+        let devices = Listing::find(&self.jail).devices;
+        let run =
+            SingleRun::new(spec, devices, self.trace.clone(), Arc::clone(monitor), stop.clone());
+        console::say(format_args!(
+            "dashboard at {}",
+            run.show(address, self.network.allow_plain_http)?
+        ));
+        Ok(run)
     }
 
     fn scrutiny(&self) -> Scrutiny {
@@ -217,36 +207,35 @@ impl Run {
             environment: self.environment.clone(),
             folders: self.folders.clone(),
             devices: self.devices.ids.clone(),
-            limits: Limits {
+            stdin: Stdin::Inherited,
+            limits: RunLimits {
                 timeout: self.timeout.map(|time| time.0),
-                memory_bytes: self.memory.map(|size| size.0),
                 device_memory_bytes: self.device_memory.map(|size| size.0),
                 cores: self.cores,
                 written_bytes: None,
             },
             time_kernels: self.report.is_some(),
+            scrutiny: self.scrutiny(),
         }
     }
 }
 
-/// A file that the user may have asked for.
-struct Output<'a>(Option<(File, &'a Path)>);
+/// The console, and the dashboard if there is one.
+struct Screens(Option<Arc<SingleRun>>);
 
-impl<'a> Output<'a> {
-    fn create(path: &'a Option<PathBuf>) -> Result<Self> {
-        let create = |path: &'a Path| {
-            File::create(path)
-                .map(|file| (file, path))
-                .with_context(|| format!("cannot write {}", path.display()))
-        };
-        path.as_deref().map(create).transpose().map(Self)
+impl Log for Screens {
+    fn write(&self, stream: Stream, bytes: &[u8], stop: &Stop) -> io::Result<()> {
+        self.0.iter().for_each(|dashboard| dashboard.print(stream, bytes));
+        Console.write(stream, bytes, stop)
     }
 
-    fn write(self, write: impl FnOnce(File) -> io::Result<()>) -> Result<()> {
-        self.0.map_or(Ok(()), |(file, path)| {
-            write(file).with_context(|| format!("cannot write {}", path.display()))
-        })
+    fn is_terminal(&self, stream: Stream) -> bool {
+        Console.is_terminal(stream)
     }
+}
+
+fn create(path: &Path) -> Result<File> {
+    File::create(path).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn write_report(file: File, report: &Report) -> io::Result<()> {

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use offhost_server::model::{Size, Time};
+use offhost_api::{Size, Time};
 use offhost_server::{Root, Server, Settings};
 
+use crate::flags::{Jail, Network};
 use crate::grants::Guarded;
 use crate::places::{self, TokenSource};
-use crate::{Jail, Network, console, exit, values};
+use crate::{console, exit, values};
 
 /// For what blocks besides runs.
 const SPARE_THREADS: usize = 256;
@@ -55,7 +56,7 @@ pub struct Serve {
     /// Runs that may wait
     #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u16).range(1..), help_heading = "Limits")]
     queue: u16,
-    /// Processes to keep ready for each device
+    /// Processes to keep ready for each device, and workers for each of the 16 latest jobs
     #[arg(long, value_name = "N", default_value_t = 2, help_heading = "Limits")]
     warm: u8,
     /// The highest `limits.timeout`

@@ -4,7 +4,7 @@ use std::env;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use offhost_sandbox::Folder;
+use offhost_api::Folder;
 
 use crate::run::{Granted, Run};
 

@@ -1,45 +1,36 @@
 //! Attached pointers, and the copies that must leave them alone.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use offhost_abi::{DeviceAddress, limits};
 
-use crate::{Budget, Charge, Device, Nanoseconds, QueueId, Range, Result, Slab, SlabReader, Tally};
+use crate::{Counter, Device, Nanoseconds, QueueId, Range, Result, Slab, SlabReader};
 
 pub const SLOT_BYTES: u64 = 8;
-
-/// An arrow, with its place in a tree whose nodes are half empty.
-const ATTACHMENT_BYTES: usize = 80;
 
 /// Ranges with slots are copied through a buffer of this size: one transfer for many slots.
 const PATCH_BYTES: u64 = 1 << 20;
 
 /// What each attached slot holds on the device, by guest address. Slots never overlap.
+#[derive(Default)]
 pub struct Attachments {
     slots: BTreeMap<u64, (DeviceAddress, usize)>,
     /// For other threads, at the position that `slots` gives: the slot, or 0, and its target.
-    arrows: Slab<[Tally; 2]>,
+    arrows: Slab<[Counter; 2]>,
     vacant: Vec<usize>,
     buffer: Vec<u8>,
-    pub charge: Arc<Charge>,
 }
 
 impl Attachments {
-    pub fn new(budget: &Budget) -> Self {
-        let (slots, arrows, vacant, buffer) = Default::default();
-        Self { slots, arrows, vacant, buffer, charge: Arc::new(budget.charge("attached pointers")) }
-    }
-
-    /// Sees that so many more slots may be set.
+    /// Fails unless so many more slots may be set.
     #[inline]
     pub fn make_room(&self, more: usize) -> Result<()> {
         let (count, limit) = (self.slots.len() + more, limits::ATTACHMENTS);
         require!(count <= limit, LimitExceeded, "a table may have {limit} attached pointers");
-        self.charge.cover(count * ATTACHMENT_BYTES)
+        Ok(())
     }
 
-    pub fn reader(&self) -> SlabReader<[Tally; 2]> {
+    pub fn reader(&self) -> SlabReader<[Counter; 2]> {
         self.arrows.reader()
     }
 

@@ -14,8 +14,8 @@ pub type EventId = u32;
 pub type ProgramId = u32;
 /// A kernel's number, free for reuse once its program is unloaded.
 pub type KernelId = u32;
-/// The time of a copy, apart from waiting for kernels. Small ones may be sampled: then most take
-/// none, and a few take that of all.
+/// The time of a copy, without any wait for kernels. Small copies are timed by sampling: a sampled
+/// copy reports the estimated time of its whole group, and the others report 0.
 pub type Nanoseconds = u64;
 
 /// A device with its own memory. Every request has been validated, and the core picks all numbers.
@@ -130,6 +130,15 @@ impl Stacks {
         let threads = grid.map(u64::from).into_iter().fold(block_threads, u64::saturating_mul);
         self.thread_bytes.saturating_mul(threads.min(self.most_threads).max(self.least_threads))
     }
+}
+
+/// Which way bytes moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the guest, or from another device.
+    ToDevice,
+    /// To the guest, or to another device.
+    FromDevice,
 }
 
 /// Something for a queue to do.

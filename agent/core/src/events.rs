@@ -1,15 +1,6 @@
 //! What the core tells its observers.
 
-use crate::{Entry, Mistake, Nanoseconds, QueueId, Range, SiteId};
-
-/// Which way bytes moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// From the guest, or from another device.
-    ToDevice,
-    /// To the guest, or to another device.
-    FromDevice,
-}
+use crate::{Direction, Entry, Mistake, Nanoseconds, QueueId, Range, SiteId};
 
 /// Something that has happened.
 #[derive(Clone, Copy, Debug)]
@@ -81,3 +72,8 @@ pub trait Sink {
     /// Takes note of an event on the device with this number.
     fn record(&mut self, device: u8, event: Event<'_>);
 }
+
+/// A callback that takes a mistake, the item that made it, and the number of bytes affected.
+pub trait OnMistake: FnMut(Mistake, SiteId, u64) {}
+
+impl<F: FnMut(Mistake, SiteId, u64)> OnMistake for F {}

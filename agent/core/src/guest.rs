@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Result, Sites};
+use crate::Result;
 
 /// A half-open range of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,14 +123,4 @@ impl<'a> GuestMemory<'a> {
         let range = self.range(begin, length, what)?;
         Ok(self.bytes.get_mut(range.indices(0)).unwrap_or_default())
     }
-}
-
-/// What a run lends to a call, and shares among its devices.
-pub struct Caller<'a, S> {
-    /// The guest's memory.
-    pub memory: GuestMemory<'a>,
-    /// The run's names and source places.
-    pub sites: &'a mut Sites,
-    /// Where events go.
-    pub sink: &'a mut S,
 }

@@ -4,15 +4,12 @@
 
 use offhost_abi::{Handle, limits};
 
-use crate::{Budget, Charge, Error, Result};
+use crate::{Error, Result};
 
 const SLOT_BITS: u32 = 18;
 const GENERATION_BITS: u32 = 28;
 const OWNER_BITS: u32 = 14;
 const GENERATION_MASK: u64 = ((1 << GENERATION_BITS) - 1) << SLOT_BITS;
-
-/// What is kept of an object besides its slot: its next handle, and its place on the device.
-const EXTRA_BYTES: usize = 64;
 
 const _: () = assert!(limits::SYMBOLS <= 1 << SLOT_BITS && limits::EVENTS <= 1 << SLOT_BITS);
 
@@ -47,14 +44,13 @@ pub struct Handles<T> {
     slots: Vec<Option<(Handle, T)>>,
     /// The next handle of each empty slot.
     vacant: Vec<Handle>,
-    charge: Charge,
 }
 
 impl<T> Handles<T> {
-    pub fn new(kind: Kind, owner: u64, budget: &Budget) -> Self {
+    pub fn new(kind: Kind, owner: u64) -> Self {
         let tag = ((kind as u64) << OWNER_BITS) | (owner % (1 << OWNER_BITS));
         let tag = tag << (GENERATION_BITS + SLOT_BITS);
-        Self { kind, tag, slots: Vec::new(), vacant: Vec::new(), charge: budget.charge("handles") }
+        Self { kind, tag, slots: Vec::new(), vacant: Vec::new() }
     }
 
     /// Adds what `make` returns when given the new slot's number. A failure changes nothing.
@@ -63,7 +59,6 @@ impl<T> Handles<T> {
         let handle = self.vacant.last().copied().unwrap_or(self.tag | self.slots.len() as u64);
         let full = self.vacant.is_empty() && self.slots.len() == limit;
         require!(!full, LimitExceeded, "a device may have {limit} {name}s at once");
-        self.charge.cover((slot(handle) as usize + 1) * (size_of::<T>() + EXTRA_BYTES))?;
 
         let filled = Some((handle, make(slot(handle))?));
         match self.vacant.pop() {
@@ -112,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_reused_slot_does_not_revive_a_handle() {
-        let mut handles = Handles::new(Kind::Queue, 1, &Budget::unlimited());
+        let mut handles = Handles::new(Kind::Queue, 1);
         let old = handles.insert(|_| Ok("old")).unwrap();
         handles.remove(old).unwrap();
         let new = handles.insert(|_| Ok("new")).unwrap();
@@ -124,10 +119,10 @@ mod tests {
 
     #[test]
     fn handles_of_other_kinds_and_owners_are_refused() {
-        let mut queues = Handles::new(Kind::Queue, 1, &Budget::unlimited());
+        let mut queues = Handles::new(Kind::Queue, 1);
         queues.insert(Ok).unwrap();
         for (kind, owner) in [(Kind::Event, 1), (Kind::Queue, 2)] {
-            let mut others = Handles::new(kind, owner, &Budget::unlimited());
+            let mut others = Handles::new(kind, owner);
             assert!(queues.get(others.insert(Ok).unwrap()).is_err());
         }
     }

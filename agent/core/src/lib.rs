@@ -9,30 +9,36 @@ mod error;
 
 mod allocator;
 mod attachments;
-mod budget;
+mod caller;
 mod context;
 mod device;
 mod events;
 mod findings;
 mod guest;
 mod handles;
+mod headroom;
+mod programs;
+mod records;
 mod sites;
 mod slab;
 mod table;
 mod window;
 
 pub use allocator::Quota;
-pub use budget::{Budget, Charge};
-pub use context::{Context, LaunchRequest, Observation, PoolUse};
+pub use caller::Caller;
+pub use context::{Context, LaunchRequest, Observation};
 pub use device::{
-    Device, Dispatch, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress,
+    Device, Direction, Dispatch, EventId, KernelId, KernelLimits, Nanoseconds, ProgramId, Progress,
     Properties, QueueId, Stacks, Until, Work,
 };
 pub use error::{Error, Result};
-pub use events::{Direction, Event, Sink};
-pub use findings::{Mistake, Scrutiny};
-pub use guest::{Caller, GuestMemory, Range};
-pub use sites::{KeptSite, Site, SiteId, Sites};
-pub use slab::{Slab, SlabReader, SlabView, Tally};
+pub use events::{Event, Sink};
+pub use guest::{GuestMemory, Range};
+pub use headroom::Headroom;
+pub use offhost_api::{Mistake, Scrutiny, Site};
+pub use programs::PoolUse;
+pub use records::{read_record, read_records, record_size};
+pub use sites::{KeptSite, SiteId, Sites};
+pub use slab::{Counter, Slab, SlabReader, SlabView};
 pub use table::Entry;
-pub use window::{ProgramFacts, Shelf, SymbolFacts, Window};
+pub use window::{ProgramFacts, SharedList, SymbolFacts, Window};

@@ -1,57 +1,27 @@
 //! Interned names and source places.
 
-use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 use hashbrown::HashTable;
 use offhost_abi::{MapItem, limits};
 
-use crate::{Budget, Charge, GuestMemory, Result, Slab, SlabReader};
+use crate::{GuestMemory, Result, Site, Slab, SlabReader};
 
-/// What is kept of a site besides its text. Most of it is the account of its copies and mistakes.
-const RECORD_BYTES: usize = 288;
-
-/// A variable's name with the place that mapped it. The text is the guest's, and may be anything.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Site<'a> {
-    /// The variable; empty if unknown.
-    pub name: &'a [u8],
-    /// The source file; empty if unknown.
-    pub file: &'a [u8],
-    /// The line in that file.
-    pub line: u32,
-}
-
-impl<'a> Site<'a> {
-    /// The site that an item names.
-    #[inline(always)]
-    pub(crate) fn of(item: &MapItem, memory: &'a GuestMemory<'_>) -> Result<Self> {
-        require!(
-            item.name_length.max(item.file_length) as usize <= limits::NAME_BYTES,
-            LimitExceeded,
-            "a map item's name or file is longer than {} bytes",
-            limits::NAME_BYTES
-        );
-        Ok(Self {
-            name: memory.read(item.name, item.name_length.into(), "a map item's name")?,
-            file: memory.read(item.file, item.file_length.into(), "a map item's file")?,
-            line: item.line,
-        })
-    }
-}
-
-impl fmt::Display for Site<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.name {
-            [] => write!(f, "an unnamed range")?,
-            name => write!(f, "`{}`", String::from_utf8_lossy(name))?,
-        }
-        match self.file {
-            [] => Ok(()),
-            file => write!(f, " ({}:{})", String::from_utf8_lossy(file), self.line),
-        }
-    }
+/// Reads the name and the source place of an item.
+#[inline(always)]
+pub fn site_of<'a>(item: &MapItem, memory: &'a GuestMemory<'_>) -> Result<Site<'a>> {
+    require!(
+        item.name_length.max(item.file_length) as usize <= limits::NAME_BYTES,
+        LimitExceeded,
+        "a map item's name or file is longer than {} bytes",
+        limits::NAME_BYTES
+    );
+    Ok(Site {
+        name: memory.read(item.name, item.name_length.into(), "a map item's name")?,
+        file: memory.read(item.file, item.file_length.into(), "a map item's file")?,
+        line: item.line,
+    })
 }
 
 /// A site's number in its run's [`Sites`].
@@ -65,7 +35,7 @@ impl SiteId {
     }
 }
 
-/// A site that is kept.
+/// An owned copy of a [`Site`].
 pub struct KeptSite {
     /// The name, and then the file.
     text: Box<[u8]>,
@@ -83,19 +53,20 @@ impl KeptSite {
 }
 
 /// The sites of one run.
+#[derive(Default)]
 pub struct Sites {
     store: Store,
     index: HashTable<SiteId>,
     hasher: foldhash::fast::RandomState,
-    /// The sites that items lately had, by where their names lie. A match saves hashing the text.
+    /// A small cache of recent sites, keyed by the address of the name. A hit saves hashing the text.
     recent: [[u32; 32]; 8],
 }
 
+#[derive(Default)]
 struct Store {
     sites: Slab<OnceLock<KeptSite>>,
     count: usize,
     bytes: usize,
-    charge: Charge,
 }
 
 impl Store {
@@ -113,7 +84,6 @@ impl Store {
             limits::SITES,
             limits::SITE_BYTES
         );
-        self.charge.cover((self.count + 1) * RECORD_BYTES + bytes)?;
         let kept =
             KeptSite { text: [name, file].concat().into(), name_length: name.len() as u32, line };
         let _ = self.sites.reach(self.count).set(kept);
@@ -123,13 +93,6 @@ impl Store {
 }
 
 impl Sites {
-    /// Starts with none.
-    pub fn new(budget: &Budget) -> Self {
-        let (sites, index, hasher, recent) = Default::default();
-        let charge = budget.charge("names and source places");
-        Self { store: Store { sites, count: 0, bytes: 0, charge }, index, hasher, recent }
-    }
-
     /// The site with this number.
     pub fn get(&self, id: SiteId) -> Site<'_> {
         self.store.get(id)
@@ -143,7 +106,7 @@ impl Sites {
     /// The number of the site that an item names.
     #[inline]
     pub(crate) fn of_item(&mut self, item: &MapItem, memory: &GuestMemory<'_>) -> Result<SiteId> {
-        let site = Site::of(item, memory)?;
+        let site = site_of(item, memory)?;
         let key =
             (item.name ^ u64::from(item.line) << 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;
         let guess = self.recent.as_flattened()[key as usize];

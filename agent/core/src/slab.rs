@@ -83,11 +83,11 @@ impl<T> SlabView<T> {
     }
 }
 
-/// A number that one thread changes and any may read. It costs no more than a plain one.
+/// A number with one writer and any number of readers. Adding needs no atomic instruction.
 #[derive(Debug, Default)]
-pub struct Tally(AtomicU64);
+pub struct Counter(AtomicU64);
 
-impl Tally {
+impl Counter {
     /// Its value.
     #[inline]
     pub fn get(&self) -> u64 {

@@ -7,23 +7,21 @@ use offhost_abi::SymbolKind;
 use offhost_image::{Architecture, Format};
 
 use crate::table::Row;
-use crate::{Charge, Entry, SlabReader, Tally};
+use crate::{Counter, Entry, SlabReader};
 
 /// Unloaded programs stay in view until there are more than this.
 const KEPT_PROGRAMS: usize = 32;
 
-/// It outlives its context, and then shows how that ended.
+/// A read-only view of a context. It outlives the context, and then shows its last state.
 pub struct Window {
     pub(crate) rows: SlabReader<Row>,
-    pub(crate) arrows: SlabReader<[Tally; 2]>,
-    pub(crate) used_bytes: Arc<Tally>,
-    pub(crate) programs: Shelf<ProgramFacts>,
-    /// The rows and arrows count against the run for as long as this keeps them.
-    pub(crate) _charges: [Arc<Charge>; 2],
+    pub(crate) arrows: SlabReader<[Counter; 2]>,
+    pub(crate) used_bytes: Arc<Counter>,
+    pub(crate) programs: SharedList<ProgramFacts>,
 }
 
 impl Window {
-    /// Visits the mappings, in no order. Each is whole, but they are not all of one moment.
+    /// Visits the mappings, in no order. Each is consistent, but together they are not a snapshot.
     pub fn for_each_mapping(&self, visit: impl FnMut(Entry)) {
         self.rows.view().iter().filter_map(Row::observe).for_each(visit);
     }
@@ -31,7 +29,7 @@ impl Window {
     /// Visits the guest address of each attached slot, with that of its target.
     pub fn for_each_attachment(&self, visit: impl FnMut([u64; 2])) {
         let arrows = self.arrows.view();
-        let ends = arrows.iter().map(|ends| ends.each_ref().map(Tally::get));
+        let ends = arrows.iter().map(|ends| ends.each_ref().map(Counter::get));
         ends.filter(|[slot, _]| *slot != 0).for_each(visit);
     }
 
@@ -54,9 +52,9 @@ impl Window {
 }
 
 /// A short list, whose lock is held only to add to it or to copy from it.
-pub struct Shelf<T>(Mutex<Vec<Arc<T>>>);
+pub struct SharedList<T>(Mutex<Vec<Arc<T>>>);
 
-impl<T> Shelf<T> {
+impl<T> SharedList<T> {
     pub(crate) fn new() -> Self {
         Self(Mutex::default())
     }
@@ -82,7 +80,7 @@ pub struct ProgramFacts {
     /// How many kernels and globals it has.
     pub exported: usize,
     /// The first of those that were looked up.
-    pub symbols: Shelf<SymbolFacts>,
+    pub symbols: SharedList<SymbolFacts>,
     pub(crate) is_loaded: AtomicBool,
 }
 
@@ -103,9 +101,7 @@ pub struct SymbolFacts {
     /// What it is.
     pub kind: SymbolKind,
     /// The look-ups after the first.
-    pub cache_hits: Tally,
+    pub cache_hits: Counter,
     /// How often it was launched.
-    pub launches: Tally,
-    /// For all that is kept of the symbol, since a window may show it after its program has gone.
-    pub(crate) charge: Charge,
+    pub launches: Counter,
 }

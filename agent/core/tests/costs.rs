@@ -77,14 +77,13 @@ impl Sink for Deaf {
 fn with_context(test: impl FnOnce(&mut Context<Idle>, &mut Caller<'_, Deaf>)) {
     let observation = Observation { scrutiny: Scrutiny::Usage, ..Observation::default() };
     let quota = Quota { bytes: 1 << 32, setting: "" };
-    let budget = &Budget::unlimited();
-    let (mut memory, mut sites) = (vec![b'k'; 16 << 20], Sites::new(budget));
+    let (mut memory, mut sites) = (vec![b'k'; 16 << 20], Sites::default());
     let caller = &mut Caller {
         memory: GuestMemory::unguarded(&mut memory),
         sites: &mut sites,
         sink: &mut Deaf,
     };
-    test(&mut Context::new(Idle::default(), quota, budget, 1, observation), caller);
+    test(&mut Context::new(Idle::default(), quota, 1, observation), caller);
 }
 
 fn item(index: u64) -> MapItem {

@@ -1,4 +1,4 @@
-//! The layout of the memory that the agent shares with a device process.
+//! Reads and writes the [memory](crate::layout) that a device process shares with its client.
 //!
 //! Commands go through a ring of cache lines. Each starts with a word that holds its position and
 //! the command's length, so a short command reaches the other core in one transfer. A position
@@ -8,43 +8,36 @@
 //! completed position, so one line travels there and back, in half the time that two take.
 
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use offhost_abi::limits;
 use offhost_core::KernelId;
 
-use crate::shared::{HUGE_PAGE, SharedMemory};
-use crate::waiting::Bell;
+use crate::layout::{self, Layout, NOTE_BYTES, PAYLOAD_BYTES, SLOTS, Slot, Waiter};
+use crate::shared::SharedMemory;
+use crate::waiting::Doorbell;
 
-pub const SLOTS: u64 = 4096;
-const SLOT_BYTES: usize = 64;
-const PAYLOAD_BYTES: usize = SLOT_BYTES - 8;
+const MAILBOX: usize = offset_of!(Layout, mailbox);
+const AWAITED: usize = offset_of!(Layout, awaited);
+const FAULT_ADDRESS: usize = offset_of!(Layout, fault_address);
+const STAGING: usize = offset_of!(Layout, staging);
+const PAYLOAD: usize = offset_of!(Slot, payload);
 
-pub const STAGING_BYTES: usize = 8 << 20;
-
-// Words that different cores write lie 128 bytes apart, since cache lines are fetched in pairs.
-/// The completed position, above a byte with the length of a command in waiting; then that command.
-const MAILBOX: usize = 256;
-const AWAITED: usize = 384;
-const FAULT_ADDRESS: usize = 512;
-const NOTE_BYTES: usize = 60 << 10;
-const RING: usize = 128 << 10;
-const KERNEL_TIMES: usize = RING + SLOTS as usize * SLOT_BYTES;
-const STAGING: usize = (KERNEL_TIMES + 8 * limits::SYMBOLS).next_multiple_of(HUGE_PAGE);
-
-/// One end. Its value is where its bell lies, followed by the core on which it last ran.
+/// One end of the channel. Its value is the offset of its [`Waiter`].
 #[derive(Clone, Copy)]
+#[repr(usize)]
 pub enum Side {
-    Agent = 0,
-    Device = 128,
+    Client = offset_of!(Layout, client),
+    Device = offset_of!(Layout, device),
 }
 
-/// Bytes from the device process. Its value is where their length lies, followed by them.
+/// A kind of message from the device process. Its value is the offset of its [`layout::Note`].
 #[derive(Clone, Copy)]
+#[repr(usize)]
 pub enum Note {
-    Reply = 4 << 10,
-    LastWords = 64 << 10,
+    Reply = offset_of!(Layout, reply),
+    ExitMessage = offset_of!(Layout, exit_message),
 }
 
 pub struct Channel(SharedMemory);
@@ -58,16 +51,20 @@ pub fn slots_for(bytes: usize) -> u64 {
 }
 
 fn slot(position: u64) -> usize {
-    RING + (position % SLOTS) as usize * SLOT_BYTES
+    offset_of!(Layout, ring) + (position % SLOTS) as usize * size_of::<Slot>()
 }
 
-/// Never the same for two rounds in a row, nor for the first round and fresh memory.
+fn kernel_time(kernel: KernelId) -> usize {
+    offset_of!(Layout, kernel_times) + kernel as usize * size_of::<u64>()
+}
+
+/// Marks a slot as holding this position. It differs from that of the round before, and from 0.
 fn stamp(position: u64) -> u32 {
     (position + 1) as u32
 }
 
-/// Whether a command at `position` may go through the mailbox. Now and then a whole round may not,
-/// so that no slot keeps its stamp until that comes round again.
+/// Whether a command at `position` may go through the mailbox. One round in 65,536 must use the
+/// ring. That refreshes every stamp before it could wrap around and look new.
 #[inline]
 pub fn fits_mailbox(position: u64, bytes: usize) -> bool {
     bytes <= PAYLOAD_BYTES && (position / SLOTS) as u16 != u16::MAX
@@ -75,8 +72,8 @@ pub fn fits_mailbox(position: u64, bytes: usize) -> bool {
 
 impl Channel {
     pub fn create() -> io::Result<(Self, OwnedFd)> {
-        let (memory, file) = SharedMemory::create("offhost-channel", STAGING + STAGING_BYTES)?;
-        Ok((Self(memory), file))
+        let file = SharedMemory::create_file("offhost-channel", size_of::<Layout>())?;
+        Ok((Self(SharedMemory::map(&file)?), file))
     }
 
     pub fn map(file: OwnedFd) -> io::Result<Self> {
@@ -89,7 +86,7 @@ impl Channel {
         // Backwards, so that the first slot's header comes last.
         for (index, part) in command.chunks(PAYLOAD_BYTES).enumerate().rev() {
             let position = position + index as u64;
-            self.0.write(slot(position) + 8, part);
+            self.0.write(slot(position) + PAYLOAD, part);
             let header = u64::from(stamp(position)) << 32 | command.len() as u64;
             self.0.word(slot(position)).store(header, Release);
         }
@@ -98,15 +95,15 @@ impl Channel {
     /// The same for one that fits the mailbox, when all before it have been completed.
     #[inline(always)]
     pub fn mail_command(&self, position: u64, head: &[u8], tail: &[u8]) {
-        self.0.write(MAILBOX + 8, head);
-        self.0.write(MAILBOX + 8 + head.len(), tail);
+        self.0.write(MAILBOX + PAYLOAD, head);
+        self.0.write(MAILBOX + PAYLOAD + head.len(), tail);
         self.0.word(MAILBOX).store(position << 8 | (head.len() + tail.len()) as u64, Release);
     }
 
-    /// For the side whose turn it is to write there, while it gets ready.
+    /// Prefetches the mailbox for writing.
     #[inline]
-    pub fn claim_mailbox(&self) {
-        self.0.claim(MAILBOX);
+    pub fn prefetch_mailbox(&self) {
+        self.0.prefetch_for_writing(MAILBOX);
     }
 
     #[inline]
@@ -125,14 +122,14 @@ impl Channel {
     pub fn read_command(&self, position: u64, buffer: &mut CommandBuffer) -> usize {
         let mailed = self.mailed_bytes();
         if mailed != 0 {
-            self.0.read(MAILBOX + 8, &mut buffer[..PAYLOAD_BYTES]);
-            self.claim_mailbox();
+            self.0.read(MAILBOX + PAYLOAD, &mut buffer[..PAYLOAD_BYTES]);
+            self.prefetch_mailbox();
             return mailed;
         }
         let length = buffer.len().min(self.0.word(slot(position)).load(Acquire) as u32 as usize);
         let parts = buffer.as_chunks_mut::<PAYLOAD_BYTES>().0.iter_mut();
         for (position, part) in (position..position + slots_for(length)).zip(parts) {
-            self.0.read(slot(position) + 8, part);
+            self.0.read(slot(position) + PAYLOAD, part);
         }
         length
     }
@@ -143,48 +140,48 @@ impl Channel {
         self.0.word(MAILBOX).load(Acquire) >> 8
     }
 
-    /// Publishes progress, and wakes the agent if that is all it waits for.
+    /// Publishes progress, and wakes the client if it waits for no more than this.
     #[inline]
     pub fn complete(&self, position: u64) {
         self.0.word(MAILBOX).store(position << 8, Release);
-        let bell = self.bell(Side::Agent);
-        if bell.is_needed() && self.0.word(AWAITED).load(Acquire) <= position {
-            bell.ring();
+        let doorbell = self.doorbell(Side::Client);
+        if doorbell.has_sleeper() && self.0.word(AWAITED).load(Acquire) <= position {
+            doorbell.ring();
         }
     }
 
-    /// Says what the agent is about to sleep for.
+    /// Publishes the position that the client is about to sleep for.
     pub fn set_awaited(&self, position: u64) {
         self.0.word(AWAITED).store(position, Release);
     }
 
     #[inline]
-    pub fn bell(&self, side: Side) -> Bell<'_> {
-        Bell(self.0.half_word(side as usize))
+    pub fn doorbell(&self, side: Side) -> Doorbell<'_> {
+        Doorbell(self.0.half_word(side as usize))
     }
 
     /// Notes the core that `side` runs on, and says whether both sides were last seen there.
     #[inline]
     pub fn shares_core(&self, side: Side) -> bool {
-        let core = |side: Side| self.0.half_word(side as usize + 4);
+        let core = |side: Side| self.0.half_word(side as usize + offset_of!(Waiter, core));
         let here = crate::waiting::current_core();
         if core(side).load(Relaxed) != here {
             core(side).store(here, Relaxed);
         }
-        core(Side::Agent).load(Relaxed) == core(Side::Device).load(Relaxed)
+        core(Side::Client).load(Relaxed) == core(Side::Device).load(Relaxed)
     }
 
-    /// Leaves as much of `bytes` as fits.
+    /// Writes as much of `bytes` as fits.
     pub fn write_note(&self, note: Note, bytes: &[u8]) {
-        let bytes = &bytes[..bytes.len().min(NOTE_BYTES - 8)];
-        self.0.write(note as usize + 8, bytes);
+        let bytes = &bytes[..bytes.len().min(NOTE_BYTES)];
+        self.0.write(note as usize + offset_of!(layout::Note, bytes), bytes);
         self.0.word(note as usize).store(bytes.len() as u64, Release);
     }
 
     pub fn read_note(&self, note: Note) -> Vec<u8> {
         let length = self.0.word(note as usize).load(Acquire) as usize;
-        let mut bytes = vec![0; length.min(NOTE_BYTES - 8)];
-        self.0.read(note as usize + 8, &mut bytes);
+        let mut bytes = vec![0; length.min(NOTE_BYTES)];
+        self.0.read(note as usize + offset_of!(layout::Note, bytes), &mut bytes);
         bytes
     }
 
@@ -200,12 +197,12 @@ impl Channel {
     /// Kept here rather than sent, so that it costs no round trip and outlives a crash.
     #[inline]
     pub fn add_kernel_time(&self, kernel: KernelId, nanoseconds: u64) {
-        let total = self.0.word(KERNEL_TIMES + 8 * kernel as usize);
+        let total = self.0.word(kernel_time(kernel));
         total.store(total.load(Relaxed).saturating_add(nanoseconds), Relaxed);
     }
 
     pub fn take_kernel_time(&self, kernel: KernelId) -> u64 {
-        self.0.word(KERNEL_TIMES + 8 * kernel as usize).swap(0, Relaxed)
+        self.0.word(kernel_time(kernel)).swap(0, Relaxed)
     }
 
     /// Where staging starts in this process.
@@ -251,7 +248,7 @@ mod tests {
     fn a_note_with_an_impossible_length_is_cut() {
         let (channel, _) = Channel::create().unwrap();
         channel.0.word(Note::Reply as usize).store(u64::MAX, Relaxed);
-        assert!(channel.read_note(Note::Reply).len() < NOTE_BYTES);
+        assert!(channel.read_note(Note::Reply).len() <= NOTE_BYTES);
     }
 
     #[test]

@@ -1,11 +1,15 @@
 //! Child processes that run the agent's own binary in another role, and die with the agent.
 
 use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, mpsc};
 
 use rustix::process::{Resource, Rlimit, Signal};
+
+use crate::threads;
 
 type Order = (Command, mpsc::Sender<io::Result<Child>>);
 
@@ -21,22 +25,46 @@ static SPAWNER: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
     orders
 });
 
-/// This binary with the arguments `role` and the agent's process id, and with no environment.
+/// A command that runs this binary with the arguments `role` and the agent's process id, with no
+/// environment, and in a process group of its own. A terminal's Ctrl-C then reaches only the agent,
+/// which ends the run in order.
 pub fn command(role: &str) -> Command {
+    let mut command = command_in_same_group(role);
+    command.process_group(0);
+    command
+}
+
+/// The same for a child that may read the terminal, which only the foreground group can do.
+pub fn command_in_same_group(role: &str) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("offhost").arg(role).arg(std::process::id().to_string());
     command.env_clear().current_dir("/");
-    // A terminal's Ctrl-C is for the agent alone, which then ends the run in order.
-    command.process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command
 }
 
-/// Starts a [`command`]. The child must call [`bind_to_parent`].
-pub fn spawn(command: Command) -> io::Result<Child> {
+/// Starts a [`command`] with a socket as its standard input, and returns the other end. The child
+/// must call [`bind_to_parent`], and then build its [jail](crate::jail).
+pub fn spawn(mut command: Command) -> io::Result<(Child, UnixStream)> {
+    let (socket, theirs) = UnixStream::pair()?;
+    let for_threads = socket.try_clone()?;
+    command.stdin(OwnedFd::from(theirs));
     let (answer, answered) = mpsc::channel();
     let _ = SPAWNER.send((command, answer));
-    answered.recv().map_err(|_| io::Error::other("no thread could be started to spawn it"))?
+    let spawned = answered.recv();
+    let mut child =
+        spawned.map_err(|_| io::Error::other("no thread could be started to spawn it"))??;
+    threads::supervise(for_threads.into(), child.id())
+        .inspect_err(|_| _ = child.kill().and_then(|()| child.wait()))?;
+    Ok((child, socket))
+}
+
+/// Kills a child and returns at once, since the end of a large process takes time. `lease` is
+/// dropped when the child is gone, and has given its memory back.
+pub fn kill(mut child: Child, lease: impl Send + 'static) {
+    let _ = child.kill();
+    let reap = move || (child.wait(), drop(lease));
+    let _ = std::thread::Builder::new().name("reaper".into()).spawn(reap);
 }
 
 /// Makes this process die with `parent`, and leave no core dump.

@@ -1,35 +1,20 @@
-//! What the agent says to a device process. Both are one binary, so this needs no version.
+//! The commands that a device process takes. The agent sends [`Start`] and [`Command::Open`], and
+//! the worker all others. They are one binary, so this needs no version.
 //!
 //! A command that has a reply leaves a `Result<T, String>` in the channel. Files travel on the
 //! socket that is the process's standard input, just ahead of their command.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
 use offhost_abi::DeviceAddress;
 use offhost_core::{Dispatch, EventId, KernelId, ProgramId, QueueId, Until, Work};
 use offhost_image::Format;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 use serde::{Deserialize, Serialize};
 
-use crate::{Description, DeviceId, Family};
+use crate::{Description, DeviceId, Family, JailPolicy};
 
-/// The flag that sets [`JailPolicy::BestEffort`], for messages.
-pub const WEAK_JAIL_FLAG: &str = "--accept-weak-jail";
-
-/// What to do where the operating system cannot provide all of the jail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum JailPolicy {
-    /// Start no device.
-    Required,
-    /// Put up what there is, and warn of the rest.
-    BestEffort,
-}
+/// The first argument with which the binary must call [`serve`](crate::serve).
+pub const ROLE: &str = "device-process";
 
 /// The first command.
 #[derive(Serialize, Deserialize)]
@@ -97,8 +82,7 @@ pub enum Command<'a> {
     TryLaunch(QueueId, #[serde(borrow)] Dispatch<'a>),
     /// Has no reply, and completes when the wait is over.
     Wait(Until),
-    /// Comes with the run's stdout and stderr, and for the CPU with the arena. Replies with the
-    /// arena's address, if there is one.
+    /// Comes with the run's stdout and stderr, and for the CPU with the arena.
     Open(Open),
     Reserve(u64),
     Release(DeviceAddress),
@@ -120,34 +104,4 @@ pub enum Command<'a> {
     Attribute(Option<KernelId>, u32),
     Reached(EventId),
     Elapsed(EventId, EventId),
-}
-
-/// Never blocks, since the process may have stopped reading.
-pub fn send_file(socket: impl AsFd, file: BorrowedFd<'_>) -> io::Result<()> {
-    let files = [file];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&files));
-    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, flags)?;
-    Ok(())
-}
-
-/// In the device process.
-pub fn receive_file() -> io::Result<OwnedFd> {
-    receive_file_from(rustix::stdio::stdin())
-}
-
-pub fn receive_file_from(socket: impl AsFd) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::CMSG_CLOEXEC;
-    rustix::io::retry_on_intr(|| {
-        rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
-    })?;
-    let file = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-        _ => None,
-    });
-    file.ok_or_else(|| io::Error::other("a file did not arrive"))
 }

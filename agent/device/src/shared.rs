@@ -30,16 +30,16 @@ unsafe impl Send for SharedMemory {}
 unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
-    /// Makes zeroed memory, with the file through which another process maps it.
-    pub fn create(name: &str, length: usize) -> io::Result<(Self, OwnedFd)> {
+    /// Makes a file of zeroed memory, for [`Self::map`].
+    pub fn create_file(name: &str, length: usize) -> io::Result<OwnedFd> {
         let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         rustix::fs::ftruncate(&file, length as u64)?;
-        // Touching a page past the end of a shrunken file would kill the agent.
+        // Touching a page past the end of a shrunken file would crash the other process.
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok((Self::map(&file)?, file))
+        Ok(file)
     }
 
-    /// Maps the whole of a file from [`Self::create`].
+    /// Maps the whole of a file from [`Self::create_file`].
     pub fn map(file: impl AsFd) -> io::Result<Self> {
         let length = rustix::fs::fstat(&file)?.st_size as usize;
         let reserved = length + 3 * HUGE_PAGE;
@@ -99,7 +99,7 @@ impl SharedMemory {
 
     /// Starts to take a cache line from the other core, ahead of a write to it.
     #[inline]
-    pub fn claim(&self, offset: usize) {
+    pub fn prefetch_for_writing(&self, offset: usize) {
         let line = self.at(offset, 1);
         // SAFETY: a prefetch is a hint, which changes no state and cannot fault.
         unsafe { asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags)) }

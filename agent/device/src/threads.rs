@@ -1,4 +1,4 @@
-//! A limit on a device process's threads, which would otherwise use up the machine's process ids.
+//! A limit on a jailed process's threads, which would otherwise use up the machine's process ids.
 //!
 //! Linux's own limits count by user or need a cgroup. So seccomp holds each `clone` until a thread
 //! of the agent has counted.
@@ -12,12 +12,12 @@ use std::os::unix::fs::MetadataExt;
 use libc::*;
 use rustix::event::{PollFd, PollFlags};
 
-use crate::protocol;
+use crate::descriptors;
 
 /// A team as wide as a GPU's, beyond an image's own pool and libomp's with one thread on each core.
 const SPARE_THREADS: u64 = 1024;
 
-/// In the device process: hands the say over its threads to the agent.
+/// In the jailed process: makes each new thread wait for the agent's approval.
 pub fn submit_to_agent() -> io::Result<()> {
     let step = |code: u32, jf: u8, k: u32| sock_filter { code: code as u16, jt: 0, jf, k };
     let mut steps = [
@@ -34,13 +34,13 @@ pub fn submit_to_agent() -> io::Result<()> {
         // SAFETY: nothing else owns it.
         file => unsafe { OwnedFd::from_raw_fd(file as c_int) },
     };
-    protocol::send_file(rustix::stdio::stdin(), listener.as_fd())
+    descriptors::try_send(rustix::stdio::stdin(), listener.as_fd())
 }
 
-/// In the agent: answers for the process at the other end of `socket`, for as long as it lives.
+/// In the agent: approves or refuses the threads of the process at the other end of `socket`.
 pub fn supervise(socket: OwnedFd, process: u32) -> io::Result<()> {
     let supervise = move || {
-        let listener = protocol::receive_file_from(&socket);
+        let listener = descriptors::receive(&socket);
         let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Read);
         let Ok(listener) = listener else { return };
         while wait_for_request(&listener) {
@@ -50,7 +50,7 @@ pub fn supervise(socket: OwnedFd, process: u32) -> io::Result<()> {
     std::thread::Builder::new().name("thread limit".into()).spawn(supervise).map(drop)
 }
 
-/// Says whether the process is still there.
+/// Returns false once the process has ended.
 fn wait_for_request(listener: &OwnedFd) -> bool {
     loop {
         let mut polled = [PollFd::new(listener, PollFlags::IN)];

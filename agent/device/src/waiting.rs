@@ -27,14 +27,14 @@ pub fn current_core() -> u32 {
     unsafe { libc::sched_getcpu() as u32 }
 }
 
-/// Lets a thread sleep, and spares its peer the system call when it does not.
+/// A futex on which one thread sleeps. Its peer makes the system call only if the thread is asleep.
 #[derive(Clone, Copy)]
-pub struct Bell<'a>(pub &'a AtomicU32);
+pub struct Doorbell<'a>(pub &'a AtomicU32);
 
-impl Bell<'_> {
+impl Doorbell<'_> {
     /// Whether the thread sleeps. Call it after making the thread's condition true.
     #[inline]
-    pub fn is_needed(self) -> bool {
+    pub fn has_sleeper(self) -> bool {
         // Pairs with the fence in `sleep`: either this sees the flag, or that sees the condition.
         fence(SeqCst);
         self.0.load(Relaxed) != 0
@@ -42,7 +42,7 @@ impl Bell<'_> {
 
     #[inline]
     pub fn ring(self) {
-        if self.is_needed() {
+        if self.has_sleeper() {
             self.0.store(0, Relaxed);
             let _ = futex::wake(self.0, Flags::empty(), 1);
         }
@@ -106,10 +106,15 @@ impl Spinner {
 
     /// Waits for as long as it takes, with nothing else to watch.
     #[inline(always)]
-    pub fn wait_or_sleep(&mut self, bell: Bell<'_>, peer_is_here: bool, ready: impl Fn() -> bool) {
+    pub fn wait_or_sleep(
+        &mut self,
+        doorbell: Doorbell<'_>,
+        peer_is_here: bool,
+        ready: impl Fn() -> bool,
+    ) {
         if !self.wait(peer_is_here, &ready) {
             while !ready() {
-                bell.sleep(None, &ready);
+                doorbell.sleep(None, &ready);
             }
         }
     }

@@ -1,42 +1,26 @@
-//! One run of one guest: its module, its sandbox, its calls and its report.
+//! Runs one guest in a jailed worker process.
 //!
-//! [`Compiler`] turns a module's bytes into a [`Guest`], and [`run`] runs that as a [`RunSpec`] says.
+//! The agent has a [`Compiler`] turn a module into a [`Guest`], starts a [`Worker`] for it, and
+//! calls [`run`]. That side is in `agent/`, and it neither parses a module nor executes one.
+//! [`compiler_process`] and [`worker`] are the two jailed processes that do.
 
 #[macro_use]
 extern crate offhost_core;
 
-mod cache;
-pub mod compiler;
-mod contents;
-mod execution;
-mod host;
-mod memory;
-mod null_guard;
-mod observer;
-mod output;
-mod report;
-mod requests;
-mod run;
-mod spec;
+mod agent;
+pub mod compiler_process;
+mod engine;
+mod module;
+mod roles;
 mod stacks;
-mod stdin;
 mod stop;
-mod traps;
-mod wasi;
+mod wire;
+pub mod worker;
 
-pub use compiler::{Compiler, Guest};
-pub use contents::{Contents, usual_device};
-pub use observer::{
-    Activity, Attachment, Column, DeviceActivity, Finding, Flow, Observer, Program, Sample,
-    Selection, SiteTraffic, Symbol, Table, TablePage,
+pub use agent::{
+    Compiler, Guest, Log, Monitor, RunContext, RunLimits, RunSpec, ServiceListener, Stdin, Worker,
+    list_devices, run, warm_up,
 };
-pub use offhost_core::{Mistake, Scrutiny};
-pub use output::{Log, Stream};
-pub use report::{
-    Counters, DeviceFault, DeviceUse, KernelReport, Mapping, MemoryPool, Place, Report, RunStatus,
-};
-pub use requests::{Request, Requests};
-pub use run::{Surroundings, list_devices, run, warm_up};
-pub use spec::{Folder, Limits, RunSpec, SettingNames};
-pub use stdin::Stdin;
+pub use module::{Contents, Facts, MAX_MODULE_BYTES};
+pub use roles::{COMPILER_ROLE, WORKER_ROLE};
 pub use stop::Stop;

@@ -5,16 +5,15 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use hmac::{Hmac, Mac};
 use parking_lot::RwLock;
-use ring::hmac;
+use sha2::Sha256;
 
+use crate::Result;
 use crate::allowance::Allowance;
 use crate::connections::Connection;
-use crate::model::{Digest, Name, NewToken, Page, Pass, Proof, Role, Token};
 use crate::store::Store;
-use crate::{Agent, Result};
-
-pub const REVOKED: &str = "cancelled, as its token was revoked";
+use offhost_api::{Digest, Name, NewToken, Page, Pass, Proof, Role, Token};
 
 const MAX_NAMED_DEPLOYMENTS: usize = 1000;
 
@@ -179,7 +178,7 @@ impl Principal {
     }
 }
 
-impl Agent {
+impl Tokens {
     /// Hashes are compared, so the time that this takes tells nothing of a secret.
     pub fn authenticate(&self, secret: &str) -> Result<Principal> {
         let principal = match secret.strip_prefix(Pass::PREFIX) {
@@ -190,7 +189,7 @@ impl Agent {
                 )
             })?,
             None => {
-                let issued = self.tokens.find(&Proof::fingerprint(&Digest::of(secret)))?;
+                let issued = self.find(&Proof::fingerprint(&Digest::of(secret)))?;
                 Principal { issued, pass_expiry: None }
             }
         };
@@ -199,7 +198,7 @@ impl Agent {
 
     /// For a response that outlasts its request's check.
     pub fn check_still_valid(&self, principal: &Principal) -> Result<()> {
-        self.tokens.find(&Proof::fingerprint(&principal.issued.hash))?;
+        self.find(&Proof::fingerprint(&principal.issued.hash))?;
         principal.check_expiry()
     }
 
@@ -207,25 +206,25 @@ impl Agent {
     pub fn issue_pass(&self, principal: &Principal) -> Pass {
         let expiry = principal.pass_expiry.unwrap_or(seconds_now() + PASS_SECONDS);
         let signature =
-            hex::encode(hmac::sign(&self.pass_key(&principal.issued.hash), &expiry.to_le_bytes()));
+            hex::encode(self.sign(&principal.issued.hash, expiry).finalize().into_bytes());
         Pass { secret: format!("{}{}~{expiry}~{signature}", Pass::PREFIX, principal.name()) }
     }
 
     fn check_pass(&self, pass: &str) -> Option<Principal> {
         let [name, expiry, signature] = pass.splitn(3, '~').collect::<Vec<_>>().try_into().ok()?;
         let (name, expiry): (Name, u64) = (name.parse().ok()?, expiry.parse().ok()?);
-        let issued = self.tokens.known.read().by_name.get(&name).cloned()?;
-        let key = self.pass_key(&issued.hash);
-        hmac::verify(&key, &expiry.to_le_bytes(), &hex::decode(signature).ok()?).ok()?;
+        let issued = self.known.read().by_name.get(&name).cloned()?;
+        self.sign(&issued.hash, expiry).verify_slice(&hex::decode(signature).ok()?).ok()?;
         Some(Principal { issued, pass_expiry: Some(expiry) })
     }
 
     /// The admin's hash is not stored, so a copy of the database cannot sign a pass.
-    fn pass_key(&self, token: &Digest) -> hmac::Key {
-        hmac::Key::new(hmac::HMAC_SHA256, format!("{}{token}", self.tokens.admin_hash).as_bytes())
+    fn sign(&self, token: &Digest, expiry: u64) -> Hmac<Sha256> {
+        let mac = Hmac::new_from_slice(format!("{}{token}", self.admin_hash).as_bytes());
+        mac.expect("HMAC takes any key").chain_update(expiry.to_le_bytes())
     }
 
-    pub fn issue(self: &Arc<Self>, token: Token) -> Result<NewToken> {
+    pub fn issue(&self, token: Token, store: &Store) -> Result<NewToken> {
         let Token { name, role, deployments } = &token;
         require!(!name.has_owner() && *name != Name::admin(), at "name", Invalid, "a token cannot be named `{name}`");
         require!(*role != Role::Admin, at "role", Invalid, "only the agent's own token is an admin's");
@@ -236,27 +235,16 @@ impl Agent {
             "the role `invoke` needs from 1 to {MAX_NAMED_DEPLOYMENTS} deployments, and no other takes any"
         );
         let secret = new_secret()?;
-        require!(self.store.add_token(&token, &Digest::of(&secret))?, at "name", Conflict, "there is a token `{name}` already");
-        self.tokens.add(token.clone(), Digest::of(&secret));
+        require!(store.add_token(&token, &Digest::of(&secret))?, at "name", Conflict, "there is a token `{name}` already");
+        self.add(token.clone(), Digest::of(&secret));
         tracing::info!(token = %name, %role, "issued");
-        // A token of this name may have been revoked before, which stopped its services.
-        let deployments: Vec<_> = self.deployments.current.lock().keys().cloned().collect();
-        deployments.iter().filter(|it| it.owner() == *name).for_each(|it| self.resume(it));
         Ok(NewToken { token, secret })
     }
 
-    /// Ends all that runs for it. Its deployments and finished runs stay, and a new token of the same name has them again.
-    pub fn revoke(&self, name: &Name) -> Result<()> {
-        require!(self.store.remove_token(name)?, NotFound, "there is no token `{name}`");
-        let _accepting = self.accepting.lock();
-        self.tokens.remove(name);
-        self.end_work_of(name);
+    pub fn revoke(&self, name: &Name, store: &Store) -> Result<()> {
+        require!(store.remove_token(name)?, NotFound, "there is no token `{name}`");
+        self.remove(name);
         tracing::info!(token = %name, "revoked");
         Ok(())
-    }
-
-    pub fn end_work_of(&self, owner: &Name) {
-        self.cancel_runs(REVOKED, |run| run.lane.owner == *owner);
-        self.services.halt_those_of(owner);
     }
 }

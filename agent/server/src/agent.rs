@@ -1,153 +1,160 @@
-//! The agent's state, from its start to its end.
+//! Builds the agent's parts, and does the few things that span several of them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use offhost_device::Description;
-use offhost_sandbox::{Compiler, RunStatus};
+use offhost_api::{Name, NewToken, Overview, Run, RunningRun, Status, Token};
 use parking_lot::Mutex;
-use tokio::sync::RwLock;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use crate::access::Tokens;
-use crate::admission::{Admission, Capacity};
-use crate::blobs::Claims;
-use crate::connections::Connections;
+use crate::access::{Principal, Tokens};
 use crate::deployments::Deployments;
+use crate::executor::Executor;
 use crate::folders::Roots;
-use crate::layout::Layout;
-use crate::metrics::Metrics;
-use crate::model::DeviceState;
+use crate::intake::Intake;
+use crate::locks::Locks;
+use crate::machine::Machine;
+use crate::plans::Planner;
 use crate::runs::Runs;
 use crate::services::Services;
-use crate::store::Store;
-use crate::warm::{Devices, Pool};
-use crate::{Result, Settings, disk};
+use crate::storage::Storage;
+use crate::store::RunFilter;
+use crate::tasks::Tasks;
+use crate::{Result, Settings};
 
 /// How long runs get to end once they are interrupted.
-const LAST_CALL: Duration = Duration::from_secs(5);
+const INTERRUPTION_TIME: Duration = Duration::from_secs(5);
 
+const LISTED_RUNS: usize = 100;
+const RECENT_RUNS: usize = 25;
+const LISTED_DEPLOYMENTS: usize = 200;
+
+/// What the routes work with. No part knows of this.
 pub struct Agent {
-    pub settings: Settings,
-    pub tokens: Tokens,
-    pub connections: Connections,
-    pub store: Store,
-    pub layout: Layout,
-    pub roots: Roots,
-    pub compiler: Compiler,
-    pub devices: Devices,
-    pub admission: Arc<Admission>,
-    pub claims: Claims,
-    pub deployments: Deployments,
-    pub runs: Runs,
-    pub services: Services,
-    pub metrics: Metrics,
-    /// Held while a run is accepted, so that none slips past a pause or a revocation.
-    pub accepting: Mutex<()>,
-    /// Read while files exist that the database does not name yet, so that none is swept away.
-    pub sweeping: RwLock<()>,
-    pub draining: CancellationToken,
-    /// What the agent waits for before it ends.
-    pub tasks: TaskTracker,
+    pub intake: Arc<Intake>,
+    pub deployments: Arc<Deployments>,
+    pub runs: Arc<Runs>,
+    pub machine: Arc<Machine>,
+    pub tokens: Arc<Tokens>,
+    pub storage: Arc<Storage>,
+    pub tasks: Tasks,
 }
 
 impl Agent {
     /// Opens the state, and takes up what the agent before left.
-    pub fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
-        let open = || {
-            let layout = Layout::lock(&settings.state)?;
-            // Upgrading the database needs room. Of all that is here, only the cache can be made again.
-            if disk::is_nearly_full(&layout.root) {
-                disk::remove(&layout.compiled());
-            }
-            let store = Store::open(&layout.database())?;
-            layout.prepare()?;
-            anyhow::Ok((layout, store))
-        };
-        let (layout, store) =
-            open().with_context(|| format!("cannot use the state in {:?}", settings.state))?;
-        let devices = Devices::find(settings.jail, settings.warm)?;
-        let capacity = Capacity {
-            runs: settings.max_runs,
-            memory: settings.memory.0,
-            devices: devices.iter().map(Pool::capacity).collect(),
-        };
-        let (last_run_id, has_booted) = store.last_run_id()?;
-        let agent = Arc::new(Self {
-            tokens: Tokens::load(&settings.token, &store)?,
-            connections: Connections::default(),
-            roots: Roots::open(&settings.roots, &layout.root)?,
-            compiler: Compiler::new(Some(layout.compiled())),
-            admission: Admission::new(capacity),
-            claims: Claims::default(),
-            deployments: Deployments::load(&store)?,
-            runs: Runs::after(last_run_id),
-            services: Services::default(),
-            metrics: Metrics::default(),
-            accepting: Mutex::default(),
-            sweeping: RwLock::default(),
-            draining: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            settings,
-            store,
-            layout,
-            devices,
+    pub fn start(settings: &Arc<Settings>) -> anyhow::Result<Self> {
+        let tasks = Tasks::default();
+        let storage = Storage::open(settings.clone(), tasks.clone());
+        let storage = Arc::new(
+            storage.with_context(|| format!("cannot use the state in {:?}", settings.state))?,
+        );
+        let tokens = Arc::new(Tokens::load(&settings.token, &storage.store)?);
+        let roots = Roots::open(&settings.roots, &storage.layout.root)?;
+        let machine = Arc::new(Machine::start(settings, roots)?);
+        let planner = Arc::new(Planner::new(settings.clone(), storage.clone(), machine.clone())?);
+        let (last_run_id, has_booted) = storage.store.last_run_id()?;
+        let runs =
+            Arc::new(Runs::new(last_run_id, settings.clone(), storage.clone(), tasks.clone()));
+        let executor = Arc::new(Executor {
+            runs: runs.clone(),
+            planner: planner.clone(),
+            machine: machine.clone(),
+            storage: storage.clone(),
+            tasks: tasks.clone(),
+            jail: settings.jail,
         });
-        agent.recover(has_booted)?;
-        tokio::spawn(Arc::clone(&agent).sweep_regularly());
-        Ok(agent)
+        let services = Arc::new(Services::new(executor.clone()));
+        let deployments = Arc::new(Deployments {
+            current: Mutex::new(Deployments::load(&storage.store)?),
+            accepting: Mutex::default(),
+            changing: Locks::default(),
+            compiling: Locks::default(),
+            services: services.clone(),
+            runs: runs.clone(),
+            planner: planner.clone(),
+            admission: machine.admission.clone(),
+            tokens: tokens.clone(),
+            storage: storage.clone(),
+            tasks: tasks.clone(),
+        });
+        let intake = Arc::new(Intake {
+            queue_size: settings.queue,
+            deployments: deployments.clone(),
+            services,
+            executor,
+            runs: runs.clone(),
+            planner,
+            admission: machine.admission.clone(),
+            tokens: tokens.clone(),
+            storage: storage.clone(),
+            tasks: tasks.clone(),
+        });
+        intake.recover(has_booted)?;
+        tokio::spawn(runs.clone().sweep_regularly());
+        Ok(Self { intake, deployments, runs, machine, tokens, storage, tasks })
     }
 
-    /// Takes no more work, and lets the runs in progress finish. Queued ones wait for the next agent.
+    /// Takes no more work, and lets the runs in progress finish until `hurry`. Queued ones wait for
+    /// the next agent.
     pub async fn drain(&self, hurry: impl Future<Output = ()>) {
-        self.draining.cancel();
-        self.tasks.close();
+        let Tasks { tracker, draining } = &self.tasks;
+        draining.cancel();
+        tracker.close();
         tokio::select! {
-            () = self.tasks.wait() => return,
-            () = tokio::time::sleep(self.settings.drain.0) => {}
+            () = tracker.wait() => return,
             () = hurry => {}
         }
         for run in self.runs.all() {
-            run.stop.request(RunStatus::Interrupted, "interrupted, as the agent stopped");
+            run.stop.request(Status::Interrupted, "interrupted, as the agent stopped");
         }
-        let _ = tokio::time::timeout(LAST_CALL, self.tasks.wait()).await;
+        let _ = tokio::time::timeout(INTERRUPTION_TIME, tracker.wait()).await;
     }
 
-    pub fn device_states(&self) -> Vec<DeviceState> {
-        let load = self.admission.load();
-        let states = self.devices.iter().zip(&load.devices).map(|(pool, own)| {
-            let Description { id, name, architecture, memory_bytes, .. } = pool.description.clone();
-            let (memory_bytes, reserved_bytes) = match id.family.is_on_host() {
-                true => (self.settings.memory.0, load.memory),
-                false => (memory_bytes, own.memory),
-            };
-            let (working_runs, warm_processes) = (own.working, pool.ready() as u64);
-            DeviceState {
-                id,
-                name,
-                architecture,
-                memory_bytes,
-                reserved_bytes,
-                working_runs,
-                warm_processes,
+    /// A token of this name may have been revoked before. The new one gets its services back.
+    pub fn issue_token(&self, token: Token) -> Result<NewToken> {
+        let issued = self.tokens.issue(token, &self.storage.store)?;
+        for deployment in self.deployments.list(usize::MAX, |it| it.owner() == issued.token.name) {
+            self.deployments.resume(&deployment.name);
+        }
+        Ok(issued)
+    }
+
+    /// Also ends all that runs for the token. Its deployments and finished runs stay.
+    pub fn revoke_token(&self, name: &Name) -> Result<()> {
+        self.tokens.revoke(name, &self.storage.store).map(|()| self.deployments.end_work_of(name))
+    }
+
+    pub fn overview(&self, who: &Principal) -> Result<Overview> {
+        let (mut running, mut queued, mut queue_length) = (Vec::new(), Vec::new(), 0);
+        for live in self.runs.all().iter().filter(|live| who.sees_runs_of(&live.lane.owner)) {
+            match live.state().1 {
+                Status::Running if running.len() < LISTED_RUNS => {
+                    let memory = live.monitor.device_memory();
+                    running.push(RunningRun { run: live.abridged_record(), memory });
+                }
+                Status::Queued => {
+                    queued.extend((queue_length < LISTED_RUNS).then(|| live.abridged_record()));
+                    queue_length += 1;
+                }
+                _ => {}
             }
-        });
-        states.collect()
-    }
-
-    pub fn check_open(&self) -> Result<()> {
-        require!(!self.draining.is_cancelled(), Unavailable, "the agent is stopping");
-        Ok(())
-    }
-
-    /// Does work that blocks on a thread of its own. It finishes even if no one waits any more.
-    pub async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let agent = Arc::clone(self);
-        self.tasks.spawn_blocking(move || work(&agent)).await?
+        }
+        let filter = RunFilter {
+            owner: who.confined_to().cloned(),
+            has_ended: true,
+            ..RunFilter::default()
+        };
+        let recent = self.storage.store.runs(&filter, i64::MAX, RECENT_RUNS)?.items;
+        let recent = recent.iter().map(Run::abridged).collect();
+        let deployments =
+            self.deployments.list(LISTED_DEPLOYMENTS, |name| who.sees_deployment(name));
+        Ok(Overview {
+            devices: self.machine.device_states(),
+            running,
+            queued,
+            queue_length,
+            recent,
+            deployments,
+        })
     }
 }

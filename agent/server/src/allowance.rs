@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
+use crate::Result;
+use crate::tasks::Tasks;
 use crate::watching::Views;
-use crate::{Agent, Result};
 
 /// For the bodies of requests, and again for responses that are not yet sent.
 const BUFFERED_BYTES: usize = 16 << 20;
@@ -73,8 +74,8 @@ impl Allowance {
     /// Does what may block and take time on another thread, for one request of the token at a time.
     pub async fn work<T: Send + 'static>(
         &self,
-        agent: &Arc<Agent>,
-        make: impl FnOnce(&Arc<Agent>) -> Result<T> + Send + 'static,
+        tasks: &Tasks,
+        make: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<(Turn, T)> {
         let mut paid_off_at = Arc::clone(&self.answering).lock_owned().await;
         let debt = paid_off_at.saturating_duration_since(Instant::now());
@@ -82,10 +83,10 @@ impl Allowance {
             tokio::time::sleep(debt - SHARE_OF_CORE * BURST).await;
         }
         // The turn goes with the work, which goes on even if the caller hangs up.
-        let (turn, made) = agent
-            .blocking(move |agent| {
+        let (turn, made) = tasks
+            .blocking(move || {
                 let (start, before) = (Instant::now(), thread_time());
-                let made = make(agent);
+                let made = make();
                 *paid_off_at = start.max(*paid_off_at) + SHARE_OF_CORE * (thread_time() - before);
                 Ok((paid_off_at, made))
             })
@@ -96,10 +97,10 @@ impl Allowance {
     /// The same for work that makes the bytes of a response, and something else besides.
     pub async fn render<T: Send + 'static>(
         &self,
-        agent: &Arc<Agent>,
-        make: impl FnOnce(&Arc<Agent>) -> Result<(Vec<u8>, T)> + Send + 'static,
+        tasks: &Tasks,
+        make: impl FnOnce() -> Result<(Vec<u8>, T)> + Send + 'static,
     ) -> Result<(Bytes, T)> {
-        let (_turn, (mut bytes, more)) = self.work(agent, make).await?;
+        let (_turn, (mut bytes, more)) = self.work(tasks, make).await?;
         bytes.shrink_to_fit();
         let permit = self.send(bytes.len()).await;
         Ok((Bytes::from_owner(Outgoing(bytes, permit)), more))

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
-use crate::model::Name;
+use offhost_api::Name;
 
 const MAX_WITH_TOKEN: usize = 4096;
 const MAX_PER_TOKEN: usize = 512;

@@ -5,12 +5,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use offhost_sandbox::Folder;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use crate::model::FolderGrant;
 use crate::{Result, Root};
+use offhost_api::{Folder, FolderGrant};
 
 pub struct Roots(Vec<(Root, File)>);
 

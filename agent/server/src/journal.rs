@@ -4,15 +4,15 @@
 //! the bytes. A file `log.N` holds the frames from offset N on. A torn last frame is ignored.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use offhost_sandbox::{Log, RunStatus, Stop, Stream};
+use offhost_sandbox::{Log, Stop};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::model::{Problem, Size};
+use offhost_api::{Problem, Size, Status, Stream};
 
 const HEADER_BYTES: usize = 4;
 const MAX_FRAME_BYTES: usize = 64 << 10;
@@ -55,18 +55,31 @@ impl Journal {
 
     /// Adds all of the bytes, or none if they are past the limit.
     pub fn append(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        self.append_from(stream, bytes, bytes.len() as u64)
+    }
+
+    /// The same for `length` bytes of a reader.
+    pub fn append_from(
+        &self,
+        stream: Stream,
+        mut reader: impl Read,
+        length: u64,
+    ) -> io::Result<()> {
         let mut writer = self.writer.lock();
         // The headers count too, or else one-byte writes would take five times the limit.
-        let length = bytes.len() + HEADER_BYTES * bytes.len().div_ceil(MAX_FRAME_BYTES);
-        if self.overflow == Overflow::Refuse && writer.bytes + length as u64 > self.limit.0 {
+        let headers = HEADER_BYTES as u64 * length.div_ceil(MAX_FRAME_BYTES as u64);
+        let total = length.saturating_add(writer.bytes + headers);
+        if self.overflow == Overflow::Refuse && total > self.limit.0 {
             return Err(io::Error::other(format!(
                 "the output is over {}; limits.log sets the limit",
                 self.limit
             )));
         }
-        let written = bytes
-            .chunks(MAX_FRAME_BYTES)
-            .try_for_each(|piece| self.add_frame(&mut writer, stream, piece));
+        let mut piece = Vec::new();
+        let written = (0..length).step_by(MAX_FRAME_BYTES).try_for_each(|start| {
+            piece.resize(MAX_FRAME_BYTES.min((length - start) as usize), 0);
+            reader.read_exact(&mut piece).and_then(|()| self.add_frame(&mut writer, stream, &piece))
+        });
         // Nothing can follow a torn frame.
         writer.has_failed |= written.is_err();
         written.map_err(|error| {
@@ -88,7 +101,7 @@ impl Journal {
             Some(file) => file,
             none => none.insert(File::create(segment(&self.folder, *self.end.borrow()))?),
         };
-        let header = 2 * bytes.len() as u32 + u32::from(stream == Stream::Err);
+        let header = 2 * bytes.len() as u32 + u32::from(stream == Stream::Stderr);
         file.write_all(&[&header.to_le_bytes(), bytes].concat())?;
         writer.bytes += (HEADER_BYTES + bytes.len()) as u64;
         self.end.send_modify(|end| *end += (HEADER_BYTES + bytes.len()) as u64);
@@ -99,7 +112,7 @@ impl Journal {
 impl Log for Journal {
     fn write(&self, stream: Stream, bytes: &[u8], stop: &Stop) -> io::Result<()> {
         self.append(stream, bytes)
-            .inspect_err(|error| stop.request(RunStatus::Failed, error.to_string()))
+            .inspect_err(|error| stop.request(Status::Failed, error.to_string()))
     }
 
     fn is_terminal(&self, _: Stream) -> bool {
@@ -138,7 +151,7 @@ pub fn read(folder: &Path, from: u64) -> io::Result<Vec<Piece>> {
         && let header = u32::from_le_bytes(header)
         && let Some((bytes, after)) = after.split_at_checked(header as usize / 2)
     {
-        let stream = if header % 2 == 0 { Stream::Out } else { Stream::Err };
+        let stream = if header % 2 == 0 { Stream::Stdout } else { Stream::Stderr };
         (rest, next) = (after, next + (HEADER_BYTES + bytes.len()) as u64);
         match pieces.last_mut().filter(|last| last.stream == stream) {
             Some(last) => {
@@ -160,7 +173,7 @@ pub fn read_streams(folder: &Path, most: u64) -> io::Result<([Vec<u8>; 2], bool)
             break !pieces.is_empty();
         }
         for Piece { stream, bytes, next } in pieces {
-            streams[usize::from(stream == Stream::Err)].extend(bytes);
+            streams[usize::from(stream == Stream::Stderr)].extend(bytes);
             from = next;
         }
     };
@@ -189,14 +202,17 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let journal = Journal::new(folder.path().into(), Size(1 << 20), Overflow::Refuse);
         let long = "x".repeat(700_000);
-        for (stream, text) in
-            [(Stream::Out, "a"), (Stream::Err, "b"), (Stream::Out, &long), (Stream::Err, "torn")]
-        {
+        for (stream, text) in [
+            (Stream::Stdout, "a"),
+            (Stream::Stderr, "b"),
+            (Stream::Stdout, &long),
+            (Stream::Stderr, "torn"),
+        ] {
             journal.append(stream, text.as_bytes()).unwrap();
         }
         assert!(
             journal
-                .append(Stream::Out, long.as_bytes())
+                .append(Stream::Stdout, long.as_bytes())
                 .unwrap_err()
                 .to_string()
                 .contains("limits.log")
@@ -217,7 +233,7 @@ mod tests {
     fn the_limit_holds_on_disk_however_small_the_writes() {
         let folder = tempfile::tempdir().unwrap();
         let journal = Journal::new(folder.path().into(), Size(1000), Overflow::Refuse);
-        while journal.append(Stream::Out, b"x").is_ok() {}
+        while journal.append(Stream::Stdout, b"x").is_ok() {}
         assert_eq!(segment(folder.path(), 0).metadata().unwrap().len(), 1000);
     }
 
@@ -227,7 +243,7 @@ mod tests {
         let journal = Journal::new(folder.path().into(), Size(100), Overflow::Rotate);
         let all: String = (0..1000).map(|line| format!("{line}\n")).collect();
         all.split_inclusive('\n')
-            .for_each(|line| journal.append(Stream::Out, line.as_bytes()).unwrap());
+            .for_each(|line| journal.append(Stream::Stdout, line.as_bytes()).unwrap());
         let ([kept, _], _) = read_streams(folder.path(), 1 << 20).unwrap();
         let kept = String::from_utf8(kept).unwrap();
         assert!(all.ends_with(&kept) && (25..60).contains(&kept.len()), "{kept}");

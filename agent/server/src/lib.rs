@@ -1,16 +1,28 @@
 //! offhost as a service: deployments, a fair queue of runs, and an HTTP API over both.
 //!
-//! [`Server`] starts an agent from [`Settings`]. [`model`] has all that crosses the API. Each module
-//! that says `impl Agent` adds one group of operations.
+//! [`Server`] starts an agent from [`Settings`]. Each part of the agent uses only those after it:
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `routes` | HTTP |
+//! | `agent` | builds the parts, and ends them |
+//! | `intake`, `recovery` | accept invocations, and take up what an earlier agent left |
+//! | `deployments` | deploy, roll back and undeploy |
+//! | `services` | keep instances alive, and queue their requests |
+//! | `executor` | takes a run from the queue to a worker |
+//! | `runs` | the record of each run, from its acceptance to its removal |
+//! | `plans` | check, compile and place a revision |
+//! | `machine`, `admission` | the devices, and who gets them next |
+//! | `storage`, `store` | the state folder, and the database in it |
 
-/// Makes a [`model::Problem`] from the name of its code and a format string.
+/// Makes a [`offhost_api::Problem`] from the name of its code and a format string.
 macro_rules! problem {
     ($code:ident, $($message:tt)*) => {
-        $crate::model::Problem::new($crate::model::Code::$code, format!($($message)*))
+        offhost_api::Problem::new(offhost_api::Code::$code, format!($($message)*))
     };
 }
 
-/// Returns a `problem!`, perhaps laid `at` a field, unless the condition holds.
+/// Returns a `problem!`, optionally `at` a field, unless the condition holds.
 macro_rules! require {
     ($condition:expr, at $field:expr, $($problem:tt)*) => {
         if !$condition {
@@ -28,33 +40,33 @@ mod access;
 mod admission;
 mod agent;
 mod allowance;
-mod api;
-mod blobs;
 mod connections;
 mod deployments;
-mod disk;
+mod executor;
 mod folders;
-mod hosting;
+mod intake;
 mod journal;
-mod layout;
 mod listener;
 mod locks;
+mod machine;
 mod metrics;
-pub mod model;
-mod retention;
+mod plans;
+mod recovery;
+mod routes;
 mod runs;
+mod server;
 mod services;
 mod settings;
+mod single_run;
+mod storage;
 mod store;
-mod trees;
-mod views;
+mod tasks;
 mod warm;
 mod watching;
 
 pub use access::new_secret;
-use agent::Agent;
-pub use hosting::Hosted;
-pub use listener::Server;
+use offhost_api::Result;
+pub use routes::openapi_document;
+pub use server::Server;
 pub use settings::{PLAIN_HTTP_FLAG, Root, Settings};
-
-type Result<T> = std::result::Result<T, model::Problem>;
+pub use single_run::SingleRun;

@@ -1,6 +1,7 @@
 //! Connections, with or without TLS.
 
-use std::path::Path;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,6 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rustix::process::{Resource, Rlimit};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -19,80 +19,13 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::connections::Connection;
-use crate::{Agent, PLAIN_HTTP_FLAG, Settings, api};
+use crate::PLAIN_HTTP_FLAG;
+use crate::connections::{Connection, Connections};
 
 /// What a connection may buffer in each direction, and so the largest head of a request.
 const BUFFER_BYTES: usize = 32 << 10;
 /// For a handshake, for a request's head, between requests, and for a reader that takes nothing.
 const MAX_SILENCE: Duration = Duration::from_secs(30);
-/// Once the runs have ended, their callers get this long to collect the results.
-const LAST_RESPONSES: Duration = Duration::from_secs(5);
-const STRAGGLERS: Duration = Duration::from_millis(250);
-
-/// An agent that has opened its state and its port.
-pub struct Server {
-    pub(crate) agent: Arc<Agent>,
-    listener: Listener,
-}
-
-impl Server {
-    /// Starts the agent. Queued runs go on, and services restart.
-    pub async fn start(settings: Settings) -> anyhow::Result<Self> {
-        // Each run needs about a dozen files, and the usual soft limit is 1024.
-        let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
-        let tls = settings
-            .tls
-            .as_ref()
-            .map(|(certificate, key)| acceptor(certificate, key))
-            .transpose()?;
-        ensure!(
-            tls.is_some()
-                || settings.listen.ip().to_canonical().is_loopback()
-                || settings.allows_plain_http,
-            "tokens would reach {} unprotected; use TLS, or give {PLAIN_HTTP_FLAG} if a proxy or a \
-             tunnel protects that address",
-            settings.listen
-        );
-        let socket = TcpListener::bind(settings.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", settings.listen))?;
-        Ok(Self { agent: Agent::start(settings)?, listener: Listener { socket, tls } })
-    }
-
-    /// Where it is reached.
-    pub fn url(&self) -> std::io::Result<String> {
-        let scheme = if self.listener.tls.is_some() { "https" } else { "http" };
-        Ok(format!("{scheme}://{}", self.listener.socket.local_addr()?))
-    }
-
-    /// A link that signs a browser in, to watch and cancel all runs.
-    pub fn dashboard_link(&self) -> anyhow::Result<String> {
-        let admin = self.agent.authenticate(&self.agent.settings.token)?;
-        Ok(format!("{}/#pass={}", self.url()?, self.agent.issue_pass(&admin).secret))
-    }
-
-    /// Serves until `stop`, and then drains. `hurry` interrupts the runs that are still in progress.
-    pub async fn serve(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()>) {
-        let (closing, connections) = (CancellationToken::new(), TaskTracker::new());
-        let life = async {
-            stop.await;
-            tracing::info!("draining");
-            let had_callers = !connections.is_empty();
-            self.agent.drain(hurry).await;
-            // A caller whose log has just ended goes on to ask how its run did.
-            tokio::time::sleep(if had_callers { STRAGGLERS } else { Duration::ZERO }).await;
-        };
-        tokio::select! {
-            () = self.listener.accept(&self.agent, &connections, &closing) => {}
-            () = life => {}
-        }
-        closing.cancel();
-        connections.close();
-        let _ = tokio::time::timeout(LAST_RESPONSES, connections.wait()).await;
-    }
-}
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
 fn acceptor(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
@@ -111,14 +44,36 @@ fn acceptor(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
         .into())
 }
 
-struct Listener {
+pub struct Listener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
 }
 
 impl Listener {
-    async fn accept(&self, agent: &Arc<Agent>, tasks: &TaskTracker, closing: &CancellationToken) {
-        let router = api::router(Arc::clone(agent));
+    /// `tls` is a certificate chain and its key.
+    pub async fn bind(
+        address: SocketAddr,
+        tls: Option<&(PathBuf, PathBuf)>,
+        allows_plain_http: bool,
+    ) -> anyhow::Result<Self> {
+        let tls = tls.map(|(certificate, key)| acceptor(certificate, key)).transpose()?;
+        ensure!(
+            tls.is_some() || address.ip().to_canonical().is_loopback() || allows_plain_http,
+            "tokens would reach {address} unprotected; use TLS, or give {PLAIN_HTTP_FLAG} if a proxy \
+             or a tunnel protects that address"
+        );
+        let socket = TcpListener::bind(address).await;
+        Ok(Self { socket: socket.with_context(|| format!("cannot listen on {address}"))?, tls })
+    }
+
+    pub fn url(&self) -> std::io::Result<String> {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        Ok(format!("{scheme}://{}", self.socket.local_addr()?))
+    }
+
+    /// Never returns. `closing` makes each connection end after its current response.
+    pub async fn accept(&self, router: Router, tasks: &TaskTracker, closing: &CancellationToken) {
+        let connections = Connections::default();
         loop {
             let accepted = self.socket.accept().await;
             let (address, stream) = match accepted.and_then(|(it, _)| Ok((it.local_addr()?, it))) {
@@ -133,7 +88,7 @@ impl Listener {
             // Linux ends the connection once its peer has taken nothing for so long.
             let _ =
                 rustix::net::sockopt::set_tcp_user_timeout(&stream, MAX_SILENCE.as_millis() as u32);
-            let connection = Arc::new(agent.connections.open(address));
+            let connection = Arc::new(connections.open(address));
             let (tls, router, closing) = (self.tls.clone(), router.clone(), closing.clone());
             tasks.spawn(connection.evicted.clone().run_until_cancelled_owned(async move {
                 let Some(tls) = tls else {

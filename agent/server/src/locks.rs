@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::model::Name;
+use offhost_api::Name;
 
 #[derive(Default)]
 pub struct Locks(parking_lot::Mutex<HashMap<Name, Weak<Mutex<()>>>>);

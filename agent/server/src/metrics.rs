@@ -1,16 +1,17 @@
 //! What Prometheus is told.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use offhost_sandbox::Report;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::Agent;
-use crate::model::{Name, Run, RunKind};
+use offhost_api::{DeviceState, Name, Report, Run, RunKind};
+
+use crate::runs::Live;
 
 type Labels = Vec<(&'static str, String)>;
 /// A name and its help.
@@ -62,14 +63,12 @@ impl Metrics {
     pub fn forget(&self, deployment: &Name) {
         self.0.lock().remove(deployment);
     }
-}
 
-impl Agent {
     /// In the OpenMetrics text format. Label values are names and ids, which need no escaping.
-    pub fn metrics_text(&self) -> String {
+    pub fn text(&self, unfinished: &[Arc<Live>], devices: &[DeviceState]) -> String {
         let mut registry = Registry::with_prefix("offhost");
         let mut counters = BTreeMap::<Metric, Family<Labels, Counter<f64>>>::new();
-        for (deployment, totals) in self.metrics.0.lock().iter() {
+        for (deployment, totals) in self.0.lock().iter() {
             for ((metric, labels), &total) in totals {
                 let labels =
                     [vec![("deployment", deployment.to_string())], labels.clone()].concat();
@@ -87,14 +86,13 @@ impl Agent {
                 .for_each(|(labels, value)| _ = family.get_or_create(labels).inc_by(*value as i64));
             registry.register(name, help, family);
         };
-        let unfinished = self.runs.all().into_iter().map(|run| {
+        let unfinished = unfinished.iter().map(|run| {
             let (kind, status) = run.state();
             let deployment = ("deployment", run.lane.deployment.to_string());
             (vec![deployment, ("kind", kind.to_string()), ("status", status.to_string())], 1)
         });
         gauge("unfinished_runs", "Queued and running runs", unfinished.collect());
-        let devices = self.device_states();
-        let by_device = |value: fn(&crate::model::DeviceState) -> u64| {
+        let by_device = |value: fn(&DeviceState) -> u64| {
             devices
                 .iter()
                 .map(|device| (vec![("device", device.id.to_string())], value(device)))

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use offhost_device::JailPolicy;
+use offhost_api::JailPolicy;
 
-use crate::model::{Size, Time};
+use offhost_api::{Size, Time};
 
 /// The flag that lets tokens travel over plain HTTP, for messages.
 pub const PLAIN_HTTP_FLAG: &str = "--allow-plain-http";
@@ -33,7 +33,7 @@ pub struct Settings {
     pub max_runs: u64,
     /// The runs that may wait.
     pub queue: usize,
-    /// The processes to keep ready for each device.
+    /// The processes to keep ready for each device, and for each job that was used lately.
     pub warm: usize,
     /// The highest `limits.timeout`.
     pub max_timeout: Time,
@@ -55,41 +55,6 @@ pub struct Settings {
     pub keep_uploads: Time,
     /// How long runs may take to finish once the agent is told to stop.
     pub drain: Time,
-}
-
-impl Settings {
-    /// For an agent that only shows the runs that it is given to [host](crate::Server::host).
-    pub fn for_hosting(
-        listen: SocketAddr,
-        allows_plain_http: bool,
-        state: PathBuf,
-        jail: JailPolicy,
-    ) -> std::io::Result<Self> {
-        let (none, ever) = (Size(0), Time(std::time::Duration::from_secs(u32::MAX.into())));
-        Ok(Self {
-            listen,
-            tls: None,
-            allows_plain_http,
-            state,
-            token: crate::new_secret()?,
-            roots: Vec::new(),
-            jail,
-            memory: Size(offhost_device::machine_memory()),
-            max_runs: 0,
-            queue: 0,
-            warm: 0,
-            max_timeout: ever,
-            max_exclusive: ever,
-            max_output: none,
-            max_upload: none,
-            max_stored: none,
-            keep_runs: 1,
-            keep_bytes: Size(u64::MAX),
-            keep_for: ever,
-            keep_uploads: ever,
-            drain: Time(std::time::Duration::from_secs(1)),
-        })
-    }
 }
 
 /// A folder under which deployments may be granted one.

@@ -1,21 +1,17 @@
-//! The machine's devices, each with processes that are started ahead and used once.
+//! A device's processes that are started ahead, and used once.
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use offhost_device::{Description, DeviceId, Family, JailPolicy, Standby};
+use offhost_api::{Description, JailPolicy};
+use offhost_device::Standby;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::admission::DeviceCapacity;
 
-/// Unless a pool is empty, the run that has just ended gets this long to answer its caller.
-const COURTESY: Duration = Duration::from_millis(1);
-
-pub struct Devices {
-    pools: Vec<Arc<Pool>>,
-    /// Why a back end has no device.
-    pub unavailable: Vec<(Family, String)>,
-}
+/// Starting a process competes for the cores with the answer to the run that has just ended. So it
+/// waits for this long, unless no process is left.
+pub const REFILL_DELAY: Duration = Duration::from_millis(1);
 
 pub struct Pool {
     pub description: Description,
@@ -27,37 +23,8 @@ pub struct Pool {
     wanted: mpsc::SyncSender<()>,
 }
 
-impl Devices {
-    pub fn find(jail: JailPolicy, warm: usize) -> anyhow::Result<Self> {
-        let mut devices = Self { pools: Vec::new(), unavailable: Vec::new() };
-        for family in Family::ALL {
-            // The simulator is slower than its start by far.
-            let warm = if family == Family::Sim { 0 } else { warm };
-            match offhost_sandbox::list_devices(family, jail) {
-                Ok(found) => {
-                    for description in found {
-                        devices.pools.push(Pool::start(description, jail, warm)?);
-                    }
-                }
-                Err(error) if family == Family::Cpu => return Err(error),
-                Err(error) => devices.unavailable.push((family, format!("{error:#}"))),
-            }
-        }
-        Ok(devices)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Pool> {
-        self.pools.iter().map(|pool| &**pool)
-    }
-
-    /// The pools of some devices, each once and always in the same order.
-    pub fn among(&self, ids: &[DeviceId]) -> impl Iterator<Item = &Pool> {
-        self.iter().filter(|pool| ids.contains(&pool.description.id))
-    }
-}
-
 impl Pool {
-    fn start(
+    pub fn start(
         description: Description,
         jail: JailPolicy,
         warm: usize,
@@ -82,7 +49,7 @@ impl Pool {
 
     fn fill(&self, jail: JailPolicy) {
         if self.ready() > 0 {
-            std::thread::sleep(COURTESY);
+            std::thread::sleep(REFILL_DELAY);
         }
         while self.ready() < self.size {
             let _starting = self.starting.lock();

@@ -16,6 +16,11 @@ const REST_FACTOR: u32 = 40;
 /// Sending costs time too, so a view lasts longer the more streams its token has.
 const REST_PER_STREAM: Duration = Duration::from_millis(10);
 
+/// How long a view lasts that took `cost` to make.
+pub fn period(cost: Duration, streams: usize) -> Duration {
+    (REST_FACTOR * cost).max(REST_PER_STREAM * streams as u32).clamp(PERIOD, LONGEST_PERIOD)
+}
+
 #[derive(Default)]
 pub struct Views(parking_lot::Mutex<HashMap<String, Weak<View>>>);
 
@@ -55,8 +60,7 @@ impl Views {
         }
         let (events, is_final, cost) = look.await?;
         let streams: usize = self.0.lock().values().map(Weak::strong_count).sum();
-        let period = (REST_FACTOR * cost).max(REST_PER_STREAM * streams as u32);
-        let expires_at = Instant::now() + period.clamp(PERIOD, LONGEST_PERIOD);
+        let expires_at = Instant::now() + period(cost, streams);
         Ok(latest.insert(Snapshot { events, is_final, expires_at }).clone())
     }
 }

@@ -1,10 +1,8 @@
 //! Any sequence of host calls, above a device that panics at a request that should have been refused.
 
 #[expect(dead_code, reason = "the core's own tests use the rest")]
+#[path = "../../../agent/core/tests/core/device.rs"]
 mod device;
-
-#[expect(dead_code, reason = "only records are read")]
-mod parameters;
 
 use device::LazyDevice;
 use offhost_abi::{
@@ -41,8 +39,7 @@ struct Player<'a> {
 /// Plays the calls, with the device failing at its request of this number, for good or just once.
 /// Gives how many requests there were.
 pub fn play(bytes: &[u8], failure: Option<(u32, bool)>) -> u32 {
-    let budget = &Budget::unlimited();
-    let (mut dice, mut memory, mut sites) = (Dice(bytes), [0; GUEST_BYTES], Sites::new(budget));
+    let (mut dice, mut memory, mut sites) = (Dice(bytes), [0; GUEST_BYTES], Sites::default());
     let scrutiny = dice.pick(&[Scrutiny::Usage, Scrutiny::Contents]);
     let observation = Observation { scrutiny, is_traced: dice.byte() > 200, number: 0 };
     let (device, quota) = (LazyDevice::new(512), Quota { bytes: 8192, setting: "" });
@@ -50,7 +47,7 @@ pub fn play(bytes: &[u8], failure: Option<(u32, bool)>) -> u32 {
     device.plan_failure(failure);
     let mut player = Player {
         dice,
-        context: Context::new(device.clone(), quota, budget, 1, observation),
+        context: Context::new(device.clone(), quota, 1, observation),
         caller: Caller {
             memory: GuestMemory::unguarded(&mut memory),
             sites: &mut sites,
@@ -173,7 +170,7 @@ impl Player<'_> {
                     let records = (number, length as u32);
                     let mut copy = [caller.memory.bytes.to_vec(), dice.0.to_vec()].concat();
                     copy.rotate_left(GUEST_BYTES);
-                    parameters::read_records::<MapItem>(
+                    read_records::<MapItem>(
                         &GuestMemory::unguarded(&mut copy),
                         records,
                         9,

@@ -2,9 +2,6 @@
 //!
 //! The private modules of other crates that they use are here as links.
 
-#[macro_use]
-extern crate offhost_core;
-
 pub mod calls;
 pub mod parsers;
 pub mod ring;

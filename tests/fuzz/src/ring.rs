@@ -1,28 +1,41 @@
-//! The agent's side of a channel, whose process writes whatever it likes.
+//! The worker's side of a channel, whose device process writes whatever it likes.
 //!
 //! A real process is started and then stopped, and the fuzzer writes to the shared memory in its place.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::mem::offset_of;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
+use offhost_api::worker::DeviceGrant;
+use offhost_api::{DeviceId, JailPolicy};
 use offhost_core::{Device, Dispatch, Result, Until, Work};
-use offhost_device::{CopyTiming, JailPolicy, Remote, Settings, Standby};
+use offhost_device::layout::Layout;
+use offhost_device::{CopyTiming, Opening, Remote, Standby};
 use offhost_image::Format;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Dice;
 
-// As in `agent/device/src/channel.rs`.
-const MAILBOX: u64 = 256;
-const REPLY: u64 = 4 << 10;
-const WORDS: [u64; 9] = [0, 128, MAILBOX, 384, 512, REPLY, 64 << 10, 128 << 10, 384 << 10];
+const MAILBOX: usize = offset_of!(Layout, mailbox);
+const REPLY: usize = offset_of!(Layout, reply);
+/// The words that the impostor may spoil.
+const WORDS: [usize; 9] = [
+    offset_of!(Layout, client),
+    offset_of!(Layout, device),
+    MAILBOX,
+    offset_of!(Layout, awaited),
+    offset_of!(Layout, fault_address),
+    REPLY,
+    offset_of!(Layout, exit_message),
+    offset_of!(Layout, ring),
+    offset_of!(Layout, kernel_times),
+];
 
 struct Impostor {
     script: Vec<u8>,
-    memory: File,
-    channel: u64,
+    channel: File,
     completed: u64,
 }
 
@@ -34,8 +47,8 @@ impl Impostor {
         choice
     }
 
-    fn write(&self, offset: u64, bytes: &[u8]) {
-        self.memory.write_all_at(bytes, self.channel + offset).unwrap();
+    fn write(&self, offset: usize, bytes: &[u8]) {
+        self.channel.write_all_at(bytes, offset as u64).unwrap();
     }
 
     /// Leaves a reply and claims progress, and perhaps spoils a word. Says whether it can go on.
@@ -53,48 +66,28 @@ impl Impostor {
     }
 }
 
-fn channel_address() -> u64 {
-    let maps = fs::read_to_string("/proc/self/maps").unwrap();
-    let line = maps.lines().find(|line| line.contains("offhost-channel")).unwrap();
-    u64::from_str_radix(line.split('-').next().unwrap(), 16).unwrap()
-}
-
-fn stop_own_children() {
-    for task in fs::read_dir("/proc/self/task").unwrap().flatten() {
-        let children = fs::read_to_string(task.path().join("children")).unwrap_or_default();
-        for child in children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)) {
-            let _ = kill_process(child, Signal::STOP);
-        }
-    }
-}
-
-/// Every call must return, with an answer or an error.
+/// Every call must return, with an answer or an error. The first byte picks the device: the CPU has
+/// an arena, and the simulator copies through staging as a GPU does.
 pub fn play(bytes: &[u8]) {
-    let standby =
-        Standby::start("cpu".parse().unwrap(), JailPolicy::Required, Arc::new(|| true)).unwrap();
-    stop_own_children();
-    let memory = File::options().read(true).write(true).open("/proc/self/mem").unwrap();
-    let impostor =
-        Impostor { script: bytes.to_vec(), memory, channel: channel_address(), completed: 1 };
-    let mut word = [0; 8];
-    impostor.memory.read_exact_at(&mut word, impostor.channel + MAILBOX).unwrap();
-    assert_eq!(
-        u64::from_le_bytes(word),
-        impostor.completed << 8,
-        "the channel's layout has changed"
-    );
-    let impostor = Arc::new(Mutex::new(impostor));
-    let (watched, output) = (Arc::clone(&impostor), std::io::stderr());
-    let settings = Settings {
-        memory_bytes: 1 << 16,
-        budget: offhost_core::Budget::unlimited(),
-        cores: 1,
-        time_kernels: true,
-        time_copies: CopyTiming::Off,
-        output: [output.as_fd(); 2],
-        watch: Arc::new(move || watched.lock().unwrap().act()),
-    };
-    let Ok(mut remote) = standby.open(settings) else { return };
+    let mut dice = Dice(bytes);
+    let (id, always) = (dice.pick(&[DeviceId::CPU, DeviceId::SIM]), Arc::new(|| true));
+    let standby = Standby::start(id, JailPolicy::Required, always.clone()).unwrap();
+    let grant = &DeviceGrant { description: standby.description().clone(), memory_bytes: 1 << 16 };
+    let output = std::io::stderr();
+    let opening = Opening { grant, time_kernels: true, output: [output.as_fd(); 2], watch: always };
+    let (process, handover) = standby.open(opening).unwrap();
+    let process_id = Pid::from_raw(handover.message.process_id.cast_signed()).unwrap();
+    kill_process(process_id, Signal::STOP).unwrap();
+
+    let (script, completed) = (dice.0.to_vec(), handover.message.position);
+    let channel = handover.files[1].try_clone().unwrap().into();
+    let impostor = Arc::new(Mutex::new(Impostor { script, channel, completed }));
+    let watched = Arc::clone(&impostor);
+    let watch = Arc::new(move || watched.lock().unwrap().act());
+    let (files, process) = (handover.files, Box::new(process));
+    let mut remote =
+        Remote::take_over(grant, &handover.message, files, process, CopyTiming::Off, watch)
+            .unwrap();
     let mut has_kernel = false;
     while remote.loss().is_none() && !impostor.lock().unwrap().script.is_empty() {
         let choices =
@@ -111,10 +104,10 @@ fn call(
 ) -> Result<()> {
     let mut bytes = vec![0; length as usize % 4096];
     // The core passes on only addresses that do not wrap.
-    let address = remote.reserve(0).unwrap_or(0).wrapping_add(offset) % (1 << 63);
+    let address = offset % (1 << 63);
     let dispatch =
         Dispatch { kernel: 0, grid: [1; 3], block: [1; 3], shared_bytes: 0, arguments: &bytes };
-    match choice % 12 {
+    match choice % 13 {
         0 => remote.load(0, Format::Elf, b"image"),
         1 => remote.unload(0).map(|()| *has_kernel = false),
         2 => remote.global(0, "g").map(drop),
@@ -125,6 +118,7 @@ fn call(
         8 => remote.post(1, Work::Record(0)),
         9 => remote.reached(0).map(drop),
         10 => remote.elapsed(0, 0).map(drop),
+        11 => remote.reserve(length).map(drop),
         _ => remote.wait(Until::Idle),
     }
 }

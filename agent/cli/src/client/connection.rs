@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
+use offhost_api::{Digest, Page, Pass, Problem, Proof, Refusal};
 use offhost_server::PLAIN_HTTP_FLAG;
-use offhost_server::model::{Digest, Page, Pass, Problem, Proof, Refusal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::uri::Scheme;
@@ -15,8 +15,9 @@ use ureq::http::{Method, Request, Response, Uri, request};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use ureq::{AsSendBody, Body};
 
+use crate::console;
+use crate::flags::Network;
 use crate::places::{DEFAULT_ADDRESS, TokenSource};
-use crate::{Network, console};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_RESPONSE_BYTES: u64 = 512 << 20;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use offhost_server::model::{Code, Deployed, Deployment, Name, Problem, Rollback};
+use offhost_api::{Code, Deployed, Deployment, Name, Problem, Rollback};
 use ureq::http::Method;
 
 use super::connection::{self, Remote};

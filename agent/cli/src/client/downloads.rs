@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use offhost_server::model::{OutputFile, Run, RunId, RunKind};
+use offhost_api::{OutputFile, Run, RunId, RunKind};
 
 use super::connection::{Client, Remote, escape};
 use super::folder::Folder;

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use offhost_server::model::{FilePath, OutputFile};
+use offhost_api::{FilePath, OutputFile};
 
 pub struct Folder(PathBuf);
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use offhost_server::model::{Content, Invocation, Name, Run, RunId};
+use offhost_api::{Content, Invocation, Name, Run, RunId};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use ureq::http::Method;
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use offhost_server::model::{Deployment, Name, Revision, Run, Time};
+use offhost_api::{Deployment, Name, Revision, Run, Time};
 
 use super::connection::{Remote, escape};
 use crate::console::table;

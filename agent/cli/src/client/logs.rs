@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use offhost_sandbox::{Log, Stop, Stream};
-use offhost_server::model::{LogEntry, LogStream, Name, Run, RunId, RunKind};
+use offhost_api::{LogEntry, Name, Run, RunId, RunKind};
+use offhost_sandbox::{Log, Stop};
 
 use super::connection::{Client, Remote};
 use crate::console::{self, Console};
@@ -42,7 +42,6 @@ impl Client {
     /// Says whether the log was read to its end, and not given up by the reader of stdout.
     pub fn print_log(&self, id: RunId, follow: bool) -> Result<bool> {
         self.read_log(id, follow, |LogEntry { stream, content, .. }| {
-            let stream = if stream == LogStream::Stdout { Stream::Out } else { Stream::Err };
             match Console.write(stream, &content.bytes().unwrap_or_default(), &Stop::default()) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
                 written => Ok(written.map(|()| true)?),

@@ -1,13 +1,15 @@
 //! A deployment as a TOML file. Every error names the file, the line and the field.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use offhost_server::model::{Definition, DeviceChoice, FolderGrant, Kind, Limits, Name, Size};
+use offhost_api::{Definition, Digest, Name, Size};
+use offhost_sandbox::Facts;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::connection::Client;
@@ -16,31 +18,16 @@ use super::upload::FileSet;
 const DEFAULT_NAME: &str = "offhost.toml";
 const MAX_BYTES: u64 = 1 << 20;
 
-/// A [`Definition`], with local paths where that has digests.
+/// The fields in which a manifest differs from a [`Definition`]: it has a name, and local paths in
+/// place of digests.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Fields {
+struct LocalFields {
     name: Name,
     module: PathBuf,
     #[serde(default)]
-    kind: Kind,
-    #[serde(default)]
-    arguments: Vec<String>,
-    #[serde(default)]
-    environment: BTreeMap<String, String>,
-    devices: Option<Vec<DeviceChoice>>,
-    #[serde(default)]
-    exclusive: bool,
-    #[serde(default)]
-    analyze: bool,
-    #[serde(default)]
-    trace: bool,
-    #[serde(default)]
-    limits: Limits,
-    #[serde(default)]
     files: Vec<PathBuf>,
-    #[serde(default)]
-    folders: Vec<FolderGrant>,
+    /// Without it, the module decides.
+    devices: Option<serde::de::IgnoredAny>,
 }
 
 pub struct Manifest {
@@ -71,20 +58,7 @@ impl Manifest {
         &self,
         client: impl FnOnce() -> Result<Client>,
     ) -> Result<(Client, Name, Definition)> {
-        let Fields {
-            name,
-            module,
-            kind,
-            arguments,
-            environment,
-            devices,
-            exclusive,
-            analyze,
-            trace,
-            limits,
-            files,
-            folders,
-        } = self.fields()?;
+        let (LocalFields { name, module, files, devices }, mut definition) = self.parse()?;
         let beside = |path: &Path| self.path.parent().unwrap_or(Path::new("")).join(path);
         let mut set = FileSet::default();
         for (index, path) in files.iter().enumerate() {
@@ -96,47 +70,47 @@ impl Manifest {
             .metadata()
             .with_context(|| format!("cannot read {module:?}"))
             .map_err(|error| self.blame("module", error))?;
-        let usual =
-            || offhost_sandbox::usual_device(&crate::read_input(&module).unwrap_or_default());
-        let devices = devices.unwrap_or_else(|| vec![usual().into()]);
+        if devices.is_none() {
+            let facts = Facts::of(&crate::input::read(&module).unwrap_or_default());
+            definition.devices = vec![facts.usual_device().into()];
+        }
 
         let client = client()?;
-        // So that a wrong URL or token is not laid at the module.
+        // This comes first, so that a wrong URL or token is not reported as a fault of the module.
         client.get::<serde_json::Value>("devices")?;
-        let module = client.upload_path(&module).map_err(|error| self.blame("module", error))?;
-        let empty_folders = set.empty_folders.clone();
-        let files = set.upload(&client).map_err(|error| self.blame("files", error))?;
-        Ok((
-            client,
-            name,
-            Definition {
-                module,
-                kind,
-                arguments,
-                environment,
-                devices,
-                exclusive,
-                analyze,
-                trace,
-                limits,
-                files,
-                empty_folders,
-                folders,
-            },
-        ))
+        definition.module =
+            client.upload_path(&module).map_err(|error| self.blame("module", error))?;
+        definition.empty_folders = set.empty_folders.clone();
+        definition.files = set.upload(&client).map_err(|error| self.blame("files", error))?;
+        Ok((client, name, definition))
     }
 
-    fn fields(&self) -> Result<Fields> {
-        let located = |error: &toml::de::Error, field: &str| {
-            self.error_at(error.span().map_or(0, |span| span.start), field, error.message())
-        };
-        let document =
-            toml::Deserializer::parse(&self.text).map_err(|error| located(&error, ""))?;
-        serde_path_to_error::deserialize(document)
-            .map_err(|error| located(error.inner(), error.path().to_string().trim_matches('.')))
+    /// The definition still lacks its module and its files.
+    fn parse(&self) -> Result<(LocalFields, Definition)> {
+        let document = DeTable::parse(&self.text).map_err(|error| self.locate(&error, ""))?;
+        if document.get_ref().contains_key("empty_folders") {
+            return Err(self.blame("empty_folders", "name such folders in `files`"));
+        }
+        let mut rest = document.clone();
+        rest.get_mut().remove("name");
+        rest.get_mut().remove("files");
+        let placeholder = DeValue::String(Digest::of("").to_string().into());
+        rest.get_mut().insert(Spanned::new(0..0, "module".into()), Spanned::new(0..0, placeholder));
+        let definition = self.deserialize(rest)?;
+        Ok((self.deserialize(document)?, definition))
     }
 
-    /// Lays a cause at a field such as `limits.memory` or `devices[1]`, or at as much of it as is there.
+    fn deserialize<T: DeserializeOwned>(&self, table: Spanned<DeTable<'_>>) -> Result<T> {
+        serde_path_to_error::deserialize(toml::Deserializer::from(table))
+            .map_err(|error| self.locate(error.inner(), error.path().to_string().trim_matches('.')))
+    }
+
+    fn locate(&self, error: &toml::de::Error, field: &str) -> anyhow::Error {
+        self.error_at(error.span().map_or(0, |span| span.start), field, error.message())
+    }
+
+    /// An error at the line of a field such as `limits.memory` or `devices[1]`. If the manifest lacks
+    /// the field, it is at the line of the part that it has.
     pub fn blame(&self, field: &str, cause: impl std::fmt::Display) -> anyhow::Error {
         let document = DeValue::Table(DeTable::parse_recoverable(&self.text).0.into_inner());
         let (mut value, mut offset) = (&document, 0);

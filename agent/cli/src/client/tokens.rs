@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
-use offhost_server::model::{Name, NewToken, Role, Token};
+use offhost_api::{Name, NewToken, Role, Token};
 use ureq::http::Method;
 
 use super::connection::Remote;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use offhost_server::model::{Code, Digest, FilePath, Problem};
+use offhost_api::{Code, Digest, FilePath, Problem};
 use ureq::SendBody;
 use ureq::http::Method;
 use walkdir::WalkDir;

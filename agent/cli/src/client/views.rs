@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::Args;
-use offhost_sandbox::{Mapping, TablePage};
-use offhost_server::model::{Name, Pass, Size};
+use offhost_api::{Mapping, TablePage};
+use offhost_api::{Name, Pass, Size};
 use serde_json::json;
 use ureq::http::Method;
 

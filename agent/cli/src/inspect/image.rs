@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bytesize::ByteSize;
-use offhost_device::{Description, DeviceId};
+use offhost_api::{Description, DeviceId};
 use offhost_image::{Architecture, Error, Feature, Image, Kernel, Member, Resources, demangle};
 use serde::Serialize;
 

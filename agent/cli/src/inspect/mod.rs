@@ -10,12 +10,12 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::Args;
 use image::ImageFacts;
-use offhost_device::Description;
+use offhost_api::Description;
 use offhost_sandbox::Contents;
 use serde::Serialize;
 
-use crate::Jail;
 use crate::console::{self, Plain};
+use crate::flags::Jail;
 
 #[derive(Args)]
 pub struct Inspect {
@@ -44,7 +44,7 @@ struct GuestFacts<'a> {
 
 impl Inspect {
     pub fn execute(self) -> Result<()> {
-        let bytes = crate::read_input(&self.file)?;
+        let bytes = crate::input::read(&self.file)?;
         let devices = crate::devices::Listing::find(&self.jail).devices;
         let listing = read(&bytes, &devices).with_context(|| self.file.display().to_string())?;
         console::list(&listing, self.json)

@@ -3,22 +3,18 @@
 //! A freed block waits for the work posted before it. Then a small one goes to a bin of its size,
 //! and any other back to its segment.
 
+mod block;
 mod segments;
 
 use std::collections::VecDeque;
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
+pub use block::{Block, GRAIN, WIDE_GRAIN};
 use bytesize::ByteSize;
 use offhost_abi::{DeviceAddress, Status};
 use segments::Segments;
 
-use crate::{Budget, Charge, Device, Error, Result, Tally, Until};
-
-/// Every block's address and length are multiples of this.
-pub const GRAIN: u64 = 64;
-/// So is this, for a block that asks for more. It is what CUDA kernels expect of an array.
-pub const WIDE_GRAIN: u64 = 256;
+use crate::{Counter, Device, Error, Result, Until};
 
 const LARGEST_BINNED: u64 = 4096;
 const MAX_BINNED_BYTES: u64 = 64 << 20;
@@ -27,11 +23,6 @@ const MAX_BINNED_BYTES: u64 = 64 << 20;
 const MAX_RETIRED_BYTES: u64 = 256 << 20;
 const MAX_RETIRED_BLOCKS: usize = 1 << 16;
 
-/// A block that is cut from a segment may leave a free range, which two trees list.
-const BLOCK_RECORD_BYTES: usize = 64;
-/// What a device that checks accesses keeps for each block, with its name.
-const BLOCK_APART_RECORD_BYTES: usize = 512;
-
 /// The most device memory that a context may reserve.
 #[derive(Clone, Copy, Debug)]
 pub struct Quota {
@@ -39,36 +30,6 @@ pub struct Quota {
     pub bytes: u64,
     /// The flag or field that raises it, for messages.
     pub setting: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Block {
-    address: NonZeroU64,
-    length: u64,
-}
-
-impl Block {
-    fn new(address: DeviceAddress, length: u64) -> Self {
-        Self { address: NonZeroU64::new(address).expect("no segment starts at 0"), length }
-    }
-
-    /// The block whose first grain holds `address`, and which was asked for to hold `length` bytes there.
-    #[inline]
-    pub fn around(address: DeviceAddress, length: u64, is_wide: bool) -> Self {
-        let lead = address % GRAIN;
-        Self::new(
-            address - lead,
-            (lead + length).next_multiple_of(if is_wide { WIDE_GRAIN } else { GRAIN }),
-        )
-    }
-
-    pub fn is_wide(self) -> bool {
-        self.length.is_multiple_of(WIDE_GRAIN)
-    }
-
-    pub fn address(self) -> DeviceAddress {
-        self.address.get()
-    }
 }
 
 pub struct Allocator {
@@ -84,13 +45,12 @@ pub struct Allocator {
     /// Freed blocks, oldest first, each with the last work that may use it.
     retired: VecDeque<(u64, Block)>,
     retired_bytes: u64,
-    pub used_bytes: Arc<Tally>,
+    pub used_bytes: Arc<Counter>,
     peak_bytes: u64,
-    records: Charge,
 }
 
 impl Allocator {
-    pub fn new(quota: Quota, budget: &Budget) -> Self {
+    pub fn new(quota: Quota) -> Self {
         Self {
             quota: Quota { bytes: quota.bytes.min(1 << 62), ..quota },
             segments: Segments::default(),
@@ -102,7 +62,6 @@ impl Allocator {
             retired_bytes: 0,
             used_bytes: Arc::default(),
             peak_bytes: 0,
-            records: budget.charge("device memory"),
         }
     }
 
@@ -183,7 +142,6 @@ impl Allocator {
         if length > self.unreserved() {
             return Err(self.exhausted(length));
         }
-        self.records.cover((self.blocks_apart + 1) * BLOCK_APART_RECORD_BYTES)?;
         let address = device.reserve(length)?;
         require!(
             address != 0 && address.is_multiple_of(WIDE_GRAIN) && address < 1 << 62,
@@ -203,18 +161,10 @@ impl Allocator {
 
     /// Cuts a new block from a segment.
     fn cut(&mut self, device: &mut impl Device, length: u64, alignment: u64) -> Result<Block> {
-        if self.cover_another_block().is_err() {
-            self.empty_caches(device)?;
-            self.cover_another_block()?;
-        }
         match self.segments.take(length, alignment) {
             Some(block) => Ok(block),
             None => self.make_room(device, length, alignment),
         }
-    }
-
-    fn cover_another_block(&self) -> Result<()> {
-        self.records.cover((self.segments.blocks() + 1) * BLOCK_RECORD_BYTES)
     }
 
     fn recycle(&mut self, block: Block) {
@@ -238,7 +188,7 @@ impl Allocator {
         }
     }
 
-    /// Tries ever dearer ways to find a block: a new segment, then all that is merely cached.
+    /// Tries the slow ways to find a block: first a new segment, then the blocks in the caches.
     #[cold]
     fn make_room(
         &mut self,

@@ -11,8 +11,6 @@ pub struct Segments {
     /// Lengths by address.
     segments: BTreeMap<DeviceAddress, u64>,
     reserved: u64,
-    /// How many blocks have been taken and not given back.
-    blocks: usize,
     /// Lengths by address. No free range spans two segments, since a driver may refuse such a copy.
     free: BTreeMap<DeviceAddress, u64>,
     free_by_length: BTreeSet<(u64, DeviceAddress)>,
@@ -21,10 +19,6 @@ pub struct Segments {
 impl Segments {
     pub fn reserved(&self) -> u64 {
         self.reserved
-    }
-
-    pub fn blocks(&self) -> usize {
-        self.blocks
     }
 
     /// Adds a segment, unless it wraps or overlaps another: the device that gave it may lie.
@@ -71,12 +65,10 @@ impl Segments {
         self.unlist(start, room);
         self.list(start, address - start);
         self.list(address + length, start + room - (address + length));
-        self.blocks += 1;
         Some(Block::new(address, length))
     }
 
     pub fn give_back(&mut self, block: Block) {
-        self.blocks -= 1;
         let (mut begin, mut end) = (block.address(), block.address() + block.length);
         if let Some((&before, &length)) = self.free.range(..begin).next_back()
             && before + length == begin

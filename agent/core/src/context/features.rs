@@ -4,46 +4,13 @@ use offhost_abi::{DeviceAddress, Handle, SymbolKind};
 use offhost_image::{Feature, POOL, POOL_TRACKER, Signature};
 
 use super::Context;
-use crate::allocator::{Block, WIDE_GRAIN};
+use crate::allocator::WIDE_GRAIN;
 use crate::handles::slot;
+use crate::programs::{PoolUse, Teardown};
 use crate::{Device, Dispatch, Result, Until, Work};
 
 /// What CUDA gives a kernel's `malloc`.
 const POOL_BYTES: u64 = 8 << 20;
-
-/// What kernels took from their memory pools, by the device's own count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PoolUse {
-    /// How often they allocated.
-    pub allocations: u64,
-    /// The bytes of all those.
-    pub total_bytes: u64,
-    /// Those of the smallest; `u64::MAX` if there was none.
-    pub least_bytes: u64,
-    /// Those of the largest.
-    pub most_bytes: u64,
-}
-
-impl PoolUse {
-    /// The use of both.
-    pub fn combine(one: Option<Self>, other: Option<Self>) -> Option<Self> {
-        one.into_iter().chain(other).reduce(|one, other| Self {
-            allocations: one.allocations.saturating_add(other.allocations),
-            total_bytes: one.total_bytes.saturating_add(other.total_bytes),
-            least_bytes: one.least_bytes.min(other.least_bytes),
-            most_bytes: one.most_bytes.max(other.most_bytes),
-        })
-    }
-}
-
-/// What a program's end calls for. All is prepared at load, so that an unload needs no memory.
-#[derive(Default)]
-pub struct Duties {
-    destructors: Option<Handle>,
-    tracker: Option<DeviceAddress>,
-    /// Its pool, and its arrays of functions.
-    pub blocks: Vec<Block>,
-}
 
 impl<D: Device> Context<D> {
     /// The use of memory pools by the programs that have ended, if any had a tracker.
@@ -55,7 +22,7 @@ impl<D: Device> Context<D> {
     /// are still loaded, newest first.
     pub fn end_programs(&mut self) -> Result<()> {
         self.device.wait(Until::Idle)?;
-        while let Some(&program) = self.programs.with_duties.last() {
+        while let Some(&program) = self.programs.with_teardown.last() {
             self.end_program(program)?;
         }
         Ok(())
@@ -81,22 +48,22 @@ impl<D: Device> Context<D> {
             self.device.wait(Until::Queue(0))?;
         }
         if tracker.is_some() || destructors.is_some() {
-            let duties = &mut self.programs.programs.get_mut(program)?.duties;
-            (duties.tracker, duties.destructors) = (tracker, destructors);
-            self.programs.with_duties.push(program);
+            let teardown = &mut self.programs.programs.get_mut(program)?.teardown;
+            (teardown.tracker, teardown.destructors) = (tracker, destructors);
+            self.programs.with_teardown.push(program);
         }
         Ok(())
     }
 
     /// If a driver refuses to launch the destructors, they are still due.
     pub(super) fn end_program(&mut self, program: Handle) -> Result<()> {
-        let Duties { destructors, tracker, .. } = self.programs.programs.get(program)?.duties;
+        let Teardown { destructors, tracker, .. } = self.programs.programs.get(program)?.teardown;
         if let Some(destructors) = destructors {
             self.run_hook(destructors)?;
         }
-        self.programs.with_duties.retain(|&other| other != program);
-        let duties = &mut self.programs.programs.get_mut(program)?.duties;
-        (duties.destructors, duties.tracker) = (None, None);
+        self.programs.with_teardown.retain(|&other| other != program);
+        let teardown = &mut self.programs.programs.get_mut(program)?.teardown;
+        (teardown.destructors, teardown.tracker) = (None, None);
         if let Some(tracker) = tracker {
             let [allocations, total_bytes, least_bytes, most_bytes] = self.read_words(tracker)?;
             let read = PoolUse { allocations, total_bytes, least_bytes, most_bytes };
@@ -144,9 +111,9 @@ impl<D: Device> Context<D> {
 
     /// Memory for as long as the program is loaded.
     fn keep(&mut self, program: Handle, length: u64) -> Result<DeviceAddress> {
-        let duties = &mut self.programs.programs.get_mut(program)?.duties;
+        let teardown = &mut self.programs.programs.get_mut(program)?.teardown;
         let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;
-        duties.blocks.push(block);
+        teardown.blocks.push(block);
         Ok(block.address())
     }
 

@@ -1,148 +1,18 @@
-//! Checks a launch against its kernel, packs the arguments, and runs it inside its map list.
+//! Launches a kernel inside its map list.
 
-use offhost_abi::{Argument, ArgumentKind, Handle, Launch, LaunchFlags, MapItem, Status, limits};
-use offhost_image::Parameter;
+use offhost_abi::{Argument, Handle, Launch, LaunchFlags, MapItem, Status};
 
-use super::mapping::mapped;
-use super::symbols::Kernel;
-use super::{Context, accuser};
-use crate::allocator::{Block, WIDE_GRAIN};
-use crate::findings::Probe;
+use super::{Context, LaunchRequest};
+use crate::allocator::WIDE_GRAIN;
 use crate::handles::slot;
-use crate::table::EntryId;
+use crate::programs::Kernel;
 use crate::{
-    Caller, Device, Direction, Dispatch, Error, Event, GuestMemory, QueueId, Result, Sink, Until,
-    Work,
+    Caller, Device, Direction, Dispatch, Error, Event, QueueId, Result, Sink, Until, Work,
 };
 
 /// CUDA's bounds. They hold on every device, so that what runs on one runs on all.
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-
-const POINTER_BYTES: u32 = 8;
-
-/// A launch record, with the arrays that it points to.
-#[derive(Clone, Copy)]
-pub struct LaunchRequest<'a> {
-    /// The record.
-    pub launch: &'a Launch,
-    /// Its arguments.
-    pub arguments: &'a [Argument],
-    /// Its map list.
-    pub items: &'a [MapItem],
-}
-
-/// A kernel's arguments as the device wants them, and the addresses that are yet to be filled in.
-#[derive(Default)]
-pub struct Packer {
-    bytes: Vec<u8>,
-    /// Each offset that takes an item's translated base, with the item's position.
-    translations: Vec<(usize, usize)>,
-    /// Each offset that takes the address of a private copy, with its argument.
-    privates: Vec<(usize, Argument)>,
-    private_blocks: Vec<Block>,
-    /// The mapping of each item.
-    mappings: Vec<Option<EntryId>>,
-}
-
-impl Packer {
-    #[inline(always)]
-    fn pack(
-        &mut self,
-        memory: &GuestMemory<'_>,
-        (name, kernel): (&str, &Kernel),
-        request: LaunchRequest<'_>,
-    ) -> Result<()> {
-        let given = request.arguments.len();
-        let size = match &kernel.signature {
-            Some(signature) => {
-                let wanted = signature.parameters().len();
-                require!(
-                    given == wanted,
-                    InvalidArgument,
-                    "kernel `{name}` takes {wanted} arguments, but got {given}"
-                );
-                signature.packed_size() as usize
-            }
-            None => {
-                let limit = limits::UNLISTED_ARGUMENTS;
-                require!(
-                    given <= limit,
-                    LimitExceeded,
-                    "kernel `{name}` may get {limit} arguments"
-                );
-                given * POINTER_BYTES as usize
-            }
-        };
-        self.bytes.clear();
-        self.bytes.resize(size, 0);
-        self.translations.clear();
-        self.privates.clear();
-
-        for (index, argument) in request.arguments.iter().enumerate() {
-            let Some(kind) = ArgumentKind::from_raw(argument.kind) else {
-                let kind = argument.kind;
-                return Err(error!(
-                    InvalidArgument,
-                    "argument {index} has the unknown kind {kind}"
-                ));
-            };
-            let has =
-                if kind == ArgumentKind::Value { argument.length } else { POINTER_BYTES.into() };
-            let Parameter { offset, size } = match &kernel.signature {
-                Some(signature) => signature.parameters()[index],
-                // A word takes any value that fits in it.
-                None => Parameter {
-                    offset: index as u32 * POINTER_BYTES,
-                    size: has.clamp(1, POINTER_BYTES.into()) as u32,
-                },
-            };
-            require!(
-                has == u64::from(size),
-                InvalidArgument,
-                "argument {index} of kernel `{name}` has {has} bytes, but its parameter has {size}"
-            );
-            self.place(memory, offset as usize, kind, argument, request.items)?;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn place(
-        &mut self,
-        memory: &GuestMemory<'_>,
-        offset: usize,
-        kind: ArgumentKind,
-        argument: &Argument,
-        items: &[MapItem],
-    ) -> Result<()> {
-        let &Argument { value, length, .. } = argument;
-        match kind {
-            ArgumentKind::Value => self.put(offset, memory.read(value, length, "an argument")?),
-            ArgumentKind::Address => self.put(offset, &value.to_le_bytes()),
-            ArgumentKind::Item => {
-                require!(
-                    value < items.len() as u64,
-                    InvalidArgument,
-                    "an argument names item {value}, but the launch has {} items",
-                    items.len()
-                );
-                self.translations.push((offset, value as usize));
-            }
-            ArgumentKind::Private => {
-                if !memory.range(value, length, "a private argument")?.is_empty() {
-                    self.privates.push((offset, *argument));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn put(&mut self, offset: usize, bytes: &[u8]) {
-        self.bytes[offset..offset + bytes.len()].copy_from_slice(bytes);
-    }
-}
 
 impl<D: Device> Context<D> {
     /// Enters the request's list, posts its kernel, and exits the list.
@@ -200,7 +70,7 @@ impl<D: Device> Context<D> {
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
         queue: QueueId,
-        LaunchRequest { launch, items, arguments }: LaunchRequest<'_>,
+        request @ LaunchRequest { launch, items, .. }: LaunchRequest<'_>,
     ) -> Result<()> {
         if self.spans.is_some() {
             self.make_room_for_span(caller.sink)?;
@@ -214,9 +84,7 @@ impl<D: Device> Context<D> {
             self.translate_bases(items);
         }
         self.copy_privates(caller, queue)?;
-        if self.contents.is_some() {
-            self.check_freshness(caller, !items.is_empty(), arguments)?;
-        }
+        self.observe_launch(caller, request)?;
         self.prepare_for_work(queue)?;
         let span_end = match self.spans {
             Some(_) => {
@@ -241,7 +109,7 @@ impl<D: Device> Context<D> {
         let (facts, _) = self.programs.kernel(launch.kernel)?;
         facts.launches.add(1);
         caller.sink.record(self.number, Event::Launched(&facts.name));
-        self.note_work();
+        self.observe_work();
 
         // Waiting before the exit lets the blocks that it frees be reused at once.
         if launch.flags.contains(LaunchFlags::WAIT) {
@@ -274,29 +142,6 @@ impl<D: Device> Context<D> {
         error.within(format_args!(
             "the driver refuses to launch kernel `{name}` with {grid:?} blocks of {block:?} threads"
         ))
-    }
-
-    /// Looks for bytes that the guest has changed in the mappings that a launch can reach.
-    #[cold]
-    fn check_freshness(
-        &mut self,
-        caller: &mut Caller<'_, impl Sink>,
-        has_list: bool,
-        arguments: &[Argument],
-    ) -> Result<()> {
-        let addresses =
-            arguments.iter().filter(|argument| argument.kind == ArgumentKind::Address as u32);
-        let by_address = addresses.filter_map(|&Argument { value, .. }| {
-            self.table
-                .device_range_before(value)
-                .filter(|(_, range)| value < range.end)
-                .map(|(id, _)| id)
-        });
-        let reached =
-            self.list.parts.iter().filter(|_| has_list).map(mapped).chain(by_address).collect();
-        let probe = Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
-        let Some(contents) = &mut self.contents else { return Ok(()) };
-        contents.launching(&probe, &self.attachments, reached, accuser(caller.sink, self.number))
     }
 
     /// An item that matches no mapping passes the guest's value on.

@@ -1,15 +1,13 @@
-//! Judges a map list against the table, before anything changes.
+//! Checks a map list against the table, before anything changes.
 
 use std::cmp::Reverse;
 
 use offhost_abi::{MapFlags, MapItem, limits};
 
 use crate::attachments::SLOT_BYTES;
+use crate::sites::site_of;
 use crate::table::{EntryId, Found, Table};
-use crate::{Budget, Caller, Charge, Entry, Error, Range, Result, Sink, Site};
-
-/// An item as a part, as one that attaches, and as a launch's translated base.
-const ITEM_BYTES: usize = 2 * size_of::<Part>() + 16;
+use crate::{Caller, Entry, Error, Range, Result, Sink};
 
 /// What an item maps to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +22,7 @@ pub enum Target {
     Created(EntryId),
 }
 
-/// An item in the making.
+/// An item while its list is being processed.
 #[derive(Clone, Copy)]
 pub struct Part {
     /// Its position in the guest's list.
@@ -43,27 +41,28 @@ impl Part {
             Target::Nothing | Target::Planned(_) => None,
         }
     }
+
+    /// Its mapping, once [`List::keep_mapped`] has dropped the parts that have none.
+    #[inline]
+    pub fn mapping(&self) -> EntryId {
+        self.entry().expect("the list keeps only mapped parts")
+    }
 }
 
 /// A list in address order, longer items first, so that the guest's order cannot matter and the
 /// parts of one mapping are neighbours.
+#[derive(Default)]
 pub struct List {
     pub parts: Vec<Part>,
     /// The items that name a slot, by slot.
     pub attaching: Vec<Part>,
     /// The positions of the parts around the current one, outermost first.
     enclosing: Vec<u32>,
-    charge: Charge,
 }
 
 impl List {
-    pub fn new(budget: &Budget) -> Self {
-        let (parts, attaching, enclosing) = Default::default();
-        Self { parts, attaching, enclosing, charge: budget.charge("map lists") }
-    }
-
-    /// Judges the list for an enter. What is absent becomes `Planned`.
-    pub fn judge_entering(
+    /// Resolves the list for an enter. An item that is absent becomes `Planned`.
+    pub fn resolve_entering(
         &mut self,
         table: &Table,
         caller: &Caller<'_, impl Sink>,
@@ -99,8 +98,8 @@ impl List {
         self.refuse_copies_at_null(caller, items)
     }
 
-    /// Judges the list for an exit or an update.
-    pub fn judge_present(
+    /// Resolves the list for an exit or an update.
+    pub fn resolve_present(
         &mut self,
         table: &Table,
         caller: &Caller<'_, impl Sink>,
@@ -173,7 +172,6 @@ impl List {
             "the names and files of one list may have {} bytes",
             limits::SITE_BYTES
         );
-        self.charge.cover(items.len() * ITEM_BYTES)?;
         self.parts.clear();
         self.parts.extend((0..).zip(items).map(|(position, item)| Part {
             item: position,
@@ -239,7 +237,7 @@ fn resolve(table: &Table, part: Part) -> std::result::Result<EntryId, Found> {
 /// Validates all of an item, and gives its range.
 #[inline(always)]
 pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
-    // One test of all fields at once passes the usual item.
+    // One branch-free test passes the usual item. Only another item needs the checks with messages.
     let ends = [
         item.begin.saturating_add(item.length),
         item.slot.saturating_add(SLOT_BYTES),
@@ -261,7 +259,7 @@ pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
 
 #[inline(never)]
 fn check_each_field(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
-    let site = Site::of(item, &caller.memory)?;
+    let site = site_of(item, &caller.memory)?;
     let unknown = item.flags.bits() & !MapFlags::all().bits();
     require!(unknown == 0, InvalidArgument, "{site} has the unknown map flags {unknown:#x}");
     require!(
@@ -291,7 +289,7 @@ fn check_each_field(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Ra
 /// A checked item, in words.
 pub fn name_item(caller: &Caller<'_, impl Sink>, item: &MapItem) -> String {
     let range = Range { begin: item.begin, end: item.begin + item.length };
-    format!("{} at {range}", Site::of(item, &caller.memory).unwrap_or_default())
+    format!("{} at {range}", site_of(item, &caller.memory).unwrap_or_default())
 }
 
 pub fn name_entry(caller: &Caller<'_, impl Sink>, entry: &Entry) -> String {

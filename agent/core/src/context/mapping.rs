@@ -1,21 +1,21 @@
-//! Enter, exit, update and look-up.
+//! The mapping rules: enter, exit, update and look-up. docs/mapping.md states them as a table.
+//!
+//! A step first resolves its whole list, which may fail and changes nothing. Then it commits, and
+//! only the loss of the device can fail that. The `observe_` calls feed findings and viewers, and
+//! have no effect on the rules.
 
 use offhost_abi::{
-    DeviceAddress, Handle, INFINITE_COUNT, MapFlags, MapItem, MappingInfo, MappingKind, Record,
-    Relation,
+    DeviceAddress, Handle, MapFlags, MapItem, MappingInfo, MappingKind, Record, Relation,
 };
 
+use super::Context;
+use super::counts::{CountChange, MAX_COUNT, has_ended, is_saturated};
 use super::list::{Part, Target, name_entry, name_item};
-use super::{Context, accuser};
 use crate::allocator::GRAIN;
 use crate::attachments::SLOT_BYTES;
-use crate::findings::Probe;
-use crate::table::{EntryId, Found, Row};
-use crate::{
-    Caller, Device, Direction, Entry, Event, Mistake, QueueId, Range, Result, Sink, SiteId,
-};
-
-const LARGEST_SCALAR_BYTES: u64 = 16;
+use crate::findings::Transfer;
+use crate::table::{EntryId, Found, Row, Table};
+use crate::{Caller, Device, Direction, Entry, QueueId, Range, Result, Sink, SiteId};
 
 impl<D: Device> Context<D> {
     /// Maps a list of ranges, as one step.
@@ -47,7 +47,7 @@ impl<D: Device> Context<D> {
         {
             return Ok(());
         }
-        self.judge_present(caller, items)?;
+        self.resolve_present(caller, items)?;
         self.exit_list(caller, queue, items)
     }
 
@@ -59,12 +59,12 @@ impl<D: Device> Context<D> {
         items: &[MapItem],
     ) -> Result<()> {
         let queue = self.queue(queue)?;
-        self.judge_present(caller, items)?;
+        self.resolve_present(caller, items)?;
         self.synchronise(caller, queue, items, Direction::ToDevice, |_, _| true)?;
         self.synchronise(caller, queue, items, Direction::FromDevice, |_, _| true)
     }
 
-    /// Says how a range lies to the table.
+    /// Reports whether a range is mapped fully, partly or not at all.
     #[inline]
     pub fn look_up(&self, begin: u64, length: u64) -> Result<MappingInfo> {
         let range = Range::new(begin, length)?;
@@ -95,21 +95,14 @@ impl<D: Device> Context<D> {
         self.table.find_for_pointer(pointer).map_or(pointer, |id| self.table[id].translate(pointer))
     }
 
-    /// Judges a list for an exit or an update, and leaves its mapped parts in `self.list`.
-    fn judge_present(
+    /// Resolves a list for an exit or an update, and leaves its mapped parts in `self.list`.
+    fn resolve_present(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
         items: &[MapItem],
     ) -> Result<()> {
-        self.list.judge_present(&self.table, caller, items)?;
-        let ignored = self.list.parts.iter().filter(|part| part.target == Target::Nothing);
-        for part in ignored.filter(|_| self.usage.is_some()) {
-            if let Found::Partial(id, _) = self.table.find(part.range) {
-                let site = self.site_of_copy(caller, &items[part.item as usize], id);
-                let (mistake, bytes) = (Mistake::PartialOverlap, part.range.length());
-                caller.sink.record(self.number, Event::Found { mistake, site, bytes });
-            }
-        }
+        self.list.resolve_present(&self.table, caller, items)?;
+        self.observe_ignored_items(caller, items);
         self.list.keep_mapped();
         Ok(())
     }
@@ -121,7 +114,7 @@ impl<D: Device> Context<D> {
         queue: QueueId,
         items: &[MapItem],
     ) -> Result<()> {
-        self.list.judge_entering(&self.table, caller, items)?;
+        self.list.resolve_entering(&self.table, caller, items)?;
         let slots = items.iter().filter(|item| item.slot != 0).count();
         self.attachments.make_room(slots)?;
         if let Err(error) = self.create_planned(caller, items) {
@@ -135,12 +128,10 @@ impl<D: Device> Context<D> {
         while let Some(parts) =
             self.list.parts[position..].chunk_by(|a, b| a.target == b.target).next()
         {
-            let row = &self.table[mapped(&parts[0])];
-            let ([dynamic, hold], moved) = (row.counts(), counts_moved(row, parts));
-            row.set_counts([dynamic + u32::from(moved.0), hold + u32::from(moved.1)]);
+            change_by(&self.table, parts).enter();
             position += parts.len();
             if let Target::Created(id) = parts[0].target {
-                self.announce(caller, id, parts[0].flags)?;
+                self.observe_mapped(caller, id, parts[0].flags)?;
             }
         }
         self.synchronise(caller, queue, items, Direction::ToDevice, |part, _| {
@@ -154,7 +145,7 @@ impl<D: Device> Context<D> {
                     caller,
                     queue,
                     &items[part.item as usize],
-                    mapped(&part),
+                    part.mapping(),
                     part.range.begin,
                 )?;
             }
@@ -169,21 +160,16 @@ impl<D: Device> Context<D> {
         queue: QueueId,
         items: &[MapItem],
     ) -> Result<()> {
-        let has_ended = |row: &Row| row.counts() == [0, 0];
         for parts in self.list.parts.chunk_by(|a, b| a.target == b.target) {
-            let row = &self.table[mapped(&parts[0])];
-            let ([dynamic, hold], moved) = (row.counts(), counts_moved(row, parts));
-            let deleted = moved.0 && parts.iter().any(|p| p.flags.contains(MapFlags::DELETE));
-            let drop = if deleted { dynamic } else { u32::from(moved.0) };
-            row.set_counts([dynamic.saturating_sub(drop), hold.saturating_sub(u32::from(moved.1))]);
+            change_by(&self.table, parts).exit();
         }
         self.synchronise(caller, queue, items, Direction::FromDevice, |part, entry| {
             has_ended(entry) || part.flags.contains(MapFlags::ALWAYS)
         })?;
         self.list.parts.dedup_by_key(|part| part.target);
         while let Some(part) = self.list.parts.pop() {
-            if has_ended(&self.table[mapped(&part)]) {
-                self.release(caller, mapped(&part))?;
+            if has_ended(&self.table[part.mapping()]) {
+                self.release(caller, part.mapping())?;
             }
         }
         Ok(())
@@ -192,9 +178,7 @@ impl<D: Device> Context<D> {
     /// Takes back the entering of the parts in `self.list`, and copies nothing to the guest.
     pub(super) fn withdraw_list(&mut self, caller: &mut Caller<'_, impl Sink>) {
         for parts in self.list.parts.chunk_by(|a, b| a.target == b.target) {
-            let row = &self.table[mapped(&parts[0])];
-            let ([dynamic, hold], moved) = (row.counts(), counts_moved(row, parts));
-            row.set_counts([dynamic - u32::from(moved.0), hold - u32::from(moved.1)]);
+            change_by(&self.table, parts).undo_enter();
         }
         self.list.parts.dedup_by_key(|part| part.target);
         while let Some(part) = self.list.parts.pop() {
@@ -211,44 +195,12 @@ impl<D: Device> Context<D> {
         caller: &mut Caller<'_, impl Sink>,
         id: EntryId,
     ) -> Result<()> {
-        if let Some(contents) = &mut self.contents {
-            let probe =
-                &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
-            contents.ending(probe, id, accuser(caller.sink, self.number))?;
-        }
+        self.observe_release(caller, id)?;
         self.unmap(caller, id);
         Ok(())
     }
 
-    /// Tells the observers of a new mapping.
-    #[inline]
-    pub(super) fn announce(
-        &mut self,
-        caller: &mut Caller<'_, impl Sink>,
-        id: EntryId,
-        flags: MapFlags,
-    ) -> Result<()> {
-        let row = &self.table[id];
-        caller.sink.record(self.number, Event::Mapped(&row.entry()));
-        if let Some(usage) = self.usage.as_mut().filter(|_| row.owns_memory()) {
-            let is_scalar = row.range().length() <= LARGEST_SCALAR_BYTES;
-            usage.created(
-                row,
-                is_scalar && flags.contains(MapFlags::IMPLICIT),
-                accuser(caller.sink, self.number),
-            );
-        }
-        let has_guest_range = row.kind() != MappingKind::Allocated;
-        let Some(contents) = self.contents.as_mut().filter(|_| has_guest_range) else {
-            return Ok(());
-        };
-        contents.created(
-            &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table },
-            id,
-        )
-    }
-
-    /// Allocates the planned mappings, with counts of 0, and sees that no count can overflow.
+    /// Allocates the planned mappings, with counts of 0, and checks that no count can overflow.
     fn create_planned(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,
@@ -271,11 +223,10 @@ impl<D: Device> Context<D> {
                 }
                 Target::Present(id) => {
                     let row = &self.table[id];
-                    let full = INFINITE_COUNT - 1;
                     require!(
-                        !row.counts().contains(&full),
+                        !is_saturated(row),
                         LimitExceeded,
-                        "{} has been entered {full} times",
+                        "{} has been entered {MAX_COUNT} times",
                         name_entry(caller, &row.entry())
                     );
                     continue;
@@ -351,17 +302,17 @@ impl<D: Device> Context<D> {
             let range = part.range.intersection(Range { begin: copied_until, end: u64::MAX });
             if part.flags.contains(flag)
                 && !range.is_empty()
-                && due(&part, &self.table[mapped(&part)])
+                && due(&part, &self.table[part.mapping()])
             {
                 copied_until = range.end;
-                let site = self.site_of_copy(caller, &items[part.item as usize], mapped(&part));
+                let site = self.site_of_copy(caller, &items[part.item as usize], part.mapping());
                 self.copy(caller, queue, site, Part { range, ..part }, direction)?;
             }
         }
         Ok(())
     }
 
-    /// The step is under way, so too many sites can no longer be a reason to refuse it.
+    /// The step is committing and cannot fail, so past the limit on sites this uses the mapping's own.
     #[inline]
     pub(super) fn site_of_copy(
         &self,
@@ -380,55 +331,29 @@ impl<D: Device> Context<D> {
         part: Part,
         direction: Direction,
     ) -> Result<()> {
-        let (id, range) = (mapped(&part), part.range);
-        let (row, device, table) = (&self.table[id], &mut self.device, &self.table);
+        let (id, range) = (part.mapping(), part.range);
+        let address = self.table[id].translate(range.begin);
+        let transfer = Transfer { range, address, direction, site };
         // No other queue can have been given a mapping that this very call has created.
         let is_new = matches!(part.target, Target::Created(_));
         match (is_new, part.flags.contains(MapFlags::UNORDERED)) {
             (true, _) => {}
-            (false, true) => self.order.before_work(device, queue)?,
-            (false, false) => self.order.before_copy(device, queue)?,
+            (false, true) => self.order.before_work(&mut self.device, queue)?,
+            (false, false) => self.order.before_copy(&mut self.device, queue)?,
         }
-        let is_fresh = is_new && direction == Direction::ToDevice;
-        let before = self.contents.as_mut().filter(|_| !is_fresh).map(|contents| {
-            contents.destination(
-                &mut Probe { device, memory: &caller.memory, table },
-                row.translate(range.begin),
-                range,
-                direction,
-            )
-        });
-        let before = before.transpose()?;
 
-        let (address, bytes) = (
-            row.translate(range.begin),
-            caller.memory.write(range.begin, range.length(), "a mapped range")?,
-        );
+        let before = self.observe_destination(caller, transfer, is_new)?;
+        let bytes = caller.memory.write(range.begin, range.length(), "a mapped range")?;
         let time = match direction {
             Direction::ToDevice => {
                 self.order.uploaded(queue);
-                self.attachments.upload(device, queue, range, address, bytes)
+                self.attachments.upload(&mut self.device, queue, range, address, bytes)
             }
             Direction::FromDevice => {
-                self.attachments.download(device, queue, range, address, bytes)
+                self.attachments.download(&mut self.device, queue, range, address, bytes)
             }
         }?;
-        row.count_copy(direction, range.length());
-        let is_implicit = part.flags.contains(MapFlags::IMPLICIT);
-        caller
-            .sink
-            .record(self.number, Event::Synchronised { direction, range, site, is_implicit, time });
-
-        let mut accuse = accuser(caller.sink, self.number);
-        match (&mut self.usage, direction) {
-            (Some(usage), Direction::ToDevice) => usage.uploaded(row, range, site, &mut accuse),
-            (Some(usage), Direction::FromDevice) => usage.downloaded(row, range, site, &mut accuse),
-            (None, _) => {}
-        }
-        let Some(contents) = &mut self.contents else { return Ok(()) };
-        let probe = &mut Probe { device, memory: &caller.memory, table };
-        contents.copied(probe, (address, range, direction, site), before, accuse)?;
-        contents.agree(probe, id, range, direction == Direction::ToDevice)
+        self.observe_copy(caller, transfer, Some((id, range)), part.flags, time, before)
     }
 
     /// Attaches an item's slot, if that is mapped, to the section at `begin` in `target`.
@@ -450,28 +375,13 @@ impl<D: Device> Context<D> {
             self.order.before_copy(&mut self.device, queue)?;
             self.order.uploaded(queue);
             self.device.upload(queue, address, &value.to_le_bytes())?;
-            if let Some(contents) = &mut self.contents {
-                let probe = &mut Probe {
-                    device: &mut self.device,
-                    memory: &caller.memory,
-                    table: &self.table,
-                };
-                contents.agree(probe, holder, slot, false)?;
-            }
         }
-        caller.sink.record(self.number, Event::Attached { written });
-        Ok(())
+        self.observe_attachment(caller, holder, slot, written)
     }
 }
 
+/// The change that neighbouring parts make to the mapping that they share.
 #[inline]
-pub(super) fn mapped(part: &Part) -> EntryId {
-    part.entry().expect("the list keeps only mapped parts")
-}
-
-/// Whether the parts of one entry move its dynamic count, and whether its hold count.
-#[inline]
-fn counts_moved(row: &Row, parts: &[Part]) -> (bool, bool) {
-    let holding = parts.iter().filter(|part| part.flags.contains(MapFlags::HOLD)).count();
-    (holding < parts.len() && row.kind() == MappingKind::Counted, holding > 0)
+fn change_by<'a>(table: &'a Table, parts: &[Part]) -> CountChange<'a> {
+    CountChange::new(&table[parts[0].mapping()], parts.iter().map(|part| part.flags))
 }

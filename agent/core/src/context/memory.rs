@@ -4,21 +4,12 @@ use std::fmt::Display;
 
 use offhost_abi::{DeviceAddress, Handle, limits};
 
-use super::Context;
-use crate::allocator::{Block, WIDE_GRAIN};
+use super::state::{Allocation, Context};
+use crate::allocator::WIDE_GRAIN;
 use crate::{Caller, Device, Direction, Event, Range, Result, Sink, Work};
 
-/// A copy between devices passes through the agent in pieces of this size.
+/// A copy between devices passes through the worker in pieces of this size.
 const RELAY_BYTES: u64 = 4 << 20;
-
-/// An allocation's place in a tree whose nodes are half empty.
-const ALLOCATION_BYTES: usize = 88;
-
-pub struct Allocation {
-    block: Block,
-    length: u64,
-    pub associations: u32,
-}
 
 impl<D: Device> Context<D> {
     /// Allocates device memory, aligned to 256 bytes. A length of 0 gives the address 0.
@@ -37,7 +28,6 @@ impl<D: Device> Context<D> {
             LimitExceeded,
             "a device may have {limit} allocations"
         );
-        self.allocations_charge.cover((self.allocations.len() + 1) * ALLOCATION_BYTES)?;
         let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;
         if self.device.properties().checks_accesses {
             self.device.describe(block.address(), length, &name.to_string())?;
@@ -82,7 +72,7 @@ impl<D: Device> Context<D> {
             return Ok(());
         }
         self.prepare_for_work(queue)?;
-        self.note_work();
+        self.observe_work();
         let time = self.device.upload(queue, destination, bytes)?;
         caller
             .sink
@@ -105,7 +95,7 @@ impl<D: Device> Context<D> {
             return Ok(());
         }
         self.prepare_for_work(queue)?;
-        self.note_work();
+        self.observe_work();
         let time = self.device.download(queue, source, bytes)?;
         caller
             .sink
@@ -133,7 +123,7 @@ impl<D: Device> Context<D> {
             return Ok(());
         }
         self.prepare_for_work(queue)?;
-        self.note_work();
+        self.observe_work();
         self.device.post(queue, Work::Copy { destination, source, length })
     }
 
@@ -161,7 +151,7 @@ impl<D: Device> Context<D> {
         for (context, direction, time) in
             [(peer, Direction::FromDevice, out), (self, Direction::ToDevice, into)]
         {
-            context.note_work();
+            context.observe_work();
             caller.sink.record(context.number, Event::Copied { direction, length, time });
         }
         Ok(())
@@ -180,7 +170,7 @@ impl<D: Device> Context<D> {
             return Ok(());
         }
         self.prepare_for_work(queue)?;
-        self.note_work();
+        self.observe_work();
         self.device.post(queue, Work::Fill { destination, byte, length })
     }
 

@@ -1,14 +1,14 @@
 //! Allocations and copies that have a name and a place, as a CUDA program's do.
 //!
-//! The table lists such an allocation, so that it is shown and judged as a mapping is. It has no
-//! guest range, and so takes one above all that a guest's memory can have.
+//! The table lists such an allocation, so that viewers and findings treat it like a mapping. It has
+//! no guest range, so it is listed under one that lies above any guest's memory.
 
 use offhost_abi::{DeviceAddress, Handle, MapFlags, MapItem, MappingKind};
 
-use super::{Context, accuser, list};
-use crate::findings::Probe;
+use super::{Context, list};
+use crate::findings::Transfer;
 use crate::table::{EntryId, Found};
-use crate::{Caller, Device, Direction, Entry, Event, Range, Result, Sink};
+use crate::{Caller, Device, Direction, Entry, Range, Result, Sink};
 
 /// Device addresses are below half of this.
 const LISTED: u64 = 1 << 63;
@@ -44,7 +44,7 @@ impl<D: Device> Context<D> {
                 site,
             );
             let id = self.table.insert(&entry);
-            self.announce(caller, id, flags)?;
+            self.observe_mapped(caller, id, flags)?;
         }
         Ok(address)
     }
@@ -75,44 +75,15 @@ impl<D: Device> Context<D> {
         let site = caller.sites.of_item(item, &caller.memory)?;
         self.prepare_for_work(queue)?;
 
-        let probe =
-            &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
-        let before =
-            self.contents.as_mut().map(|it| it.destination(probe, address, range, direction));
-        let (before, bytes) = (
-            before.transpose()?,
-            caller.memory.write(range.begin, range.length(), "a copy's range")?,
-        );
+        let transfer = Transfer { range, address, direction, site };
+        let before = self.observe_destination(caller, transfer, false)?;
+        let bytes = caller.memory.write(range.begin, range.length(), "a copy's range")?;
         let time = match direction {
             Direction::ToDevice => self.device.upload(queue, address, bytes),
             Direction::FromDevice => self.device.download(queue, address, bytes),
         }?;
-        caller.sink.record(
-            self.number,
-            Event::Synchronised { direction, range, site, is_implicit: false, time },
-        );
-
-        let mut accuse = accuser(caller.sink, self.number);
-        match self.listing(address, range.length()) {
-            Some((id, listed)) => {
-                let row = &self.table[id];
-                row.count_copy(direction, range.length());
-                match (&mut self.usage, direction) {
-                    (Some(usage), Direction::ToDevice) => {
-                        usage.uploaded(row, listed, site, &mut accuse)
-                    }
-                    (Some(usage), Direction::FromDevice) => {
-                        usage.downloaded(row, listed, site, &mut accuse)
-                    }
-                    (None, _) => {}
-                }
-            }
-            None => self.note_work(),
-        }
-        let Some(contents) = &mut self.contents else { return Ok(()) };
-        let probe =
-            &mut Probe { device: &mut self.device, memory: &caller.memory, table: &self.table };
-        contents.copied(probe, (address, range, direction, site), before, accuse)
+        let listed = self.listing(address, range.length());
+        self.observe_copy(caller, transfer, listed, item.flags, time, before)
     }
 
     /// The named allocation that holds some device memory, and that memory's range in the table.

@@ -1,69 +1,18 @@
-//! Programs: loading and unloading them.
+//! Loading and unloading programs.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytesize::ByteSize;
-use offhost_abi::{DeviceAddress, Handle, Status, limits};
-use offhost_image::{Feature, Format, Image, Symbols};
+use offhost_abi::{Handle, Status, limits};
+use offhost_image::{Feature, Format, Image};
 
 use super::Context;
-use super::features::Duties;
-use super::symbols::{Cache, Resolved, Symbol};
-use crate::handles::{Handles, Kind, slot};
+use crate::handles::slot;
+use crate::programs::{Program, Resolved};
 use crate::table::Found;
-use crate::window::{ProgramFacts, Shelf};
-use crate::{Budget, Caller, Charge, Device, Error, Range, Result, Sink, Until};
-
-pub struct Program {
-    pub exported: Symbols,
-    pub facts: Arc<ProgramFacts>,
-    pub kernels: Cache,
-    pub globals: Cache,
-    /// All of its symbols that have a handle.
-    pub resolved: Vec<Handle>,
-    pub duties: Duties,
-    /// What its code and variables count against the device's memory.
-    charged_bytes: u64,
-    /// The guest ranges that are bound to its globals.
-    bindings: Vec<Range>,
-    /// For its image, which the device's process keeps, and for the list of its symbols.
-    _charge: Charge,
-}
-
-pub struct Programs {
-    pub programs: Handles<Program>,
-    pub symbols: Handles<Symbol>,
-    /// The begin, end and symbol of every resolved global, so that copies can be checked.
-    pub global_ranges: BTreeSet<(DeviceAddress, DeviceAddress, Handle)>,
-    /// The programs that have something to do when they end, oldest first.
-    pub with_duties: Vec<Handle>,
-    loaded_bytes: usize,
-}
-
-impl Programs {
-    pub fn new(owner: u64, budget: &Budget) -> Self {
-        Self {
-            programs: Handles::new(Kind::Program, owner, budget),
-            symbols: Handles::new(Kind::Symbol, owner, budget),
-            global_ranges: BTreeSet::new(),
-            with_duties: Vec::new(),
-            loaded_bytes: 0,
-        }
-    }
-
-    /// The last resolved global that starts at or before `address`.
-    pub fn global_before(&self, address: DeviceAddress) -> Option<Range> {
-        let last = self.global_ranges.range(..=(address, u64::MAX, u64::MAX)).next_back();
-        last.map(|&(begin, end, _)| Range { begin, end })
-    }
-
-    pub fn note_binding(&mut self, symbol: Handle, range: Range) -> Result<()> {
-        self.programs.get_mut(self.symbols.get(symbol)?.program)?.bindings.push(range);
-        Ok(())
-    }
-}
+use crate::window::{ProgramFacts, SharedList};
+use crate::{Caller, Device, Error, Range, Result, Sink, Until};
 
 impl<D: Device> Context<D> {
     /// Loads an image, or the best match from a container, and runs its constructors.
@@ -77,13 +26,7 @@ impl<D: Device> Context<D> {
             size(limits::IMAGE_BYTES)
         );
         let architecture = self.device.properties().architecture;
-        let member = offhost_image::select_within(bytes, architecture, self.budget.room());
-        let member = member.map_err(|error| match error {
-            offhost_image::Error::NoRoom { .. } => {
-                error!(OutOfMemory, "{error}; {} sets it", self.budget.setting())
-            }
-            _ => refused_image(error),
-        })?;
+        let member = offhost_image::select(bytes, architecture).map_err(refused_image)?;
         let image_bytes = member.bytes.len();
         require!(
             self.programs.loaded_bytes + image_bytes <= limits::LOADED_BYTES,
@@ -91,10 +34,7 @@ impl<D: Device> Context<D> {
             "a device's loaded images may take {} together",
             size(limits::LOADED_BYTES)
         );
-        let charge = self.budget.charge("images");
-        charge.add(image_bytes)?;
         let image = Image::parse(&member).map_err(refused_image)?;
-        charge.add(image.symbols.heap_bytes())?;
         require!(
             !image.symbols.has(Feature::RpcClient),
             InvalidImage,
@@ -110,21 +50,20 @@ impl<D: Device> Context<D> {
                 architecture: image.architecture,
                 image_bytes,
                 exported: image.symbols.kernels.len() + image.symbols.globals.len(),
-                symbols: Shelf::new(),
+                symbols: SharedList::new(),
                 is_loaded: true.into(),
             });
             self.window.add_program(&facts);
-            let (kernels, globals, resolved, duties, bindings) = Default::default();
+            let (kernels, globals, resolved, teardown, bindings) = Default::default();
             Ok(Program {
                 exported: image.symbols,
                 facts,
                 kernels,
                 globals,
                 resolved,
-                duties,
+                teardown,
                 charged_bytes,
                 bindings,
-                _charge: charge,
             })
         });
         let handle = handle.inspect_err(|_| self.allocator.refund(charged_bytes))?;
@@ -179,7 +118,7 @@ impl<D: Device> Context<D> {
                 self.programs.global_ranges.remove(&(range.begin, range.end, symbol));
             }
         }
-        for block in program.duties.blocks {
+        for block in program.teardown.blocks {
             self.allocator.free(&mut self.device, block);
         }
         Ok(program.bindings)

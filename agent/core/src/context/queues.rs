@@ -2,15 +2,9 @@
 
 use offhost_abi::{DEFAULT_QUEUE, Handle};
 
-use super::Context;
+use super::state::{Context, EventState};
 use crate::handles::slot;
 use crate::{Device, EventId, QueueId, Result, Until, Work};
-
-#[derive(PartialEq, Eq)]
-pub enum EventState {
-    New,
-    Recorded,
-}
 
 impl<D: Device> Context<D> {
     /// Makes a queue.

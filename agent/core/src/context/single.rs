@@ -1,18 +1,20 @@
-//! Lists of one item, as most are. With nothing to sort or to group, they skip the list's machinery.
+//! A shortcut for lists of one item, which most are. They need no sorting or grouping, and use the
+//! same count changes and copies as longer lists.
 
-use offhost_abi::{INFINITE_COUNT, MapFlags, MapItem, MappingKind};
+use offhost_abi::{MapFlags, MapItem};
 
 use super::Context;
+use super::counts::{CountChange, has_ended, is_saturated};
 use super::list::{Part, Target, check};
 use crate::table::Found;
 use crate::{Caller, Device, Direction, QueueId, Result, Sink};
 
-/// What is left to the full rules.
+/// An item with one of these flags takes the general path.
 const RARE: MapFlags =
     MapFlags::ALWAYS.union(MapFlags::DELETE).union(MapFlags::PRESENT).union(MapFlags::HOLD);
 
 impl<D: Device> Context<D> {
-    /// Says whether it has entered the item. If not, nothing has changed.
+    /// Enters the item and returns true, or returns false and leaves it to the general path.
     #[inline(always)]
     pub(super) fn enter_single(
         &mut self,
@@ -31,19 +33,14 @@ impl<D: Device> Context<D> {
             self.attachments.make_room(1)?;
         }
         let id = match self.table.find(range) {
-            Found::Contained(id) => {
-                let row = &self.table[id];
-                let [dynamic, hold] = row.counts();
-                if dynamic.max(hold) >= INFINITE_COUNT - 1 {
-                    return Ok(false);
-                }
-                row.set_counts([dynamic + 1, hold]);
+            Found::Contained(id) if !is_saturated(&self.table[id]) => {
+                CountChange::new(&self.table[id], [item.flags]).enter();
                 id
             }
             Found::Absent if !range.is_empty() => {
                 let id = self.create(caller, item, range, item.alignment)?;
-                self.table[id].set_counts([1, 0]);
-                self.announce(caller, id, item.flags)?;
+                CountChange::new(&self.table[id], [item.flags]).enter();
+                self.observe_mapped(caller, id, item.flags)?;
                 if item.flags.contains(MapFlags::TO) {
                     let part =
                         Part { item: 0, flags: item.flags, range, target: Target::Created(id) };
@@ -72,21 +69,14 @@ impl<D: Device> Context<D> {
         let (false, Found::Contained(id)) = (is_rare, self.table.find(range)) else {
             return Ok(false);
         };
-        let row = &self.table[id];
-        match row.counts() {
-            _ if row.kind() != MappingKind::Counted => {}
-            [dynamic, hold] if dynamic > 1 => row.set_counts([dynamic - 1, hold]),
-            [1, 0] => {
-                row.set_counts([0, 0]);
-                if item.flags.contains(MapFlags::FROM) && !range.is_empty() {
-                    let part =
-                        Part { item: 0, flags: item.flags, range, target: Target::Present(id) };
-                    let site = self.site_of_copy(caller, item, id);
-                    self.copy(caller, queue, site, part, Direction::FromDevice)?;
-                }
-                self.release(caller, id)?;
+        CountChange::new(&self.table[id], [item.flags]).exit();
+        if has_ended(&self.table[id]) {
+            if item.flags.contains(MapFlags::FROM) && !range.is_empty() {
+                let part = Part { item: 0, flags: item.flags, range, target: Target::Present(id) };
+                let site = self.site_of_copy(caller, item, id);
+                self.copy(caller, queue, site, part, Direction::FromDevice)?;
             }
-            _ => return Ok(false),
+            self.release(caller, id)?;
         }
         Ok(true)
     }

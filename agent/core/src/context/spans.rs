@@ -13,12 +13,6 @@ const ORIGIN: EventId = 2 * limits::EVENTS as EventId;
 /// With this many launches to ask about, the next waits for them.
 const MAX_PENDING: usize = 512;
 
-#[derive(Default)]
-pub struct Spans {
-    has_origin: bool,
-    pending: Vec<(Arc<SymbolFacts>, QueueId)>,
-}
-
 fn events_around(launch: usize) -> [EventId; 2] {
     [1, 2].map(|which| ORIGIN + 2 * launch as EventId + which)
 }

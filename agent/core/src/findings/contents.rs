@@ -10,10 +10,10 @@ use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet};
 use offhost_abi::DeviceAddress;
 
-use super::{Accuse, Mistake};
 use crate::attachments::Attachments;
+use crate::events::OnMistake;
 use crate::table::{EntryId, Found, Table};
-use crate::{Budget, Charge, Device, Direction, GuestMemory, Range, Result, SiteId, Until};
+use crate::{Device, Direction, GuestMemory, Headroom, Mistake, Range, Result, SiteId, Until};
 
 const BLOCKS_PER_MAPPING: u64 = 1024;
 const SMALLEST_BLOCK_BYTES: u64 = 8;
@@ -32,6 +32,16 @@ pub struct Probe<'a, 'm, D> {
     pub table: &'a Table,
 }
 
+/// A copy between a guest range and a device address.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub range: Range,
+    pub address: DeviceAddress,
+    pub direction: Direction,
+    /// The item that asked for it.
+    pub site: SiteId,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Block {
     /// `None` until the block is copied to the device, as only then can the device rely on it.
@@ -44,14 +54,15 @@ struct Shadow {
     blocks: Vec<Block>,
 }
 
+#[derive(Default)]
 pub struct Contents {
     hasher: Hasher,
     shadows: HashMap<EntryId, Shadow>,
     blocks: usize,
     /// The latest copy of each guest range, which is remembered beyond its mapping.
     transfers: HashMap<(u64, u64), (Direction, u64)>,
-    shadows_charge: Charge,
-    transfers_charge: Charge,
+    shadows_room: Headroom,
+    transfers_room: Headroom,
 }
 
 #[derive(Default)]
@@ -92,12 +103,6 @@ impl Hasher {
 }
 
 impl Contents {
-    pub fn new(budget: &Budget) -> Self {
-        let (hasher, shadows, blocks, transfers) = Default::default();
-        let [shadows_charge, transfers_charge] = ["hashes"; 2].map(|what| budget.charge(what));
-        Self { hasher, shadows, blocks, transfers, shadows_charge, transfers_charge }
-    }
-
     pub fn created(&mut self, probe: &mut Probe<'_, '_, impl Device>, id: EntryId) -> Result<()> {
         let range = probe.table[id].range();
         let block_bytes = (range.length() / BLOCKS_PER_MAPPING)
@@ -108,7 +113,7 @@ impl Contents {
             (self.blocks + count) * size_of::<Block>() + (self.shadows.len() + 1) * ENTRY_BYTES;
         if !probe.memory.is_guarded(range)
             && self.blocks + count <= MAX_BLOCKS
-            && self.shadows_charge.cover_notes(bytes)
+            && self.shadows_room.allows(bytes)
         {
             self.blocks += count;
             self.shadows.insert(id, Shadow { block_bytes, blocks: vec![Block::default(); count] });
@@ -116,13 +121,11 @@ impl Contents {
         self.agree(probe, id, range, false)
     }
 
-    /// The hashes of what a copy between a device address and a guest range is about to overwrite, or has just written.
+    /// The hashes of the bytes that a copy is about to overwrite, or has just written.
     pub fn destination(
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,
-        address: DeviceAddress,
-        range: Range,
-        direction: Direction,
+        Transfer { range, address, direction, .. }: Transfer,
     ) -> Result<Vec<u64>> {
         match direction {
             Direction::ToDevice => {
@@ -137,22 +140,21 @@ impl Contents {
     pub fn copied(
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,
-        (address, range, direction, site): (DeviceAddress, Range, Direction, SiteId),
+        transfer @ Transfer { range, direction, site, .. }: Transfer,
         before: Option<Vec<u64>>,
-        mut accuse: impl Accuse,
+        mut report: impl OnMistake,
     ) -> Result<()> {
         let count = self.transfers.len() + 1;
-        if count > MAX_TRANSFERS || !self.transfers_charge.cover_notes(count * ENTRY_BYTES) {
+        if count > MAX_TRANSFERS || !self.transfers_room.allows(count * ENTRY_BYTES) {
             self.transfers.clear();
         }
         let hash = self.hasher.of_guest(probe, range)?.get();
         if let Some((earlier, earlier_hash)) =
             self.transfers.insert((range.begin, range.end), (direction, hash))
             && earlier_hash == hash
-            && (before.is_none()
-                || before == Some(self.destination(probe, address, range, direction)?))
+            && (before.is_none() || before == Some(self.destination(probe, transfer)?))
         {
-            accuse(
+            report(
                 if earlier == direction { Mistake::DuplicateTransfer } else { Mistake::RoundTrip },
                 site,
                 range.length(),
@@ -161,7 +163,7 @@ impl Contents {
         Ok(())
     }
 
-    /// Takes both sides of the blocks that touch `range` as they are now.
+    /// Records the present hashes of both sides, for the blocks that touch `range`.
     pub fn agree(
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,
@@ -196,7 +198,7 @@ impl Contents {
         probe: &Probe<'_, '_, D>,
         attachments: &Attachments,
         mut reached: Vec<EntryId>,
-        mut accuse: impl Accuse,
+        mut report: impl OnMistake,
     ) -> Result<()> {
         let mut seen = HashSet::default();
         while let Some(id) = reached.pop() {
@@ -219,7 +221,7 @@ impl Contents {
                 }
             }
             if stale > 0 {
-                accuse(Mistake::StaleOnDevice, row.site(), stale);
+                report(Mistake::StaleOnDevice, row.site(), stale);
             }
         }
         Ok(())
@@ -230,7 +232,7 @@ impl Contents {
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,
         id: EntryId,
-        mut accuse: impl Accuse,
+        mut report: impl OnMistake,
     ) -> Result<()> {
         let (Some(Shadow { block_bytes, blocks }), row) = (self.shadows.get(&id), &probe.table[id])
         else {
@@ -244,7 +246,7 @@ impl Contents {
             .map(|(_, part)| part.length())
             .sum();
         if lost > 0 {
-            accuse(Mistake::LostResult, row.site(), lost);
+            report(Mistake::LostResult, row.site(), lost);
             self.transfers.remove(&(row.range().begin, row.range().end));
         }
         Ok(())

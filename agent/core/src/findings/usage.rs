@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use offhost_abi::MappingKind;
 
-use super::{Accuse, Mistake};
+use crate::events::OnMistake;
 use crate::table::Row;
-use crate::{Budget, Charge, Range, SiteId};
+use crate::{Mistake, Range, SiteId};
 
 // A row's `usage` is its epoch, then the site of its unused upload, then these flags.
 const UNUSED: u64 = 1;
@@ -24,7 +24,6 @@ const _: () = assert!((offhost_abi::limits::SITES as u64) << SITE_SHIFT <= EPOCH
 /// About this many of the latest freed ranges are remembered.
 const FREED_SLOTS: usize = 1024;
 const MAX_PARTIAL_UPLOADS: usize = 1 << 16;
-const PARTIAL_UPLOAD_BYTES: usize = 56;
 
 pub struct Usage {
     epoch: u64,
@@ -32,7 +31,6 @@ pub struct Usage {
     partial_uploads: BTreeMap<u64, (u64, SiteId)>,
     /// The fingerprints of freed mappings, each in the slot that it picks.
     freed: Box<[u64; FREED_SLOTS]>,
-    charge: Charge,
 }
 
 /// Gives a slot of `freed` too.
@@ -50,9 +48,8 @@ fn fingerprint(row: &Row) -> (usize, u64) {
 }
 
 impl Usage {
-    pub fn new(budget: &Budget) -> Self {
-        let charge = budget.charge("findings");
-        Self { epoch: EPOCH, partial_uploads: BTreeMap::new(), freed: Box::new([0; _]), charge }
+    pub fn new() -> Self {
+        Self { epoch: EPOCH, partial_uploads: BTreeMap::new(), freed: Box::new([0; _]) }
     }
 
     /// A launch, or a copy by device address.
@@ -66,48 +63,52 @@ impl Usage {
 
     /// `is_incidental` is for a scalar that a compiler maps, as for a reduction. That costs nothing.
     #[inline]
-    pub fn created(&mut self, row: &Row, is_incidental: bool, mut accuse: impl Accuse) {
+    pub fn created(&mut self, row: &Row, is_incidental: bool, mut report: impl OnMistake) {
         row.usage.set(self.epoch | UNUSED);
         let (slot, fingerprint) = fingerprint(row);
         if self.freed[slot] == fingerprint && !is_incidental {
-            accuse(Mistake::RepeatedAllocation, row.site(), row.range().length());
+            report(Mistake::RepeatedAllocation, row.site(), row.range().length());
         }
     }
 
     #[inline]
-    pub fn uploaded(&mut self, row: &Row, range: Range, site: SiteId, mut accuse: impl Accuse) {
+    pub fn uploaded(&mut self, row: &Row, range: Range, site: SiteId, mut report: impl OnMistake) {
         let mut known = self.known(row);
-        self.void_partial_uploads(range, &mut accuse);
+        self.void_partial_uploads(range, &mut report);
         if range == row.range() {
-            void_upload(row, known, accuse);
+            void_upload(row, known, report);
             known = known & UNUSED | UNUSED_UPLOAD | u64::from(site.0) << SITE_SHIFT;
-        } else if self.partial_uploads.len() < MAX_PARTIAL_UPLOADS
-            && self.charge.cover_notes((self.partial_uploads.len() + 1) * PARTIAL_UPLOAD_BYTES)
-        {
+        } else if self.partial_uploads.len() < MAX_PARTIAL_UPLOADS {
             self.partial_uploads.entry(range.begin).or_insert((range.end, site));
         }
         row.usage.set(self.epoch | known | WRITTEN);
     }
 
     #[inline]
-    pub fn downloaded(&mut self, row: &Row, range: Range, site: SiteId, mut accuse: impl Accuse) {
+    pub fn downloaded(
+        &mut self,
+        row: &Row,
+        range: Range,
+        site: SiteId,
+        mut report: impl OnMistake,
+    ) {
         if self.known(row) & (UNUSED | WRITTEN) == UNUSED {
-            accuse(Mistake::UninitialisedCopyBack, site, range.length());
+            report(Mistake::UninitialisedCopyBack, site, range.length());
         }
     }
 
     #[inline]
-    pub fn ending(&mut self, row: &Row, mut accuse: impl Accuse) {
+    pub fn ending(&mut self, row: &Row, mut report: impl OnMistake) {
         // Other device memory outlives its mapping, and may yet be used.
         if !row.owns_memory() {
             return self.void_partial_uploads(row.range(), |_, _, _| ());
         }
         let known = self.known(row);
         if known & UNUSED != 0 {
-            accuse(Mistake::UnusedAllocation, row.site(), row.range().length());
+            report(Mistake::UnusedAllocation, row.site(), row.range().length());
         }
-        self.void_partial_uploads(row.range(), &mut accuse);
-        void_upload(row, known, accuse);
+        self.void_partial_uploads(row.range(), &mut report);
+        void_upload(row, known, report);
         let (slot, fingerprint) = fingerprint(row);
         self.freed[slot] = fingerprint;
     }
@@ -118,9 +119,9 @@ impl Usage {
         Some(row.usage.get() ^ self.epoch).filter(|&known| known < EPOCH).unwrap_or(0)
     }
 
-    /// Accuses those that lie wholly in `range`.
+    /// Reports the unused uploads that lie wholly in `range`.
     #[inline]
-    fn void_partial_uploads(&mut self, range: Range, mut accuse: impl Accuse) {
+    fn void_partial_uploads(&mut self, range: Range, mut report: impl OnMistake) {
         if self.partial_uploads.is_empty() {
             return;
         }
@@ -129,15 +130,15 @@ impl Usage {
             self.partial_uploads.extract_if(range.begin..range.end, |_, _| true)
         {
             if end <= range.end {
-                accuse(Mistake::UnusedTransfer, site, end - begin);
+                report(Mistake::UnusedTransfer, site, end - begin);
             }
         }
     }
 }
 
 #[inline]
-fn void_upload(row: &Row, known: u64, mut accuse: impl Accuse) {
+fn void_upload(row: &Row, known: u64, mut report: impl OnMistake) {
     if known & UNUSED_UPLOAD != 0 {
-        accuse(Mistake::UnusedTransfer, SiteId((known >> SITE_SHIFT) as u32), row.range().length());
+        report(Mistake::UnusedTransfer, SiteId((known >> SITE_SHIFT) as u32), row.range().length());
     }
 }

@@ -5,9 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A base's places in both trees when their nodes are at their emptiest.
-pub const BASE_BYTES: usize = 96;
-
 /// Mappings are named by where they begin. Most have no base here, and then cost nothing.
 #[derive(Default)]
 pub struct Bases {
@@ -17,11 +14,6 @@ pub struct Bases {
 }
 
 impl Bases {
-    #[inline]
-    pub fn count(&self) -> usize {
-        self.by_mapping.len()
-    }
-
     pub fn insert(&mut self, mapping: u64, base: u64) {
         self.by_mapping.insert(mapping, base);
         self.by_base.insert((base, mapping));

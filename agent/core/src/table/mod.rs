@@ -7,21 +7,17 @@ mod row;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Index;
-use std::sync::Arc;
 
-use bases::{BASE_BYTES, Bases};
+use bases::Bases;
 use offhost_abi::{DeviceAddress, MappingKind, limits};
 pub use row::{Entry, Row};
 
-use crate::{Budget, Charge, Range, Result, Slab, SlabReader};
-
-/// A row, with its places in both indices when their nodes are at their emptiest.
-const MAPPING_BYTES: usize = 160;
+use crate::{Range, Result, Slab, SlabReader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EntryId(u32);
 
-/// How a range lies to the table.
+/// Whether a range is mapped fully, partly or not at all.
 #[derive(Clone, Copy, Debug)]
 pub enum Found {
     Absent,
@@ -30,6 +26,7 @@ pub enum Found {
     Partial(EntryId, Option<EntryId>),
 }
 
+#[derive(Default)]
 pub struct Table {
     rows: Slab<Row>,
     vacant: Vec<EntryId>,
@@ -38,22 +35,15 @@ pub struct Table {
     bases: Bases,
     /// Few guests copy by a mapping's device address, so only they pay for this index.
     by_device: OnceCell<BTreeMap<DeviceAddress, EntryId>>,
-    pub charge: Arc<Charge>,
 }
 
 impl Table {
-    pub fn new(budget: &Budget) -> Self {
-        let (rows, vacant, len, by_guest, bases, by_device) = Default::default();
-        let charge = Arc::new(budget.charge("mappings"));
-        Self { rows, vacant, len, by_guest, bases, by_device, charge }
-    }
-
-    /// Sees that one more entry may be inserted.
+    /// Fails unless one more entry may be inserted.
     #[inline]
     pub fn make_room(&self) -> Result<()> {
         let limit = limits::MAPPINGS;
         require!(self.len < limit, LimitExceeded, "a table may have {limit} mappings");
-        self.charge.cover((self.len + 1) * MAPPING_BYTES + (self.bases.count() + 1) * BASE_BYTES)
+        Ok(())
     }
 
     pub fn reader(&self) -> SlabReader<Row> {

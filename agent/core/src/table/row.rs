@@ -1,4 +1,5 @@
-//! One mapping as it is stored: in one cache line, which other threads may read at any time.
+//! One mapping as it is stored. Each row is one cache line with a generation counter, so a viewer
+//! can read it without a lock.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, fence};
@@ -6,7 +7,7 @@ use std::sync::atomic::{AtomicU32, fence};
 use offhost_abi::{DeviceAddress, INFINITE_COUNT, MappingKind};
 
 use crate::allocator::Block;
-use crate::{Direction, Range, SiteId, Tally};
+use crate::{Counter, Direction, Range, SiteId};
 
 /// One mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,23 +42,23 @@ impl Entry {
     }
 }
 
-// A row's state is its kind, or 0 while it is vacant; then this flag; then a count of its lives.
+// A row's state is its kind, or 0 while it is vacant; then this flag; then its generation.
 const KIND: u32 = 7;
 const WIDE_BLOCK: u32 = 8;
-const LIFE: u32 = 16;
+const GENERATION: u32 = 16;
 
 #[derive(Default)]
 #[repr(align(64))]
 pub struct Row {
-    begin: Tally,
-    end: Tally,
-    address: Tally,
-    moved: [Tally; 2],
+    begin: Counter,
+    end: Counter,
+    address: Counter,
+    moved: [Counter; 2],
     counts: [AtomicU32; 2],
     site: AtomicU32,
     state: AtomicU32,
     /// What [`crate::findings::Usage`] remembers of it.
-    pub usage: Tally,
+    pub usage: Counter,
 }
 
 const _: () = assert!(size_of::<Row>() == 64);
@@ -116,7 +117,8 @@ impl Row {
         entry
     }
 
-    /// From another thread. A row that is vacant, or changes hands meanwhile, gives nothing.
+    /// Reads the row from another thread, as a seqlock does. Returns nothing if the row is vacant,
+    /// or was reused during the read.
     pub fn observe(&self) -> Option<Entry> {
         let state = Some(self.state.load(Acquire)).filter(|state| state & KIND != 0)?;
         let entry = self.fields();
@@ -141,8 +143,10 @@ impl Row {
 
     #[inline]
     pub(super) fn vacate(&self) {
-        self.state
-            .store((self.state.load(Relaxed) & !(KIND | WIDE_BLOCK)).wrapping_add(LIFE), Relaxed);
+        self.state.store(
+            (self.state.load(Relaxed) & !(KIND | WIDE_BLOCK)).wrapping_add(GENERATION),
+            Relaxed,
+        );
     }
 
     #[inline]

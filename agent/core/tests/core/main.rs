@@ -6,15 +6,14 @@ mod rig;
 mod steps;
 
 mod allocator;
+mod associations;
 mod attachments;
-mod budget;
 mod cases;
 mod copies;
 mod findings;
 mod launches;
 mod mapping;
 mod named;
-mod pinning;
 mod pointers;
 mod programs;
 mod properties;

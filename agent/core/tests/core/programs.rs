@@ -1,7 +1,7 @@
 //! Loading, the symbol cache, and handles that have outlived their program.
 
 use offhost_abi::{Handle, Status, SymbolKind, limits};
-use offhost_core::{Budget, Context, Quota, Result};
+use offhost_core::{Context, Quota, Result};
 use offhost_image::{Format, pack};
 
 use crate::device::{LIMITS, LazyDevice};
@@ -162,13 +162,8 @@ fn what_was_unloaded_stays_gone_when_another_program_takes_its_place() -> Result
 #[test]
 fn a_handle_of_another_kind_or_device_is_no_program() -> Result<()> {
     let (mut rig, program) = loaded();
-    let mut other = Context::new(
-        LazyDevice::new(256),
-        Quota { bytes: 0, setting: "" },
-        &Budget::unlimited(),
-        1,
-        Default::default(),
-    );
+    let mut other =
+        Context::new(LazyDevice::new(256), Quota { bytes: 0, setting: "" }, 1, Default::default());
     let (foreign, symbol) = (other.load(&ptx(PROGRAM))?, rig.symbol(program, KERNEL, "k")?);
     for handle in [foreign, symbol, rig.context.create_queue()?, 0, u64::MAX] {
         assert_refused(rig.unload(handle), Status::InvalidHandle);

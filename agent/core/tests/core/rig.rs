@@ -7,8 +7,8 @@ use offhost_abi::{
     MappingKind, Record, Relation, Status, SymbolKind,
 };
 use offhost_core::{
-    Budget, Caller, Context, Entry, Event, GuestMemory, LaunchRequest, Mistake, Observation, Quota,
-    Result, Sink, Sites,
+    Caller, Context, Entry, Event, GuestMemory, LaunchRequest, Mistake, Observation, Quota, Result,
+    Sink, Sites,
 };
 
 use crate::device::{LazyDevice, Memory};
@@ -195,20 +195,11 @@ impl Rig {
     }
 
     pub fn observed(bytes: u64, segment_bytes: u64, observation: Observation) -> Self {
-        Self::build(bytes, segment_bytes, &Budget::unlimited(), observation)
-    }
-
-    pub fn with_budget(budget: &Budget, observation: Observation) -> Self {
-        Self::build(16 << 20, 16 << 10, budget, observation)
-    }
-
-    fn build(bytes: u64, segment_bytes: u64, budget: &Budget, observation: Observation) -> Self {
         let device = LazyDevice::new(segment_bytes);
         Self {
             context: Context::new(
                 device.clone(),
                 Quota { bytes, setting: QUOTA_SETTING },
-                budget,
                 0,
                 observation,
             ),
@@ -216,7 +207,7 @@ impl Rig {
             // No variable may lie at 0, which as a slot means "none".
             memory: vec![0; 8],
             guard_bytes: 0,
-            sites: Sites::new(budget),
+            sites: Sites::default(),
             log: Log::default(),
             queue: DEFAULT_QUEUE,
         }

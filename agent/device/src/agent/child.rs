@@ -2,22 +2,25 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{self, ExitStatus};
+use std::process::{Child, ExitStatus};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::Pid;
 use rustix::thread::CpuSet;
 
-use super::Lease;
 use super::diagnostics::Diagnostics;
 use super::host_memory::HostMemoryBound;
-use crate::protocol::Location;
-use crate::{Family, children, protocol, threads};
+use crate::link::Process;
+use crate::protocol::{Location, ROLE};
+use crate::{Family, children};
+
+/// A process closes its files before it can be reaped, and a GPU's driver can take long in between.
+const MAX_EXIT_TIME: Duration = Duration::from_secs(5);
 
 /// What an operator may set to choose among GPUs.
 const CUDA_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
@@ -37,22 +40,26 @@ fn library_path() -> Option<(&'static str, OsString)> {
     Some((NAME, std::env::join_paths(folders).ok()?))
 }
 
-/// Killed when dropped.
-pub struct Child {
-    process: Option<process::Child>,
-    socket: OwnedFd,
+/// Something that is kept until a process is gone, and so has given its memory back.
+pub type Lease = Arc<dyn Send + Sync>;
+
+/// A child of the agent. It is killed when this is dropped.
+pub struct DeviceProcess {
+    pub(super) id: u32,
+    /// `None` once it has been killed.
+    process: Option<Child>,
     memory_bound: Option<HostMemoryBound>,
-    pub diagnostics: Option<Diagnostics>,
-    pub lease: Option<Lease>,
+    pub(super) diagnostics: Option<Diagnostics>,
+    pub(super) lease: Option<Lease>,
 }
 
-impl Child {
-    pub fn spawn(family: Family, location: Option<&Location>) -> io::Result<Self> {
-        let (kind, flags) = (SocketType::STREAM, SocketFlags::CLOEXEC);
-        let (socket, theirs) = rustix::net::socketpair(AddressFamily::UNIX, kind, flags, None)?;
-
-        let mut command = children::command(crate::ROLE);
-        command.stdin(theirs);
+impl DeviceProcess {
+    /// Also returns the socket to it.
+    pub(super) fn spawn(
+        family: Family,
+        location: Option<&Location>,
+    ) -> io::Result<(Self, OwnedFd)> {
+        let mut command = children::command(ROLE);
         match family {
             // Each further arena would take 64 MiB of the process's limited address space.
             Family::Cpu | Family::Sim => command.env("MALLOC_ARENA_MAX", "2"),
@@ -72,20 +79,13 @@ impl Child {
             // Without the variable, AMD's runtime keeps even its errors to itself.
             command.stderr(diagnostics.writer()?).env("HSAKMT_DEBUG_LEVEL", "4");
         }
-        let process = children::spawn(command)?;
-        let id = process.id();
-        let child =
-            Self { process: Some(process), socket, memory_bound: None, diagnostics, lease: None };
-        threads::supervise(child.socket.try_clone()?, id)?;
-        Ok(child)
-    }
-
-    pub fn send_file(&self, file: BorrowedFd<'_>) -> io::Result<()> {
-        protocol::send_file(&self.socket, file)
+        let (process, socket) = children::spawn(command)?;
+        let (id, process) = (process.id(), Some(process));
+        Ok((Self { id, process, memory_bound: None, diagnostics, lease: None }, socket.into()))
     }
 
     /// Keeps the process, and the threads that it starts later, to `count` cores.
-    pub fn confine(&self, count: usize) -> io::Result<()> {
+    pub(super) fn confine(&self, count: usize) -> io::Result<()> {
         /// Successive processes get different cores.
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let allowed = rustix::thread::sched_getaffinity(None)?;
@@ -99,30 +99,24 @@ impl Child {
         Ok(rustix::thread::sched_setaffinity(Some(Pid::from_child(process)), &chosen)?)
     }
 
-    pub fn bound_host_memory(&mut self, bytes: u64) -> io::Result<()> {
+    pub(super) fn bound_host_memory(&mut self, bytes: u64) -> io::Result<()> {
         let process = self.process.as_ref().map(Pid::from_child);
         self.memory_bound = process.map(|id| HostMemoryBound::impose(id, bytes)).transpose()?;
         Ok(())
     }
 
-    #[allow(unsafe_code)]
-    pub fn cpu_time(&self) -> Option<Duration> {
-        let process = self.process.as_ref()?.id().cast_signed();
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: each call writes only to the local that it is given.
-        let is_read = unsafe {
-            libc::clock_getcpuclockid(process, &mut clock) == 0
-                && libc::clock_gettime(clock, &mut time) == 0
-        };
-        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    fn await_exit(&mut self) -> Option<ExitStatus> {
+        let (process, start) = (self.process.as_mut()?, Instant::now());
+        while process.try_wait().ok()?.is_none() && start.elapsed() < MAX_EXIT_TIME {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        process.try_wait().ok()?
     }
+}
 
-    pub fn exit_status(&mut self) -> Option<ExitStatus> {
-        self.process.as_mut()?.try_wait().ok()?
-    }
-
-    /// How the process ended, in words.
-    pub fn describe_end(&self, status: ExitStatus, fault_address: Option<u64>) -> String {
+impl Process for DeviceProcess {
+    fn explain_end(&mut self, fault_address: Option<u64>) -> String {
+        let Some(status) = self.await_exit() else { return "its process hung up".to_owned() };
         if let Some(bound) = self.memory_bound.as_ref().and_then(HostMemoryBound::exceeded) {
             return format!("its process took more than {} of host memory", ByteSize(bound));
         }
@@ -139,20 +133,16 @@ impl Child {
         }
     }
 
-    /// Returns at once: a GPU driver can take long to let a killed process go.
-    pub fn kill(&mut self) {
-        if let Some(mut process) = self.process.take() {
-            let _ = process.kill();
+    fn kill(&mut self) {
+        if let Some(process) = self.process.take() {
             self.memory_bound = None;
             self.diagnostics.iter_mut().for_each(Diagnostics::log);
-            let lease = self.lease.take();
-            let reap = move || (process.wait(), drop(lease));
-            let _ = std::thread::Builder::new().name("reaper".into()).spawn(reap);
+            children::kill(process, self.lease.take());
         }
     }
 }
 
-impl Drop for Child {
+impl Drop for DeviceProcess {
     fn drop(&mut self) {
         self.kill();
     }

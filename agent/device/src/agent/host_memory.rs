@@ -30,13 +30,13 @@ impl HostMemoryBound {
         let limit = Rlimit { current: Some(most), maximum: Some(most) };
         rustix::process::prlimit(Some(process), Resource::Data, limit)?;
 
-        let sizes = File::open(format!("/proc/{process}/statm"))?;
+        let sizes = ProcessMemory::open(process)?;
         let (watching, dropped) = mpsc::channel();
         let was_exceeded = Arc::new(AtomicBool::new(false));
         let verdict = Arc::clone(&was_exceeded);
         let watch = move || {
             while dropped.recv_timeout(CHECK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                if resident_bytes(&sizes).is_some_and(|resident| resident > bytes) {
+                if sizes.resident_bytes().is_some_and(|resident| resident > bytes) {
                     verdict.store(true, Ordering::SeqCst);
                     let _ = rustix::process::kill_process(process, Signal::KILL);
                 }
@@ -52,10 +52,30 @@ impl HostMemoryBound {
     }
 }
 
-/// Gives nothing once the process has been reaped, even if another has its id by then.
-fn resident_bytes(sizes: &File) -> Option<u64> {
-    let mut line = [0; 128];
-    let length = sizes.read_at(&mut line, 0).ok()?;
-    let pages: u64 = str::from_utf8(&line[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * PAGE_BYTES)
+/// Reads the memory use of one process. It gives nothing once that process has been reaped, even
+/// if another has its id by then.
+pub struct ProcessMemory(File);
+
+impl ProcessMemory {
+    /// Starts to watch a child.
+    pub fn open(process: Pid) -> io::Result<Self> {
+        File::open(format!("/proc/{process}/statm")).map(Self)
+    }
+
+    /// The resident memory that is neither shared nor backed by a file.
+    pub fn private_bytes(&self) -> Option<u64> {
+        self.read().map(|[resident, shared]| resident.saturating_sub(shared))
+    }
+
+    fn resident_bytes(&self) -> Option<u64> {
+        self.read().map(|[resident, _]| resident)
+    }
+
+    fn read(&self) -> Option<[u64; 2]> {
+        let mut line = [0; 128];
+        let length = self.0.read_at(&mut line, 0).ok()?;
+        let mut fields = str::from_utf8(&line[..length]).ok()?.split(' ').skip(1);
+        let mut next = || Some(fields.next()?.parse::<u64>().ok()? * PAGE_BYTES);
+        Some([next()?, next()?])
+    }
 }

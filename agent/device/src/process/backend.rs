@@ -1,4 +1,4 @@
-//! What a back end does. The agent has validated every request, so a back end only translates.
+//! What a back end does. The core has validated every request, so a back end only translates.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -26,7 +26,7 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
     }
 }
 
-/// All of an image, whose file the agent has left at its end.
+/// All of an image, whose file the worker has left at its end.
 pub fn read_image(mut image: File) -> Outcome<Vec<u8>> {
     let mut bytes = Vec::new();
     image.rewind()?;
@@ -55,9 +55,9 @@ pub trait Backend {
         false
     }
 
-    /// Takes on a run, and gives the address of the arena if it has one.
-    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>>;
-    /// Nothing that the driver had left in it can be read. It is zero, but for the simulator's.
+    /// Applies a run's settings.
+    fn open(&mut self, settings: Open) -> Outcome<()>;
+    /// Allocates a segment that shows nothing of an earlier run. It is zero, except on the simulator.
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress>;
     fn release(&mut self, segment: DeviceAddress) -> Outcome<()>;
 

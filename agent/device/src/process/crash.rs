@@ -46,7 +46,7 @@ extern "C" fn note_fault(_signal: c_int, info: *mut libc::siginfo_t, _context: *
 pub fn end(cause: &str) -> ! {
     static SAID: Once = Once::new();
     if let Some(channel) = CHANNEL.get() {
-        SAID.call_once(|| channel.write_note(Note::LastWords, cause.as_bytes()));
+        SAID.call_once(|| channel.write_note(Note::ExitMessage, cause.as_bytes()));
     }
     exit()
 }

@@ -1,4 +1,4 @@
-//! The device process: it jails itself, starts one back end, and carries out the agent's commands.
+//! The device process: it jails itself, starts one back end, and carries out commands.
 
 mod backend;
 mod cpu;
@@ -16,18 +16,15 @@ use offhost_core::Work;
 use serde::Serialize;
 
 use crate::channel::{self, Channel, CommandBuffer, Note, Side};
-use crate::protocol::{self, Command, Listed, Location, Start, Started, Task};
+use crate::protocol::{Command, Listed, Location, Start, Started, Task};
 use crate::waiting::Spinner;
-use crate::{Description, DeviceId, Family, children, launches, tracer};
-
-/// The first argument with which the agent's binary must call [`serve`].
-pub const ROLE: &str = "device-process";
+use crate::{Description, DeviceId, Family, children, descriptors, launches, tracer};
 
 /// Serves the agent whose process id is `parent`. Call it while the process has one thread.
 pub fn serve(parent: u32) -> ! {
     let channel = children::bind_to_parent(parent).and_then(|()| {
-        jail::close_inherited_files()?;
-        Channel::map(protocol::receive_file()?)
+        crate::jail::close_inherited_files()?;
+        Channel::map(descriptors::receive_on_stdin()?)
     });
     let Ok(channel) = channel else { crash::exit() };
     let channel = crash::report_to(channel);
@@ -108,7 +105,7 @@ impl Server {
         }
     }
 
-    /// The agent has moved on from a command without a reply, so its failure ends the process.
+    /// The worker does not wait for a command that has no reply, so its failure ends the process.
     #[inline]
     fn carry_out(&self, backend: &mut dyn Backend) -> Outcome<()> {
         match launches::decode(self.command()) {
@@ -126,17 +123,21 @@ impl Server {
             }
             Command::Wait(until) => backend.wait(until),
             Command::Open(settings) => {
-                rustix::stdio::dup2_stdout(protocol::receive_file()?)?;
-                rustix::stdio::dup2_stderr(protocol::receive_file()?)?;
+                rustix::stdio::dup2_stdout(descriptors::receive_on_stdin()?)?;
+                rustix::stdio::dup2_stderr(descriptors::receive_on_stdin()?)?;
                 self.reply(backend.open(settings))
             }
             Command::Reserve(length) => self.reply(backend.reserve(length)),
             Command::Release(segment) => self.reply(backend.release(segment)),
             Command::Describe(address, length, name) => backend.describe(address, length, name),
-            Command::Compile => self.reply(backend.compile(File::from(protocol::receive_file()?))),
-            Command::Load(program, format) => {
-                self.reply(backend.load(program, format, File::from(protocol::receive_file()?)))
+            Command::Compile => {
+                self.reply(backend.compile(File::from(descriptors::receive_on_stdin()?)))
             }
+            Command::Load(program, format) => self.reply(backend.load(
+                program,
+                format,
+                File::from(descriptors::receive_on_stdin()?),
+            )),
             Command::Unload(program) => self.reply(backend.unload(program)),
             Command::Kernel { program, kernel, name, offsets } => {
                 self.reply(backend.kernel(program, kernel, name, offsets))
@@ -152,9 +153,9 @@ impl Server {
     fn receive(&mut self) {
         let Self { channel, position, .. } = *self;
         if !channel.has_command(position) {
-            let (bell, shares_core) =
-                (channel.bell(Side::Device), channel.shares_core(Side::Device));
-            self.spinner.wait_or_sleep(bell, shares_core, || channel.has_command(position));
+            let (doorbell, shares_core) =
+                (channel.doorbell(Side::Device), channel.shares_core(Side::Device));
+            self.spinner.wait_or_sleep(doorbell, shares_core, || channel.has_command(position));
         }
         self.length = channel.read_command(position, &mut self.buffer);
     }

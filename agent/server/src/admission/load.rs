@@ -1,8 +1,15 @@
 //! What runs need, what the machine has, and whether the one fits in the other.
 
-use offhost_device::DeviceId;
+use offhost_api::DeviceId;
 
-use crate::model::DeviceChoice;
+use offhost_api::{DeviceChoice, Name};
+
+/// The runs of one owner and one deployment, which keep their order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub owner: Name,
+    pub deployment: Name,
+}
 
 /// How a reservation uses its devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

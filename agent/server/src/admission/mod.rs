@@ -10,21 +10,14 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use load::{Capacity, DeviceCapacity, Load, Need, Presence};
-use offhost_device::DeviceId;
+pub use load::{Capacity, DeviceCapacity, Lane, Load, Need, Presence};
+use offhost_api::DeviceId;
 use parking_lot::Mutex;
 use queue::Queue;
 use tokio::sync::oneshot;
 
 use crate::Result;
-use crate::model::Name;
-
-/// The runs of one owner and one deployment, which keep their order.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Lane {
-    pub owner: Name,
-    pub deployment: Name,
-}
+use offhost_api::Name;
 
 pub struct Admission {
     pub capacity: Capacity,
@@ -40,7 +33,7 @@ impl Admission {
         self.queue.lock().sum(&self.capacity, |_| true)
     }
 
-    /// Whether waiting will do, as the need fits beside the services that are there to stay.
+    /// Whether the need can ever be met, since it fits beside the services that never end.
     pub fn can_admit(&self, need: &Need) -> bool {
         self.queue
             .lock()
@@ -50,7 +43,8 @@ impl Admission {
     }
 
     /// Whether `owner` may start one more service, once those of the deployment `replaced` are
-    /// gone. A token's services count twice, so they always leave as much as they take.
+    /// gone. A token's services may reserve half of the capacity that other tokens' services do not
+    /// hold, which is checked by counting them twice.
     pub fn can_keep(&self, owner: &Name, need: &Need, replaced: Option<&Name>) -> bool {
         let (queue, capacity) = (self.queue.lock(), &self.capacity);
         let stays = |held: &queue::Held| held.is_lasting && Some(&held.lane.deployment) != replaced;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{Capacity, Lane, Load, Need, Presence};
-use crate::model::Name;
+use offhost_api::Name;
 
 /// From this many runs on, a lane leaves room for another lane's run, and a token for another token's.
 const BUSY_RUNS: u64 = 4;

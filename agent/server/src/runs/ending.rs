@@ -3,44 +3,44 @@
 use std::fs;
 use std::sync::Arc;
 
-use offhost_sandbox::{Report, RunStatus};
+use offhost_api::{Report, Run, RunKind, Status};
 
-use super::{Live, outputs};
-use crate::model::{self, Run, RunKind};
-use crate::{Agent, Result, disk, retention};
+use super::{Live, Runs, outputs, retention};
+use crate::Result;
+use crate::storage::disk;
 
-const MAX_NOTES: usize = 40;
-const MAX_NOTE_CHARACTERS: usize = 1000;
-
-impl Run {
-    fn end(&mut self, report: &Report) {
-        let notes = report.summary().into_iter().take(MAX_NOTES);
-        self.notes = notes.map(|note| format!("{note:.MAX_NOTE_CHARACTERS$}")).collect();
-        (self.status, self.exit_code, self.finished_at) =
-            (report.status.into(), report.exit_code, Some(model::now()));
+impl Runs {
+    pub async fn cancel(self: &Arc<Self>, run: Run) -> Result<Run> {
+        if let Some(live) = self.get(run.id) {
+            live.stop.cancel();
+            live.settled.cancelled().await;
+            // It was being left for the next agent.
+            if live.state().1 == Status::Queued {
+                self.conclude(live, Report::ended(Status::Cancelled, "cancelled")).await;
+            }
+        }
+        self.ended(run).await
     }
-}
 
-impl Agent {
-    /// Where the end cannot be stored, the run reads as failed and stays live until that can be.
+    /// Stores a run's end. If that fails, the run reads as failed, and stays in memory until a later
+    /// attempt succeeds.
     pub fn finish(&self, live: &Live, mut report: Report) {
         let mut run = live.record();
         outputs::settle(&live.folder, live.plan.definition().limits.output, &mut report);
         // The caller of a request that is not durable gets the reply at once, and nothing later.
         let must_last = live.is_durable || run.kind != RunKind::Request;
-        let stored =
-            self.keep_trace(live).and_then(|()| self.store_end(&mut run, &report, must_last));
+        let stored = self.store_end(&mut run, &report, must_last);
         if let Err(problem) = &stored {
             tracing::error!(run = live.id, %problem, "cannot store its end");
             let message = format!("its end could not be stored: {problem}");
-            run.end(&Report::ended(RunStatus::Failed, message));
+            run.end(&Report::ended(Status::Failed, message));
         }
         tracing::info!(run = live.id, deployment = %run.deployment, owner = %run.owner, status = %run.status, "finished");
         self.metrics.add(&run, &report);
         live.inputs.lock().take();
-        live.record.send_replace(run);
+        *live.record.lock() = run;
         if stored.is_err() {
-            self.runs.unstored.lock().push(live.id);
+            self.unstored.lock().push(live.id);
             return live.settled.cancel();
         }
         live.settled.cancel();
@@ -48,30 +48,42 @@ impl Agent {
         if let Err(problem) = self.keep_view(live) {
             tracing::warn!(run = live.id, %problem, "cannot keep its last view");
         }
-        self.runs.forget(live.id);
+        self.forget(live.id);
     }
 
     /// The same from a task.
     pub async fn conclude(self: &Arc<Self>, live: Arc<Live>, report: Report) {
-        let agent = Arc::clone(self);
-        let _ = self.tasks.spawn_blocking(move || agent.finish(&live, report)).await;
+        let runs = Arc::clone(self);
+        let _ = self.tasks.tracker.spawn_blocking(move || runs.finish(&live, report)).await;
     }
 
     /// Tries again to store the ends that [`Self::finish`] could not.
     pub fn store_late_ends(&self) -> Result<()> {
-        let mut unstored = self.runs.unstored.lock();
+        let mut unstored = self.unstored.lock();
         while let Some(&id) = unstored.last() {
-            if let Some(live) = self.runs.get(id) {
+            if let Some(live) = self.get(id) {
                 self.store_row(&live.record())?;
-                self.runs.forget(id);
+                self.forget(id);
             }
             unstored.pop();
         }
         Ok(())
     }
 
-    pub(super) fn store_end(&self, run: &mut Run, report: &Report, must_last: bool) -> Result<()> {
-        let folder = self.layout.run(run.id);
+    /// Ends a run that an earlier agent was running.
+    pub fn interrupt(&self, mut run: Run) {
+        let mut report = Report::ended(Status::Interrupted, "interrupted, as the agent ended");
+        // It may be the job that filled the disk. Its limit is the operator's at most.
+        outputs::settle(&self.storage.layout.run(run.id), self.settings.max_output, &mut report);
+        // On a full disk it goes without its report.
+        let stored = self.store_end(&mut run, &report, true).or_else(|_| self.store_row(&run));
+        if let Err(problem) = stored {
+            tracing::error!(run = run.id, %problem, "cannot store its end");
+        }
+    }
+
+    fn store_end(&self, run: &mut Run, report: &Report, must_last: bool) -> Result<()> {
+        let folder = self.storage.layout.run(run.id);
         run.end(report);
         // A run that never began would be queued again after a crash, so it keeps its inputs until its
         // end is stored.
@@ -88,7 +100,7 @@ impl Agent {
         }
         self.store_row(run)?;
         if must_last {
-            self.store.sync()?;
+            self.storage.store.sync()?;
         }
         if !has_begun {
             remove_inputs();
@@ -96,8 +108,8 @@ impl Agent {
         Ok(())
     }
 
-    pub(super) fn store_row(&self, run: &Run) -> Result<()> {
-        let bytes = disk::usage(&self.layout.run(run.id).0).disk_bytes;
-        self.store.end_run(run, bytes, &retention::protection(run.kind))
+    fn store_row(&self, run: &Run) -> Result<()> {
+        let bytes = disk::usage(&self.storage.layout.run(run.id).0).disk_bytes;
+        self.storage.store.end_run(run, bytes, &retention::protection(run.kind))
     }
 }

@@ -2,13 +2,11 @@
 
 use std::fs::{self, File};
 
-use offhost_sandbox::{Report, RunStatus};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use walkdir::WalkDir;
 
-use crate::disk;
-use crate::layout::RunFolder;
-use crate::model::{FilePath, OutputFile, Size};
+use crate::storage::{RunFolder, disk};
+use offhost_api::{FilePath, OutputFile, Report, Size, Status};
 
 /// No [`FilePath`] has more levels.
 const MAX_DEPTH: usize = 32;
@@ -66,10 +64,7 @@ pub fn settle(folder: &RunFolder, limit: Size, report: &mut Report) {
         }
     };
     match report.status {
-        RunStatus::Exited => {
-            (report.status, report.exit_code, report.message) =
-                (RunStatus::Failed, None, Some(trouble));
-        }
+        Status::Exited => report.overrule(Status::Failed, trouble),
         _ => report.warnings.push(trouble),
     }
 }

@@ -1,66 +1,75 @@
-//! One life of a service's guest: it starts, answers requests one by one, and ends.
+//! One instance of a service: it starts, answers requests one by one, and ends.
 
-use std::io;
-use std::sync::{Arc, mpsc};
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use offhost_device::DeviceId;
-use offhost_sandbox::{Counters, Report, Request, Requests, RunStatus, Stream};
+use offhost_api::{Counters, DeviceId, Report, Run, Status, Stream};
+use offhost_sandbox::ServiceListener;
 use parking_lot::Mutex;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Service, stopping};
+use super::service::{Phase, Service, stopping};
+use crate::Result;
 use crate::admission::{Need, Reservation, Ticket};
+use crate::executor::{Executor, Grant};
 use crate::journal::{self, Journal};
-use crate::model::{Run, Status};
-use crate::runs::{Grant, Live};
-use crate::{Agent, Result};
+use crate::plans::presence_at_work;
+use crate::runs::Live;
 
 /// How long a guest may take to exit once it is told that no more requests will come.
-const FAREWELL: Duration = Duration::from_secs(2);
+const EXIT_TIME: Duration = Duration::from_secs(2);
 /// How much of a failed instance's stderr its caller is shown.
-const LAST_WORDS_CHARACTERS: usize = 800;
+const STDERR_TAIL_CHARACTERS: usize = 800;
 
 enum Signal {
     Ready,
     Replied(u8, Counters),
 }
 
-/// The guest's end of the conversation.
-struct Mailbox {
-    requests: Mutex<mpsc::Receiver<(Request, Arc<Journal>)>>,
-    reply_to: Mutex<Option<Arc<Journal>>>,
-    signals: UnboundedSender<Signal>,
+/// The log of the request that is waiting for its reply.
+type ReplyTo = Arc<Mutex<Option<Arc<Journal>>>>;
+
+/// Passes what the worker says from the run's thread to the service's task.
+struct Listener {
+    reply_to: ReplyTo,
+    /// An honest worker has at most two signals under way. Any more are dropped.
+    signals: mpsc::Sender<Signal>,
 }
 
-impl Requests for Mailbox {
-    fn next(&self) -> Option<Request> {
-        self.signals.send(Signal::Ready).ok()?;
-        let (request, journal) = self.requests.lock().recv().ok()?;
-        *self.reply_to.lock() = Some(journal);
-        Some(request)
+impl ServiceListener for Listener {
+    fn is_waiting(&self) {
+        let _ = self.signals.try_send(Signal::Ready);
     }
 
-    fn reply(&self, status: u8, bytes: &[u8], used: Counters) -> io::Result<()> {
-        let mut reply_to = self.reply_to.lock();
-        reply_to.iter().try_for_each(|journal| journal.append(Stream::Out, bytes))?;
-        *reply_to = None;
-        let _ = self.signals.send(Signal::Replied(status, used));
+    fn reply(
+        &self,
+        status: u8,
+        counters: Counters,
+        body: &mut dyn Read,
+        length: u64,
+    ) -> io::Result<()> {
+        let journal = self.reply_to.lock().clone();
+        let journal =
+            journal.ok_or_else(|| io::Error::other("no request is waiting for a reply"))?;
+        journal.append_from(Stream::Stdout, body, length)?;
+        self.reply_to.lock().take();
+        let _ = self.signals.try_send(Signal::Replied(status, counters));
         Ok(())
     }
 }
 
-/// The agent's end.
 struct Instance<'a> {
-    agent: &'a Arc<Agent>,
+    executor: &'a Executor,
     service: &'a Service,
     live: Arc<Live>,
     devices: Vec<DeviceId>,
-    /// Cancelled once its device processes are gone.
+    /// Cancelled once its processes are gone.
     released: CancellationToken,
-    requests: mpsc::Sender<(Request, Arc<Journal>)>,
-    signals: UnboundedReceiver<Signal>,
+    reply_to: ReplyTo,
+    signals: mpsc::Receiver<Signal>,
     /// Held whenever the guest is not waiting for a request, so that exclusive runs stay alone.
     turn: Option<Reservation>,
     answered: u64,
@@ -68,43 +77,42 @@ struct Instance<'a> {
 
 /// Gives the number of requests that it answered, or why it did not start.
 pub async fn run(
-    agent: &Arc<Agent>,
+    executor: &Arc<Executor>,
     service: &Service,
     reservation: &Arc<Reservation>,
 ) -> Result<u64> {
-    agent.check_definition(service.plan.definition())?;
+    executor.planner.check_definition(service.plan.definition())?;
     let devices = reservation.devices.clone();
     let turn = tokio::select! {
-        turn = ask_for_turn(agent, service, &devices).wait() => turn?,
-        _ = service.await_demand(false) => return Err(stopping()),
+        turn = ask_for_turn(executor, service, &devices).wait() => turn?,
+        () = service.unwanted() => return Err(stopping()),
     };
-    service.admitted.cancel();
-    let live = agent.add_instance(&service.plan, &service.owner)?;
-    let ((requests, inbox), (outbox, signals)) = (mpsc::channel(), unbounded_channel());
-    let mailbox =
-        Mailbox { requests: Mutex::new(inbox), reply_to: Mutex::default(), signals: outbox };
+    service.change(|state| state.phase = Phase::Starting);
+    let live = executor.runs.add_instance(&service.plan, &service.owner)?;
+    let (reply_to, (sender, signals)) = (ReplyTo::default(), mpsc::channel(2));
+    let listener = Listener { reply_to: Arc::clone(&reply_to), signals: sender };
     let released = CancellationToken::new();
     let lease = Arc::new((Arc::clone(reservation), released.clone().drop_guard()));
-    agent.start_guest(
+    executor.start_guest(
         Arc::clone(&live),
         Grant { devices: devices.clone(), lease },
-        Some(Arc::new(mailbox)),
+        Some(Box::new(listener)),
     );
     let mut instance = Instance {
-        agent,
+        executor,
         service,
         live,
         devices,
         released,
-        requests,
+        reply_to,
         signals,
         turn: Some(turn),
         answered: 0,
     };
 
     if !instance.await_ready().await {
-        let (ended, last_words) = instance.end().await;
-        let notes = [ended.notes, last_words].concat().join("; ");
+        let (ended, stderr_tail) = instance.end().await;
+        let notes = [ended.notes, stderr_tail].concat().join("; ");
         return Err(match ended.exit_code {
             Some(code) => problem!(
                 Unusable,
@@ -114,38 +122,37 @@ pub async fn run(
             None => problem!(Unusable, "the service did not start (run {}): {notes}", ended.id),
         });
     }
-    service.start.send_replace(Some(Ok(())));
+    service.change(|state| state.phase = Phase::Serving);
     let unanswered = instance.serve().await;
     let answered = instance.answered;
-    let (ended, last_words) = instance.end().await;
+    let (ended, stderr_tail) = instance.end().await;
     if let Some(request) = unanswered {
-        let report = blame(&request, ended, last_words);
-        agent.conclude(request, report).await;
+        let report = report_unanswered(&request, ended, stderr_tail);
+        executor.runs.conclude(request, report).await;
     }
     Ok(answered)
 }
 
-fn ask_for_turn(agent: &Agent, service: &Service, devices: &[DeviceId]) -> Ticket {
+fn ask_for_turn(executor: &Executor, service: &Service, devices: &[DeviceId]) -> Ticket {
     let (devices, presence) = (
         devices.iter().map(|&id| id.into()).collect(),
-        service.plan.definition().presence_at_work(),
+        presence_at_work(service.plan.definition()),
     );
-    agent
+    executor
+        .machine
         .admission
         .enter(service.lane(), Need { runs: 0, memory: 0, device_memory: 0, devices, presence })
 }
 
-/// The report of a request whose instance ended over it.
-fn blame(request: &Live, instance: Run, last_words: Vec<String>) -> Report {
+/// The report of a request whose instance ended while working on it.
+fn report_unanswered(request: &Live, instance: Run, stderr_tail: Vec<String>) -> Report {
     let mut report =
         request.cut_short(format!("the service ended without a reply (run {})", instance.id));
     if !request.stop.is_requested() {
-        report.warnings = [instance.notes, last_words].concat();
-        report.status = match instance.status {
-            Status::Trapped => RunStatus::Trapped,
-            Status::Interrupted => RunStatus::Interrupted,
-            _ => RunStatus::Failed,
-        };
+        report.warnings = [instance.notes, stderr_tail].concat();
+        if matches!(instance.status, Status::Trapped | Status::Interrupted) {
+            report.status = instance.status;
+        }
     }
     report
 }
@@ -188,15 +195,15 @@ impl Instance<'_> {
     }
 
     async fn take_request(&mut self) -> Option<Arc<Live>> {
-        let (agent, service, devices) = (self.agent, self.service, self.devices.clone());
+        let (executor, service, devices) = (self.executor, self.service, self.devices.clone());
         let next = async {
             loop {
-                let request = service.await_demand(true).await?;
+                let request = service.next_request().await?;
                 tokio::select! {
                     biased;
-                    () = service.halted.cancelled() => {}
+                    () = service.halted() => {}
                     () = request.settled.cancelled() => {}
-                    Ok(turn) = ask_for_turn(agent, service, &devices).wait() => if service.withdraw(request.id) {
+                    Ok(turn) = ask_for_turn(executor, service, &devices).wait() => if service.withdraw(request.id) {
                         return Some((request, turn));
                     },
                 }
@@ -214,21 +221,22 @@ impl Instance<'_> {
     /// Says whether the request is finished. If not, the instance is ending.
     async fn answer(&mut self, request: &Arc<Live>) -> bool {
         let begin = || -> Result<_> {
-            self.agent.begin(request, &self.devices, Some(self.live.id))?;
-            Ok(request.stdin().read_body()?)
+            self.executor.runs.begin(request, &self.devices, Some(self.live.id))?;
+            let stdin = request.folder.stdin();
+            Ok(stdin.exists().then(|| File::open(stdin)).transpose()?)
         };
         let body = match tokio::task::block_in_place(begin) {
             Ok(body) => body,
             Err(problem) => {
                 self.turn = None;
-                self.agent.conclude(Arc::clone(request), request.cut_short(problem)).await;
+                self.executor.runs.conclude(Arc::clone(request), request.cut_short(problem)).await;
                 return true;
             }
         };
-        let _ = self.requests.send((
-            Request { arguments: request.record().arguments, body },
-            Arc::clone(&request.journal),
-        ));
+        *self.reply_to.lock() = Some(Arc::clone(&request.journal));
+        // If the worker does not take it, the request ends with the instance or at its deadline.
+        let send = || self.live.monitor.send_request(request.record().arguments, body.as_ref());
+        let _ = tokio::task::block_in_place(send);
 
         let (start, timeout) = (Instant::now(), self.timeout());
         let signal = tokio::select! {
@@ -251,29 +259,30 @@ impl Instance<'_> {
             exit_code: Some(status),
             counters,
             duration_ns,
-            ..Report::new(RunStatus::Exited)
+            ..Report::new(Status::Exited)
         };
-        self.agent.conclude(Arc::clone(request), report).await;
+        self.executor.runs.conclude(Arc::clone(request), report).await;
         self.answered += 1;
         true
     }
 
     /// Waits for the guest's end, and gives its record with the end of its stderr.
     async fn end(self) -> (Run, Vec<String>) {
-        let Self { live, released, requests, signals, turn: _turn, .. } = self;
-        drop((requests, signals));
-        if tokio::time::timeout(FAREWELL, live.settled.cancelled()).await.is_err() {
-            live.stop.request(RunStatus::Cancelled, "it went on after its last request");
+        let Self { live, released, reply_to, turn: _turn, .. } = self;
+        reply_to.lock().take();
+        live.monitor.end_requests();
+        if tokio::time::timeout(EXIT_TIME, live.settled.cancelled()).await.is_err() {
+            live.stop.request(Status::Cancelled, "it went on after its last request");
             live.settled.cancelled().await;
         }
         // Its successor may need its memory.
-        let _ = tokio::time::timeout(FAREWELL, released.cancelled()).await;
+        let _ = tokio::time::timeout(EXIT_TIME, released.cancelled()).await;
         let ([_, stderr], is_cut) =
             journal::read_streams(&live.folder.0, 1 << 20).unwrap_or_default();
         let stderr = String::from_utf8_lossy(&stderr);
         let stderr = if is_cut { "" } else { stderr.trim() };
         let tail = &stderr
-            [stderr.ceil_char_boundary(stderr.len().saturating_sub(LAST_WORDS_CHARACTERS))..];
+            [stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_TAIL_CHARACTERS))..];
         (live.record(), tail.lines().map(str::to_owned).collect())
     }
 }

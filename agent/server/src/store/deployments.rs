@@ -2,7 +2,7 @@
 
 use super::{Json, Store};
 use crate::Result;
-use crate::model::{Deployment, Name, Page, Revision};
+use offhost_api::{Deployment, Name, Page, Revision};
 
 /// Older revisions are dropped, unless they are current or a run still needs them.
 const KEPT_REVISIONS: u64 = 20;

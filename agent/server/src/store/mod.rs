@@ -23,7 +23,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
-use crate::model::{Code, Digest, Name, Page};
+use offhost_api::{Code, Name, Page};
 
 /// Step N takes the schema from version N to N + 1. A released step never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];
@@ -185,18 +185,6 @@ impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, place: Assign<'_>) -> rusqlite::Result<()> {
         let text = serde_json::to_string(&self.0);
         text.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?.to_sql(place)
-    }
-}
-
-impl ToSql for Name {
-    fn to_sql(&self, place: Assign<'_>) -> rusqlite::Result<()> {
-        self.as_str().to_sql(place)
-    }
-}
-
-impl ToSql for Digest {
-    fn to_sql(&self, place: Assign<'_>) -> rusqlite::Result<()> {
-        self.as_str().to_sql(place)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::Store;
 use crate::Result;
-use crate::model::RunId;
+use offhost_api::RunId;
 
 fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()

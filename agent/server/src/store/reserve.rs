@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FallocateFlags;
 
-use crate::disk;
+use crate::storage::disk;
 
 const BYTES: u64 = 2 << 20;
 

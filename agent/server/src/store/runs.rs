@@ -4,7 +4,7 @@ use rusqlite::ToSql;
 
 use super::{Json, Store, Total};
 use crate::Result;
-use crate::model::{Digest, Name, Page, Run, RunId, RunKind, Status};
+use offhost_api::{Digest, Name, Page, Run, RunId, RunKind, Status};
 
 /// A listing looks at no more runs than this for one page, however few of them match.
 const MAX_SCANNED: usize = 20_000;

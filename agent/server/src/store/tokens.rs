@@ -2,7 +2,7 @@
 
 use super::{Json, Store};
 use crate::Result;
-use crate::model::{Digest, Name, Token};
+use offhost_api::{Digest, Name, Token};
 
 impl Store {
     /// Says whether the name was free.

@@ -2,19 +2,21 @@
 
 use super::Store;
 use crate::Result;
-use crate::model::{self, Digest, Name};
+use offhost_api::{Digest, Name};
 
 impl Store {
     pub fn add_upload(&self, owner: &Name, digest: &Digest, bytes: u64) -> Result<()> {
         let sql =
             "INSERT INTO uploads VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET used_at = ?4";
-        self.durably(|change| change.execute(sql, (owner, digest, bytes, model::now())).map(drop))
+        self.durably(|change| {
+            change.execute(sql, (owner, digest, bytes, offhost_api::now())).map(drop)
+        })
     }
 
     /// The length of an upload, if this owner has made it. Asking keeps it for longer.
     pub fn use_upload(&self, owner: &Name, digest: &Digest) -> Result<Option<u64>> {
         let sql = "UPDATE uploads SET used_at = ? WHERE owner = ? AND digest = ? RETURNING bytes";
-        Ok(self.column(sql, (model::now(), owner, digest))?.pop())
+        Ok(self.column(sql, (offhost_api::now(), owner, digest))?.pop())
     }
 
     /// What an owner's uploads and revisions take on disk.

@@ -7,7 +7,7 @@ mod pool;
 use std::fs::File;
 use std::time::Instant;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use foldhash::HashMap;
 pub use machine::describe;
 use native::{Function, Grid, Library};
@@ -19,9 +19,9 @@ use rustix::process::Resource;
 
 use super::backend::{Backend, Outcome, Platform};
 use crate::channel::Channel;
-use crate::protocol::{self, Listed, Open};
+use crate::protocol::{Listed, Open};
 use crate::shared::SharedMemory;
-use crate::{Description, children};
+use crate::{Description, children, descriptors};
 
 /// The address space beyond the arena, for code, globals and what kernels allocate themselves.
 const SPARE_BYTES: u64 = 1 << 30;
@@ -96,23 +96,26 @@ impl Cpu {
 }
 
 impl Backend for Cpu {
-    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
-        let arena = SharedMemory::map(protocol::receive_file()?).context("no memory for it")?;
+    fn open(&mut self, settings: Open) -> Outcome<()> {
+        let arena =
+            SharedMemory::map(descriptors::receive_on_stdin()?).context("no memory for it")?;
         let arena = self.arena.insert(arena);
         // An image may bring an OpenMP runtime, with a second thread for each core.
         let stacks = 2 * u64::from(settings.cores) * pool::STACK_BYTES as u64;
         children::limit(Resource::As, arena.len() as u64 + stacks + SPARE_BYTES)?;
         self.times_kernels = settings.time_kernels;
         self.pool = Pool::new(settings.cores as usize);
-        Ok(Some(arena.address(0)))
+        Ok(())
     }
 
+    /// The core asks for the whole quota as its one segment, and that is the arena.
     fn reserve(&mut self, _length: u64) -> Outcome<DeviceAddress> {
-        Err(anyhow!("the CPU has no memory but its arena").into())
+        Ok(self.arena.as_ref().context("the device is not open")?.address(0))
     }
 
+    /// The pages stay mapped, because touching a new page costs several times a copy.
     fn release(&mut self, _segment: DeviceAddress) -> Outcome<()> {
-        Err(anyhow!("the CPU keeps its arena").into())
+        Ok(())
     }
 
     fn load(&mut self, program: ProgramId, _format: Format, image: File) -> Outcome<()> {

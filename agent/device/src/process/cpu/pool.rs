@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use super::native::Grid;
-use crate::waiting::{Bell, Spinner};
+use crate::waiting::{Doorbell, Spinner};
 
 /// Block-shared arrays live on the stack.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -66,19 +66,19 @@ struct Board {
 }
 
 impl Board {
-    fn bell(&self, thread: usize) -> Bell<'_> {
-        Bell(&self.bells[thread].0)
+    fn doorbell(&self, thread: usize) -> Doorbell<'_> {
+        Doorbell(&self.bells[thread].0)
     }
 
     fn help(&self, thread: usize) -> ! {
         let (mut seen, mut spinner) = (0, Spinner::default());
         loop {
             let is_new = || self.generation.0.load(Acquire) != seen;
-            spinner.wait_or_sleep(self.bell(thread), false, is_new);
+            spinner.wait_or_sleep(self.doorbell(thread), false, is_new);
             seen = self.generation.0.load(Acquire);
             let job = self.job.lock().expect("a panic ends the process").clone();
             if job.is_some_and(|job| job.work(thread)) {
-                self.bell(0).ring();
+                self.doorbell(0).ring();
             }
         }
     }
@@ -121,10 +121,10 @@ impl Pool {
         let job = Arc::new(Job::new(grid, threads as u64));
         *self.board.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
         self.board.generation.0.fetch_add(1, Release);
-        (1..threads).for_each(|thread| self.board.bell(thread).ring());
+        (1..threads).for_each(|thread| self.board.doorbell(thread).ring());
         if !job.work(0) {
             let is_done = || job.unfinished.0.load(Acquire) == 0;
-            self.spinner.wait_or_sleep(self.board.bell(0), false, is_done);
+            self.spinner.wait_or_sleep(self.board.doorbell(0), false, is_done);
         }
     }
 }

@@ -7,7 +7,7 @@ use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::{CUcomputemode, CUdevice, CUdevice_attribute};
 
 use super::driver::Driver;
-use crate::description::reaches_host_memory;
+use crate::machine::reaches_host_memory;
 use crate::process::backend::Outcome;
 use crate::protocol::{Listed, Location};
 use crate::{Description, DeviceId, Family};

@@ -24,7 +24,8 @@ use stopwatch::Stopwatch;
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
 use crate::Description;
-use crate::channel::{Channel, STAGING_BYTES};
+use crate::channel::Channel;
+use crate::layout::STAGING_BYTES;
 use crate::protocol::{Listed, Open};
 use crate::waiting::Spinner;
 
@@ -155,9 +156,9 @@ impl Cuda {
 }
 
 impl Backend for Cuda {
-    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
+    fn open(&mut self, settings: Open) -> Outcome<()> {
         self.stopwatch = settings.time_kernels.then(|| Stopwatch::new(self.channel));
-        Ok(None)
+        Ok(())
     }
 
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress> {

@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::runtime::{HostMemory, Runtime, Value};
 use super::sys::*;
 use super::topology;
-use crate::description::reaches_host_memory;
+use crate::machine::reaches_host_memory;
 use crate::process::backend::Outcome;
 use crate::protocol::{Listed, Location};
 use crate::{Description, DeviceId};
@@ -33,7 +33,7 @@ pub struct Gpu {
 pub fn agents(runtime: &Runtime, kind: u32) -> Outcome<Vec<Agent>> {
     let mut found = Vec::new();
     for agent in runtime.agents()? {
-        if runtime.agent_info(agent, AGENT_INFO_DEVICE)?.number() == kind.into() {
+        if runtime.agent_info(agent, AGENT_INFO_DEVICE)?.number() == u64::from(kind) {
             found.push(agent);
         }
     }
@@ -43,7 +43,7 @@ pub fn agents(runtime: &Runtime, kind: u32) -> Outcome<Vec<Agent>> {
 fn pools_in(runtime: &Runtime, agent: Agent, segment: u32) -> Outcome<Vec<Pool>> {
     let mut found = Vec::new();
     for pool in runtime.pools(agent)? {
-        if runtime.pool_info(pool, AMD_MEMORY_POOL_INFO_SEGMENT)? == segment.into() {
+        if runtime.pool_info(pool, AMD_MEMORY_POOL_INFO_SEGMENT)? == u64::from(segment) {
             found.push(pool);
         }
     }

@@ -27,7 +27,8 @@ use runtime::{HostMemory, Place};
 pub use runtime::{LIBRARY, Runtime};
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
-use crate::channel::{Channel, STAGING_BYTES};
+use crate::channel::Channel;
+use crate::layout::STAGING_BYTES;
 use crate::protocol::{Listed, Open};
 use crate::{Description, DeviceId, Family};
 
@@ -132,9 +133,9 @@ impl Backend for Hsa {
         self.gpu.uses_host_memory
     }
 
-    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
+    fn open(&mut self, settings: Open) -> Outcome<()> {
         self.queues.timesheet = settings.time_kernels.then_some(self.channel);
-        Ok(None)
+        Ok(())
     }
 
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress> {

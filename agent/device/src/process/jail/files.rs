@@ -2,17 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
-use landlock::{
-    ABI, Access, AccessFs, AccessNet, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    RulesetStatus, Scope, path_beneath_rules,
-};
+use landlock::PathFd;
 
+use crate::jail::{FileRules, Rights};
 use crate::{Family, nodes};
-
-/// The newest rules that offhost knows. An older kernel enforces those that it has, and seccomp
-/// closes what the first version leaves open.
-const RULES: ABI = ABI::V6;
 
 /// What the dynamic loader needs.
 const LIBRARIES: [&str; 6] =
@@ -81,21 +74,10 @@ pub fn confine(family: Family, libraries: Vec<PathBuf>, gpus: Vec<PathBuf>) -> a
         std::mem::forget(PathFd::new("/proc/self/task"));
     }
 
-    let read = AccessFs::ReadFile | AccessFs::ReadDir;
-    let write = read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
-    let status = Ruleset::default()
-        .handle_access(AccessFs::from_all(RULES))?
-        .handle_access(AccessNet::from_all(RULES))?
-        .scope(Scope::from_all(RULES))?
-        .create()?
-        .add_rules(path_beneath_rules(readable, read))?
-        .add_rules(path_beneath_rules(writable, write))?
-        .restrict_self()?;
-    ensure!(
-        status.ruleset != RulesetStatus::NotEnforced,
-        "this kernel does not offer it (Linux 5.13 and later do, with `landlock` in `lsm=`)"
-    );
-    Ok(())
+    FileRules::new()?
+        .allow_paths(readable, Rights::Read)?
+        .allow_paths(writable, Rights::Write)?
+        .enforce()
 }
 
 pub fn entries_named(folder: &Path, prefixes: &[&str]) -> Vec<PathBuf> {

@@ -16,7 +16,8 @@ use offhost_simulator::{
 use output::HeldOutput;
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
-use crate::channel::{Channel, STAGING_BYTES};
+use crate::channel::Channel;
+use crate::layout::STAGING_BYTES;
 use crate::protocol::{Listed, Open};
 use crate::{Description, DeviceId};
 
@@ -131,9 +132,9 @@ impl Backend for Simulated {
         true
     }
 
-    fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
+    fn open(&mut self, settings: Open) -> Outcome<()> {
         (self.cores, self.times_kernels) = (settings.cores, settings.time_kernels);
-        Ok(None)
+        Ok(())
     }
 
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress> {

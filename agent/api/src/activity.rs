@@ -1,0 +1,143 @@
+//! What viewers are shown of a run, apart from its table.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{DeviceId, Finding, Place};
+
+/// What a run has done so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Activity {
+    /// Its totals.
+    pub counters: Counters,
+    /// Its memory on each device.
+    pub devices: Vec<DeviceActivity>,
+    /// Its first 32 programs.
+    pub programs: Vec<Program>,
+    /// The 200 places that copied most, largest first.
+    pub sites: Vec<SiteTraffic>,
+    /// Its 200 largest findings: wrong results first, and then by bytes.
+    pub findings: Vec<Finding>,
+    /// Its totals over time.
+    pub samples: Vec<Sample>,
+}
+
+/// A run's memory on one device.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeviceActivity {
+    /// The device.
+    pub id: DeviceId,
+    /// What mappings and allocations take.
+    pub used_bytes: u64,
+}
+
+/// A loaded image.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Program {
+    /// Its device.
+    pub device: DeviceId,
+    /// Such as `PTX`.
+    pub format: String,
+    /// What it was built for.
+    pub architecture: String,
+    /// Its length.
+    pub bytes: u64,
+    /// False once it is unloaded.
+    pub loaded: bool,
+    /// How many kernels and globals it has.
+    pub exported: u64,
+    /// The first 100 that were looked up.
+    pub symbols: Vec<Symbol>,
+}
+
+/// A symbol in a program's cache.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Symbol {
+    /// Its name.
+    pub name: String,
+    /// `kernel` or `global`.
+    pub kind: String,
+    /// The look-ups that the cache answered.
+    pub cache_hits: u64,
+    /// How often it was launched.
+    pub launches: u64,
+}
+
+/// What one variable at one source line has copied.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SiteTraffic {
+    /// The place.
+    #[serde(flatten)]
+    pub place: Place,
+    /// Whether a compiler mapped it for want of a clause.
+    pub implicit: bool,
+    /// Its copies to the device.
+    pub to_device: Flow,
+    /// Those from the device.
+    pub from_device: Flow,
+}
+
+/// Copies in one direction.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Flow {
+    /// How many.
+    pub count: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// Their time by the worker's clock, apart from waiting for kernels. Small copies are sampled.
+    pub time_ns: u64,
+}
+
+/// The totals at one moment.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Sample {
+    /// Since the run's start.
+    pub microseconds: u64,
+    /// Kernels posted.
+    pub launches: u64,
+    /// Bytes copied to a device.
+    pub bytes_to_device: u64,
+    /// Bytes copied from one.
+    pub bytes_from_device: u64,
+}
+
+/// What a run asked of its devices.
+#[derive(
+    Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema, bytemuck::Pod, bytemuck::Zeroable,
+)]
+#[repr(C)]
+pub struct Counters {
+    /// Kernels posted.
+    pub launches: u64,
+    /// Bytes copied to a device, apart from pointer updates.
+    pub bytes_to_device: u64,
+    /// Bytes copied from a device.
+    pub bytes_from_device: u64,
+    /// The copies that moved `bytes_to_device`.
+    pub copies_to_device: u64,
+    /// The copies that moved `bytes_from_device`.
+    pub copies_from_device: u64,
+    /// Mappings created.
+    pub mappings_created: u64,
+    /// Attached pointers that were written.
+    pub pointer_updates: u64,
+    /// Attached pointers that held the right value already.
+    pub pointer_updates_skipped: u64,
+    /// Symbols asked for.
+    pub symbol_lookups: u64,
+    /// Those that the cache answered.
+    pub symbol_cache_hits: u64,
+}
+
+impl Counters {
+    /// The number of fields.
+    pub const COUNT: usize = size_of::<Self>() / size_of::<u64>();
+
+    /// What was added after `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        let [now, earlier] = [self, earlier].map(bytemuck::cast::<_, [u64; Self::COUNT]>);
+        bytemuck::cast::<[u64; Self::COUNT], _>(std::array::from_fn(|index| {
+            now[index] - earlier[index]
+        }))
+    }
+}

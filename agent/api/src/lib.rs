@@ -1,0 +1,53 @@
+//! Every type that leaves a process: requests and responses, reports, stored records, and the
+//! messages between the agent and a [`worker`].
+//!
+//! Each type validates itself as it is deserialised. `openapi.json` is generated from these types
+//! and the server's routes, and the dashboard's TypeScript types are generated from that.
+
+mod access;
+mod activity;
+#[cfg(feature = "server")]
+mod adapters;
+mod deployment;
+mod device;
+mod event;
+mod finding;
+mod folder;
+mod overview;
+mod page;
+mod place;
+mod problem;
+mod quantity;
+pub mod queries;
+mod report;
+mod run;
+mod status;
+pub mod table;
+mod text;
+mod time;
+pub mod worker;
+
+pub use access::{NewToken, Pass, Proof, Role, Token};
+pub use activity::{
+    Activity, Counters, DeviceActivity, Flow, Program, Sample, SiteTraffic, Symbol,
+};
+pub use deployment::{
+    Blob, Definition, Deployed, Deployment, DeviceChoice, Kind, Limits, Revision, Rollback,
+};
+pub use device::{Description, DeviceId, Family, JailPolicy};
+pub use event::Event;
+pub use finding::{Finding, Mistake, Scrutiny};
+pub use folder::Folder;
+pub use overview::{DeviceState, Overview, RunningRun};
+pub use page::Page;
+pub use place::{Place, Site};
+pub use problem::{Code, Problem, Refusal, Result};
+pub use quantity::{Size, Time};
+pub use report::{DeviceFault, DeviceUse, KernelReport, MemoryPool, Report};
+pub use run::{
+    Content, Finished, Invocation, LogEntry, OutputFile, Run, RunId, RunKind, RunOrFinished, Stream,
+};
+pub use status::Status;
+pub use table::{Attachment, Column, Mapping, Selection, Table, TablePage};
+pub use text::{Digest, FilePath, FolderGrant, Name};
+pub use time::{now, timestamp};

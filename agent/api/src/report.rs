@@ -1,0 +1,145 @@
+//! What is known of a run once it has ended. Names in it are the guest's own text.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Counters, DeviceId, Finding, Mapping, SiteTraffic, Status};
+
+const FINDINGS_SUMMARISED: usize = 5;
+
+/// A run's report.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    /// How it ended.
+    pub status: Status,
+    /// The guest's exit status, if it exited.
+    pub exit_code: Option<u8>,
+    /// Why it ended, unless it exited.
+    pub message: Option<String>,
+    /// The guest's functions when it trapped or was interrupted, innermost first.
+    pub backtrace: Vec<String>,
+    /// Limits that it ran into, and what its devices warn of.
+    pub warnings: Vec<String>,
+    /// The time from its start to its end, by the agent's clock.
+    pub duration_ns: u64,
+    /// The most memory that the guest itself had.
+    pub peak_memory_bytes: u64,
+    /// The most that it had on any one device.
+    pub peak_device_memory_bytes: u64,
+    /// The devices that it was granted.
+    pub devices: Vec<DeviceUse>,
+    /// Totals over all devices.
+    pub counters: Counters,
+    /// The kernels that it launched.
+    pub kernels: Vec<KernelReport>,
+    /// The devices that it lost.
+    pub device_faults: Vec<DeviceFault>,
+    /// The mappings that were left when their device was closed or lost, or the run ended.
+    pub mappings: Vec<Mapping>,
+    /// How many more of those there were than a report lists.
+    pub mappings_omitted: u64,
+    /// The 200 places that copied most, largest first.
+    pub sites: Vec<SiteTraffic>,
+    /// Its 200 largest mistakes in the use of mappings: wrong results first, and then by bytes.
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    /// The report of a run that did nothing.
+    pub fn new(status: Status) -> Self {
+        Self { status, ..Self::default() }
+    }
+
+    /// The report of a run that never started, or of which no more is known.
+    pub fn ended(status: Status, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..Self::new(status) }
+    }
+
+    /// Replaces how it says that the run has ended.
+    pub fn overrule(&mut self, status: Status, message: String) {
+        (self.status, self.exit_code, self.message) = (status, None, Some(message));
+    }
+
+    /// What the user should be told at the end, line by line.
+    pub fn summary(&self) -> Vec<String> {
+        let mut lines: Vec<_> = self.message.iter().cloned().collect();
+        if self.status == Status::Trapped {
+            lines.extend(self.backtrace.iter().map(|function| format!("  in {function}")));
+        }
+        let faults = self.device_faults.iter().map(ToString::to_string);
+        lines.extend(faults.filter(|fault| Some(fault) != self.message.as_ref()));
+        lines.extend(self.warnings.iter().cloned());
+        let (shown, rest) = self.findings.split_at(self.findings.len().min(FINDINGS_SUMMARISED));
+        lines.extend(shown.iter().map(|finding| finding.message.clone()));
+        if !rest.is_empty() {
+            lines.push(format!("--report lists {} more findings", rest.len()));
+        }
+        lines
+    }
+}
+
+/// One granted device.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeviceUse {
+    /// Its id.
+    pub id: DeviceId,
+    /// Its product name.
+    pub name: String,
+    /// The most that mappings and allocations took on it.
+    pub peak_memory_bytes: u64,
+    /// What kernels allocated themselves, over all images that have a pool tracker.
+    pub memory_pool: Option<MemoryPool>,
+}
+
+/// The use of a device's memory pools, as the device reports it.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct MemoryPool {
+    /// How often kernels allocated.
+    pub allocations: u64,
+    /// The bytes of all those allocations.
+    pub total_bytes: u64,
+    /// Those of the smallest, if there was one.
+    pub least_bytes: Option<u64>,
+    /// Those of the largest.
+    pub most_bytes: u64,
+}
+
+/// One kernel on one device.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct KernelReport {
+    /// Its name.
+    pub name: String,
+    /// Its device.
+    pub device: DeviceId,
+    /// How often it was posted.
+    pub launches: u64,
+    /// The time of its finished launches, as the device reports it; `None` if none was timed.
+    pub device_time_ns: Option<u64>,
+}
+
+/// The loss of a device.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeviceFault {
+    /// The device.
+    pub device: DeviceId,
+    /// The kernel that was running, if only one can have been.
+    pub kernel: Option<String>,
+    /// The kernels that can have been running. A GPU reports a fault late.
+    pub candidates: Vec<String>,
+    /// What happened.
+    pub cause: String,
+}
+
+impl fmt::Display for DeviceFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "device {} was lost", self.device)?;
+        match self.candidates.as_slice() {
+            [] => {}
+            [kernel] => write!(f, " in kernel `{kernel}`")?,
+            kernels => write!(f, " in one of the kernels `{}`", kernels.join("`, `"))?,
+        }
+        write!(f, ": {}", self.cause)
+    }
+}

@@ -1,0 +1,14 @@
+//! A run's mapping table as viewers see it: searched, sorted and in pages.
+//!
+//! The same code pages a live table in the worker and a stored [`Table`] in the agent.
+
+mod least;
+mod page;
+mod paging;
+mod row;
+mod stored;
+
+pub use page::{Attachment, Column, Mapping, Selection, TablePage};
+pub use paging::{Rows, page};
+pub use row::{Arrow, Row};
+pub use stored::Table;

@@ -1,0 +1,195 @@
+//! Searches, sorts and pages a table by scanning it, so that a large table is never copied.
+
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, RandomState};
+
+use super::least::Least;
+use super::{Arrow, Attachment, Column, Row, Selection, TablePage};
+use crate::{DeviceId, Place, Site};
+
+const DEFAULT_ROWS: usize = 50;
+const MAX_ROWS: usize = 1000;
+const MAX_ATTACHMENTS: usize = 200;
+
+/// Up to this many rows before a page are held while it is found. More are passed over by counting.
+const MAX_HELD_ROWS: usize = 1 << 14;
+/// Each round of counting divides the rows into this many parts, by a random sample of them.
+const PARTS: usize = 1 << 12;
+/// Two rounds do for the largest table, unless it changes all the while.
+const MAX_ROUNDS: usize = 4;
+
+/// A table that can be scanned. That of a live run may change between two scans.
+pub trait Rows {
+    /// The devices, by their numbers.
+    fn devices(&self) -> &[DeviceId];
+    /// Visits the mappings, in any order.
+    fn for_each_row(&self, visit: impl FnMut(Row));
+    /// Visits the attached pointers.
+    fn for_each_attachment(&self, visit: impl FnMut(Arrow));
+    /// The place with this number.
+    fn site(&self, place: u32) -> Site<'_>;
+}
+
+/// Some rows, and the totals of the same pass through their table.
+#[derive(Default)]
+pub struct Found {
+    pub rows: Vec<Row>,
+    pub total: usize,
+    pub total_bytes: u64,
+    pub matching: usize,
+}
+
+/// Finds a page. It needs a few megabytes, however large the table is.
+pub fn page(table: &impl Rows, selection: &Selection) -> TablePage {
+    let count = selection.limit.unwrap_or(DEFAULT_ROWS).min(MAX_ROWS);
+    let Found { rows, total, total_bytes, matching } = find(table, selection, count);
+    let describe = |row: &Row| {
+        let device = *table.devices().get(row.device as usize)?;
+        Some(row.describe(device, table.site(row.place).into()))
+    };
+    TablePage {
+        total,
+        total_bytes,
+        omitted: 0,
+        matching,
+        items: rows.iter().filter_map(describe).collect(),
+        attachments: attachments_in(table, &rows, MAX_ATTACHMENTS),
+    }
+}
+
+/// Gives `count` rows from a selection's offset on.
+pub fn find(table: &impl Rows, selection: &Selection, count: usize) -> Found {
+    let mut search = Search::new(&selection.search);
+    let order = |a: &Row, b: &Row| {
+        let order = compare(table, a, b, selection.sort)
+            .then((a.device, a.begin).cmp(&(b.device, b.begin)));
+        if selection.descending { order.reverse() } else { order }
+    };
+    let (floor, skipped) = approach(table, &mut search, selection.offset, order);
+
+    let (mut found, mut least) = (Found::default(), Least::new(skipped + count, order));
+    table.for_each_row(|row| {
+        found.total += 1;
+        found.total_bytes = found.total_bytes.saturating_add(row.bytes);
+        if search.matches(table, &row) {
+            found.matching += 1;
+            if floor.is_none_or(|floor| order(&row, &floor).is_gt()) {
+                least.offer(row);
+            }
+        }
+    });
+    found.rows = least.into_sorted().into_iter().skip(skipped).collect();
+    found
+}
+
+/// Gives a row shortly before the one at `offset`, and how many lie between the two.
+fn approach(
+    table: &impl Rows,
+    search: &mut Search,
+    mut offset: usize,
+    order: impl Fn(&Row, &Row) -> Ordering,
+) -> (Option<Row>, usize) {
+    let (mut floor, mut ceiling, lottery) = (None, None, RandomState::new());
+    for _ in 0..MAX_ROUNDS {
+        if offset <= MAX_HELD_ROWS {
+            break;
+        }
+        let mut is_candidate = |row: &Row| {
+            floor.is_none_or(|floor| order(row, &floor).is_gt())
+                && ceiling.is_none_or(|ceiling| order(row, &ceiling).is_le())
+                && search.matches(table, row)
+        };
+        let mut sample = Least::new(PARTS, |a: &(u64, Row), b: &(u64, Row)| a.0.cmp(&b.0));
+        table.for_each_row(|row| {
+            if is_candidate(&row) {
+                sample.offer((lottery.hash_one((row.device, row.begin)), row));
+            }
+        });
+        let mut ends: Vec<_> = sample.into_sorted().into_iter().map(|(_, row)| row).collect();
+        ends.sort_unstable_by(&order);
+
+        let mut sizes = vec![0; ends.len() + 1];
+        table.for_each_row(|row| {
+            if is_candidate(&row) {
+                sizes[ends.partition_point(|end| order(end, &row).is_lt())] += 1;
+            }
+        });
+        for (end, size) in ends.into_iter().zip(sizes) {
+            if size > offset {
+                ceiling = Some(end);
+                break;
+            }
+            (floor, offset) = (Some(end), offset - size);
+        }
+    }
+    (floor, offset.min(MAX_HELD_ROWS))
+}
+
+struct Search {
+    text: String,
+    address: Option<u64>,
+    /// Whether each place that has come up so far has the text.
+    named: Vec<Option<bool>>,
+}
+
+impl Search {
+    fn new(text: &str) -> Self {
+        let text = text.trim().to_lowercase();
+        let address = text
+            .strip_prefix("0x")
+            .map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok());
+        Self { text, address, named: Vec::new() }
+    }
+
+    fn matches(&mut self, table: &impl Rows, row: &Row) -> bool {
+        let holds = |address: u64| {
+            [row.begin, row.address].iter().any(|&start| address.wrapping_sub(start) < row.bytes)
+        };
+        if self.text.is_empty() || self.address.is_some_and(holds) {
+            return true;
+        }
+        let index = row.place as usize;
+        self.named.resize(self.named.len().max(index + 1), None);
+        *self.named[index].get_or_insert_with(|| {
+            let Place { name, file, line } = table.site(row.place).into();
+            format!("{name}\n{file}:{line}").to_lowercase().contains(&self.text)
+        })
+    }
+}
+
+fn compare(table: &impl Rows, a: &Row, b: &Row, column: Column) -> Ordering {
+    let source = |Site { file, line, .. }| (file, line);
+    match column {
+        Column::Name | Column::Source if a.place == b.place => Ordering::Equal,
+        Column::Name => table.site(a.place).name.cmp(table.site(b.place).name),
+        Column::Source => source(table.site(a.place)).cmp(&source(table.site(b.place))),
+        Column::GuestAddress => a.begin.cmp(&b.begin),
+        Column::DeviceAddress => (a.device, a.address).cmp(&(b.device, b.address)),
+        Column::Bytes => a.bytes.cmp(&b.bytes),
+        Column::Count => a.counts.cmp(&b.counts),
+        Column::BytesToDevice => a.moved[0].cmp(&b.moved[0]),
+        Column::BytesFromDevice => a.moved[1].cmp(&b.moved[1]),
+    }
+}
+
+/// The first `count` attached pointers that lie in these rows.
+pub fn attachments_in(table: &impl Rows, rows: &[Row], count: usize) -> Vec<Attachment> {
+    let starts = rows.iter().enumerate().map(|(position, row)| ((row.device, row.begin), position));
+    let mut by_address: Vec<_> = starts.collect();
+    by_address.sort_unstable();
+    let around = |device, address: u64| {
+        let before = by_address.partition_point(|&(start, _)| start <= (device, address));
+        let &(_, position) = by_address.get(before.checked_sub(1)?)?;
+        let row = &rows[position];
+        (row.device == device && address - row.begin < row.bytes).then_some(position)
+    };
+    let mut found = Vec::new();
+    table.for_each_attachment(|(device, slot, target)| {
+        if found.len() < count
+            && let Some(holder) = around(device, slot)
+        {
+            found.push(Attachment { holder, pointee: around(device, target), slot, target });
+        }
+    });
+    found
+}

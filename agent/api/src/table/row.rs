@@ -1,0 +1,71 @@
+//! One mapping in the compact form in which tables are sorted and stored.
+
+use offhost_abi::{INFINITE_COUNT, MappingKind};
+use serde::{Deserialize, Serialize};
+
+use super::Mapping;
+use crate::{DeviceId, Place};
+
+/// An attached pointer: its device's number, its guest address, and that of its target.
+pub type Arrow = (u8, u64, u64);
+
+/// A [`Row`] as it is stored, with its fields in the same order.
+type Stored = (u8, u64, u64, u64, [u32; 2], [u64; 2], u32, u8);
+
+/// A mapping that refers to its device and its place by number.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub struct Row {
+    /// The device's position among those of the run.
+    pub device: u8,
+    /// The guest address.
+    pub begin: u64,
+    /// The device address.
+    pub address: u64,
+    /// The length.
+    pub bytes: u64,
+    /// The dynamic count and the hold count.
+    pub counts: [u32; 2],
+    /// The bytes copied to the device and from it.
+    pub moved: [u64; 2],
+    /// The number of the place that created it.
+    pub place: u32,
+    /// A [`MappingKind`].
+    pub kind: u8,
+}
+
+impl From<Stored> for Row {
+    fn from((device, begin, address, bytes, counts, moved, place, kind): Stored) -> Self {
+        Self { device, begin, address, bytes, counts, moved, place, kind }
+    }
+}
+
+impl From<Row> for Stored {
+    fn from(Row { device, begin, address, bytes, counts, moved, place, kind }: Row) -> Self {
+        (device, begin, address, bytes, counts, moved, place, kind)
+    }
+}
+
+impl Row {
+    /// Expands it for a viewer.
+    pub fn describe(&self, device: DeviceId, place: Place) -> Mapping {
+        Mapping {
+            device,
+            place,
+            kind: match MappingKind::from_raw(self.kind.into()) {
+                Some(MappingKind::Associated) => "associated",
+                Some(MappingKind::Global) => "global",
+                Some(MappingKind::Allocated) => "allocated",
+                _ => "counted",
+            }
+            .into(),
+            guest_address: self.begin,
+            device_address: self.address,
+            bytes: self.bytes,
+            dynamic_count: Some(self.counts[0]).filter(|&count| count != INFINITE_COUNT),
+            hold_count: self.counts[1],
+            bytes_to_device: self.moved[0],
+            bytes_from_device: self.moved[1],
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The bounded excerpt of a table that outlives its run.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::paging::{self, Rows};
+use super::{Arrow, Mapping, Row, Selection, TablePage};
+use crate::{DeviceId, Place, Site};
+
+const KEPT_ROWS: usize = 10_000;
+const KEPT_ATTACHMENTS: usize = 10_000;
+/// Fewer rows are kept where their names and files would take more than this.
+const KEPT_TEXT_BYTES: usize = 1 << 20;
+
+/// A run's first mappings by guest address.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Table {
+    devices: Vec<DeviceId>,
+    places: Vec<Place>,
+    rows: Vec<Row>,
+    attachments: Vec<Arrow>,
+    /// The mappings that were not kept, and their bytes.
+    #[serde(default)]
+    omitted: usize,
+    #[serde(default)]
+    omitted_bytes: u64,
+}
+
+impl Table {
+    /// Finds a page in time that grows no faster than the table.
+    pub fn page(&self, selection: &Selection) -> TablePage {
+        let mut page = paging::page(self, selection);
+        page.omitted = self.omitted;
+        page.total = page.total.saturating_add(self.omitted);
+        page.total_bytes = page.total_bytes.saturating_add(self.omitted_bytes);
+        page
+    }
+
+    /// All its mappings, and the number of those that were not kept.
+    pub fn mappings(&self) -> (Vec<Mapping>, usize) {
+        let describe = |row: &Row| {
+            Some(row.describe(*self.devices.get(row.device as usize)?, self.site(row.place).into()))
+        };
+        (self.rows.iter().filter_map(describe).collect(), self.omitted)
+    }
+
+    /// Whether each row names a place that exists. A table from a worker must be checked for this.
+    pub fn is_consistent(&self) -> bool {
+        self.rows.iter().all(|row| (row.place as usize) < self.places.len())
+    }
+
+    /// Copies as many of a table's first rows as may be kept, and counts the others.
+    pub fn excerpt(whole: &impl Rows) -> Self {
+        let found = paging::find(whole, &Selection::default(), KEPT_ROWS);
+        let mut table = Self { devices: whole.devices().to_vec(), ..Self::default() };
+        let (mut positions, mut text_bytes) = (HashMap::new(), 0);
+        for row in found.rows {
+            if text_bytes > KEPT_TEXT_BYTES && !positions.contains_key(&row.place) {
+                break;
+            }
+            let place = *positions.entry(row.place).or_insert_with(|| {
+                let place = Place::from(whole.site(row.place));
+                text_bytes += place.name.len() + place.file.len();
+                table.places.push(place);
+                table.places.len() as u32 - 1
+            });
+            table.rows.push(Row { place, ..row });
+        }
+        let held = paging::attachments_in(whole, &table.rows, KEPT_ATTACHMENTS).into_iter();
+        table.attachments =
+            held.map(|it| (table.rows[it.holder].device, it.slot, it.target)).collect();
+        let kept_bytes = table.rows.iter().map(|row| row.bytes).fold(0, u64::saturating_add);
+        table.omitted = found.total - table.rows.len();
+        table.omitted_bytes = found.total_bytes - kept_bytes;
+        table
+    }
+}
+
+impl Rows for Table {
+    fn devices(&self) -> &[DeviceId] {
+        &self.devices
+    }
+
+    fn for_each_row(&self, visit: impl FnMut(Row)) {
+        self.rows.iter().copied().for_each(visit);
+    }
+
+    fn for_each_attachment(&self, visit: impl FnMut(Arrow)) {
+        self.attachments.iter().copied().for_each(visit);
+    }
+
+    fn site(&self, place: u32) -> Site<'_> {
+        self.places.get(place as usize).map(Place::site).unwrap_or_default()
+    }
+}

@@ -1,0 +1,121 @@
+//! Copies between the worker and a device: straight into the arena, or else through staging.
+
+use offhost_abi::DeviceAddress;
+use offhost_core::{Device, Nanoseconds, QueueId, Result, Until, Work};
+
+use super::Remote;
+use super::staging::{CHUNK_BYTES, CHUNKS, STAGING_ALIGNMENT, Staging, fence};
+
+/// Up to here, a second copy through staging is better than waiting for a busy queue.
+const MAX_STAGED_INTO_ARENA: usize = 256 << 10;
+/// A large copy checks for a stop between pieces of this size.
+const DIRECT_PIECE_BYTES: usize = 256 << 20;
+
+impl Remote {
+    #[inline]
+    pub(super) fn copy_in(
+        &mut self,
+        queue: QueueId,
+        to: DeviceAddress,
+        bytes: &[u8],
+    ) -> Result<Nanoseconds> {
+        let weight = self.timer.weigh(bytes.len());
+        if let Some(offset) = self.arena_offset(to, bytes.len())
+            && (bytes.len() > MAX_STAGED_INTO_ARENA
+                || self.completion.has_caught_up(&mut self.link, Until::Idle))
+        {
+            self.wait(Until::Idle)?;
+            let stop = weight.start();
+            for (index, piece) in bytes.chunks(DIRECT_PIECE_BYTES).enumerate() {
+                self.check_between_pieces(index)?;
+                if let Some(arena) = &mut self.arena {
+                    arena.write(offset + index * DIRECT_PIECE_BYTES, piece);
+                }
+            }
+            return Ok(stop());
+        }
+        let stop = weight.start();
+        for (index, piece) in bytes.chunks(CHUNK_BYTES).enumerate() {
+            let destination = to + (index * CHUNK_BYTES) as u64;
+            let offset = self.take_staging(queue, piece.len())?;
+            self.link.channel.write_staging(offset, piece);
+            let source = self.staging.address(offset);
+            self.post(queue, Work::Copy { destination, source, length: piece.len() as u64 })?;
+        }
+        Ok(stop())
+    }
+
+    #[inline]
+    pub(super) fn copy_out(
+        &mut self,
+        queue: QueueId,
+        from: DeviceAddress,
+        bytes: &mut [u8],
+    ) -> Result<Nanoseconds> {
+        let weight = self.timer.weigh(bytes.len());
+        if let Some(offset) = self.arena_offset(from, bytes.len()) {
+            self.wait(Until::Idle)?;
+            let stop = weight.start();
+            for (index, piece) in bytes.chunks_mut(DIRECT_PIECE_BYTES).enumerate() {
+                self.check_between_pieces(index)?;
+                if let Some(arena) = &self.arena {
+                    arena.read(offset + index * DIRECT_PIECE_BYTES, piece);
+                }
+            }
+            return Ok(stop());
+        }
+        if weight.0 > 0 {
+            self.wait(Until::Queue(queue))?;
+        }
+        let stop = weight.start();
+        let mut arriving: Option<(usize, &mut [u8])> = None;
+        for (index, piece) in bytes.chunks_mut(CHUNK_BYTES).enumerate() {
+            let source = from + (index * CHUNK_BYTES) as u64;
+            // The piece before this one fills its chunk, so this call puts a fence after it.
+            let offset = self.take_staging(queue, piece.len())?;
+            let destination = self.staging.address(offset);
+            self.post(queue, Work::Copy { destination, source, length: piece.len() as u64 })?;
+            if let Some((offset, piece)) = arriving.replace((offset, piece)) {
+                self.wait(Until::Event(fence(offset / CHUNK_BYTES, queue)))?;
+                self.link.channel.read_staging(offset, piece);
+            }
+        }
+        self.wait(Until::Queue(queue))?;
+        if let Some((offset, piece)) = arriving {
+            self.link.channel.read_staging(offset, piece);
+        }
+        Ok(stop())
+    }
+
+    #[inline]
+    fn arena_offset(&self, address: DeviceAddress, length: usize) -> Option<usize> {
+        self.arena.as_ref()?.offset(address, length)
+    }
+
+    #[inline]
+    fn check_between_pieces(&mut self, index: usize) -> Result<()> {
+        if index > 0 { self.link.check() } else { Ok(()) }
+    }
+
+    /// Gives the offset of free staging for one copy on `queue`.
+    fn take_staging(&mut self, queue: QueueId, length: usize) -> Result<usize> {
+        if self.staging.used + length > CHUNK_BYTES {
+            let (full, next) = (self.staging.chunk, (self.staging.chunk + 1) % CHUNKS);
+            for user in self.staging.users[full].clone() {
+                self.post(user, Work::Record(fence(full, user)))?;
+            }
+            while let Some(user) = self.staging.users[next].pop() {
+                self.wait(Until::Event(fence(next, user)))?;
+            }
+            self.link.check()?;
+            (self.staging.chunk, self.staging.used) = (next, 0);
+        }
+        let Staging { chunk, used, users, .. } = &mut self.staging;
+        if !users[*chunk].contains(&queue) {
+            users[*chunk].push(queue);
+        }
+        let offset = *chunk * CHUNK_BYTES + *used;
+        *used += length.next_multiple_of(STAGING_ALIGNMENT);
+        Ok(offset)
+    }
+}

@@ -1,0 +1,34 @@
+//! The settings of wasmtime, which a compiler process and a worker must share.
+
+use anyhow::Result;
+use wasmtime::{Config, Engine};
+
+use crate::module::Width;
+use crate::stacks::CallStack;
+
+/// The room for host calls, on top of the native stack that a guest may fill.
+const HOST_STACK_BYTES: usize = 2 << 20;
+
+/// The most memory of a wasm64 guest. It is reserved at once, so that it never moves and each
+/// access is checked against a constant.
+const WASM64_MEMORY_BYTES: u64 = 256 << 30;
+/// The most that the heap of a guest's exceptions can grow to. Its growth is charged as memory.
+const EXCEPTION_HEAP_BYTES: u64 = 4 << 30;
+
+/// Only the width affects the compiled code.
+pub fn engine(width: Width, call_stack: CallStack) -> Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(call_stack.bytes);
+    config.async_stack_size(call_stack.bytes + HOST_STACK_BYTES);
+    // C++ needs exceptions. Nothing that guests are written in needs collected objects.
+    config.wasm_exceptions(true).wasm_gc(false).gc_heap_reservation(EXCEPTION_HEAP_BYTES);
+    // wasmtime makes backtraces by itself, and registering this would slow each load.
+    config.native_unwind_info(false);
+    // Its default is read from the user's environment, which must change nothing.
+    config.wasm_backtrace_details(wasmtime::WasmBacktraceDetails::Disable);
+    if width == Width::Wasm64 {
+        config.memory_reservation(WASM64_MEMORY_BYTES).memory_may_move(false);
+        config.wasm_multi_memory(false);
+    }
+    Ok(Engine::new(&config)?)
+}

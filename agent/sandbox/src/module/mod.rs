@@ -1,0 +1,13 @@
+//! What a module holds, read without compiling it. The agent never calls the readers: it gets
+//! [`Facts`] from a compiler process.
+
+mod contents;
+mod facts;
+mod layout;
+
+pub use contents::{Contents, MAX_MODULE_BYTES, module_in};
+pub use facts::Facts;
+pub use layout::{Layout, Width};
+
+/// The most memory that compiling a module may take.
+pub const MAX_COMPILE_MEMORY: u64 = 4 << 30;

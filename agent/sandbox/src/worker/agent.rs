@@ -1,0 +1,55 @@
+//! The worker's end of the call socket.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use offhost_api::worker::Call;
+use offhost_device::descriptors;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use crate::wire;
+
+/// Any thread may send, and only the main one receives. A worker that has lost its agent has no one
+/// left to work for, so a broken socket ends the process.
+pub struct Agent {
+    socket: UnixStream,
+    /// Keeps the messages of different threads apart.
+    sending: Mutex<()>,
+}
+
+impl Agent {
+    pub fn new(socket: OwnedFd) -> Self {
+        Self { socket: socket.into(), sending: Mutex::default() }
+    }
+
+    pub fn tell(&self, call: &Call) {
+        self.tell_with(call, &[]);
+    }
+
+    /// Sends a call, followed by the bytes that it announces.
+    pub fn tell_with(&self, call: &Call, bytes: &[u8]) {
+        let _sending = self.sending.lock();
+        wire::send(&self.socket, call, bytes).unwrap_or_else(give_up);
+    }
+
+    /// Sends a call, and waits for its answer.
+    pub fn ask<T: DeserializeOwned>(&self, call: &Call) -> T {
+        self.tell(call);
+        self.receive()
+    }
+
+    pub fn receive<T: DeserializeOwned>(&self) -> T {
+        wire::receive(&self.socket).unwrap_or_else(give_up)
+    }
+
+    pub fn receive_file(&self) -> io::Result<OwnedFd> {
+        descriptors::receive(&self.socket)
+    }
+}
+
+fn give_up<T>(error: io::Error) -> T {
+    eprintln!("it lost its connection to the agent: {error}");
+    std::process::abort()
+}

@@ -1,0 +1,13 @@
+//! Records what a run does, so that the viewer thread can read it without stalling the guest.
+
+mod account;
+mod activity;
+mod history;
+mod live;
+mod recorder;
+mod state;
+mod trace;
+
+pub use live::row_of;
+pub use recorder::Recorder;
+pub use state::Observer;

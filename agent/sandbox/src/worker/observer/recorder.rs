@@ -1,0 +1,108 @@
+//! The one consumer of the core's events, on the run's own thread.
+
+use std::mem::offset_of;
+use std::sync::Arc;
+
+use offhost_api::Counters;
+use offhost_api::worker::Job;
+use offhost_core::{Direction, Event, Scrutiny, Sink, Sites, Slab};
+
+use super::Observer;
+use super::account::{Account, BY_ADDRESS, account_of};
+
+pub struct Recorder {
+    observer: Arc<Observer>,
+    accounts: Slab<Account>,
+    keeps_accounts: bool,
+    is_traced: bool,
+}
+
+macro_rules! counter {
+    ($recorder:ident.$name:ident) => {
+        $recorder.observer.counters[offset_of!(Counters, $name) / size_of::<u64>()]
+    };
+}
+
+impl Recorder {
+    /// Also returns the end from which other threads read.
+    pub fn new(job: &Job, sites: &Sites) -> (Self, Arc<Observer>) {
+        let accounts = Slab::default();
+        let observer = Arc::new(Observer::new(job, sites.reader(), accounts.reader()));
+        let (keeps_accounts, is_traced) = (job.scrutiny != Scrutiny::Off, job.is_traced);
+        (Self { observer: Arc::clone(&observer), accounts, keeps_accounts, is_traced }, observer)
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.observer.counters()
+    }
+
+    #[inline(always)]
+    fn count_copy(
+        &mut self,
+        account: usize,
+        direction: Direction,
+        length: u64,
+        time: u64,
+        is_implicit: bool,
+    ) {
+        let (copies, bytes) = match direction {
+            Direction::ToDevice => {
+                (&counter!(self.copies_to_device), &counter!(self.bytes_to_device))
+            }
+            Direction::FromDevice => {
+                (&counter!(self.copies_from_device), &counter!(self.bytes_from_device))
+            }
+        };
+        copies.add(1);
+        bytes.add(length);
+        if self.keeps_accounts {
+            let account = self.accounts.reach(account);
+            let [copies, bytes, nanoseconds] = &account.flows[direction as usize];
+            copies.add(1);
+            bytes.add(length);
+            nanoseconds.add(time);
+            if is_implicit {
+                account.is_implicit.set(1);
+            }
+        }
+    }
+
+    #[cold]
+    fn trace(&self, device: u8, event: Event<'_>) {
+        let now = self.observer.elapsed().as_nanos() as u64;
+        self.observer.trace.iter().for_each(|trace| trace.lock().add(now, device, event));
+    }
+}
+
+impl Sink for Recorder {
+    /// Inlined, so that each place keeps only the arm of its own event.
+    #[inline(always)]
+    fn record(&mut self, device: u8, event: Event<'_>) {
+        match event {
+            Event::Mapped(_) => counter!(self.mappings_created).add(1),
+            Event::Synchronised { direction, range, site, is_implicit, time } => {
+                self.count_copy(account_of(site), direction, range.length(), time, is_implicit);
+            }
+            Event::Copied { direction, length, time } => {
+                self.count_copy(BY_ADDRESS, direction, length, time, false)
+            }
+            Event::Attached { written: true } => counter!(self.pointer_updates).add(1),
+            Event::Attached { written: false } => counter!(self.pointer_updates_skipped).add(1),
+            Event::SymbolLookedUp { cached } => {
+                counter!(self.symbol_lookups).add(1);
+                counter!(self.symbol_cache_hits).add(cached.into());
+            }
+            Event::Launched(_) => counter!(self.launches).add(1),
+            Event::Found { mistake, site, bytes } => {
+                let [count, total] =
+                    &self.accounts.reach(account_of(site)).mistakes[mistake as usize];
+                count.add(1);
+                total.add(bytes);
+            }
+            Event::Unmapped(_) | Event::ClockStarted | Event::Ran { .. } => {}
+        }
+        if self.is_traced {
+            self.trace(device, event);
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The thread that answers viewers' questions, samples the run's totals, and sends checkpoints.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use offhost_api::worker::{Call, Question};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::agent::Agent;
+use super::observer::Observer;
+use crate::wire;
+
+/// The time between checkpoints grows from the first of these to the second as the run ages. So a
+/// very short run pays for none, and a run that is killed early still leaves one.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(5);
+const LONGEST_PERIOD: Duration = Duration::from_millis(250);
+/// A large table is checkpointed more rarely, so that this takes at most 1% of a core.
+const REST_FACTOR: u32 = 100;
+
+pub enum Task {
+    Answer(Question, UnixStream),
+    /// A service has begun to wait for a request, or has got one.
+    Idle(bool),
+}
+
+pub struct Viewer {
+    pub agent: &'static Agent,
+    pub observer: Arc<Observer>,
+    pub tasks: mpsc::Receiver<Task>,
+}
+
+impl Viewer {
+    pub fn serve(self) {
+        let (mut sample_at, mut checkpoint_at) = (Duration::ZERO, SHORTEST_PERIOD);
+        // An idle service sends one more checkpoint, and then this thread sleeps.
+        let (mut is_idle, mut is_at_rest) = (false, false);
+        loop {
+            let now = self.observer.elapsed();
+            if now >= sample_at {
+                sample_at = now + self.observer.sample();
+            }
+            if now >= checkpoint_at {
+                let period = (now / 4).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
+                checkpoint_at = now + period.max(REST_FACTOR * self.send_checkpoint());
+                is_at_rest = is_idle;
+            }
+            let due = if is_at_rest { Duration::MAX } else { sample_at.min(checkpoint_at) };
+            match self.tasks.recv_timeout(due.saturating_sub(self.observer.elapsed())) {
+                // A viewer that has given up needs no answer.
+                Ok(Task::Answer(question, connection)) => _ = self.answer(question, &connection),
+                Ok(Task::Idle(now_idle)) => (is_idle, is_at_rest) = (now_idle, false),
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    /// Returns the processor time that it took.
+    fn send_checkpoint(&self) -> Duration {
+        let thread_time =
+            || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let before = thread_time();
+        self.agent.tell(&Call::Checkpoint(Box::new(self.observer.view())));
+        thread_time().saturating_sub(before)
+    }
+
+    fn answer(&self, question: Question, connection: &UnixStream) -> io::Result<()> {
+        match question {
+            Question::Mappings(selection) => {
+                wire::send(connection, &self.observer.page(&selection), &[])
+            }
+            Question::Activity => wire::send(connection, &self.observer.activity(), &[]),
+            Question::Trace => self.observer.write_trace(connection),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Starting, finding and cancelling runs.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::header::LOCATION;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde_json::value::RawValue;
+
+use super::requests::Body;
+use super::requests::Shared;
+use crate::access::Principal;
+use crate::admission::Lane;
+use crate::agent::Agent;
+use crate::intake::Submission;
+use crate::runs::FETCHING_TIME;
+use crate::store::RunFilter;
+use crate::{Result, journal};
+use offhost_api::queries::{Paging, RunQuery, Waiting};
+use offhost_api::{Finished, Invocation, Name, Page, Role, Run, RunId, RunOrFinished};
+
+const MAX_INLINE_LOG_BYTES: u64 = 1 << 20;
+
+/// A run whose whole result is in the answer may be evicted after `grace`.
+async fn with_results(
+    agent: &Arc<Agent>,
+    who: Principal,
+    run: Run,
+    grace: Duration,
+) -> Result<Response> {
+    let run = agent.runs.ended(run).await?;
+    who.answer(agent, move |agent, who| {
+        let folder = agent.storage.layout.run(run.id);
+        let (streams, truncated) =
+            journal::read_streams(&folder.0, MAX_INLINE_LOG_BYTES).map_err(|error| match error
+                .kind()
+            {
+                ErrorKind::NotFound => problem!(NotFound, "run {} is no longer kept", run.id),
+                _ => error.into(),
+            })?;
+        let report = std::fs::read_to_string(folder.report())
+            .ok()
+            .and_then(|text| RawValue::from_string(text).ok());
+        if !truncated && !folder.outputs().exists() && run.owner == *who.name() {
+            agent.runs.note_fetched(run.id, if run.trace { FETCHING_TIME } else { grace });
+        }
+        Ok(Finished::new(run, streams, truncated, report))
+    })
+    .await
+}
+
+/// Starts a job, or sends a request to a service.
+#[utoipa::path(
+    post, path = "/v1/deployments/{name}/runs", tag = "runs",
+    params(
+        ("name" = Name, Path), Waiting,
+        ("Idempotency-Key" = Option<String>, Header, description = "A request that is repeated with it starts one run")
+    ),
+    request_body = Option<Invocation>,
+    responses(
+        (status = OK, body = Finished, description = "With `wait`: the run has ended"),
+        (status = ACCEPTED, body = Run, description = "Without `wait`: the run is accepted")
+    )
+)]
+pub async fn invoke(
+    who: Principal,
+    State(agent): Shared,
+    Path(name): Path<Name>,
+    Query(Waiting { wait }): Query<Waiting>,
+    headers: HeaderMap,
+    Body(invocation, body_permit): Body<Invocation>,
+) -> Result<Response> {
+    who.must_be(&[Role::Invoke, Role::Deploy], "invoke")?;
+    let lane = Lane { owner: who.name().clone(), deployment: who.deployment(name)? };
+    let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
+    let turn = (who.allowance().submit().await, body_permit);
+    let run =
+        agent.intake.submit(Submission { lane, invocation, key, is_awaited: wait }, turn).await?;
+    let location = [(LOCATION, format!("/v1/runs/{}", run.id))];
+    Ok(match wait {
+        true => (location, with_results(&agent, who, run, Duration::ZERO).await).into_response(),
+        false => (StatusCode::ACCEPTED, location, Json(run)).into_response(),
+    })
+}
+
+/// Lists runs, the newest first.
+#[utoipa::path(get, path = "/v1/runs", tag = "runs", params(RunQuery, Paging), responses((status = OK, body = Page<Run>)))]
+pub async fn list_runs(
+    who: Principal,
+    State(agent): Shared,
+    Query(filter): Query<RunQuery>,
+    Query(page): Query<Paging>,
+) -> Result<Response> {
+    let deployment = filter.deployment.map(|name| who.full_name(name));
+    let filter = RunFilter {
+        owner: who.confined_to().cloned(),
+        deployment,
+        status: filter.status,
+        kind: filter.kind,
+        has_ended: false,
+    };
+    let (below, limit) = (page.below()?, page.limit()?);
+    who.answer(&agent, move |agent, _| agent.storage.store.runs(&filter, below, limit)).await
+}
+
+/// Describes a run. With `wait` it answers when the run has ended, and adds its results.
+#[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs", params(("id" = u64, Path), Waiting), responses((status = OK, body = RunOrFinished)))]
+pub async fn get_run(
+    who: Principal,
+    State(agent): Shared,
+    Path(id): Path<RunId>,
+    Query(Waiting { wait }): Query<Waiting>,
+) -> Result<Response> {
+    if wait {
+        let run = who.run(&agent, id)?;
+        return with_results(&agent, who, run, FETCHING_TIME).await;
+    }
+    who.answer(&agent, move |agent, who| who.run(agent, id)).await
+}
+
+/// Removes a finished run, with its log, report and files.
+#[utoipa::path(delete, path = "/v1/runs/{id}", tag = "runs", params(("id" = u64, Path)), responses((status = OK, body = Run)))]
+pub async fn remove_run(
+    who: Principal,
+    State(agent): Shared,
+    Path(id): Path<RunId>,
+) -> Result<Response> {
+    who.must_be(&[Role::Invoke, Role::Deploy], "remove runs")?;
+    who.answer(&agent, move |agent, who| {
+        let run = who.run(agent, id)?;
+        agent.runs.remove(&run).map(|()| run)
+    })
+    .await
+}
+
+/// Ends a run, and gives it as it has ended. One that had ended already stays as it was.
+#[utoipa::path(post, path = "/v1/runs/{id}/cancel", tag = "runs", params(("id" = u64, Path)), responses((status = OK, body = Run)))]
+pub async fn cancel(
+    who: Principal,
+    State(agent): Shared,
+    Path(id): Path<RunId>,
+) -> Result<Json<Run>> {
+    who.must_be_or_stand_for(&[Role::Invoke, Role::Deploy], "cancel")?;
+    agent.runs.cancel(who.run(&agent, id)?).await.map(Json)
+}

@@ -1,1 +1,0 @@
-../../../../agent/core/tests/core/device.rs

@@ -1,1 +1,0 @@
-../../../../agent/sandbox/src/host/parameters.rs
