@@ -11,6 +11,8 @@ SCRIPTS := .ci/run deploy/demo deploy/examples tests/fuzz/run tests/install test
   $(addprefix tools/,dist guest setup) $(addprefix tests/kernel-drivers/,build machine */populate) \
   $(addprefix tests/bench/,compare latency sharing simulator symbols table watching)
 
+PYTHON := deploy/client.py tools/import-circles
+
 .NOTPARALLEL:
 .PHONY: dist install-check demo run build test lint bench gpu-check regenerate binary test-guests
 
@@ -39,11 +41,17 @@ test: lint test-guests
 	cargo test --locked --workspace $(HEAVY:%=--exclude %)
 	npm --prefix web test
 
+lint: export PATH := $(CURDIR)/target/tools/python/bin:$(PATH)
 lint:
-	@tools/setup rust linters clang cuda web
+	@tools/setup rust linters clang cuda python web
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	tools/import-circles
 	shellcheck $(SCRIPTS)
+	ruff format --check $(PYTHON)
+	ruff check $(PYTHON)
+	cd target && openapi-python-client generate --path ../agent/api/openapi.json --meta none --overwrite
+	mypy $(PYTHON)
 	npm --prefix web run lint
 
 # offhost beside LLVM's libomptarget. MATRIX=FILE has the solvers read a Matrix Market file.
@@ -76,8 +84,10 @@ install-check: build
 gpu-check: test-guests
 	tests/gpu-check/pack
 
-# The C header and the reference page, after a change to guest-sdk/abi.
+# The C header and the reference page after a change to guest-sdk/abi, and the OpenAPI document
+# after a change to agent/api or to a route.
 regenerate:
+	OFFHOST_REGENERATE=1 cargo test --package offhost-server --lib the_committed_document_is_current
 	OFFHOST_REGENERATE=1 cargo test --package offhost-abi --test generated
 
 binary:

@@ -6,6 +6,7 @@ use std::process::Command;
 use libc::{EACCES, ENOMEM, ENOSYS};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 
+use crate::harness::children::children_of;
 use crate::harness::{Machine, eventually, start};
 
 fn probe(machine: &Machine, flags: &str, kernel: &str, text: &str) -> i32 {
@@ -88,24 +89,18 @@ fn a_function_without_a_descriptor_is_called_once_with_words() {
 }
 
 #[test]
-fn a_device_process_dies_with_the_agent() {
+fn a_worker_and_its_device_process_are_jailed_and_die_with_the_agent() {
     let machine = Machine::cpu();
     let mut agent = start(&mut machine.prepare("trouble", "-- endless-kernel wait"));
-    let parent = format!("\nPPid:\t{}\n", agent.id());
-    let statuses =
-        std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path().join("status"));
-    let read = |path: &_| std::fs::read_to_string(path).unwrap_or_default();
-    let children: Vec<_> = statuses.filter(|path| read(path).contains(&parent)).collect();
-    let [child] = &children[..] else { panic!("{children:?}") };
-    assert!(
-        ["NoNewPrivs:\t1", "Seccomp:\t2", "CapEff:\t0000000000000000"]
-            .iter()
-            .all(|line| read(child).contains(line))
-    );
+    let [worker, device] = ["worker", "device"].map(|role| children_of(agent.id(), role).remove(0));
+    for line in ["NoNewPrivs:\t1", "Seccomp:\t2"] {
+        assert!(worker.status().contains(line) && device.status().contains(line));
+    }
+    assert!(device.status().contains("CapEff:\t0000000000000000"));
 
     agent.kill().unwrap();
     agent.wait().unwrap();
-    eventually(|| read(child).is_empty() || read(child).contains("State:\tZ"));
+    eventually(|| worker.has_ended() && device.has_ended());
 }
 
 /// Makes the command see a kernel that lacks Landlock.

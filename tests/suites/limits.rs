@@ -99,18 +99,12 @@ fn memory_is_limited_and_the_flag_is_named() {
 }
 
 #[test]
-fn the_records_of_all_devices_count_against_the_memory() {
-    let machine = Machine::cpu();
-    let counts = |devices| {
-        let ran =
-            machine.run("trouble", &format!("--memory 8MiB {devices} -- take-all associations"));
-        let ran = ran.clean();
-        assert!(ran.stdout.contains("limit of 8.0 MiB; --memory sets it"), "{}", ran.stdout);
-        let count = |line: &str| line.split_once(':').unwrap().0.parse::<u32>().unwrap();
-        ran.stdout.lines().map(count).collect::<Vec<_>>()
-    };
-    assert!((20_000..60_000).contains(&counts("")[0]));
-    assert!(counts("--device cpu").iter().sum::<u32>() < 60_000);
+fn what_offhost_keeps_for_a_guest_counts_against_its_memory() {
+    for what in ["mappings", "associations"] {
+        let ran = Machine::cpu().run("trouble", &format!("--memory 8MiB -- take-all {what}"));
+        let ran = ran.ended(125, &["limit of 8.0 MiB; --memory sets it"]);
+        assert_eq!(ran.report["status"], "failed");
+    }
 }
 
 #[test]

@@ -56,7 +56,7 @@ function render({ name, kind, revision }, revisions, runs) {
     },
     { head: "Kind", cell: ({ definition }) => definition.kind },
     { head: "Module", cell: ({ definition }) => definition.module.slice(0, 12), style: "mono" },
-    { head: "Devices", cell: ({ definition }) => definition.devices.join(", ") },
+    { head: "Devices", cell: ({ definition }) => definition.devices?.join(", ") },
     { head: "Created", cell: ({ created_at }) => moment(created_at) },
   ];
   return [

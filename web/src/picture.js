@@ -83,17 +83,17 @@ function arrow({ holder, pointee, slot, target }, items, spans, y, outwards) {
     return span.x + span.width * (0.1 + 0.8 * share);
   };
   const from = at(holder, slot);
-  const to = pointee === null ? from : at(pointee, target);
+  const to = pointee == null ? from : at(pointee, target);
   const rise = y + outwards * Math.min(48, 20 + Math.abs(to - from) / 12);
   const d =
-    pointee === null ? `M${from},${y} V${rise}` : `M${from},${y} C${from},${rise} ${to},${rise} ${to},${y + outwards}`;
+    pointee == null ? `M${from},${y} V${rise}` : `M${from},${y} C${from},${rise} ${to},${rise} ${to},${y + outwards}`;
   const title = h("title", null, `The pointer at ${slot} is attached to ${target}`);
   return h(
     "g",
     null,
     title,
     h("circle", { cx: from, cy: y, r: 2.5 }),
-    h(pointee === null ? "path.arrow.away" : "path.arrow", { d }),
+    h(pointee == null ? "path.arrow.away" : "path.arrow", { d }),
   );
 }
 

@@ -5,9 +5,9 @@ import { duration, moment, plain } from "./format.js";
 
 /** @param {Run} run */
 export function statusBadge({ status, exit_code }) {
-  const tone =
-    { running: "busy", queued: "faint", cancelled: "faint", exited: exit_code === 0 ? "good" : "warn" }[status] ??
-    "bad";
+  /** @type {Partial<Record<Run["status"], string>>} */
+  const tones = { running: "busy", queued: "faint", cancelled: "faint", exited: exit_code === 0 ? "good" : "warn" };
+  const tone = tones[status] ?? "bad";
   return h(`span.badge.${tone}`, null, status.replace("_", " "), exit_code !== null && ` ${exit_code}`);
 }
 

@@ -269,9 +269,29 @@ pub struct LogEntry {
     pub stream: Stream,
     /// What to pass as `from` to go on after it.
     pub next: u64,
+    /// What was written, if that is UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    /// What was written otherwise, in Base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base64: Option<String>,
+}
+
+impl LogEntry {
+    /// An entry that holds these bytes.
+    pub fn new(stream: Stream, next: u64, bytes: Vec<u8>) -> Self {
+        let (text, base64) = match String::from_utf8(bytes) {
+            Ok(text) => (Some(text), None),
+            Err(error) => (None, Some(BASE64_STANDARD.encode(error.as_bytes()))),
+        };
+        Self { stream, next, text, base64 }
+    }
+
     /// What was written.
-    #[serde(flatten)]
-    pub content: Content,
+    pub fn into_bytes(self) -> Vec<u8> {
+        let decode = || BASE64_STANDARD.decode(self.base64?).ok();
+        self.text.map(String::into_bytes).or_else(decode).unwrap_or_default()
+    }
 }
 
 /// A file that a job left in `/out`.

@@ -10,10 +10,11 @@ use utoipa::ToSchema;
 use crate::Folder;
 
 macro_rules! texts {
-    ($($(#[doc = $doc:literal])* $name:ident, checked by $check:ident;)*) => {$(
+    ($($(#[doc = $doc:literal])* $name:ident, like $pattern:literal, checked by $check:ident;)*) => {$(
         $(#[doc = $doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
         #[serde(try_from = "String")]
+        #[schema(pattern = $pattern)]
         pub struct $name(String);
 
         impl $name {
@@ -48,15 +49,16 @@ macro_rules! texts {
     )*};
 }
 
+// The patterns guide clients, through the OpenAPI document. The checks decide.
 texts! {
     /// The name of a token or a deployment. A deployment that a token made is `OWNER:NAME`.
-    Name, checked by check_name;
+    Name, like r"^[A-Za-z0-9][\w.-]{0,63}(:[A-Za-z0-9][\w.-]{0,63})?$", checked by check_name;
     /// The SHA-256 of a file, in lower-case hexadecimal.
-    Digest, checked by check_digest;
+    Digest, like "^[0-9a-f]{64}$", checked by check_digest;
     /// A relative path that stays within its folder.
-    FilePath, checked by check_path;
+    FilePath, like "^[^/]+(/[^/]+)*$", checked by check_path;
     /// A folder of the agent's machine, as `HOST::GUEST` or `HOST::GUEST:ro`.
-    FolderGrant, checked by check_grant;
+    FolderGrant, like "^/", checked by check_grant;
 }
 
 type Check = Result<(), &'static str>;
@@ -68,7 +70,7 @@ fn check_name(text: &str) -> Check {
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     text.splitn(2, ':').all(is_word).then_some(()).ok_or(
-        "is no name: use up to 64 of a-z, A-Z, 0-9, `-`, `_` and `.`, and start with a letter or digit",
+        "is not a valid name: use up to 64 of a-z, A-Z, 0-9, `-`, `_` and `.`, and start with a letter or digit",
     )
 }
 

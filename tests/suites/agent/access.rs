@@ -210,11 +210,7 @@ fn no_token_crosses_a_network_in_plain_http_unasked() {
     ] {
         let mut command = machine.command("unshare");
         command.args(["--map-root-user", "--net"]).arg(built("release/offhost"));
-        // A process that is killed leaves its temporary folder behind.
-        command
-            .args(line.split_whitespace())
-            .env("OFFHOST_TOKEN", ADMIN)
-            .env("TMPDIR", machine.path(""));
+        command.args(line.split_whitespace()).env("OFFHOST_TOKEN", ADMIN);
         let first_words = |flag: Option<&str>| {
             let mut child = command.args(flag).spawn().unwrap();
             let mut words = String::new();

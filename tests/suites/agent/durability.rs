@@ -31,15 +31,11 @@ fn after_a_crash_all_is_there_and_goes_on() {
     agent.await_start(running);
     agent.await_status(asked, "running");
 
-    let children = agent.children();
+    let children = agent.children("");
     assert!(children.len() >= 2);
     agent.signal(Signal::KILL);
     agent.restart(FLAGS);
-    eventually(|| {
-        children
-            .iter()
-            .all(|child| fs::read_to_string(child).map_or(true, |text| text.contains("State:\tZ")))
-    });
+    eventually(|| children.iter().all(|child| child.has_ended()));
 
     assert_eq!(
         agent.cli("invoke job --json --idempotency-key once -- write kept").json(),

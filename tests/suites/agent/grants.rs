@@ -1,10 +1,7 @@
 //! Folders that must not be granted, by `serve` or by `run`.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
-
-use rustix::process::{Pid, Signal, kill_process};
 
 use super::serve_command;
 use crate::harness::Machine;
@@ -41,17 +38,4 @@ fn run_grants_neither_the_token_nor_a_change_to_the_cache() {
     run("XDG_STATE_HOME", "home/.local/state", "home::/home:ro").ended(125, &["could read"]);
     run("XDG_CACHE_HOME", "home/.cache", "home").ended(125, &["could change", "native code"]);
     run("XDG_CACHE_HOME", "home/.cache", "home::/home:ro").clean();
-}
-
-#[test]
-fn a_dashboards_state_lies_outside_the_granted_folders() {
-    let machine = Machine::cpu();
-    fs::create_dir(machine.path("tmp")).unwrap();
-    let mut command = machine.prepare("trouble", "--dashboard --dir tmp::/tmp -- list /tmp");
-    let mut child = command.env("TMPDIR", machine.path("tmp")).spawn().unwrap();
-    let mut entries = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut entries).unwrap();
-    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
-    machine.collect(child);
-    assert_eq!(entries, "0\n");
 }

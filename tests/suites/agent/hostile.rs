@@ -2,58 +2,18 @@
 //! Every target is a file or a process of the test's own.
 
 use std::fs;
-use std::process::{Child, Command, Stdio};
 
 use libc::{EACCES, ENOSYS};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Agent;
-use crate::harness::eventually;
+use super::arena::{Arena, Canary, LIMITS};
 
-const LIMITS: &str =
-    "[limits]\nmemory = '64MiB'\ndevice_memory = '64MiB'\nlog = '1MiB'\noutput = '1MiB'";
-
-/// An agent on which `bad` has a minute, and `endless` is soon stopped.
-struct Arena(Agent);
-
-impl Arena {
-    fn new() -> Self {
-        let agent = Agent::start("--allow-dir shared");
-        agent.deploy("good", "trouble", "folders = ['SHARED::/shared']").clean();
-        agent.deploy("bad", "trouble", &format!("{LIMITS}\ntimeout = '60s'")).clean();
-        agent.deploy("endless", "trouble", &format!("{LIMITS}\ntimeout = '500ms'")).clean();
-        Self(agent)
-    }
-
-    /// The good run holds a mapping throughout, and its launches start with the trouble.
-    fn beside_a_good_run<T>(&self, trouble: impl FnOnce(&Agent) -> T) -> T {
-        let Self(agent) = self;
-        let _ = fs::remove_file(agent.machine.path("shared/go"));
-        let good = agent.detach("good", "count-after /shared/go 100000");
-        agent.await_start(good);
-        agent.machine.write("shared/go", "");
-        let outcome = trouble(agent);
-        assert_eq!(agent.ended(good)["stdout"], "started\n100000\n");
-        // The two that are kept warm.
-        eventually(|| agent.children().len() <= 2);
-        println!("contained");
-        outcome
-    }
-
-    #[track_caller]
-    fn expect(&self, deployment: &str, arguments: &str, status: &str, words: &str) -> Value {
-        let run = self.beside_a_good_run(|agent| agent.call(deployment, arguments));
-        let text = run.to_string();
-        assert!(run["status"] == status && text.contains(words), "{arguments}: {text:.3000}");
-        run
-    }
-
-    /// The number that a probe leaves.
-    #[track_caller]
-    fn probe(&self, arguments: &str) -> i32 {
-        let run = self.expect("bad", arguments, "exited", "\"exit_code\":0");
-        run["stdout"].as_str().unwrap().trim().parse().unwrap()
-    }
+/// The number that a probe leaves.
+#[track_caller]
+fn probe(arena: &Arena, arguments: &str) -> i32 {
+    let run = arena.expect("bad", arguments, "exited", "\"exit_code\":0");
+    run["stdout"].as_str().unwrap().trim().parse().unwrap()
 }
 
 #[test]
@@ -73,8 +33,6 @@ fn guests_that_run_on_or_overflow_are_ended() {
 fn guests_that_hoard_meet_a_stated_limit() {
     let arena = Arena::new();
     for (what, refusal) in [
-        ("mappings", "limits.memory"),
-        ("associations", "limits.memory"),
         ("allocations", "limits.device_memory"),
         ("events", "may have 65536 events"),
         ("queues", "may have 255 queues"),
@@ -82,7 +40,10 @@ fn guests_that_hoard_meet_a_stated_limit() {
     ] {
         arena.expect("bad", &format!("take-all {what}"), "exited", refusal);
     }
-    arena.expect("bad", "open-many", "exited", "Error");
+    for what in ["mappings", "associations"] {
+        arena.expect("bad", &format!("take-all {what}"), "failed", "limits.memory");
+    }
+    arena.expect("bad", "open-many", "exited", "descriptors");
     arena.expect("endless", "take-all processes", "timed_out", "is open already");
 }
 
@@ -106,15 +67,6 @@ fn a_removed_file_counts_against_a_service_for_as_long_as_it_is_open() {
     assert_eq!(["append-hidden"; 4].map(status), ["exited", "exited", "exited", "failed"]);
 }
 
-/// A process that must be left alone, and is killed when this is dropped.
-struct Canary(Child);
-
-impl Drop for Canary {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
 fn native_code_stays_in_its_jail(way: &str) {
     let arena = Arena::new();
     arena.expect("bad", &format!("{way} crash -"), "exited", "segmentation fault");
@@ -123,14 +75,14 @@ fn native_code_stays_in_its_jail(way: &str) {
     arena.expect("bad", &format!("{way} flood x"), "failed", "limits.log");
 
     let stacks = 16 * std::thread::available_parallelism().unwrap().get() as i32;
-    assert!((1..1024 + stacks).contains(&arena.probe(&format!("{way} exhaust_memory -"))));
-    assert!((200..2048).contains(&arena.probe(&format!("{way} exhaust_threads -"))));
-    assert_eq!(arena.probe(&format!("{way} exhaust_processes -")), 0);
+    assert!((1..1024 + stacks).contains(&probe(&arena, &format!("{way} exhaust_memory -"))));
+    assert!((200..2048).contains(&probe(&arena, &format!("{way} exhaust_threads -"))));
+    assert_eq!(probe(&arena, &format!("{way} exhaust_processes -")), 0);
 
-    let mut canary = Canary(Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
-    let (process, file) = (canary.0.id(), arena.0.machine.path("canary"));
+    let mut canary = Canary::start();
+    let (process, file) = (canary.id(), arena.0.machine.path("canary"));
     fs::write(&file, "alive").unwrap();
-    for (probe, error) in [
+    for (attempt, error) in [
         (format!("read_file {}", file.display()), EACCES),
         (format!("write_file {}", file.display()), EACCES),
         (format!("read_file /proc/{process}/environ"), EACCES),
@@ -139,9 +91,9 @@ fn native_code_stays_in_its_jail(way: &str) {
         (format!("trace_process {process}"), ENOSYS),
         (format!("read_process {process}"), ENOSYS),
     ] {
-        assert_eq!(arena.probe(&format!("{way} {probe}")), error, "{probe}");
+        assert_eq!(probe(&arena, &format!("{way} {attempt}")), error, "{attempt}");
     }
-    assert!(canary.0.try_wait().unwrap().is_none() && fs::read(file).unwrap() == b"alive");
+    assert!(canary.is_alive() && fs::read(file).unwrap() == b"alive");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn after_5000_runs_the_agent_holds_no_more_than_after_1000() {
             agent.figure("status", "RssAnon") as usize,
             count("fd"),
             count("task"),
-            agent.children().len(),
+            agent.children("").len(),
         ]
     };
     let run = |count| {
@@ -59,10 +59,11 @@ fn after_5000_runs_the_agent_holds_no_more_than_after_1000() {
         }
     };
     run(1000);
-    // A warm process that is still starting has yet to get its thread and its descriptors.
+    // Two device processes are kept warm, and two workers for each deployment. One that is still
+    // starting has yet to get its thread and its descriptors.
     let is_warm =
         |line: &str| line.starts_with("offhost_device_warm_processes") && line.ends_with(" 2");
-    eventually(|| agent.get("/metrics").text().lines().any(is_warm) && holdings()[3] == 2);
+    eventually(|| agent.get("/metrics").text().lines().any(is_warm) && holdings()[3] == 6);
     let early = holdings();
     run(4000);
     // A leak of one kibibyte a run would show.

@@ -2,6 +2,8 @@
 
 mod access;
 mod admission;
+mod arena;
+mod clients;
 mod compatibility;
 mod deployments;
 mod durability;
@@ -16,5 +18,6 @@ mod runs;
 mod services;
 mod tenants;
 mod views;
+mod workers;
 
 pub use crate::harness::agent::{ADMIN, Agent, digest, serve_command, serve_command_under};

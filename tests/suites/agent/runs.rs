@@ -111,18 +111,17 @@ fn a_log_ends_its_run_at_the_limit() {
 }
 
 #[test]
-fn a_device_process_is_warm_and_is_used_once() {
+fn a_worker_and_a_device_process_are_warm_and_are_used_once() {
     let agent = Agent::start("--warm 1");
     agent.deploy("job", "trouble", "").clean();
     let is_warm = || {
         agent.get("/v1/devices").ok()["items"][0]["warm_processes"] == 1
-            && agent.children().len() == 1
+            && ["worker", "device"].map(|role| agent.children(role).len()) == [1, 1]
     };
     eventually(is_warm);
-    let [warm] = &agent.children()[..] else { panic!() };
-    let pid = warm.parent().unwrap().file_name().unwrap().to_str().unwrap();
-    assert_eq!(agent.call("job", "native own_number -")["stdout"], format!("{pid}\n"));
-    eventually(|| !warm.exists() && is_warm());
+    let [worker, device] = ["worker", "device"].map(|role| agent.children(role).remove(0));
+    assert_eq!(agent.call("job", "native own_number -")["stdout"], format!("{}\n", device.id));
+    eventually(|| worker.has_ended() && device.has_ended() && is_warm());
 }
 
 #[test]

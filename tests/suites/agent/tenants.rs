@@ -109,12 +109,9 @@ fn after_a_restart_a_token_still_gets_one_compiler() {
 
     let runs =
         GUESTS.map(|name| agent.send(&format!("POST /v1/deployments/{name}/runs"), json!({})));
-    let is_compiler = |status: &&std::path::PathBuf| {
-        fs::read_to_string(status.with_file_name("cmdline")).is_ok_and(|it| it.contains("compiler"))
-    };
     let mut most = 0;
     eventually(|| {
-        most = most.max(agent.children().iter().filter(is_compiler).count());
+        most = most.max(agent.children("compiler").len());
         runs.iter().all(|run| agent.run(run.ok()["id"].as_u64().unwrap())["status"] == "exited")
     });
     assert_eq!(most, 1);

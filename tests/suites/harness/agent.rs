@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use ureq::AsSendBody;
 use ureq::http::{HeaderMap, Request};
 
+use super::children::{ChildProcess, children_of};
 use super::{Machine, Ran, eventually, guest};
 
 pub const ADMIN: &str = "the-admin-token";
@@ -250,14 +251,8 @@ impl Agent {
             .clean();
     }
 
-    /// The `status` files in /proc of its child processes.
-    pub fn children(&self) -> Vec<std::path::PathBuf> {
-        let parent = format!("\nPPid:\t{}\n", self.process.id());
-        let statuses =
-            fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path().join("status"));
-        statuses
-            .filter(|path| fs::read_to_string(path).is_ok_and(|text| text.contains(&parent)))
-            .collect()
+    pub fn children(&self, role: &str) -> Vec<ChildProcess> {
+        children_of(self.process.id(), role)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs `offhost` in a scratch folder of its own.
 
 pub mod agent;
+pub mod children;
 pub mod loads;
 
 use std::fs;

@@ -46,7 +46,6 @@ pub struct TablePage {
     /// Their bytes.
     pub total_bytes: u64,
     /// How many of them were not kept when the run ended. No search or page finds those.
-    #[serde(default)]
     pub omitted: usize,
     /// Those that match the search.
     pub matching: usize,

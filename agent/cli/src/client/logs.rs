@@ -41,8 +41,8 @@ impl Client {
 
     /// Says whether the log was read to its end, and not given up by the reader of stdout.
     pub fn print_log(&self, id: RunId, follow: bool) -> Result<bool> {
-        self.read_log(id, follow, |LogEntry { stream, content, .. }| {
-            match Console.write(stream, &content.bytes().unwrap_or_default(), &Stop::default()) {
+        self.read_log(id, follow, |entry| {
+            match Console.write(entry.stream, &entry.into_bytes(), &Stop::default()) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
                 written => Ok(written.map(|()| true)?),
             }

@@ -18,7 +18,7 @@ use crate::agent::Agent;
 use crate::journal::{self, Piece};
 use crate::watching::{Snapshot, View};
 use offhost_api::queries::EventsQuery;
-use offhost_api::{Content, Event, LogEntry, RunId, Selection};
+use offhost_api::{Event, LogEntry, RunId, Selection};
 
 /// A comment after this much silence shows a viewer that its connection is alive.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -151,7 +151,7 @@ impl Feed {
             let pieces = journal::read(&agent.storage.layout.run(id).0, from)?;
             let end = pieces.last().map(|last| last.next);
             let events = pieces.into_iter().flat_map(|Piece { stream, bytes, next }| {
-                Event::Log(LogEntry { stream, next, content: Content::inline(bytes) }).encode()
+                Event::Log(LogEntry::new(stream, next, bytes)).encode()
             });
             Ok((events.collect(), end))
         };

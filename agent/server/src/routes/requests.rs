@@ -94,8 +94,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
             .map_err(|_| problem!(Stalled, "the body stalled"))?
             .map_err(|_| too_large())?;
 
-        let mut json =
-            serde_json::Deserializer::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
+        let is_absent = matches!(&bytes[..], b"" | b"null");
+        let mut json = serde_json::Deserializer::from_slice(if is_absent { b"{}" } else { &bytes });
         let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
             let field = Some(format!("{:.300}", error.path().to_string()))
                 .filter(|_| error.inner().is_data());

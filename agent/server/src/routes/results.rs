@@ -20,7 +20,7 @@ use crate::runs::FETCHING_TIME;
 use crate::runs::{Live, outputs};
 use crate::storage::RunFolder;
 use offhost_api::queries::{FileQuery, FilesQuery, LogQuery, Paging};
-use offhost_api::{Content, LogEntry, OutputFile, Page, Report, RunId, Stream};
+use offhost_api::{LogEntry, OutputFile, Page, Report, RunId, Stream};
 
 const BYTES: &str = "application/octet-stream";
 /// A download that no one reads holds a few pieces of this size.
@@ -83,7 +83,7 @@ fn encode(Piece { stream, bytes, next }: Piece, wanted: Option<Stream>) -> Vec<u
         Some(wanted) if wanted == stream => bytes,
         Some(_) => Vec::new(),
         None => {
-            let entry = LogEntry { stream, next, content: Content::inline(bytes) };
+            let entry = LogEntry::new(stream, next, bytes);
             [to_json(&entry), vec![b'\n']].concat()
         }
     }

@@ -79,6 +79,11 @@ fn with_common_parts(mut document: Value) -> Value {
     let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
     for operation in paths.filter_map(Value::as_object_mut).flat_map(|methods| methods.values_mut())
     {
+        // OpenAPI requires a description, and utoipa leaves out an empty one.
+        let responses = operation["responses"].as_object_mut().into_iter().flatten();
+        for (_, response) in responses.filter(|(_, it)| it.get("description").is_none()) {
+            response["description"] = json!("Success");
+        }
         operation["responses"]["default"] = json!({"description": "An error", "content": refusal});
     }
     document

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use offhost_api::{Content, LogEntry, Stream};
+use offhost_api::{LogEntry, Stream};
 
 const MAX_PIECES: usize = 4096;
 /// Neighbouring writes to one stream are joined into pieces of about this size.
@@ -36,7 +36,7 @@ impl RecentLog {
         let unread = self.pieces.range(self.pieces.partition_point(|(.., end)| *end <= from)..);
         let entries = unread.take(READ_PIECES).map(|(stream, bytes, end)| {
             let new = &bytes[bytes.len().saturating_sub((end - from) as usize)..];
-            LogEntry { stream: *stream, next: *end, content: Content::inline(new.to_vec()) }
+            LogEntry::new(*stream, *end, new.to_vec())
         });
         entries.collect()
     }

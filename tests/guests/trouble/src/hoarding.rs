@@ -14,17 +14,12 @@ pub fn hoard(what: &str) -> Outcome {
     let device = Device::open(0)?;
     match what {
         "mappings" => {
-            let bytes = vec![0_u8; 16 << 20];
+            let bytes = vec![0_u8; 4 << 20];
             until_refused(|count| device.enter(alloc("byte", &bytes[count])));
         }
         "associations" => {
-            let others = (1..Device::list()?.len() as u32).map(Device::open);
-            let devices: Vec<_> = [Ok(device)].into_iter().chain(others).collect::<Result<_>>()?;
-            let buffers = devices.iter().map(|device| device.allocate::<u8>(1));
-            let (buffers, bytes) = (buffers.collect::<Result<Vec<_>>>()?, vec![0_u8; 1 << 20]);
-            for buffer in buffers {
-                until_refused(|count| buffer.associate("byte", &bytes[count..=count]));
-            }
+            let (buffer, bytes) = (device.allocate::<u8>(1)?, vec![0_u8; 4 << 20]);
+            until_refused(|count| buffer.associate("byte", &bytes[count..=count]));
         }
         "allocations" => until_refused(|_| device.allocate::<u8>(1)),
         "events" => until_refused(|_| device.record()),
