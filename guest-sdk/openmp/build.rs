@@ -1,4 +1,5 @@
-//! Has a new source of the runtime carried along, which `include_dir` does not ask for itself.
+//! Rebuilds the crate when a file is added to `runtime`, which `include_dir` does not detect
+//! itself.
 
 fn main() {
     println!("cargo::rerun-if-changed=runtime");

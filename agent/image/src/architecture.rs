@@ -1,4 +1,4 @@
-//! What code was built for, and which devices run it.
+//! The architectures of images and devices, and the rules for which device runs which image.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,7 +12,8 @@ pub enum Architecture {
     X86(u8),
     /// An NVIDIA GPU generation.
     Nvidia(Sm),
-    /// The simulator of such a GPU, which runs its PTX and not its cubins. No image is for this.
+    /// The simulator of such a GPU, which runs PTX but not cubins. Only a device has this
+    /// architecture.
     Simulated(Sm),
     /// An AMD GPU.
     Amd(Gfx),
@@ -23,7 +24,8 @@ pub enum Architecture {
 pub struct Sm {
     /// Ten times the major version, plus the minor.
     pub number: u32,
-    /// `a` for code that runs on this very version only, `f` for its family only.
+    /// `a` if the code runs only on exactly this version, and `f` if it runs only within its
+    /// family.
     pub suffix: Option<char>,
 }
 
@@ -33,7 +35,8 @@ impl Architecture {
         self.preference(format, image).is_some()
     }
 
-    /// How much a device of this architecture likes an image; `None` if it cannot run it.
+    /// Ranks an image for a device of this architecture, where higher is better. Returns `None` if
+    /// the device cannot run the image.
     pub(crate) fn preference(self, format: Format, image: Self) -> Option<(bool, u32, bool)> {
         match (self, image) {
             (Self::X86(device), Self::X86(level)) => {

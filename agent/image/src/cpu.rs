@@ -7,11 +7,11 @@ use crate::elf::{Definition, Elf};
 use crate::reader::Reader;
 use crate::{Architecture, Cause, Kernel, Parameter, Signature, Symbols};
 
-/// `offhost_kernel.h` describes kernel `k` in a variable named this followed by `k`.
+/// `offhost_kernel.h` describes kernel `k` in a variable whose name is this prefix followed by `k`.
 const DESCRIPTOR_PREFIX: &str = "__offhost_kernel_";
 const DESCRIPTOR_VERSION: u32 = 1;
 
-/// ELF does not say which instructions its code uses, so only a container can raise the level.
+/// Takes the x86-64 level from the container's label, because ELF does not record it.
 pub fn architecture(label: &str) -> Architecture {
     match label.parse() {
         Ok(level @ Architecture::X86(_)) => level,

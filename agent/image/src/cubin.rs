@@ -10,7 +10,7 @@ use crate::{Cause, Error, Kernel, Parameter, Resources, Signature, Sm, Symbols, 
 /// The bit of `st_other` that tells a kernel from a device function.
 const ENTRY_POINT: u8 = 0x10;
 
-/// The attribute format whose value is the length of a payload that follows.
+/// In this attribute format, the value is the length of a payload that follows.
 const SIZED: u8 = 4;
 const REQUIRED_BLOCK: u8 = 0x10;
 const PARAMETER: u8 = 0x17;
@@ -29,7 +29,8 @@ pub fn sm(bytes: &[u8]) -> Result<Sm, Cause> {
     Ok(Sm { number, suffix: exact.then_some('a') })
 }
 
-/// CUDA 13 moved the `a` of `sm_90a` from the header to a section.
+/// Returns whether the cubin is for an `a` target, such as `sm_90a`. CUDA 13 moved that mark from
+/// the header to the section `.nv.compat`.
 fn marked_exact(file: &Elf<'_>) -> Result<bool, Cause> {
     let sections = file.sections()?;
     let compat = sections.iter().find(|(name, _)| *name == ".nv.compat");
@@ -75,16 +76,18 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
     Ok(symbols)
 }
 
-/// The device memory that a cubin takes once it is loaded: its own size for the code, and its
-/// variables. It reads only the section table, so that it also suits what a later driver compiles.
+/// Returns the device memory that a loaded cubin takes: the file's size for its code, plus its
+/// variables.
+///
+/// Only the section table is read, so this also works on cubins that a newer driver compiles.
 pub fn loaded_cubin_bytes(bytes: &[u8]) -> Result<u64, Error> {
     let sections = Elf::parse(bytes).and_then(|file| file.sections()).map_err(damaged("cubin"))?;
     Ok(static_bytes(&sections).saturating_add(bytes.len() as u64))
 }
 
 fn static_bytes(sections: &[(&str, &Section)]) -> u64 {
-    // What the file holds is bounded by its size. Sections that start as zeros are not, and of those
-    // only shared memory stays out of the device's memory.
+    // The file's size bounds the sections that it stores, but not those that are zero-initialised.
+    // All of those take device memory, except shared memory.
     let takes_memory = |name: &str, section: &Section| {
         let is_zeros = section.sh_type(Le) == elf::SHT_NOBITS && !name.starts_with(".nv.shared");
         is_zeros || name.starts_with(".nv.global") || name.starts_with(".nv.constant3")
@@ -94,7 +97,7 @@ fn static_bytes(sections: &[(&str, &Section)]) -> u64 {
     sizes.fold(0, u64::saturating_add)
 }
 
-/// The registers of each function, by its place in the symbol table.
+/// Returns each function's register count, keyed by its index in the symbol table.
 fn registers(records: &[Attribute<'_>]) -> Result<foldhash::HashMap<u32, u32>, Cause> {
     let counts = records.iter().filter(|record| record.id == REGISTERS);
     counts.map(Attribute::fields).map(|mut fields| Ok((fields.u32()?, fields.u32()?))).collect()

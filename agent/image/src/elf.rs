@@ -1,6 +1,7 @@
-//! What all machine code shares: an ELF file whose every table is in bounds.
+//! Reads an ELF file, and checks that each of its tables is in bounds.
 //!
-//! Loaders take no length and trust these tables, so they are checked before any loader runs.
+//! The vendors' loaders ignore an image's length and trust these tables, so the check comes before
+//! any loader runs.
 
 use object::read::elf::{FileHeader, ProgramHeader, Rel, Rela, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as Le, SectionIndex, elf};
@@ -11,7 +12,8 @@ use crate::reader::slice;
 pub type Header = elf::FileHeader64<Le>;
 pub type Section = elf::SectionHeader64<Le>;
 
-/// Names may share bytes, so that a small file could otherwise spell out a vast amount of text.
+/// Limits the total length of names to this multiple of the file's size. Names may overlap in the
+/// string table, so a small file could otherwise expand to a vast amount of text.
 const MAX_NAME_EXPANSION: usize = 4;
 
 pub fn header(bytes: &[u8]) -> Result<&Header, Cause> {
@@ -28,7 +30,7 @@ pub fn machine(header: &Header) -> elf::Machine {
 /// A named symbol that lies in a section.
 pub struct Definition<'a> {
     pub name: &'a str,
-    /// Its place in its table.
+    /// The symbol's index in its table.
     pub index: usize,
     pub symbol: &'a elf::Sym64<Le>,
     pub section_index: usize,
@@ -40,7 +42,7 @@ impl Definition<'_> {
         self.symbol.st_type() == kind
     }
 
-    /// Its size, which must keep it within its section.
+    /// Returns the symbol's size, or an error if it extends past its section.
     pub fn size(&self) -> Result<u64, Cause> {
         let size = self.symbol.st_size(Le);
         match self.offset().checked_add(size).is_some_and(|end| end <= self.section.sh_size(Le)) {
@@ -92,7 +94,7 @@ impl<'a> Elf<'a> {
         Ok(self.header.program_headers(Le, self.bytes)?)
     }
 
-    /// Every section, with its name.
+    /// Returns every section with its name.
     pub fn sections(&self) -> Result<Vec<(&'a str, &'a Section)>, Cause> {
         let mut names = self.names();
         let named = |section| Ok((names(self.sections.section_name(Le, section)?)?, section));
@@ -103,7 +105,7 @@ impl<'a> Elf<'a> {
         Ok(section.data(Le, self.bytes)?)
     }
 
-    /// The named symbols that the table of this type defines.
+    /// Returns the named symbols that the symbol table of this type defines.
     pub fn definitions(&self, table: elf::SectionType) -> Result<Vec<Definition<'a>>, Cause> {
         let table = self.sections.symbols(Le, self.bytes, table)?;
         let mut names = self.names();
@@ -121,13 +123,14 @@ impl<'a> Elf<'a> {
         Ok(defined)
     }
 
-    /// The initial bytes of a variable.
+    /// Returns the initial bytes of a variable.
     pub fn contents(&self, variable: &Definition<'_>) -> Result<&'a [u8], Cause> {
         slice(self.data(variable.section)?, variable.offset(), variable.size()?, "a variable")
     }
 
-    /// Checks that each relocation names a symbol that exists, and a place that the loader may
-    /// write: in its section if it has one, and else one for which `is_loaded` holds.
+    /// Checks that each relocation names an existing symbol, and targets an address that the loader
+    /// may write. That is an address within its target section or, if it has none, one that
+    /// `is_loaded` accepts.
     pub fn check_relocations(&self, is_loaded: impl Fn(u64) -> bool) -> Result<(), Cause> {
         let mut budget = self.bytes.len();
         for section in self.sections.iter() {
@@ -163,7 +166,7 @@ impl<'a> Elf<'a> {
         Ok(())
     }
 
-    /// Decodes names, until they add up to more text than the file can honestly hold.
+    /// Returns a decoder for names, which fails once their total exceeds [`MAX_NAME_EXPANSION`].
     fn names(&self) -> impl FnMut(&'a [u8]) -> Result<&'a str, Cause> {
         let mut budget = self.bytes.len() * MAX_NAME_EXPANSION;
         move |name| {

@@ -1,18 +1,20 @@
-//! What LLVM's compilers and libraries add to an image for a runtime to act on. Each is known by a
-//! symbol.
+//! Optional features that LLVM's compilers and libraries add to an image, for the runtime to act
+//! on. Each is detected by a symbol.
 
 use crate::Symbols;
 
-/// Four 64-bit words in which a device's `malloc` counts: allocations, their total, least and most.
+/// The symbol of the statistics that a device's `malloc` keeps in four 64-bit words: the number of
+/// allocations, and their total, least and greatest size.
 pub const POOL_TRACKER: &str = "__omp_rtl_device_memory_pool_tracker";
-/// The address and the size of the memory that this `malloc` hands out.
+/// The symbol that holds the address and size of the pool that the device's `malloc` allocates
+/// from.
 pub const POOL: &str = "__omp_rtl_device_memory_pool";
-/// A pointer that the HSA back end sets, to the ring in which kernels leave what they print.
+/// The symbol that the HSA back end points at the ring buffer for kernels' `printf` output.
 pub const PRINT_BUFFER: &str = "offhost_print_buffer";
-/// LLVM renamed it in version 20.
+/// The two names of LLVM's RPC client, which was renamed in version 20.
 const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
 
-/// Something that an image may have.
+/// An optional feature of an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Feature {
@@ -20,18 +22,19 @@ pub enum Feature {
     Constructors,
     /// A kernel to run at unload.
     Destructors,
-    /// [`POOL_TRACKER`].
+    /// The statistics at [`POOL_TRACKER`].
     PoolTracker,
-    /// The device's end of the calls by which LLVM's C library asks its host to print, for one.
+    /// The device's end of the RPC protocol by which LLVM's C library calls the host, for example
+    /// to print.
     RpcClient,
 }
 
 impl Feature {
-    /// Every one.
+    /// All features.
     pub const ALL: [Self; 4] =
         [Self::Constructors, Self::Destructors, Self::PoolTracker, Self::RpcClient];
 
-    /// What it is, in words.
+    /// Returns the feature's name for messages.
     pub fn name(self) -> &'static str {
         match self {
             Self::Constructors => "constructors",
@@ -45,12 +48,12 @@ impl Feature {
 /// A kernel that calls an image's constructors or destructors, from one thread.
 #[derive(Debug)]
 pub struct Hook {
-    /// Its name.
+    /// The kernel's name.
     pub kernel: String,
-    /// NVIDIA's tools build no array of the functions, so the runtime must. These globals hold
-    /// their addresses, in order of priority.
+    /// The globals that hold the functions' addresses, in order of priority. NVIDIA's tools do not
+    /// gather them into an array, so the runtime must.
     pub functions: Vec<Box<str>>,
-    /// The globals that take the start and the end of that array.
+    /// The globals that the runtime sets to the start and the end of that array.
     pub bounds: Option<[String; 2]>,
 }
 
@@ -64,7 +67,7 @@ impl Symbols {
         }
     }
 
-    /// How to run the constructors or the destructors, if there are any.
+    /// Describes how to run the constructors or the destructors, if the image has any.
     pub fn hook(&self, feature: Feature) -> Option<Hook> {
         let phase = match feature {
             Feature::Constructors => "init",

@@ -1,7 +1,7 @@
-//! Device images: bytes in, facts out.
+//! Parses and validates device images, and the containers that hold them.
 //!
-//! This crate does no I/O and trusts no byte. [`select`] picks the image that suits a device, and
-//! [`Image::parse`] checks it and lists its kernels and globals.
+//! This crate does no I/O, and treats all input as hostile. [`select`] picks the image that suits a
+//! device, and [`Image::parse`] checks it and lists its kernels and globals.
 
 mod amd;
 mod architecture;
@@ -29,7 +29,7 @@ pub use symbols::{
     Global, Kernel, MAX_ARGUMENT_BYTES, MAX_SYMBOLS, Parameter, Resources, Signature, Symbols,
 };
 
-/// The most that an image's variables may take.
+/// The most memory that an image's variables may take.
 pub const MAX_STATIC_BYTES: u64 = 1 << 30;
 
 /// Why bytes cannot be used as an image.
@@ -38,21 +38,21 @@ pub enum Error {
     /// The bytes are in no format that offhost reads.
     #[error("not a device image: {0}")]
     Unrecognised(String),
-    /// The bytes contradict their own format.
+    /// The bytes are in a known format, but are not valid in it.
     #[error("damaged {format}: {cause}")]
     Damaged {
-        /// What the bytes claim to be.
+        /// The name of the format.
         format: &'static str,
         /// What is wrong with them.
         cause: String,
     },
-    /// The bytes are past a limit.
+    /// The image or container exceeds a limit.
     #[error("{0}")]
     TooLarge(String),
     /// A container unpacks to more than its caller has room for.
     #[error("the container unpacks to more than the {room} bytes of memory that are left")]
     NoRoom {
-        /// The bytes that there were.
+        /// The bytes of memory that were available.
         room: u64,
     },
     /// No image suits the device.
@@ -65,7 +65,7 @@ pub enum Error {
     },
 }
 
-/// What is wrong, before it is known in which format.
+/// A parser's error. [`damaged`] adds the name of the format to it.
 type Cause = Box<dyn std::error::Error>;
 
 fn damaged(format: &'static str) -> impl FnOnce(Cause) -> Error {
@@ -102,7 +102,7 @@ impl fmt::Display for Format {
     }
 }
 
-/// The facts of one checked image.
+/// The description of an image that has passed all checks.
 #[derive(Debug)]
 pub struct Image {
     /// The kind of code.
@@ -138,7 +138,7 @@ pub fn select(bytes: &[u8], device: Architecture) -> Result<Member<'_>, Error> {
     select_within(bytes, device, u64::MAX)
 }
 
-/// The same for a caller who has only `room` bytes of memory to decompress a container into.
+/// Like [`select`], but uses at most `room` bytes of memory to decompress a container.
 pub fn select_within(bytes: &[u8], device: Architecture, room: u64) -> Result<Member<'_>, Error> {
     let members = container::members_within(bytes, room)?;
     let mut offered = Vec::new();
@@ -149,7 +149,7 @@ pub fn select_within(bytes: &[u8], device: Architecture, room: u64) -> Result<Me
                 offered.push(format!("{built_for} ({format})"));
                 matches.extend(device.preference(format, built_for).map(|rank| (rank, member)));
             }
-            // A container may also serve devices that this build does not know.
+            // A container may also hold images for devices that offhost does not know.
             Err(Error::Unrecognised(_)) if !member.label.is_empty() => {
                 offered.push(member.label.into_owned());
             }

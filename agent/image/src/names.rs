@@ -1,15 +1,16 @@
-//! C++ symbols by the names that their authors wrote.
+//! Demangles C++ symbols, and finds them by their demangled names.
 
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-/// Back-references let a short name spell out a vast one.
+/// Limits a demangled name, because back-references let a short name expand exponentially.
 const MAX_NAME_BYTES: usize = 4096;
-/// Past this much text, an image's symbols go by their mangled names only.
+/// If an image's demangled names total more than this, only the mangled names can be looked up.
 const MAX_INDEX_BYTES: usize = 64 << 20;
 
-/// `ns::scale<float>(float*, int)` for `_ZN2ns5scaleIfEEvPT_i`; `None` if it is no C++ name.
+/// Turns `_ZN2ns5scaleIfEEvPT_i` into `ns::scale<float>(float*, int)`. Returns `None` if the name
+/// is not a mangled C++ name.
 pub fn demangle(name: &str) -> Option<String> {
     spell(&parse(name)?, DemangleOptions::new())
 }
@@ -30,12 +31,13 @@ fn spell(symbol: &Symbol<&str>, options: DemangleOptions) -> Option<String> {
     symbol.structured_demangle(&mut text, &options.no_return_type()).ok().map(|()| text.0)
 }
 
-/// People and tools differ in spaces, and in whether they write a kernel's return type.
+/// Normalises a name for look-up. People and tools differ in spaces, and in whether they write a
+/// kernel's return type.
 fn key(name: &str) -> String {
     name.strip_prefix("void ").unwrap_or(name).split_whitespace().collect()
 }
 
-/// `ns::scale` for `ns::scale<float>`.
+/// Turns `ns::scale<float>` into `ns::scale`.
 fn without_template_arguments(name: &str) -> &str {
     let mut depth = 0;
     let opening = name.bytes().rposition(|byte| {
@@ -45,23 +47,23 @@ fn without_template_arguments(name: &str) -> &str {
     opening.filter(|_| name.ends_with('>')).map_or(name, |at| &name[..at])
 }
 
-/// What a readable name stands for.
+/// The result of looking up a demangled name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spelling<'a> {
-    /// No symbol.
+    /// No symbol has that name.
     Unknown,
-    /// The symbol with this mangled name.
+    /// Exactly one symbol has that name. This is its mangled name.
     Of(&'a str),
-    /// These two, and perhaps more.
+    /// Several symbols have that name. These are the first two.
     Ambiguous([&'a str; 2]),
 }
 
-/// Finds symbols by their demangled names: whole, without parameters, or without template
-/// arguments too.
+/// An index of symbols by demangled name. A name may be given in full, without its parameters, or
+/// also without its template arguments.
 #[derive(Debug, Default)]
 pub struct ReadableNames {
     mangled: Vec<Box<str>>,
-    /// The first two of `mangled` that go by each name.
+    /// For each name, the indices in `mangled` of the first two symbols that have it.
     index: foldhash::HashMap<Box<str>, (usize, Option<usize>)>,
 }
 
@@ -89,13 +91,13 @@ impl ReadableNames {
         Self { mangled, index }
     }
 
-    /// About how much memory this index takes.
+    /// Estimates the memory that this index takes.
     pub fn heap_bytes(&self) -> usize {
         const ENTRY_BYTES: usize = 96;
         self.mangled.iter().chain(self.index.keys()).map(|name| ENTRY_BYTES + name.len()).sum()
     }
 
-    /// What a name stands for.
+    /// Looks up a demangled name.
     pub fn find(&self, name: &str) -> Spelling<'_> {
         let found = (!self.index.is_empty()).then(|| self.index.get(&*key(name))).flatten();
         match found {

@@ -2,7 +2,7 @@
 
 use crate::Cause;
 
-/// The `length` bytes at `offset`, or an error that says `what` runs past the end.
+/// Returns the `length` bytes at `offset`, or an error that says `what` runs past the end.
 pub fn slice<'a>(bytes: &'a [u8], offset: u64, length: u64, what: &str) -> Result<&'a [u8], Cause> {
     offset.checked_add(length).and_then(|end| bytes.get(offset as usize..end as usize)).ok_or_else(
         || {

@@ -11,13 +11,13 @@ pub const MAX_SYMBOLS: usize = 1 << 20;
 /// Where one parameter lies in a kernel's packed arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
-    /// Its first byte.
+    /// Its offset in bytes.
     pub offset: u32,
     /// Its size in bytes.
     pub size: u32,
 }
 
-/// A kernel's parameters: in order, apart from each other, and within [`MAX_ARGUMENT_BYTES`].
+/// A kernel's parameters. They are in order, do not overlap, and fit in [`MAX_ARGUMENT_BYTES`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature(Box<[Parameter]>);
 
@@ -52,24 +52,24 @@ impl Signature {
 /// A function that can be launched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kernel {
-    /// `None` for a CPU function that was not written with the kernel header.
+    /// Its parameters. `None` for a CPU function that was not written with `offhost_kernel.h`.
     pub signature: Option<Signature>,
-    /// The only shape of block that it was compiled for, if there is one.
+    /// The block shape that it requires, if it was compiled for only one.
     pub required_block: Option<[u32; 3]>,
-    /// What it takes of a GPU.
+    /// The registers and shared memory that it uses.
     pub resources: Resources,
     /// How an AMD kernel is launched.
     pub dispatch: Option<Box<AmdDispatch>>,
 }
 
-/// What a kernel takes of a GPU. Only a GPU's machine code says.
+/// The GPU resources that a kernel uses. Only machine code records them, so PTX has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Resources {
     /// Registers for each thread.
     pub registers: Option<u32>,
     /// Registers for each wavefront, on AMD.
     pub scalar_registers: Option<u32>,
-    /// Static block-shared memory, with what the hardware keeps for itself.
+    /// Static shared memory, including what the hardware reserves.
     pub shared_bytes: Option<u64>,
 }
 
@@ -87,13 +87,13 @@ pub struct Symbols {
     pub kernels: foldhash::HashMap<Box<str>, Kernel>,
     /// Globals by name.
     pub globals: foldhash::HashMap<Box<str>, Global>,
-    /// The memory that its variables take once it is loaded. For PTX this is only a lower bound, as
-    /// the compiler has the last word.
+    /// The memory that the image's variables take once it is loaded. For PTX this is a lower bound,
+    /// because the driver's compiler decides.
     pub static_bytes: u64,
 }
 
 impl Symbols {
-    /// About how much memory this list takes.
+    /// Estimates the memory that these tables take.
     pub fn heap_bytes(&self) -> usize {
         let kernels = self.kernels.iter().map(|(name, kernel)| {
             let parameters = kernel.signature.as_ref().map_or(&[][..], Signature::parameters);

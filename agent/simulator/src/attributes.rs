@@ -1,13 +1,13 @@
-//! What the simulated GPU says of itself and of its kernels, by the numbers of NVIDIA's driver.
+//! The attributes of the simulated GPU and its kernels, numbered as NVIDIA's driver numbers them.
 //!
-//! It has no answer where it would have to invent one, as for the speed of its memory.
+//! An attribute that would have to be invented, such as the memory's clock rate, has no value.
 
 use crate::{Kernel, MAX_BLOCK_THREADS, MAX_SHARED_BYTES};
 
-/// Of each block's shared memory, which the kernel cannot use.
+/// The part of each block's shared memory that the kernel cannot use.
 const RESERVED_SHARED_BYTES: u32 = 1 << 10;
 
-/// Takes a `CUdevice_attribute`. Each core stands for a multiprocessor.
+/// Returns the value of a `CUdevice_attribute`. Each core counts as one multiprocessor.
 pub fn device_attribute(number: u32, cores: u32) -> Option<u32> {
     Some(match number {
         1..=3 => MAX_BLOCK_THREADS, // In a block, and along its x and y.
@@ -34,7 +34,7 @@ pub fn device_attribute(number: u32, cores: u32) -> Option<u32> {
 }
 
 impl Kernel {
-    /// Takes a `CUfunction_attribute`.
+    /// Returns the value of a `CUfunction_attribute`.
     pub fn attribute(&self, number: u32) -> Option<u32> {
         match number {
             0 => Some(self.most_threads),

@@ -1,14 +1,14 @@
-//! Why a program cannot be loaded, and why a kernel stops.
+//! The errors of loading a program, and the faults that stop a kernel.
 
 use std::fmt;
 
-/// What is wrong with a line of PTX, or is not supported.
+/// A line of PTX that is invalid or not supported.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} of the PTX: {reason}")]
 pub struct Refusal {
-    /// It counts from 1.
+    /// The line's number, counted from 1.
     pub line: u32,
-    /// It may quote the text.
+    /// What is wrong. It may quote the PTX.
     pub reason: String,
 }
 
@@ -22,10 +22,10 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
-/// The kinds of fault that NVIDIA's driver tells apart.
+/// The kinds of fault that NVIDIA's driver distinguishes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// An access outside what it may reach, or a call of what is no function.
+    /// An access out of bounds, or a call to an address that is not a function.
     Address,
     /// An access that is not aligned to its size.
     Alignment,
@@ -33,14 +33,14 @@ pub enum Cause {
     Assertion,
     /// A thread has used up its stack.
     Stack,
-    /// Threads wait for others that will never come.
+    /// Threads wait for others that can never arrive.
     Deadlock,
     /// Anything else, such as a `trap`.
     Other,
 }
 
 impl Cause {
-    /// The number and the name of the error that NVIDIA's driver gives.
+    /// Returns the code and name of the error that NVIDIA's driver reports for this fault.
     pub fn driver_error(self) -> (u32, &'static str) {
         match self {
             Self::Address | Self::Stack => (700, "CUDA_ERROR_ILLEGAL_ADDRESS"),
@@ -51,14 +51,14 @@ impl Cause {
     }
 }
 
-/// The first mistake of a kernel.
+/// The error that stopped a kernel.
 #[derive(Debug, thiserror::Error)]
 pub struct Fault {
-    /// Its kind.
+    /// The kind of fault.
     pub cause: Cause,
     /// What the thread did, such as "wrote 4 bytes just past `a`".
     pub deed: String,
-    /// The line of the source, or else of the PTX.
+    /// The source file and line or, without line information, the line of the PTX.
     pub place: String,
     /// The block's index in the grid.
     pub block: [u32; 3],
@@ -77,14 +77,16 @@ impl fmt::Display for Fault {
     }
 }
 
-/// A fault as an instruction knows it.
+/// A fault as an instruction reports it. The scheduler adds the place, block and thread to make a
+/// [`Fault`].
 pub struct Mistake {
     pub cause: Cause,
     pub lane: usize,
     pub deed: String,
 }
 
-/// Boxed, so that success is returned in a register.
+/// The result of executing an instruction. The error is boxed, so that success is returned in a
+/// register.
 pub type Attempt<T = ()> = std::result::Result<T, Box<Mistake>>;
 
 #[cold]

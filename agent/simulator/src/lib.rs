@@ -1,7 +1,11 @@
-//! Runs PTX on the CPU, as an sm_80 GPU would, and checks each access.
+//! Runs PTX on the CPU as an sm_80 GPU would, and checks each memory access.
 //!
-//! A [`Program`] is decoded once. Its kernels then run a warp at a time, with the blocks shared
-//! out over the cores. The crate does no I/O, and it takes its PTX to be hostile.
+//! A [`Program`] is decoded once. Its kernels then run one warp at a time, with the blocks spread
+//! over the cores. The crate does no I/O, and treats its PTX as hostile.
+//!
+//! Each module uses only those before it: `syntax` parses the text, `memory` is the device's global
+//! memory, `machine` is the state that instructions act on, `symbols` resolves names,
+//! `instructions` decodes, `program` loads a module, and `scheduler` runs a launch.
 
 mod attributes;
 mod error;
@@ -18,7 +22,7 @@ pub use machine::{Launch, Options, Output};
 pub use memory::Memory;
 pub use program::{Kernel, Parameter, Program};
 
-/// The GPU that it stands for.
+/// The architecture that is simulated.
 pub const ARCHITECTURE: &str = "sm_80";
 /// The most threads in one block.
 pub const MAX_BLOCK_THREADS: u32 = 1024;
@@ -28,9 +32,10 @@ pub const MAX_SHARED_BYTES: u32 = 163 << 10;
 /// The most blocks of a cooperative launch, each of which takes a thread of the host.
 pub const MAX_COOPERATIVE_BLOCKS: u32 = 64;
 
-/// The stack of one thread, which holds its local variables.
+/// The size limit of one thread's stack, which holds its local variables.
 const MAX_STACK_BYTES: u32 = 128 << 10;
-/// The registers of all the calls that one thread is in, where temporaries share theirs.
+/// The most registers that one thread may use over all its active calls. Temporaries that share a
+/// row count once.
 const MAX_REGISTERS: u32 = 1 << 14;
-/// What kernels may take with `malloc`.
+/// The size of the heap that kernels' `malloc` allocates from.
 const MAX_HEAP_BYTES: u64 = 256 << 20;

@@ -5,9 +5,9 @@ use fish_printf::{Arg, sprintf_locale};
 
 use crate::syntax::Integer;
 
-/// Of a format, or of a string that is printed.
+/// The longest format, and the longest string that `%s` prints.
 const MAX_TEXT_BYTES: usize = 1 << 16;
-/// Of a field's width or precision.
+/// The greatest width or precision.
 const MAX_FIELD: i64 = 4096;
 /// A call prints nothing more once it has printed this much.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -21,8 +21,10 @@ struct Arguments<'a, E> {
     count: u64,
 }
 
-/// Takes the addresses of a format and of its arguments, each of which is aligned to its size.
-/// Gives the text, and the number of arguments, which is what CUDA's `printf` returns.
+/// Formats one `printf`, given the addresses of its format and of its arguments. Each argument is
+/// aligned to its size.
+///
+/// Returns the text and the number of arguments, which is what CUDA's `printf` returns.
 pub fn format<E>(read: Reader<'_, E>, format: u64, arguments: u64) -> Result<(Vec<u8>, u64), E> {
     let format = read_text(read, format, usize::MAX)?;
     let (mut rest, mut text) = (&format[..], Vec::new());
@@ -36,7 +38,7 @@ pub fn format<E>(read: Reader<'_, E>, format: u64, arguments: u64) -> Result<(Ve
     Ok((text, arguments.count))
 }
 
-/// Reads a C string, up to its zero.
+/// Reads a C string, without its terminating zero.
 pub(crate) fn read_text<E>(
     read: Reader<'_, E>,
     address: u64,
@@ -66,7 +68,7 @@ impl<E> Arguments<'_, E> {
         Ok(u64::from_le_bytes(value))
     }
 
-    /// A width or a precision.
+    /// Parses a width or a precision.
     fn field(&mut self, rest: &mut &[u8]) -> Result<i64, E> {
         if !take_while(rest, b"*").is_empty() {
             return Ok(i64::from(self.take(4)? as i32).clamp(-MAX_FIELD, MAX_FIELD));
@@ -77,7 +79,7 @@ impl<E> Arguments<'_, E> {
             .fold(0, |number, digit| (number * 10 + i64::from(digit - b'0')).min(MAX_FIELD)))
     }
 
-    /// Takes what follows a percent sign.
+    /// Formats one conversion. `rest` starts just after its percent sign.
     fn convert(&mut self, rest: &mut &[u8]) -> Result<Vec<u8>, E> {
         let mut flags = String::from_utf8_lossy(take_while(rest, b"-+ #0")).into_owned();
         let width = self.field(rest)?;

@@ -3,7 +3,7 @@
 
 #include "memory.h"
 
-/* One end of a copy, or what is filled. A range of bytes is a box of one row. */
+/* One end of a copy, or the target of a fill. A plain range of bytes is a box of one row. */
 struct box {
   char *start;
   size_t pitch, slice_pitch;
@@ -16,7 +16,7 @@ static struct cudaExtent rows(size_t width, size_t height) { return (struct cuda
 static bool is_empty(struct cudaExtent extent) { return !extent.width || !extent.height || !extent.depth; }
 static char *row_of(struct box box, size_t y, size_t z) { return box.start + y * box.pitch + z * box.slice_pitch; }
 
-/* Whether all of the box is in one block, or in the guest's memory. */
+/* Returns whether the whole box lies within its device block or, for host memory, within the guest's memory. */
 static bool fits(struct box box, struct cudaExtent extent, const struct block *block) {
   unsigned __int128 end = (unsigned __int128)(extent.depth - 1) * box.slice_pitch + (uintptr_t)box.start + extent.width;
   end += (unsigned __int128)(extent.height - 1) * box.pitch;
@@ -24,7 +24,7 @@ static bool fits(struct box box, struct cudaExtent extent, const struct block *b
   return box.start && end <= __builtin_wasm_memory_size(0) << 16;
 }
 
-/* Rows that follow each other without a gap on both sides become one. */
+/* Merges rows that are contiguous on both sides into one. */
 static struct cudaExtent merged(struct cudaExtent extent, struct box a, struct box b) {
   if (a.pitch != extent.width || b.pitch != extent.width) return extent;
   extent.width *= extent.height, extent.height = 1;
@@ -32,7 +32,8 @@ static struct cudaExtent merged(struct cudaExtent extent, struct box a, struct b
   return rows(extent.width * extent.depth, 1);
 }
 
-/* A stream orders work on its own device only, so work on another waits for it and is then waited for. */
+/* Moves an operation to the device that owns its memory. A stream orders work only on its own device, so the operation
+ * waits for the stream and becomes synchronous. */
 static cudaError_t stream_on(struct device *device, cudaStream_t *stream, enum timing *timing) {
   if ((*stream)->device == device) return cudaSuccess;
   TRY(cudaStreamSynchronize(*stream) ?: offhost_cuda_open(device));
@@ -128,7 +129,7 @@ static cudaError_t copy_box(const struct cudaMemcpy3DParms *given, cudaStream_t 
   return copy(to, from, given->extent, given->kind, stream, timing);
 }
 
-/* `direction` is the one that it has with the host. */
+/* Copies to or from a `__device__` variable. `direction` is the kind that the copy has if `other` is host memory. */
 static cudaError_t copy_variable(const void *symbol, void *other, size_t bytes, size_t offset, enum cudaMemcpyKind kind,
                                  enum cudaMemcpyKind direction, cudaStream_t stream, enum timing timing) {
   char *address;
@@ -143,7 +144,7 @@ static cudaError_t copy_variable(const void *symbol, void *other, size_t bytes, 
 
 #define UNPACK(...) __VA_ARGS__
 
-/* Each has a plain form, and one that takes a stream. The body may use `stream` and `timing`. */
+/* Defines a function and its `Async` form, which takes a stream. The body may use `stream` and `timing`. */
 #define BOTH_FORMS(name, parameters, ...)                           \
   cudaError_t name(UNPACK parameters) {                             \
     __attribute__((unused)) enum timing timing = SYNCHRONOUS;       \

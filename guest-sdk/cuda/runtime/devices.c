@@ -65,7 +65,7 @@ cudaError_t cudaChooseDevice(int *ordinal, const struct cudaDeviceProp *wanted) 
   return *ordinal = 0, cudaSuccess;
 }
 
-/* offhost chooses how to wait. */
+/* The flags are stored but have no effect, because offhost chooses how to wait. */
 cudaError_t cudaSetDeviceFlags(unsigned flags) {
   struct device *device;
   TRY(offhost_cuda_find(current, &device));
@@ -86,7 +86,7 @@ cudaError_t cudaDeviceSynchronize(void) {
   return offhost_cuda_wait_for_all(device);
 }
 
-/* A fault is of no more concern, though the run's report has it. */
+/* A reset also clears the device's fault, which stays in the run's report. */
 cudaError_t cudaDeviceReset(void) {
   struct device *device;
   TRY(offhost_cuda_find(current, &device));
@@ -124,5 +124,5 @@ cudaError_t cudaRuntimeGetVersion(int *version) {
   return *version = CUDART_VERSION, cudaSuccess;
 }
 
-/* offhost stands where the driver would, and serves this runtime. */
+/* offhost takes the driver's place, and supports exactly this runtime's version. */
 cudaError_t cudaDriverGetVersion(int *version) { return cudaRuntimeGetVersion(version); }

@@ -1,4 +1,4 @@
-/* CUDA's devices: those of the run that are NVIDIA's or simulated. Each is opened when it is first used. */
+/* The CUDA devices, which are the run's NVIDIA GPUs and simulators. Each is opened on first use. */
 #ifndef OFFHOST_CUDA_DEVICES_H
 #define OFFHOST_CUDA_DEVICES_H
 
@@ -8,31 +8,31 @@ enum { MOST_DEVICES = 16 };
 
 struct device {
   int ordinal;
-  /* Among all the devices of the run. */
+  /* The device's index among all devices of the run. */
   uint32_t index;
   oh_device_info_t info;
-  /* 0 while it is not open. */
+  /* This is 0 while the device is not open. */
   oh_handle_t handle;
-  /* The error of a kernel, which every call returns until the device is reset. */
+  /* A kernel's sticky error, which every call returns until the device is reset. */
   cudaError_t fault;
   unsigned flags;
-  /* The legacy default stream, which heads the list of all. */
+  /* The legacy default stream, which heads the list of the device's streams. */
   struct CUstream_st legacy;
 };
 
-/* The device with this ordinal, open or not. */
+/* Finds the device with this ordinal, without opening it. */
 cudaError_t offhost_cuda_find(int ordinal, struct device **);
 
-/* Opens it if need be, and fails if it has a fault. */
+/* Opens the device if necessary. Fails if it has a sticky error. */
 cudaError_t offhost_cuda_open(struct device *);
 
-/* The current device, opened. */
+/* Finds and opens the current device. */
 cudaError_t offhost_cuda_current(struct device **);
 cudaError_t offhost_cuda_current_fault(void);
 
 bool offhost_cuda_is_simulated(const struct device *);
 
-/* Each part of the runtime forgets what it had on a device that is being reset. */
+/* These drop the runtime's state for a device that is being reset. */
 void offhost_cuda_forget_memory(struct device *), offhost_cuda_forget_modules(const struct device *);
 
 #endif

@@ -1,4 +1,4 @@
-/* The last error, the errors' names, and what a program is told when it ignores one. */
+/* The last error, the names of errors, and the warning for failed launches that a program never checked. */
 #include <stdio.h>
 
 #include "devices.h"
@@ -31,7 +31,7 @@ static const char *last_message(void) {
   return message;
 }
 
-/* The driver and the simulator both give the driver's name for a fault. */
+/* Finds the CUDA error in a fault's message. The driver and the simulator both include the driver's name for it. */
 static cudaError_t fault_in(const char *message) {
   static const struct {
     const char *name;
@@ -52,7 +52,7 @@ static cudaError_t fault_in(const char *message) {
   return cudaErrorLaunchFailure;
 }
 
-/* CUDA's code alone would not say what offhost has refused. */
+/* Also prints offhost's message, because CUDA's error code alone would not explain the failure. */
 static cudaError_t fail_aloud(cudaError_t error) {
   fprintf(stderr, "offhost: %s\n", last_message());
   return offhost_cuda_fail(error);
@@ -107,7 +107,7 @@ cudaError_t cudaGetLastError(void) {
   return error;
 }
 
-/* Programs print these words, so they are NVIDIA's. */
+/* Programs print these strings, so they match NVIDIA's. */
 #define EACH_ERROR(X)                                                                                    \
   X(cudaSuccess, "no error")                                                                             \
   X(cudaErrorInvalidValue, "invalid argument")                                                           \

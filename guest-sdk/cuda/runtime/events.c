@@ -2,7 +2,7 @@
 
 #include "devices.h"
 
-/* The first holds all that were ever made, and the second those of them that are free. */
+/* A list of all events that were ever created, and a stack of those that are free. */
 static cudaEvent_t all_events, *spare_events;
 static size_t event_count, spare_count;
 
@@ -11,7 +11,7 @@ static cudaError_t usable(cudaEvent_t event) {
   return offhost_cuda_open(event->device);
 }
 
-/* Has its latest recording posted, if a stream has kept that. */
+/* Posts the event's latest recording, if a stream has deferred it. */
 static cudaError_t post(cudaEvent_t event) {
   TRY(usable(event));
   return event->keeper ? offhost_cuda_deliver(event->keeper) : cudaSuccess;

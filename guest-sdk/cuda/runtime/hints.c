@@ -1,5 +1,5 @@
-/* Calls that only advise, and so may do nothing; and those that fail because a guest lacks their feature.
- * Any other call that is missing is named at the link. */
+/* Calls that are only hints, and so do nothing, and calls that fail because a guest lacks their feature. Any other
+ * missing call is reported at the link. */
 #include "runtime.h"
 
 cudaError_t cudaProfilerStart(void) { return cudaSuccess; }
@@ -35,7 +35,8 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t, enum cudaStreamCaptureStatus *st
   return *status = cudaStreamCaptureStatusNone, cudaSuccess;
 }
 
-/* Programs often have a path that needs these, and take it only where the device's properties allow. */
+/* These must link, because programs often call them on a path that they take only if the device's properties allow
+ * it. */
 cudaError_t cudaMallocManaged(void **pointer, size_t, unsigned) {
   if (pointer) *pointer = NULL;
   return offhost_cuda_lacks("cudaMallocManaged");

@@ -5,7 +5,8 @@
 enum { SHARED_BYTES = 1, CONSTANT_BYTES, LOCAL_BYTES, REGISTERS, PTX_VERSION, BINARY_VERSION };
 enum { WARP_THREADS = 32, REGISTER_UNIT = 256, SHARED_UNIT = 128 };
 
-/* What stands between `<<<` and `>>>`. A kernel's arguments may themselves launch kernels. */
+/* The configuration between `<<<` and `>>>`. These form a stack, because evaluating a kernel's arguments may launch
+ * kernels. */
 struct shape {
   dim3 grid, block;
   size_t shared_bytes;
@@ -13,7 +14,7 @@ struct shape {
 };
 static struct shape shapes[64];
 static size_t shape_count;
-/* Whether the launch that follows is a stub's, which returns no error. */
+/* Whether the next launch comes from `<<<>>>`, which cannot return an error to the program. */
 static bool is_from_stub;
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) {
@@ -32,7 +33,7 @@ static bool is_within(dim3 size, dim3 most) {
   return size.x - 1 < most.x && size.y - 1 < most.y && size.z - 1 < most.z;
 }
 
-/* What a device does not know of a kernel is 0. */
+/* Returns 0 for an attribute that the device does not know. */
 static int attribute_of(const struct device *device, const struct loaded *kernel, uint32_t attribute) {
   uint32_t value = 0;
   return oh_kernel_attribute(device->handle, kernel->handle, attribute, &value), value;
@@ -47,7 +48,7 @@ static cudaError_t launch(const void *stub, struct shape shape, void **values) {
   bool has_valid_shape =
       is_within(shape.grid, (dim3){INT32_MAX, 65535, 65535}) && is_within(shape.block, (dim3){1024, 1024, 64});
   REQUIRE(has_valid_shape && volume(shape.block) <= device->info.max_block_threads, cudaErrorInvalidConfiguration);
-  // Short of registers, it is the kernel's own launch bounds that forbid it.
+  // If the registers would suffice, the kernel's own launch bounds are what forbids this block size.
   REQUIRE(volume(shape.block) <= kernel->info.max_block_threads,
           volume(shape.block) * attribute_of(device, kernel, REGISTERS) > 65536 ? cudaErrorLaunchOutOfResources
                                                                                 : cudaErrorInvalidValue);
@@ -66,12 +67,12 @@ static cudaError_t launch(const void *stub, struct shape shape, void **values) {
 cudaError_t cudaLaunchKernel(const void *stub, dim3 grid, dim3 block, void **values, size_t shared_bytes,
                              cudaStream_t stream) {
   cudaError_t error = launch(stub, (struct shape){grid, block, shared_bytes, stream}, values);
-  // offhost itself tells of a fault.
+  // offhost reports a device's fault itself.
   if (error && is_from_stub && !offhost_cuda_current_fault()) offhost_cuda_note_failed_launch(error);
   return is_from_stub = false, error;
 }
 
-/* Other attributes are hints, or allow an overlap that need not happen. */
+/* Attributes other than these two are ignored. They are hints, or permit an overlap without requiring it. */
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *given, const void *stub, void **values) {
   REQUIRE(given, cudaErrorInvalidValue);
   for (const cudaLaunchAttribute *attribute = given->attrs; attribute < given->attrs + given->numAttrs; attribute++) {

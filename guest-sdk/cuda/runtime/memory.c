@@ -37,7 +37,8 @@ static void remove_block(struct block *block) { tdelete(block, &blocks, compare)
 
 static const struct device *forgotten;
 
-/* Pinned memory stays, since programs often free it only after a reset. */
+/* Frees a block if it is on the device that is being reset. Pinned memory stays, because programs often free it after a
+ * reset. */
 static void keep_unless_forgotten(void *node) {
   struct block *block = node;
   if (block->device != forgotten || !is_on_device(block)) offhost_cuda_add_block(*block);
@@ -51,8 +52,8 @@ void offhost_cuda_forget_memory(struct device *device) {
   tdestroy(all, keep_unless_forgotten);
 }
 
-/* Each device has addresses of its own, and two may give the same. Then it asks again, and holds on to
- * the first answer meanwhile. */
+/* Allocates at an address that no other device's block has. Two devices may return the same address. This then
+ * allocates again, and holds the first allocation meanwhile so that the answer differs. */
 static cudaError_t allocate(struct device *device, const oh_map_item_t *item, oh_device_address_t *address) {
   CALL(device, oh_memory_allocate_named(device->handle, item, address));
   oh_device_address_t taken = *address;
@@ -99,7 +100,7 @@ cudaError_t cudaMalloc3D(struct cudaPitchedPtr *box, struct cudaExtent extent) {
   return cudaMallocPitch(&box->ptr, &box->pitch, extent.width, rows);
 }
 
-/* offhost itself holds the memory back until the work that is posted has finished. */
+/* offhost itself delays the memory's reuse until all posted work has finished. */
 static cudaError_t release(void *pointer, cudaError_t wait(struct device *)) {
   struct device *device;
   struct block *block = starting_at(pointer, BLOCK_ALLOCATED);
@@ -119,7 +120,7 @@ cudaError_t cudaFreeAsync(void *pointer, cudaStream_t stream) {
   return release(pointer, offhost_cuda_deliver_all);
 }
 
-/* offhost copies through pinned memory of its own. So pinning only says that a copy may be asynchronous. */
+/* Pinning only marks memory as fit for asynchronous copies, because offhost copies through its own pinned staging. */
 static cudaError_t pin(void *pointer, size_t bytes, enum block_kind kind) {
   struct device *device;
   TRY(offhost_cuda_current(&device));
@@ -127,7 +128,7 @@ static cudaError_t pin(void *pointer, size_t bytes, enum block_kind kind) {
   return offhost_cuda_add_block((struct block){(uintptr_t)pointer, bytes, kind, device, ""});
 }
 
-/* A copy to it may still be kept on any device. */
+/* Finishes the deferred copies of all devices first, because one of them may target this block. */
 static void unpin(struct block *block) {
   struct device *device;
   int count;
@@ -140,7 +141,7 @@ cudaError_t cudaHostAlloc(void **pointer, size_t bytes, unsigned) {
   *pointer = NULL;
   if (bytes == 0) return cudaSuccess;
   REQUIRE(posix_memalign(pointer, PINNED_ALIGNMENT, bytes) == 0, cudaErrorMemoryAllocation);
-  // A range that was registered may have been freed without a word.
+  // A registered range may have been freed without being unregistered, and its memory reused here.
   for (struct block *stale; (stale = overlapping((uintptr_t)*pointer, bytes));) unpin(stale);
   cudaError_t error = pin(*pointer, bytes, BLOCK_PINNED);
   if (error) free(*pointer), *pointer = NULL;

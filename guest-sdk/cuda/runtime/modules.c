@@ -5,16 +5,16 @@
 
 #include "memory.h"
 
-/* A block may have so much shared memory unless its kernel opts in to more. */
+/* The limit on a block's shared memory, unless its kernel opts in to more. */
 enum { USUAL_SHARED_BYTES = 48 << 10 };
 
-/* What `offhost nvcc` embeds. */
+/* The container that `offhost nvcc` embeds, with its length. */
 struct image {
   uint64_t length;
   char container[];
 };
 
-/* clang's record around it. */
+/* The record that clang wraps around an image. */
 struct wrapper {
   uint32_t magic, version;
   const struct image *image;
@@ -27,7 +27,8 @@ struct module {
 };
 
 struct symbol {
-  /* The host's stub or shadow. Stubs are numbered apart from the guest's memory. */
+  /* The host's stub of a kernel, or its shadow of a variable. A function pointer is a table index that may equal a data
+   * address, so the kind is part of the key. */
   const void *host;
   oh_symbol_kind_t kind;
   struct module *module;
@@ -36,7 +37,7 @@ struct symbol {
   struct symbol *next;
 };
 
-/* The link defines it where files have relocatable device code. */
+/* The link defines this if any file has relocatable device code. */
 extern __attribute__((weak)) const struct image offhost_linked_image;
 
 static struct module *modules;
@@ -67,7 +68,7 @@ void __cudaRegisterLinkedBinary(void register_symbols(struct module *), void *, 
   register_symbols(linked = linked ?: add_module(&offhost_linked_image));
 }
 
-/* A template's kernel may be in several files, and then the first serves. */
+/* A template's kernel may be registered by several files. The first registration wins. */
 static void add_symbol(struct module *module, oh_symbol_kind_t kind, const void *host, const char *name) {
   struct symbol *symbol = or_abort(malloc(sizeof *symbol));
   *symbol = (struct symbol){host, kind, module, name, .next = symbols};

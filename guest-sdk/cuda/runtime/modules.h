@@ -8,9 +8,9 @@
 struct loaded {
   oh_handle_t handle;
   oh_symbol_info_t info;
-  /* For a kernel: one for each parameter, with its length filled in. */
+  /* For a kernel: one argument for each parameter, with its length filled in. */
   oh_argument_t *arguments;
-  /* And the dynamic shared memory that it may have so far. */
+  /* For a kernel: the dynamic shared memory that it has opted in to so far. */
   uint32_t shared_bytes;
 };
 

@@ -1,9 +1,9 @@
-/* What a device is: its attributes, properties and limits. The runtime numbers attributes as the driver does. */
+/* Devices' attributes, properties and limits. The runtime numbers attributes as the driver does. */
 #include <stdio.h>
 
 #include "devices.h"
 
-/* A device may have these, but a guest cannot use them. */
+/* These attributes read as 0, because a guest cannot use the features even if the device has them. */
 static bool is_withheld(enum cudaDeviceAttr attribute) {
   switch (attribute) {
     case cudaDevAttrCanMapHostMemory:
@@ -23,7 +23,7 @@ static bool is_withheld(enum cudaDeviceAttr attribute) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int ordinal) {
-  // Thrust and CUB ask before each launch.
+  // The answers are cached, because Thrust and CUB ask before each launch.
   static struct {
     bool is_known;
     uint32_t value;
@@ -36,7 +36,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
     answer->value = 1;
   } else if (!answer->is_known && !is_withheld(attribute)) {
     TRY(offhost_cuda_open(device));
-    // What a device does not know of itself is 0.
+    // An attribute that the device does not know reads as 0.
     oh_status_t status = oh_device_attribute(device->handle, attribute, &answer->value);
     if (status != OH_STATUS_NOT_FOUND) CALL(device, status);
     answer->is_known = true;
@@ -121,7 +121,8 @@ cudaError_t cudaDeviceGetLimit(size_t *value, enum cudaLimit limit) {
   }
 }
 
-/* The driver would take that memory outside the run's quota. Settings of the cache are only hints. */
+/* A limit cannot be raised, because the driver would take that memory outside the run's quota. Cache settings are only
+ * hints. */
 cudaError_t cudaDeviceSetLimit(enum cudaLimit limit, size_t value) {
   size_t present;
   if (limit == cudaLimitPersistingL2CacheSize || limit == cudaLimitMaxL2FetchGranularity) return cudaSuccess;

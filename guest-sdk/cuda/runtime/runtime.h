@@ -1,4 +1,4 @@
-/* What the parts of the guest's CUDA runtime share. A guest has one thread, so nothing locks. */
+/* Declarations that the parts of the guest's CUDA runtime share. A guest has one thread, so there are no locks. */
 #ifndef OFFHOST_CUDA_RUNTIME_H
 #define OFFHOST_CUDA_RUNTIME_H
 
@@ -26,24 +26,24 @@ struct device;
 /* Makes this the last error, and returns it. */
 cudaError_t offhost_cuda_fail(cudaError_t);
 
-/* The error for a call to offhost. The loss of a device sticks to it. */
+/* Translates the status of an offhost call to a CUDA error. A lost device becomes that device's sticky error. */
 cudaError_t offhost_cuda_outcome(struct device *, oh_status_t);
 
 /* Says on stderr what is missing, once, and fails with `cudaErrorNotSupported`. */
 cudaError_t offhost_cuda_lacks(const char *what);
 
-/* Notes a launch that failed, which the program is told of at its end unless it asks for the error. */
+/* Records a failed launch. It is reported when the program ends, unless the program has asked for the last error. */
 void offhost_cuda_note_failed_launch(cudaError_t);
 
-/* The compiler points this to the place of each call into the runtime, just before it. */
+/* Before each call into the runtime, compiled code points `offhost_cuda_site` at the call's source location. */
 struct site {
   uint32_t line;
-  /* The file, and after its zero the variable that is being allocated, if there is one. */
+  /* Two strings: the file's name, and the name of the variable that is being allocated, which may be empty. */
   char texts[];
 };
 extern const struct site *offhost_cuda_site;
 
-/* An item that has the current site's place. Its name is the site's own unless one is given. */
+/* Returns a map item with the current site's file and line. If `name` is null, it has the site's variable name. */
 oh_map_item_t offhost_cuda_item(const char *name);
 
 #endif

@@ -5,7 +5,7 @@
 static uint64_t work_clock;
 static cudaStream_t spare_streams;
 
-/* With one thread, the legacy stream gives all the order that the thread's own stream would. */
+/* With one thread, the legacy stream is ordered at least as strictly as the per-thread stream, so it serves as both. */
 static bool is_default(cudaStream_t stream) {
   return !stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
 }
@@ -36,7 +36,7 @@ static cudaError_t follow(cudaStream_t stream, cudaStream_t other) {
                               oh_queue_wait_event(stream->device->handle, stream->queue, other->marker));
 }
 
-/* The legacy stream follows all blocking streams, and each of those follows it. */
+/* Orders new work as CUDA does: the legacy stream waits for all blocking streams, and each of those waits for it. */
 static cudaError_t join(cudaStream_t stream) {
   cudaStream_t legacy = &stream->device->legacy;
   if (stream != legacy && !(stream->flags & cudaStreamNonBlocking)) TRY(follow(stream, legacy));
@@ -67,7 +67,7 @@ static struct kept take_kept(cudaStream_t stream) {
   return work;
 }
 
-/* Kernels print when they are waited for, and what the host has printed by then comes first. */
+/* Kernels' output appears when they are waited for, and must come after what the host has printed so far. */
 static void flush_output(void) { fflush(stdout); }
 
 cudaError_t offhost_cuda_deliver(cudaStream_t stream) {
@@ -120,7 +120,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *created, unsigned flags) {
   spare_streams = stream->next;
   *stream = (struct CUstream_st){device, true, flags, OH_DEFAULT_QUEUE, .next = device->legacy.next};
   *created = device->legacy.next = stream;
-  // Streams beyond offhost's queues share the default one, which only adds order.
+  // If offhost has no more queues, the stream shares the default one. That only makes the order stricter.
   oh_status_t status = oh_queue_create(device->handle, &stream->queue);
   return status == OH_STATUS_LIMIT_EXCEEDED ? cudaSuccess : offhost_cuda_outcome(device, status);
 }
@@ -131,7 +131,7 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t *created, unsigned flags, 
   return cudaStreamCreateWithFlags(created, flags);
 }
 
-/* Its work still finishes, and the legacy stream stands in for it in later waits. */
+/* The stream's work still finishes. The legacy stream is made to wait for it, so later waits cover it. */
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   REQUIRE(!is_default(stream), cudaErrorInvalidResourceHandle);
   TRY(offhost_cuda_stream(&stream));

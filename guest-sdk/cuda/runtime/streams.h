@@ -1,27 +1,28 @@
-/* Streams, which are offhost's queues.
+/* Streams and events. A stream is an offhost queue.
  *
- * A copy to the guest blocks until its queue is idle. So one that may be asynchronous is kept at its
- * stream's end, with any events that follow it, until the program waits for it or adds other work. */
+ * A copy to the guest blocks until its queue is idle. So an asynchronous one is deferred, together with any events that
+ * follow it, until the program waits for the stream or adds other work to it. */
 #ifndef OFFHOST_CUDA_STREAMS_H
 #define OFFHOST_CUDA_STREAMS_H
 
 #include "runtime.h"
 
-/* Nothing is freed, so a handle that has been destroyed is known as such until it is used again. */
+/* Streams and events are never freed, so a destroyed handle is recognised until it is reused. */
 struct CUstream_st {
   struct device *device;
   bool is_live;
   unsigned flags;
   oh_handle_t queue;
-  /* An event of its own, with which other streams wait for it. */
+  /* The stream's own event, through which other streams wait for it. */
   oh_handle_t marker;
-  /* On a clock that counts work: its latest, its marker, and the latest time that it followed others. */
+  /* Logical times: of its latest work, of the work that `marker` follows, and of when it last waited for other
+   * streams. */
   uint64_t worked, marked, joined;
   struct kept *first_kept, *last_kept;
   struct CUstream_st *next;
 };
 
-/* A copy to the guest, or else an event. */
+/* A deferred copy to the guest or, if `event` is set, a deferred recording of that event. */
 struct kept {
   struct kept *next;
   oh_map_item_t item;
@@ -34,21 +35,21 @@ struct CUevent_st {
   bool is_live, is_recorded;
   unsigned flags;
   oh_handle_t handle;
-  /* The stream at whose end its recording is kept. */
+  /* The stream that has deferred the event's recording, if any. */
   cudaStream_t keeper;
   struct CUevent_st *next;
 };
 
-/* Replaces a handle of the default stream by the current device's. */
+/* Validates a stream and opens its device. A default handle is replaced by the current device's legacy stream. */
 cudaError_t offhost_cuda_stream(cudaStream_t *);
 
 /* Call it before work is posted to the stream's queue. */
 cudaError_t offhost_cuda_begin_work(cudaStream_t);
 
-/* Puts work at the stream's end, to be done later. */
+/* Appends work to the stream's deferred list. */
 cudaError_t offhost_cuda_keep(cudaStream_t, struct kept);
 
-/* Does the work that the stream has kept, which waits for its queue if there is any. */
+/* Does the stream's deferred work. If there is any, this waits for the stream's queue. */
 cudaError_t offhost_cuda_deliver(cudaStream_t);
 cudaError_t offhost_cuda_deliver_all(struct device *);
 

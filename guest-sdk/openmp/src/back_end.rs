@@ -1,4 +1,4 @@
-//! How clang is asked to make an object of each side's IR.
+//! The clang commands that compile each side's IR to an object file.
 
 use std::process::Command;
 

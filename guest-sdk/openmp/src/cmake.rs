@@ -31,7 +31,8 @@ foreach(language C CXX)
 endforeach()
 "#;
 
-/// CMake takes the driver for nvcc, and is told what it would learn from that.
+/// CMake treats the driver as nvcc. These settings supply what CMake would otherwise learn by
+/// probing nvcc.
 const CUDA_SETTINGS: &str = r#"
 set(CMAKE_CUDA_COMPILER "${OFFHOST}")
 set(CMAKE_CUDA_COMPILER_ARG1 nvcc)

@@ -15,14 +15,14 @@ use crate::ir::{self, Vtables};
 use crate::toolchain::{HOST_TARGET, Toolchain, run};
 use crate::{Build, Language, back_end, cuda, pragmas};
 
-/// What clang's messages call the lines that ask for vtables.
+/// The file name under which clang's diagnostics report the appended requests for vtables.
 const REQUESTS_NAME: &str = "offhost-requests";
 
 pub fn ask(toolchain: &Toolchain, invocation: &Invocation) -> Result<()> {
     run(toolchain.command("clang").arg(HOST_TARGET).args(&invocation.flags))
 }
 
-/// For `-E`, `-M` and `-fsyntax-only`, whose flags clang takes as they are.
+/// Handles `-E`, `-M` and `-fsyntax-only`, whose flags go to clang unchanged.
 pub fn preprocess(build: &Build<'_>) -> Result<()> {
     build.invocation.sources().try_for_each(|source| {
         let mut clang;
@@ -44,7 +44,7 @@ pub fn preprocess(build: &Build<'_>) -> Result<()> {
 
 pub fn compile(build: &Build<'_>, source: &Source, object: &Path) -> Result<()> {
     if source.path == Path::new("-") {
-        // It is read more than once.
+        // The source is read more than once, so standard input is saved to a file.
         let path = build.scratch.join("stdin");
         io::copy(&mut io::stdin(), &mut File::create(&path)?)?;
         return compile(build, &Source { path, language: source.language.clone() }, object);
@@ -60,7 +60,8 @@ fn as_cuda<'a>(build: &'a Build<'a>, source: &'a Source) -> Option<cuda::Unit<'a
     Some(cuda::Unit { build, cuda, source })
 }
 
-/// `container` has the device code that waits for the link, if there is any.
+/// Compiles the host's IR to an object. `container` holds the device code to embed for the link,
+/// and may be empty.
 pub fn host_object(build: &Build<'_>, code: &str, container: &[u8], object: &Path) -> Result<()> {
     let (invocation, code) =
         (&build.invocation, ir::with_cuda_sites(code, &build.system_folders()));
@@ -77,12 +78,12 @@ pub fn host_object(build: &Build<'_>, code: &str, container: &[u8], object: &Pat
     run(clang.arg(text).arg("-o").arg(object))
 }
 
-/// A file of C or C++ on its way to an object.
+/// One C or C++ translation unit.
 struct Unit<'a> {
     build: &'a Build<'a>,
     source: &'a Source,
     is_cxx: bool,
-    /// Those that a program with CUDA has beyond the usual.
+    /// The extra header folders of a program that uses CUDA.
     header_folders: Vec<PathBuf>,
 }
 
@@ -137,13 +138,15 @@ impl<'a> Unit<'a> {
             front_end::add_headers_for_gpu(&mut clang, toolchain, libraries, self.is_cxx);
             clang.args(front_end::GPU_OVERRIDES);
         } else if !invocation.wants_debug_information {
-            // Without debug information, clang passes the runtimes no names and no lines.
+            // Without debug information, clang passes no variable names or line numbers to the
+            // runtime.
             clang.arg("-gline-tables-only");
         }
         clang
     }
 
-    /// A file that has been preprocessed is taken as a source too, as it needs the device's macros.
+    /// Adds the source to a command. Even a preprocessed file is treated as source, because it
+    /// needs the device's macros.
     fn add_source(&self, clang: &mut Command) {
         clang.args(["-x", if self.is_cxx { "c++" } else { "c" }]).arg(&self.source.path);
     }
@@ -162,7 +165,7 @@ impl<'a> Unit<'a> {
         Ok(fs::read(text)?)
     }
 
-    /// Gives the IR of the source, or of preprocessed text in its place.
+    /// Returns the IR of the source or, if `text` is given, of that preprocessed text.
     fn code(&self, mut clang: Command, text: Option<&[u8]>) -> Result<String> {
         let code = self.scratch("code.ll");
         clang.args(PLAIN_IR).arg("-o").arg(&code);
@@ -180,7 +183,7 @@ impl<'a> Unit<'a> {
 
     fn host_code(&self, mended: Option<&[u8]>) -> Result<String> {
         if mended.is_some() {
-            // Warnings are about the text that the user wrote.
+            // Check the original source too, so that warnings refer to what the user wrote.
             let mut clang = self.front_end(Side::Host);
             self.add_source(clang.arg("-fsyntax-only"));
             run(&mut clang)?;
@@ -209,13 +212,14 @@ impl<'a> Unit<'a> {
         self.code(self.front_end_for_regions(Side::Gpu(gpu)), text.as_deref())
     }
 
-    /// It is optimised as far as it can be before the link, which brings the device runtime.
+    /// Compiles a GPU's IR to bitcode. It is optimised as far as it can be before the link adds the
+    /// device runtime.
     fn gpu_bitcode(&self, gpu: Gpu, code: &str) -> Result<Vec<u8>> {
         let (text, bitcode) = (self.scratch("gpu.ll"), self.scratch("gpu.bc"));
         fs::write(&text, code)?;
         let mut clang = back_end::gpu(&self.build.toolchain, gpu);
         clang.args(&self.build.invocation.optimiser_flags).args(["-flto", "-c"]);
-        // The link runs that pass, and mends what it makes.
+        // The link runs the OpenMP pass, and then patches its output.
         clang.args(["-mllvm", "-openmp-opt-disable"]);
         run(clang.arg(text).arg("-o").arg(&bitcode))?;
         Ok(fs::read(bitcode)?)
@@ -224,8 +228,8 @@ impl<'a> Unit<'a> {
     fn device_code(&self, needs_mending: bool, vtables: &Vtables) -> Result<String> {
         let front_end = || self.front_end_for_regions(Side::Device);
         let text = self.mended_text(Side::Device, needs_mending)?;
-        // A class that cannot be named or compiled matters only if a region calls through its
-        // vtable, and the runtime says so then. So the requests that fail are left out.
+        // Requests that fail to compile are dropped. Such a class matters only if a region calls
+        // through its vtable, and the runtime reports that when it happens.
         let mut requests = vtables.requests();
         while !requests.is_empty() {
             let count = requests.len();
@@ -240,7 +244,8 @@ impl<'a> Unit<'a> {
         self.code(front_end(), text.as_deref())
     }
 
-    /// If that fails, it takes out the requests that clang has named in its messages.
+    /// Compiles the source with the requests appended. On failure it returns `None`, and removes
+    /// the requests that clang's errors point at.
     fn code_with_requests(
         &self,
         mut clang: Command,
@@ -267,7 +272,7 @@ impl<'a> Unit<'a> {
         Ok(code)
     }
 
-    /// Gives a container with the device's object.
+    /// Compiles the CPU device's IR, and returns a container that holds its object.
     fn device_container(&self, code: &str) -> Result<Vec<u8>> {
         let (invocation, object) = (&self.build.invocation, self.scratch("device.o"));
         fs::write(self.scratch("device.ll"), code)?;

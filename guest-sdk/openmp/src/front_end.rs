@@ -1,9 +1,9 @@
-//! How clang is asked for the IR of each side.
+//! The clang commands that turn a source into IR for each side.
 //!
-//! The host's side and the CPU device's are both read by the front end for wasm64, with the same
-//! headers and macros. So a type has one layout and a template one name, whatever a header does
-//! with `__SSE2__` and its kin. The device's IR becomes x86-64's only afterwards. A GPU has its own
-//! front end, which takes the host's types and macros, and reads the same headers.
+//! The wasm64 front end reads the source for both the host and the CPU device, with the same
+//! headers and macros. A type therefore has one layout and a template one name, however a header
+//! uses `__SSE2__` and similar macros. The device's IR is retargeted to x86-64 afterwards. A GPU
+//! has its own front end, which takes the host's types and macros and reads the same headers.
 
 use std::path::Path;
 use std::process::Command;
@@ -26,7 +26,7 @@ const ALL_SIDES: &[&str] = &[
     "-D_LIBCPP_ENABLE_CXX17_REMOVED_AUTO_PTR", "-D_LIBCPP_ENABLE_CXX17_REMOVED_BINDERS",
     "-D_LIBCPP_ENABLE_CXX17_REMOVED_RANDOM_SHUFFLE",
     "-D_LIBCPP_ENABLE_CXX17_REMOVED_UNARY_BINARY_FUNCTION",
-    // A hidden `declare target` variable gets no entry.
+    // A hidden `declare target` variable would get no offload entry.
     "-fvisibility=default",
     // The device has threads, so a local static needs its guard.
     "-mthread-model", "posix",
@@ -37,9 +37,9 @@ const WASM_SIDES: &[&str] = &[HOST_TARGET, "-msimd128"];
 
 #[rustfmt::skip]
 const DEVICE_SIDES: &[&str] = &[
-    // The host's side has had its warnings.
+    // The host's pass has already reported the warnings.
     "-w",
-    // Exceptions unwind in x86-64's way or not at all, but headers must see no difference.
+    // The device unwinds as x86-64 does or not at all, but headers must see the same macros.
     "-D__WASM_EXCEPTIONS__", "-D__wasm_exception_handling__",
 ];
 
@@ -59,12 +59,12 @@ pub const GPU_OVERRIDES: &[&str] = &[
     "-fno-stack-protector",
 ];
 
-/// Without these, clang numbers the lambdas of a function in the order in which it emits them,
-/// which differs between the sides.
+/// Without these flags, clang numbers a function's lambdas in the order in which it emits them.
+/// That order differs between the sides.
 const STABLE_LAMBDA_NAMES: [&str; 3] =
     ["-Xclang=-fsycl-is-host", "-USYCL_LANGUAGE_VERSION", "-UCL_SYCL_LANGUAGE_VERSION"];
 
-/// The IR is changed before any pass runs, and clang's patterns in it are known by their names.
+/// Asks for textual IR, unoptimised and with value names kept, which the edits in `ir` match on.
 pub const PLAIN_IR: [&str; 4] =
     ["-S", "-emit-llvm", "-Xclang=-disable-llvm-passes", "-fno-discard-value-names"];
 
@@ -73,13 +73,13 @@ pub enum Side {
     Host,
     /// The CPU device.
     Device,
-    /// For OpenMP.
+    /// A GPU, for OpenMP.
     Gpu(Gpu),
-    /// clang's driver itself turns from the host to the GPU that it is given.
+    /// A GPU, for CUDA. clang's driver takes the host's flags, and switches to the GPU itself.
     CudaDevice,
 }
 
-/// clang with the platform's headers and macros, and no OpenMP.
+/// Returns a clang command with the platform's headers and macros, and without OpenMP.
 pub fn plain(toolchain: &Toolchain, libraries: &Libraries, side: Side) -> Command {
     let mut clang = toolchain.command("clang");
     clang.args(ALL_SIDES).args(PLATFORM_MACROS.split_whitespace());
@@ -95,13 +95,13 @@ pub fn plain(toolchain: &Toolchain, libraries: &Libraries, side: Side) -> Comman
     clang
 }
 
-/// These come last, so that the user's own folders are searched first.
+/// Adds the system's headers. Call it last, so that the user's own folders are searched first.
 pub fn add_system_headers(clang: &mut Command, libraries: &Libraries) {
     clang.arg("-isystem").arg(libraries.headers());
     clang.arg("-isystem").arg(libraries.sysroot().join("include/compat"));
 }
 
-/// Those that clang's driver finds by itself for wasm64, in the same order.
+/// Adds the header folders that clang's driver finds by itself for wasm64, in the same order.
 pub fn add_headers_for_gpu(
     clang: &mut Command,
     toolchain: &Toolchain,
@@ -132,7 +132,7 @@ pub fn add_openmp(clang: &mut Command, side: Side, is_cxx: bool) {
     };
 }
 
-/// The device's side learns from the host's which regions to compile.
+/// Passes the host's bitcode, from which the device's front end learns which regions to compile.
 pub fn add_host_bitcode(clang: &mut Command, bitcode: &Path) {
     clang.arg("-Xclang=-fopenmp-host-ir-file-path").arg(joined("-Xclang=", bitcode));
 }

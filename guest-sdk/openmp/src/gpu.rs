@@ -1,4 +1,4 @@
-//! The GPUs that a program is built for, and what LLVM's tools must be told of each.
+//! The GPUs that a program is built for, and the flags that LLVM's tools need for each.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use offhost_image::{Architecture, Format, Sm};
 
 use crate::toolchain::{Toolchain, output_of};
 
-/// The oldest that has every instruction which LLVM's device runtime uses.
+/// The oldest NVIDIA GPU that has every instruction which LLVM's device runtime uses.
 const OLDEST_FOR_OPENMP: u32 = 70;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ pub enum Vendor {
 }
 
 impl Vendor {
-    /// That of a target such as `nvptx64-nvidia-cuda`, or GCC's `nvptx-none`.
+    /// Returns the vendor of a target triple such as `nvptx64-nvidia-cuda`, or GCC's `nvptx-none`.
     pub fn of_triple(triple: &str) -> Option<Self> {
         [("nvptx", Self::Nvidia), ("amdgcn", Self::Amd)]
             .into_iter()
@@ -32,7 +32,7 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// The newest whose code the simulator runs.
+    /// The newest GPU whose code the simulator runs.
     pub const SIMULATED: Self = Self {
         vendor: Vendor::Nvidia,
         architecture: Architecture::Nvidia(Sm { number: 80, suffix: None }),
@@ -42,7 +42,7 @@ impl Gpu {
         Self::SIMULATED.architecture.runs(Format::Ptx, self.architecture)
     }
 
-    /// Takes a name such as `sm_80` or `gfx90a:xnack-`.
+    /// Parses a name such as `sm_80` or `gfx90a:xnack-`.
     pub fn named(name: &str) -> Result<Self> {
         match name.parse() {
             Ok(architecture @ Architecture::Nvidia(_)) => {
@@ -55,7 +55,7 @@ impl Gpu {
         }
     }
 
-    /// Without the features that may follow it, such as `:xnack-`.
+    /// Returns the processor's name without features such as `:xnack-`.
     pub fn processor(self) -> String {
         self.to_string().split(':').next().unwrap_or_default().to_owned()
     }
@@ -67,7 +67,7 @@ impl Gpu {
         }
     }
 
-    /// For clang, whether it reads a source or IR.
+    /// Returns clang's flags for this GPU, which serve both for source and for IR.
     pub fn flags(self) -> [String; 4] {
         let (triple, processor) = match self.vendor {
             Vendor::Nvidia => ("nvptx64-nvidia-cuda", "-march"),
@@ -81,11 +81,11 @@ impl Gpu {
         ]
     }
 
-    /// Chooses the version of its images' format.
+    /// Returns the flag that selects the PTX or code object version.
     pub fn version_flag(self) -> String {
         match self.architecture {
             Architecture::Nvidia(sm) => format!("--cuda-feature=+ptx{}", ptx_version(sm.number)),
-            // ROCm 6.0 reads no later one.
+            // ROCm 6.0 cannot read a later version.
             _ => "-mcode-object-version=5".into(),
         }
     }
@@ -97,7 +97,8 @@ impl fmt::Display for Gpu {
     }
 }
 
-/// CUDA 12.1's, which first allowed 32 KiB of parameters, unless the GPU is newer than that.
+/// Returns the PTX version of CUDA 12.1, which first allowed 32 KiB of parameters, or a later one
+/// if the GPU needs it.
 fn ptx_version(sm: u32) -> u32 {
     match sm {
         ..=90 => 81,
@@ -107,17 +108,17 @@ fn ptx_version(sm: u32) -> u32 {
     }
 }
 
-/// What the arguments say of GPUs.
+/// The GPUs that the command line asks for.
 #[derive(Debug, Default)]
 pub struct Wishes {
     pub named: Vec<Gpu>,
-    /// Those that a triple names. Each needs a processor too.
+    /// The vendors that a triple selects. Each still needs a processor.
     pub vendors: Vec<Vendor>,
     pub wants_native: bool,
 }
 
 impl Wishes {
-    /// Takes what follows `--offload-arch=` or `-march=`.
+    /// Adds the value of `--offload-arch=` or `-march=`.
     pub fn add_processors(&mut self, names: &str) -> Result<()> {
         for name in names.split(',') {
             match name {
@@ -134,7 +135,7 @@ impl Wishes {
         Ok(())
     }
 
-    /// Takes what follows `-fopenmp-targets=` or `-foffload=`.
+    /// Adds the value of `-fopenmp-targets=` or `-foffload=`.
     pub fn add_triples(&mut self, triples: &str) -> Result<()> {
         for triple in triples.split(',').filter(|triple| !triple.starts_with("x86_64")) {
             let Some(vendor) = Vendor::of_triple(triple) else {
@@ -147,7 +148,7 @@ impl Wishes {
         Ok(())
     }
 
-    /// Where no processor is named, they are this machine's own.
+    /// Returns the GPUs to build for. Where no processor is named, this machine's GPUs are used.
     pub fn resolve(&self, toolchain: &Toolchain) -> Result<Vec<Gpu>> {
         let has = |gpus: &[Gpu], vendor| gpus.iter().any(|gpu| gpu.vendor == vendor);
         let mut gpus = self.named.clone();
@@ -170,7 +171,7 @@ impl Wishes {
     }
 }
 
-/// LLVM's tool fails where it finds no driver.
+/// Lists this machine's GPUs. LLVM's tool fails if it finds no driver, which counts as no GPU.
 pub fn installed(toolchain: &Toolchain) -> Vec<Gpu> {
     let names =
         output_of(&mut toolchain.command("offload-arch")).map(|it| it.stdout).unwrap_or_default();

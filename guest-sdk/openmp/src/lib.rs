@@ -1,8 +1,9 @@
-//! `offhost cc` and `offhost nvcc`: a compiler driver that makes a guest of an OpenMP or CUDA program.
+//! The compiler driver behind `offhost cc` and `offhost nvcc`, which builds a guest from an OpenMP
+//! or CUDA program.
 //!
-//! For OpenMP, clang compiles each file to wasm64 for the host, to x86-64 for the CPU device, and for each GPU
-//! that is asked for. The link gathers each device's code into one image, and adds the runtime in
-//! `runtime/`, which turns clang's calls into `offhost_v1`'s.
+//! For OpenMP, clang compiles each file to wasm64 for the host, to x86-64 for the CPU device, and
+//! for each requested GPU. The link gathers each device's code into one image. It also adds the
+//! runtime in `runtime/`, which implements clang's OpenMP calls on `offhost_v1`.
 
 mod arguments;
 mod back_end;
@@ -29,7 +30,7 @@ use libraries::Libraries;
 pub use toolchain::ToolFailed;
 use toolchain::Toolchain;
 
-/// The language of the driver's name, which chooses the libraries as it does for clang.
+/// The language that the driver was invoked for. As with clang, it selects the libraries.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Language {
     /// `offhost cc`.
@@ -40,7 +41,7 @@ pub enum Language {
     Cuda,
 }
 
-/// The user's folders for offhost, where there are any.
+/// The user's folders for offhost. They are `None` for a user with no home folder.
 pub struct Folders {
     /// Where `offhost setup` installs.
     pub data: Option<PathBuf>,
@@ -48,8 +49,8 @@ pub struct Folders {
     pub cache: Option<PathBuf>,
 }
 
-/// Does what clang would do with these arguments. Where clang or the linker has said why it
-/// failed, the error is a [`ToolFailed`].
+/// Does what clang would do with these arguments. If clang or the linker has already printed the
+/// cause of a failure, the error is a [`ToolFailed`].
 pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) -> Result<()> {
     let mut invocation = Invocation::parse(language, arguments)?;
     let toolchain = Toolchain::find(folders)?;
@@ -81,7 +82,8 @@ pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) ->
 struct Build<'a> {
     language: Language,
     invocation: Invocation,
-    /// Those that sources are compiled for. The link serves all that its objects have.
+    /// The GPUs that sources are compiled for. The link builds for every GPU that its objects have
+    /// code for.
     gpus: Vec<Gpu>,
     toolchain: Toolchain,
     libraries: Libraries,
@@ -89,14 +91,15 @@ struct Build<'a> {
 }
 
 impl Build<'_> {
-    /// Those of the headers that are not the program's own.
+    /// Returns the folders of the headers that are not the program's own.
     fn system_folders(&self) -> Vec<PathBuf> {
         let toolkit = self.toolchain.toolkit().ok().map(|toolkit| toolkit.headers);
         let own = [self.libraries.sysroot(), self.toolchain.builtin_headers()];
         own.into_iter().chain(toolkit).chain(self.libraries.cuda_headers()).collect()
     }
 
-    /// The linker's arguments, with an object in place of each source.
+    /// Compiles the sources. Returns the linker's arguments, with an object in place of each
+    /// source.
     fn compile_inputs(&self) -> Result<Vec<OsString>> {
         let compile = |(index, input): (usize, &Input)| match input {
             Input::ForLinker(argument) => Ok(argument.clone()),

@@ -12,11 +12,13 @@ use offhost_abi::NULL_GUARD_SECTION;
 
 const CUSTOM_SECTION_ID: u8 = 0;
 
-/// A file that is named `*.wasm` is a plain module. Any other can also be executed.
+/// Writes a plain module if the path ends in `.wasm`. Any other file also gets a script that makes
+/// it executable.
 pub fn write(path: &Path, module: &[u8]) -> Result<()> {
     let is_plain = path.extension().is_some_and(|ending| ending == "wasm");
     let (script, mode) = if is_plain { (Vec::new(), 0o666) } else { (script()?, 0o777) };
-    // As other linkers do, it makes a new file, which gets this mode. `/dev/null` is left in place.
+    // Like other linkers, replace a regular file so that it gets this mode. `/dev/null` is left in
+    // place.
     if path.symlink_metadata().is_ok_and(|facts| facts.is_file()) {
         let _ = fs::remove_file(path);
     }
@@ -25,8 +27,11 @@ pub fn write(path: &Path, module: &[u8]) -> Result<()> {
         .with_context(|| format!("cannot write {path:?}"))
 }
 
-/// Starts the file with the offhost that built it, or on another machine with the one on the `PATH`.
-/// Whoever executes a file trusts it, as any script could stand here. offhost itself skips this.
+/// Returns the shell script at the start of an executable guest. offhost skips it when it reads the
+/// file.
+///
+/// The script runs the guest with the offhost that built it or, failing that, the one on the
+/// `PATH`. Executing a file means trusting it, since it could hold any script.
 fn script() -> Result<Vec<u8>> {
     let offhost = std::env::current_exe().context("cannot find offhost's own file")?;
     let quoted = shlex::bytes::try_quote(offhost.as_os_str().as_bytes())?;

@@ -1,4 +1,4 @@
-//! Rewrites, in preprocessed text, the directives that clang would get wrong in silence.
+//! Rewrites, in preprocessed text, the OpenMP directives that clang would silently miscompile.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -11,7 +11,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?m-u){text}")).expect("the pattern is valid")
 }
 
-/// A pragma, or an attribute of C++.
+/// Matches an OpenMP directive, written as a pragma or as a C++ attribute.
 static DIRECTIVE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[ \t]*#pragma omp .*|\[\[\s*(using\s+)?omp\s*:[^;#]*?\)\s*\]\]"));
 static TEAMS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bteams\b(\s+(?:distribute|loop)\b)?"));
@@ -26,11 +26,12 @@ static DEVICE_SELECTORS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(\b(?:target_)?device\s*=\s*\{)([^{}]*)"));
 static SELECTOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\w+)\s*\(([^()]*)\)"));
 
-/// `guest/strided.c` has it. The label keeps its name the same in C++.
+/// `guest/strided.c` defines this function. The assembler label prevents C++ name mangling.
 const STRIDE_DECLARATION: &[u8] =
     b"long offhost_length_and_stride(long, long) __asm__(\"offhost_length_and_stride\");\n";
 
-/// Takes text that still has its `#define`s. Gives new text, if there is anything to change.
+/// Takes preprocessed text that still has its `#define`s. Returns new text if any directive
+/// changed.
 pub fn mend(text: &[u8]) -> Result<Option<Vec<u8>>> {
     let (mut mended, mut copied) = (STRIDE_DECLARATION.to_vec(), 0);
     for directive in DIRECTIVE.find_iter(text) {
@@ -44,14 +45,15 @@ pub fn mend(text: &[u8]) -> Result<Option<Vec<u8>>> {
     Ok((copied > 0).then(|| without_spent_macros(&[&mended, &text[copied..]].concat())))
 }
 
-/// Whether each `teams` directive is surely combined with a loop.
+/// Returns whether each `teams` directive is certainly combined with a loop.
 pub fn teams_only_loop(text: &[u8]) -> bool {
     let mut mentions =
         DIRECTIVE.find_iter(text).flat_map(|directive| TEAMS.captures_iter(directive.as_bytes()));
     mentions.all(|teams| teams.get(1).is_some())
 }
 
-/// Macros have been expanded everywhere but in some pragmas, and must not be expanded twice.
+/// Removes the macro definitions, so that the second compilation does not expand anything twice.
+/// Those that some pragmas still need, because the preprocessor leaves them unexpanded, are kept.
 fn without_spent_macros(text: &[u8]) -> Vec<u8> {
     let mut bodies: HashMap<&[u8], Vec<&[u8]>> = HashMap::new();
     for (_, [name, body]) in MACRO.captures_iter(text).map(|found| found.extract()) {
@@ -70,8 +72,8 @@ fn without_spent_macros(text: &[u8]) -> Vec<u8> {
     MACRO.replace_all(text, kept).into_owned()
 }
 
-/// Host and device are both an x86-64 CPU, but clang takes WebAssembly for neither. So a selector
-/// is left without the properties that say so.
+/// Removes from a device selector the properties that are true of an x86-64 CPU. Host and device
+/// both count as one, but clang would find them false for WebAssembly.
 fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
     let is_true = |selector: &[u8], property: &[u8]| {
         let property: Vec<_> =
@@ -92,7 +94,8 @@ fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
                 others.push([&selector[1], b"(", &rest.join(&b','), b")"].concat());
             }
         }
-        // Where one true property settles the matter, the others count for nothing.
+        // With `match_any` or `match_none`, one true property decides, and the others do not
+        // matter.
         match (has_true, others.is_empty() || ANY_OR_NONE.is_match(directive)) {
             (false, _) => set[0].to_vec(),
             (true, true) => [&set[1], b"kind(any)"].concat(),
@@ -101,8 +104,8 @@ fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
     })
 }
 
-/// clang ignores a stride that is not a constant. Such a stride travels in its section's length
-/// instead, and a 2 takes its place.
+/// Works around clang ignoring a stride that is not a constant. The stride is packed into the
+/// section's length, and replaced by 2.
 fn with_strides_kept(directive: &[u8]) -> Result<Vec<u8>> {
     let (mut mended, mut rest) = (Vec::new(), directive);
     while let Some(open) = rest.iter().position(|&byte| byte == b'[') {
@@ -124,7 +127,7 @@ fn with_strides_kept(directive: &[u8]) -> Result<Vec<u8>> {
     Ok([&mended, rest].concat())
 }
 
-/// What stands between the colons of a subscript, up to its closing bracket.
+/// Splits a subscript at its colons, up to its closing bracket.
 fn subscript_parts(text: &[u8]) -> Option<Vec<&[u8]>> {
     let (mut parts, mut start) = (Vec::new(), 0);
     let (mut depth, mut open_conditions) = (0usize, 0);
@@ -149,7 +152,7 @@ fn subscript_parts(text: &[u8]) -> Option<Vec<&[u8]>> {
     None
 }
 
-/// Tells `Grid::rows` from `0::step`, where a length is left out.
+/// Distinguishes the `::` of `Grid::rows` from that of `0::step`, where a length is left out.
 fn is_in_scope_operator(text: &[u8], colon: usize) -> bool {
     let first = if text[..colon].ends_with(b":") { colon - 1 } else { colon };
     let mut words = text[..first].rsplit(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
@@ -157,7 +160,7 @@ fn is_in_scope_operator(text: &[u8], colon: usize) -> bool {
     text[first..].starts_with(b"::") && (follows_name || text[..first].ends_with(b">"))
 }
 
-/// Whether preprocessed text has anything for a device.
+/// Returns whether preprocessed text has any `target` directive.
 pub fn has_target(text: &[u8]) -> bool {
     let is_directive = |line: &&str| line.trim_start().starts_with("#pragma omp");
     String::from_utf8_lossy(text).lines().filter(is_directive).any(|line| line.contains("target"))

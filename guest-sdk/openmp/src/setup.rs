@@ -1,4 +1,4 @@
-//! `offhost setup`: installs what the compiler driver needs, with no rights but the user's own.
+//! `offhost setup`: installs what the compiler driver needs, without root.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::toolchain::{self, Installed, Toolchain, run};
 /// Any of these installs packages of conda-forge.
 const CONDA_MANAGERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 
-/// What programs are to be built for.
+/// A kind of device that programs are to be built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// The host and the CPU device, which every program needs.
@@ -33,7 +33,7 @@ enum Source {
 
 struct Part {
     title: &'static str,
-    /// Where [`Installed`] looks for it.
+    /// The subfolder in which [`Installed`] looks for the part.
     folder: &'static str,
     purposes: &'static [Purpose],
     find: fn(&Installed) -> Result<PathBuf>,
@@ -80,15 +80,15 @@ const PARTS: [Part; 5] = [
     },
 ];
 
-/// Says where the parts for a purpose are, or which is missing.
+/// Returns the folders of the parts for a purpose, or an error that names a missing part.
 pub fn check(purpose: Purpose, folders: &Folders) -> Result<Vec<PathBuf>> {
     let parts = PARTS.iter().filter(|part| part.purposes.contains(&purpose));
     let installed = Installed::of(folders);
     parts.map(|part| (part.find)(&installed)).collect()
 }
 
-/// Installs the parts that are missing in the folder for data, and builds the guests' libraries.
-/// `say` is told of each step.
+/// Installs the missing parts in the data folder, and builds the guests' libraries. `say` receives
+/// a line for each step.
 pub fn install(purposes: &[Purpose], folders: &Folders, say: impl Fn(&str)) -> Result<()> {
     let data = folders.data.as_deref().context("there is no home folder; give --folder")?;
     let is_wanted = |part: &&Part| purposes.iter().any(|purpose| part.purposes.contains(purpose));
@@ -112,7 +112,8 @@ pub fn install(purposes: &[Purpose], folders: &Folders, say: impl Fn(&str)) -> R
 }
 
 impl Source {
-    /// A folder whose installation fails is removed, so that it is not taken for a whole one.
+    /// If the installation fails, the folder is removed, so that it is not mistaken for a complete
+    /// one.
     fn install(&self, folder: &Path) -> Result<()> {
         let parent = folder.parent().expect("it is in the folder for data");
         fs::create_dir_all(parent).with_context(|| format!("cannot make {parent:?}"))?;

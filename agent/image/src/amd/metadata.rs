@@ -4,20 +4,22 @@ use serde::Deserialize;
 
 use crate::{Cause, Kernel, MAX_ARGUMENT_BYTES, Parameter, Resources, Signature};
 
-/// Compilers nest it five deep.
+/// Compilers nest the metadata five levels deep.
 const MAX_DEPTH: usize = 16;
-/// Explicit arguments, and the block of hidden ones after them.
+/// The limit on a kernel's argument segment, which holds the explicit arguments and then the hidden
+/// ones.
 const MAX_SEGMENT_BYTES: u32 = MAX_ARGUMENT_BYTES + 1024;
 const MAX_SEGMENT_ALIGNMENT: u32 = 4096;
 
-/// What a packet and its argument segment need, beyond the explicit arguments.
+/// What the HSA back end needs to launch a kernel, beyond its explicit arguments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AmdDispatch {
-    /// The size of the segment.
+    /// The size of the argument segment.
     pub segment_bytes: u32,
-    /// Its alignment, a power of two.
+    /// The alignment of the argument segment, a power of two.
     pub segment_alignment: u32,
-    /// Where the runtime must write what, within the segment. All else stays zero.
+    /// The hidden arguments that the runtime must write, each with its place in the segment. The
+    /// rest of the segment stays zero.
     pub hidden: Vec<(Hidden, Parameter)>,
     /// The most threads in a block.
     pub max_block_threads: u32,
@@ -28,13 +30,13 @@ pub struct AmdDispatch {
 /// An argument that the runtime supplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hidden {
-    /// The blocks along this axis, in 4 bytes.
+    /// The number of blocks along this axis, in 4 bytes.
     BlockCount(usize),
-    /// A block's threads along this axis, in 2 bytes.
+    /// The number of threads in a block along this axis, in 2 bytes.
     GroupSize(usize),
     /// How many axes the grid has, in 2 bytes.
     GridDimensions,
-    /// The dynamic block-shared memory, in 4 bytes.
+    /// The size of the dynamic shared memory, in 4 bytes.
     DynamicSharedBytes,
     /// The high half of the private aperture's address, in 4 bytes.
     PrivateBase,
@@ -45,7 +47,7 @@ pub enum Hidden {
 }
 
 impl Hidden {
-    /// With its size.
+    /// Parses the metadata's name for a hidden argument. Returns the argument and its size.
     fn named(kind: &str) -> Option<(Self, u32)> {
         let axis =
             |prefix| ["x", "y", "z"].iter().position(|a| kind.strip_prefix(prefix) == Some(a));
@@ -67,7 +69,7 @@ struct Note<'a> {
     kernels: Vec<Described<'a>>,
 }
 
-/// One kernel, as the note has it.
+/// One kernel's entry in the note.
 #[derive(Deserialize)]
 pub struct Described<'a> {
     #[serde(rename = ".name")]

@@ -18,10 +18,10 @@ const HSA: u8 = 0x40;
 const METADATA_NOTE: u32 = 32;
 const DESCRIPTOR_SUFFIX: &str = ".kd";
 const DESCRIPTOR_BYTES: usize = 64;
-/// Linkers make about ten.
+/// Linkers make about ten segments.
 const MAX_SEGMENTS: usize = 64;
 
-/// An error says what else the file is.
+/// Reads the target from the ELF header. An error says what kind of file it is instead.
 pub fn target(header: &Header) -> Result<Gfx, String> {
     let (identity, flags) = (header.e_ident(), header.e_flags(Le).0);
     let version = u32::from(identity.abi_version) + 2;
@@ -78,7 +78,7 @@ pub fn symbols(bytes: &[u8]) -> Result<Symbols, Cause> {
     Ok(symbols)
 }
 
-/// The addresses of each segment that the loader copies to the device.
+/// Returns the address range of each segment that the loader copies to the device.
 fn loaded_ranges(file: &Elf<'_>) -> Result<Vec<Range<u64>>, Cause> {
     let segments = file.segments()?;
     if segments.len() > MAX_SEGMENTS {
@@ -95,7 +95,7 @@ fn loaded_ranges(file: &Elf<'_>) -> Result<Vec<Range<u64>>, Cause> {
     segments.iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD).map(range).collect()
 }
 
-/// There is one for each object that was linked.
+/// Finds the metadata notes. There is one for each object file that was linked.
 fn metadata_notes<'a>(file: &Elf<'a>, bytes: &'a [u8]) -> Result<Vec<&'a [u8]>, Cause> {
     let (mut found, mut budget) = (Vec::new(), bytes.len());
     for (_, section) in file.sections()? {
@@ -110,7 +110,7 @@ fn metadata_notes<'a>(file: &Elf<'a>, bytes: &'a [u8]) -> Result<Vec<&'a [u8]>, 
     if found.is_empty() { Err("it has no metadata".into()) } else { Ok(found) }
 }
 
-/// A descriptor gives its kernel's code by the distance from itself.
+/// Returns the address of a kernel's code, which its descriptor stores relative to itself.
 fn entry_point(file: &Elf<'_>, descriptor: &Definition<'_>) -> Result<u64, Cause> {
     let contents = file.contents(descriptor)?;
     if contents.len() != DESCRIPTOR_BYTES {

@@ -6,28 +6,29 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gfx {
     processor: Processor,
-    /// Whether each of [`FEATURES`] is on; `None` where code suits both or a GPU lacks it.
+    /// Whether each of [`FEATURES`] is on. `None` means that the code works either way, or that the
+    /// GPU lacks the feature.
     features: [Option<bool>; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Processor {
-    /// The digits of its name, which are hexadecimal.
+    /// A specific processor, by the hexadecimal digits of its name: 0x90A is `gfx90a`.
     Named(u16),
     Generic(&'static Family),
 }
 
-/// The processors that one generic target serves.
+/// The processors that one generic target covers.
 #[derive(Debug, PartialEq, Eq)]
 struct Family {
     name: &'static str,
     /// The low byte of `e_flags`.
     machine: u8,
-    /// Each processor's digits and `machine`.
+    /// For each processor: the digits of its name, and the low byte of its `e_flags`.
     members: &'static [(u16, u8)],
 }
 
-/// Each feature, with where its two bits lie in `e_flags`.
+/// Each feature's name, and the position of its two bits in `e_flags`.
 const FEATURES: [(&str, u32); 2] = [("sramecc", 10), ("xnack", 8)];
 
 #[rustfmt::skip]
@@ -50,7 +51,7 @@ const FAMILIES: [Family; 6] = [
     Family { name: "12", machine: 0x59, members: &[(0x1200, 0x48), (0x1201, 0x4E)] },
 ];
 
-/// The processors that no generic target serves.
+/// The processors that no generic target covers.
 #[rustfmt::skip]
 const OTHERS: [(u16, u8); 9] = [
     (0x801, 0x28), (0x802, 0x29), (0x803, 0x2A), (0x908, 0x30), (0x90A, 0x3F), (0x940, 0x40),
@@ -79,7 +80,7 @@ impl Gfx {
         let generic = FAMILIES.iter().find(|family| family.machine == machine);
         let mut named = FAMILIES.iter().flat_map(|family| family.members).chain(&OTHERS);
         let named = named.find(|member| member.1 == machine).map(|member| member.0);
-        // 0 is unsupported, 1 any, 2 off and 3 on.
+        // In the two bits, 0 means unsupported, 1 any, 2 off and 3 on.
         let features =
             FEATURES.map(|(_, at)| (flags >> at & 2 != 0).then_some(flags >> at & 1 != 0));
         Some(Self {
@@ -99,7 +100,7 @@ impl Gfx {
         has_instructions && features.all(|(has, needs)| needs.is_none() || needs == has)
     }
 
-    /// Whether it names a family of processors.
+    /// Whether this is a generic target, which covers a family of processors.
     pub fn is_generic(self) -> bool {
         matches!(self.processor, Processor::Generic(_))
     }

@@ -42,7 +42,8 @@ struct Entry<'a> {
     packing: Option<Packing>,
 }
 
-/// Adds the entries of the container at the start of the bytes, and gives its length.
+/// Parses the container at the start of the bytes. It appends the entries, and returns the
+/// container's length.
 type Read = for<'a> fn(&'a [u8], &mut Vec<Entry<'a>>) -> Result<usize, Cause>;
 
 struct Kind {
@@ -63,7 +64,7 @@ impl Kind {
         KINDS.iter().find(|kind| bytes.starts_with(kind.magic))
     }
 
-    /// Reads containers for as long as one follows another, and gives the bytes that they take.
+    /// Reads consecutive containers of this kind. Returns their entries and their total length.
     fn read_run<'a>(&self, bytes: &'a [u8]) -> Result<(Vec<Entry<'a>>, usize), Cause> {
         let (mut entries, mut length) = (Vec::new(), 0);
         for _ in 0..=MAX_MEMBERS {
@@ -76,8 +77,8 @@ impl Kind {
         Err(too_many())
     }
 
-    /// Reads a file that starts with a container of this kind. Others, of any kind, may follow it
-    /// at once, as `cat` joins them, or after zeros, as a linker does.
+    /// Reads a file that starts with a container of this kind. More containers of any kind may
+    /// follow, either directly (as `cat` joins them) or after zero padding (as a linker does).
     fn read_whole<'a>(&self, bytes: &'a [u8]) -> Result<Vec<Entry<'a>>, Error> {
         let (mut entries, mut kind, mut start) = (Vec::new(), self, 0);
         for _ in 0..=MAX_MEMBERS {
@@ -103,27 +104,27 @@ fn too_many() -> Cause {
     format!("it has more than {MAX_MEMBERS} images").into()
 }
 
-/// The images of a container, decompressed. Anything else counts as one bare image.
+/// Returns the images of a container, decompressed. Any other file counts as one bare image.
 pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>, Error> {
     members_within(bytes, MAX_UNPACKED_BYTES)
 }
 
-/// The same for a caller who has only `room` bytes of memory for them.
+/// Like [`members`], but uses at most `room` bytes of memory for decompression.
 pub(crate) fn members_within(bytes: &[u8], room: u64) -> Result<Vec<Member<'_>>, Error> {
     let limit = room.min(MAX_UNPACKED_BYTES);
     Budget { entries: MAX_MEMBERS, bytes: limit, limit }.open(Member::bare(bytes), 0)
 }
 
-/// Which kind of container the bytes claim to be.
+/// Returns the name of the container format whose magic number the bytes start with.
 pub fn container_name(bytes: &[u8]) -> Option<&'static str> {
     Kind::of(bytes).map(|kind| kind.name)
 }
 
-/// What is left of the limits while one container is opened.
+/// The entries and bytes that may still be unpacked while one file is opened.
 struct Budget {
     entries: usize,
     bytes: u64,
-    /// What `bytes` was at first.
+    /// The initial value of `bytes`.
     limit: u64,
 }
 
@@ -186,7 +187,7 @@ impl Budget {
     }
 }
 
-/// The containers that lie anywhere in `bytes`, such as in a guest's data.
+/// Finds the containers that are embedded anywhere in `bytes`, such as in a guest's data.
 pub fn find_containers(bytes: &[u8]) -> Vec<&[u8]> {
     let find = |kind: &Kind, from: usize| {
         memchr::memmem::find(&bytes[from..], kind.magic).map_or(bytes.len(), |at| from + at)

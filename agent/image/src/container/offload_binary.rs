@@ -1,4 +1,4 @@
-//! LLVM's OffloadBinary, which is also the SDK's own container: several binaries end to end.
+//! LLVM's OffloadBinary, which the SDK also uses as its container by concatenating several.
 
 use super::{Entry, add};
 use crate::reader::{Reader, slice};
@@ -13,7 +13,8 @@ const MAX_STRING_BYTES: usize = 256;
 pub fn read<'a>(bytes: &'a [u8], entries: &mut Vec<Entry<'a>>) -> Result<usize, Cause> {
     let mut header = Reader::new(&bytes[MAGIC.len()..], "the header");
     let (version, size, list) = (header.u32()?, header.u64()?, header.u64()?);
-    // Version 2 has a count of entries where 1 has the size of its only one.
+    // This field is the number of entries in version 2, and the size of the only entry in version
+    // 1.
     let count = match version {
         1 => 1,
         2 => header.u64()?,

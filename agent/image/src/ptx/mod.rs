@@ -80,7 +80,7 @@ fn entry(tokens: &mut Tokens<'_>, symbols: &mut Symbols) -> Result<(), Cause> {
     symbols.add_kernel(name, kernel)
 }
 
-/// From one to three extents.
+/// Parses a block's shape, which has one to three extents.
 fn block(tokens: &mut Tokens<'_>) -> Result<[u32; 3], Cause> {
     let mut extents = [1; 3];
     for extent in &mut extents {
@@ -120,7 +120,7 @@ fn variables(tokens: &mut Tokens<'_>, symbols: &mut Symbols) -> Result<(), Cause
 
 /// The type of a variable or parameter, without its array bounds.
 struct Element {
-    /// 0 for textures and other opaque types.
+    /// It is 0 for textures and other opaque types.
     size: u64,
     alignment: u64,
 }
@@ -154,7 +154,7 @@ impl Element {
     }
 }
 
-/// A name with its array bounds, and the size that they give; `None` for `name[]`.
+/// Parses a name and its array bounds. Returns the name and its size, which is `None` for `name[]`.
 fn declarator<'a>(
     tokens: &mut Tokens<'a>,
     element: &Element,
@@ -197,7 +197,7 @@ fn lossy(token: &[u8]) -> std::borrow::Cow<'_, str> {
     String::from_utf8_lossy(token)
 }
 
-/// Skips to the mark that closes an `open` just read, and counts the commas on the way.
+/// Skips to the bracket that closes the `open` just read. Returns the number of commas skipped.
 fn skip_to(tokens: &mut Tokens<'_>, open: &[u8], close: &[u8]) -> Result<u64, Cause> {
     let (mut depth, mut commas) = (1u64, 0);
     while depth > 0 {

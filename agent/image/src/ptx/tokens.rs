@@ -1,4 +1,4 @@
-//! Splits PTX into words, strings and marks, without its comments.
+//! Splits PTX into words, strings and punctuation, and drops its comments.
 
 /// The tokens of a PTX text. A word may start with a dot, and ends before the next one.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ impl<'a> Tokens<'a> {
         found
     }
 
-    /// The bytes from here to the end of the first `closer` at or after `from`.
+    /// Returns the length up to and including the first `closer` at or after `from`.
     fn through(&self, from: usize, closer: &[u8]) -> usize {
         let found = memchr::memmem::find(&self.0[from..], closer);
         found.map_or(self.0.len(), |at| from + at + closer.len())

@@ -1,4 +1,4 @@
-//! The instructions that change memory in one step: `atom`, `red` and `mbarrier`.
+//! The atomic instructions: `atom`, `red` and `mbarrier`.
 
 use super::rounding::{Arithmetic, NEAREST};
 use super::{Decoder, Operation, action, each_lane};
@@ -16,7 +16,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let operands = [first, if name == "cas" { decoder.source(kind)? } else { first }];
 
     let change: fn(Type, u64, [u64; 2]) -> u64 = match (name, kind) {
-        // In global memory, a sum of singles flushes subnormal numbers.
+        // In global memory, an `f32` addition flushes subnormal numbers to zero.
         ("add", Type::Real(Real::Single)) if space != Space::Shared => |kind, old, [b, _]| {
             let flushed = |bits| Real::Single.flushed(bits, true);
             flushed(real_sum(kind, flushed(old), flushed(b)))
@@ -86,7 +86,7 @@ fn arrived(state: u64, count: u64, drops_out: bool) -> u64 {
     phase << PHASE_SHIFT | expected << EXPECTED_SHIFT | pending
 }
 
-/// `mbarrier` and `cp.async.mbarrier`. The token of an arrival is the state that it found.
+/// Decodes `mbarrier` and `cp.async.mbarrier`. An arrival's token is the barrier's previous state.
 pub fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("b64")?;
     let name = decoder.required("init inval arrive arrive_drop test_wait pending_count")?;
@@ -98,7 +98,8 @@ pub fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let has_result = !is_for_copies && !matches!(name, "init" | "inval");
     let result = has_result.then(|| decoder.result()).transpose()?;
     let (space, address) = decoder.address(space)?;
-    // Copies are done already, so one that would first raise the count has no effect.
+    // Copies complete at once here. Without `.noinc`, the arrival first raises the count by as much
+    // as it lowers it, so it has no effect.
     let usual_count = u64::from(!is_for_copies || decoder.flag("noinc"));
     let operand = match name == "init" || name == "test_wait" || decoder.flag("noComplete") {
         true => decoder.source(Type::U64)?,

@@ -60,7 +60,8 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         "fns" => lanes!(|[mask, base, offset]| find_set_bit(mask, base & WORD, offset as i32)),
         "bfe" => lanes!(|[a, position, length]| match (position & 0xff, length & 0xff) {
             (_, 0) => 0,
-            // Above the top, an extended value has the bits that the field is to be filled with.
+            // The value is extended first, so a field that reaches past its top gets the right
+            // fill.
             (position, length) => {
                 Integer { bits: length.min(64) as u32, ..integer }
                     .extend((integer.value(a) >> position.min(64)) as u64)
@@ -92,13 +93,13 @@ fn ones(count: u64) -> u64 {
     !u64::MAX.unbounded_shl(count as u32)
 }
 
-/// How a count of bits is brought down to at most 32.
+/// Decodes `.clamp` or `.wrap`, and returns the function that reduces a bit count to at most 32.
 fn amount(decoder: &mut Decoder<'_, '_, '_>) -> Result<impl Fn(u64) -> u64 + Copy + use<>> {
     let wraps = decoder.required("clamp wrap")? == "wrap";
     Ok(move |count: u64| if wraps { count % 32 } else { (count & WORD).min(32) })
 }
 
-/// The table has a bit for each combination of the three.
+/// Computes `lop3`, whose truth table has one bit for each combination of the three inputs.
 fn look_up(table: u64, [a, b, c]: [u64; 3]) -> u64 {
     let chosen = |value: u64, is_set: u64| if is_set == 0 { !value } else { value };
     let combinations = (0..8).filter(|entry| table >> entry & 1 == 1);
@@ -107,7 +108,7 @@ fn look_up(table: u64, [a, b, c]: [u64; 3]) -> u64 {
     })
 }
 
-/// The position of the `offset`th set bit from `base`, upwards or downwards.
+/// Computes `fns`: the position of the `offset`th set bit from `base`, upwards or downwards.
 fn find_set_bit(mask: u64, base: u64, offset: i32) -> u64 {
     let (is_set, skipped) =
         (|position: &u64| mask >> position & 1 == 1, offset.unsigned_abs().max(1) as usize - 1);
@@ -120,7 +121,7 @@ fn find_set_bit(mask: u64, base: u64, offset: i32) -> u64 {
     found.unwrap_or(WORD)
 }
 
-/// Picks four of eight bytes.
+/// Computes `prmt`, which picks four of eight bytes.
 fn permute(bytes: u64, selector: u64, mode: Option<&str>) -> u64 {
     let pick = |place: u64| {
         let shift = selector & 3;

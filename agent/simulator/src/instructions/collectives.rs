@@ -1,17 +1,17 @@
-//! What the lanes of a warp tell each other.
+//! Warp collectives: `shfl`, `vote`, `match`, `redux`, `activemask` and `bar.warp`.
 
 use super::{Action, Condition, Decoder, Exchange, Operation, Register, Source, infallible};
 use crate::error::Result;
 use crate::machine::{LANES, Row, each};
 use crate::syntax::Type;
 
-/// What one lane sees when all of its members have come.
+/// One lane's inputs to a collective, once all the lanes in its member mask have arrived.
 struct View<'a> {
     lane: usize,
-    /// Those that it named, but for any that have exited.
+    /// The lane's member mask, without the lanes that have exited.
     members: u32,
     offers: &'a Row,
-    /// Its own further operands.
+    /// The lane's other operands.
     operands: [u64; 2],
 }
 
@@ -92,7 +92,8 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     }
 }
 
-/// Takes the last operand, which names the members. `answer` gives a lane's two results.
+/// Builds a collective. It decodes the last operand, which is the member mask. `answer` computes a
+/// lane's result and predicate.
 fn exchange(
     decoder: &mut Decoder<'_, '_, '_>,
     (result, predicate): (Register, Option<Register>),
@@ -100,7 +101,7 @@ fn exchange(
     answer: impl Fn(&View<'_>) -> (u64, bool) + Send + Sync + 'static,
 ) -> Result<Operation> {
     let members = decoder.source(Type::U32)?;
-    // A vote or a reduction has one answer for all lanes that name the same members.
+    // A vote or a reduction has the same result for all lanes with the same member mask.
     let is_common = matches!(decoder.opcode, "vote" | "redux");
     let act: Action = Box::new(move |lanes| {
         let mut known = None;
@@ -124,7 +125,7 @@ fn exchange(
     Ok(Operation::Exchange(Box::new(Exchange { members, offered, act })))
 }
 
-/// The lane that a shuffle reads, if that is within the reader's segment of the warp.
+/// Returns the lane that a shuffle reads, if that is within the reader's segment of the warp.
 fn source_lane(mode: &str, lane: usize, [amount, bounds]: [u64; 2]) -> Option<usize> {
     let [lane, amount, clamp, segment] =
         [lane as u64, amount, bounds, bounds >> 8].map(|bits| (bits & 31) as i32);

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::machine::{Lanes, Row};
 use crate::syntax::{Real, Type};
 
-/// A comparison is the set of the outcomes for which it holds.
+/// A comparison is encoded as the set of these outcomes for which it is true.
 const LESS: u64 = 1;
 const EQUAL: u64 = 2;
 const GREATER: u64 = 4;
@@ -106,7 +106,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     }
 }
 
-/// Zero counts as normal.
+/// Computes `testp`, for which zero counts as normal.
 fn has_property(real: Real, bits: u64, property: &str) -> bool {
     let value = real.value(bits);
     match property {
@@ -124,7 +124,7 @@ struct Comparison {
     outcomes: u64,
     flushes: bool,
     operands: [Source; 2],
-    /// A logical operation with a third operand.
+    /// An optional `and`, `or` or `xor` with a third operand.
     combination: Option<(&'static str, Condition)>,
 }
 
@@ -138,7 +138,7 @@ impl Comparison {
         Ok(Self { kind, outcomes, flushes, operands, combination: combination.transpose()? })
     }
 
-    /// For the plain forms, which most comparisons have.
+    /// Returns a vectorised operation if the comparison has one of the common, simple forms.
     fn vectorised(&self, result: Register) -> Option<Result<Operation>> {
         let &Self { outcomes, operands, flushes, .. } = self;
         Some(match self.kind {
@@ -157,8 +157,8 @@ impl Comparison {
         })
     }
 
-    /// A 1 for each lane where it holds. The second result is that of the upper halves of a pair,
-    /// and for any other type the opposite of the first.
+    /// Returns 1 for each lane where the comparison is true. The second result compares the upper
+    /// halves of a packed pair. For any other type it is the negation of the first.
     fn row(&self, lanes: &Lanes<'_, '_>, is_second: bool) -> Row {
         let (shift, outcomes) = match self.kind {
             Type::Pair(_) if is_second => (16, self.outcomes),

@@ -8,7 +8,7 @@ use crate::syntax::{Operand, Type};
 
 pub struct Call {
     pub callee: Callee,
-    /// In the caller's frame.
+    /// The arguments' slots, which are in the caller's frame like those of the results.
     pub arguments: Vec<Slot>,
     pub results: Vec<Slot>,
 }
@@ -22,9 +22,9 @@ pub enum Callee {
 
 pub struct Barrier {
     pub number: Source,
-    /// None stands for all of the block's that have not exited.
+    /// How many threads take part. `None` means all threads of the block that have not exited.
     pub threads: Option<Source>,
-    /// `bar.arrive` does not.
+    /// This is false only for `bar.arrive`.
     pub waits: bool,
     pub reduction: Option<Reduction>,
 }
@@ -32,7 +32,7 @@ pub struct Barrier {
 pub struct Reduction {
     pub result: Register,
     pub condition: Condition,
-    /// Of the number of threads for which the condition holds, and of those for which it does not.
+    /// Computes the result from the numbers of threads whose condition is true and false.
     pub outcome: fn(u32, u32) -> u64,
 }
 
@@ -79,7 +79,7 @@ fn call(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let callee = match decoder.symbol(callee)? {
         Symbol::Routine(routine) => Callee::Routine(routine),
         Symbol::Function(_) => Callee::At(decoder.address_of(callee, 0)?.base),
-        // Its prototype follows.
+        // An indirect call ends with the name of its prototype.
         Symbol::Register(register, _) => {
             name(decoder).map(|_| Callee::At(Source::Register(register)))?
         }
@@ -88,7 +88,7 @@ fn call(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     Ok(Operation::Call(Box::new(Call { callee, arguments, results })))
 }
 
-/// The parameters in parentheses, if those come next.
+/// Decodes a list of parameters in parentheses, if one comes next.
 fn slots(decoder: &mut Decoder<'_, '_, '_>) -> Result<Vec<Slot>> {
     let Some(Operand::List(names)) = decoder.peek(0) else { return Ok(Vec::new()) };
     decoder.operand()?;

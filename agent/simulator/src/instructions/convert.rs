@@ -1,4 +1,4 @@
-//! `cvt`.
+//! Conversions between types: `cvt`.
 
 use super::real::{single, single_bits};
 use super::rounding::{self, NEAREST};
@@ -16,7 +16,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let (to, from) = (decoder.kind()?, decoder.kind()?);
     let [flushes, saturates] = ["ftz", "sat"].map(|name| decoder.flag(name));
     let (result, [source]) = decoder.usual(from)?;
-    // `.ftz` is about single precision alone.
+    // `.ftz` applies only to single precision.
     let flushed = move |real: Real, bits| real.flushed(bits, flushes && real == Real::Single);
 
     match (to, from) {
@@ -104,7 +104,8 @@ fn to_whole(modifier: &str) -> Option<fn(f64) -> f64> {
     }
 }
 
-/// A NaN becomes zero, or only the top bit where either type has 64 bits.
+/// Converts a whole number to an integer. A NaN becomes zero or, if either type has 64 bits, the
+/// integer with only its top bit set.
 fn integer_of(to: Integer, from: Real, whole: f64) -> u64 {
     match whole.is_nan() && (from == Real::Double || to.bits == 64) {
         true => to.extend(1 << (to.bits - 1)),
@@ -113,7 +114,7 @@ fn integer_of(to: Integer, from: Real, whole: f64) -> u64 {
     }
 }
 
-/// Keeps ten bits of the fraction, and rounds a tie away from zero.
+/// Decodes `cvt.tf32`, which keeps ten bits of the fraction and rounds ties away from zero.
 fn to_tensor_float(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("rna")?;
     decoder.required("f32")?;
@@ -124,7 +125,7 @@ fn to_tensor_float(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     })
 }
 
-/// Saturates two integers, and shifts them into a third from the right.
+/// Decodes `cvt.pack`, which saturates two integers and shifts them into a third from the right.
 fn pack(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("sat")?;
     let (to, from) = (decoder.integer_kind()?, decoder.integer_kind()?);

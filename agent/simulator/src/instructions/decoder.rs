@@ -1,4 +1,4 @@
-//! Takes an instruction's modifiers and operands. Whatever is left over is refused.
+//! Consumes an instruction's modifiers and operands. An instruction with any left over is refused.
 
 use foldhash::HashMap;
 
@@ -30,7 +30,7 @@ pub struct Decoder<'d, 'a, 'module> {
 impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
     pub fn new(written: &'a Instruction<'a>, scope: &'d mut Scope<'a, 'module>) -> Self {
         let &Instruction { line, word, ref operands, .. } = written;
-        // Past this many, the rest are one modifier that nothing takes.
+        // The split is bounded. Any excess stays together as one modifier, which is then refused.
         let mut parts = word.splitn(16, '.');
         Self {
             opcode: parts.next().unwrap_or(word),
@@ -60,7 +60,7 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
         }
     }
 
-    /// Takes the first modifier that has a meaning.
+    /// Consumes the first modifier that `meaning` recognises.
     pub fn modifier<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Option<T> {
         let (index, meant) =
             self.modifiers.iter().enumerate().find_map(|(i, name)| Some((i, meaning(name)?)))?;
@@ -68,7 +68,7 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
         Some(meant)
     }
 
-    /// Takes one of some modifiers, which have spaces between them.
+    /// Consumes one modifier that is among `names`, a list separated by spaces.
     pub fn one_of(&mut self, names: &'static str) -> Option<&'static str> {
         self.modifier(|given| names.split(' ').find(|&name| name == given))
     }
@@ -119,7 +119,7 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
         self.operands.split_off_first().map_or_else(|| self.wrong_operands(), Ok)
     }
 
-    /// The members of a vector. One member needs no braces.
+    /// Consumes a vector operand of `count` members. A single member needs no braces.
     pub fn vector(&mut self, count: usize) -> Result<&'a [Operand<'a>]> {
         let members = match self.operand()? {
             Operand::List(members) => members,
@@ -151,7 +151,7 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
         members.collect()
     }
 
-    /// A result, and the predicate that may follow it after a bar.
+    /// Consumes a result and its optional predicate, as in `d|p`.
     pub fn result_and_predicate(&mut self) -> Result<(Register, Option<Register>)> {
         let Some(&Operand::Both(first, second)) = self.peek(0) else {
             return Ok((self.result()?, None));
@@ -190,7 +190,7 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
         self.vector(count)?.iter().map(|member| self.source_of(member, kind)).collect()
     }
 
-    /// The result and then the operands, as most instructions have them.
+    /// Consumes a result followed by `N` sources, which is the form of most instructions.
     pub fn usual<const N: usize>(&mut self, kind: Type) -> Result<(Register, [Source; N])> {
         let (result, mut sources) = (self.result()?, [Source::Constant(0); N]);
         sources.iter_mut().try_for_each(|source| self.source(kind).map(|given| *source = given))?;
@@ -218,7 +218,7 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
         self.operand().and_then(|operand| self.condition_of(operand))
     }
 
-    /// What a register holds, or where a variable lies in its own space.
+    /// Resolves a name to a register's value, or to a variable's address in its own state space.
     pub fn address_of(&mut self, name: &'a str, offset: u64) -> Result<Address> {
         let in_register = |register, bits: u32, offset| {
             Ok(Address { base: Source::Register(register), mask: u64::MAX >> (64 - bits), offset })
@@ -237,7 +237,8 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
         Ok(Address { base: self.constant(start.wrapping_add(offset))?, mask: u64::MAX, offset: 0 })
     }
 
-    /// An operand in brackets. A variable is in its own space, even if the instruction names none.
+    /// Consumes an address in brackets. A variable implies its own state space, even if the
+    /// instruction names none.
     pub fn address(&mut self, space: Space) -> Result<(Space, Address)> {
         match *self.operand()? {
             Operand::Address(Some(name), offset) => {

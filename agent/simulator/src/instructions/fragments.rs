@@ -1,8 +1,8 @@
-//! How a matrix is spread over the registers of a warp's lanes.
+//! The layout of a matrix fragment: how a matrix is distributed over the registers of a warp.
 //!
-//! It is cut into tiles of 8 rows, which go down first and then across. Four lanes share each row of
-//! a tile. In a factor each of them has one register of it, and in a sum two elements. The factor B
-//! is held as its transpose.
+//! The matrix is cut into tiles of 8 rows, ordered down and then across. Four lanes share each row
+//! of a tile. Each of them holds one register of that row for a factor (A or B), and two elements
+//! for an accumulator (C or D). B is held transposed.
 
 use super::rounding::NEAREST;
 use super::{Decoder, Register, Source};
@@ -10,13 +10,13 @@ use crate::error::Result;
 use crate::machine::{LANES, Lanes};
 use crate::syntax::{Integer, Real, Type};
 
-/// Of any matrix that an instruction takes.
+/// The most elements in any matrix operand.
 pub const MAX_ELEMENTS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Element {
     Real(Real),
-    /// A single of which only ten bits of the fraction count.
+    /// `tf32`: an `f32` in which only ten bits of the fraction count.
     TensorFloat,
     Integer(Integer),
 }
@@ -44,7 +44,8 @@ impl Element {
         (32 / self.bits()).max(1)
     }
 
-    /// A double holds each element exactly, and the sums of integers too.
+    /// Returns an element's value. A double represents every element exactly, and sums of the
+    /// integer types too.
     #[inline(always)]
     pub fn value(self, bits: u64) -> f64 {
         match self {
@@ -68,9 +69,9 @@ pub struct Layout {
     pub element: Element,
     pub rows: usize,
     pub columns: usize,
-    /// The elements of a tile that each lane has.
+    /// How many elements of a tile each lane holds.
     in_tile: usize,
-    /// If they hold more than the matrix, it is repeated.
+    /// Registers for each lane. If they hold more elements than the matrix has, the matrix repeats.
     pub registers: usize,
 }
 
@@ -90,7 +91,8 @@ impl Layout {
         decoder.source_vector(kind, self.registers)
     }
 
-    /// For each element of a register: its shift there, and for each lane its place in the matrix.
+    /// For each element in a register, yields its bit offset and a function from a lane to its
+    /// row-major index in the matrix.
     #[inline(always)]
     fn places(self, register: usize) -> impl Iterator<Item = (usize, impl Fn(usize) -> usize)> {
         let (count, tiles_down) = (self.element.per_register(), self.rows / 8);
@@ -105,7 +107,8 @@ impl Layout {
         })
     }
 
-    /// Gives `take` the place of each element, row by row, and its bits, with others above them.
+    /// Calls `take` with each element's row-major index and bits. Higher bits belong to other
+    /// elements.
     #[inline(always)]
     pub fn read(self, lanes: &Lanes<'_, '_>, sources: &[Source], mut take: impl FnMut(usize, u64)) {
         for (register, &source) in sources.iter().enumerate() {
@@ -117,7 +120,7 @@ impl Layout {
         }
     }
 
-    /// `give` has the bits of the element at each place.
+    /// Fills the result registers. `give` returns the bits of the element at a row-major index.
     #[inline(always)]
     pub fn write(
         self,

@@ -36,7 +36,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         "min" => vector!(|[a, b]| if integer.rank(a) < integer.rank(b) { a } else { b }),
         "max" => vector!(|[a, b]| if integer.rank(a) > integer.rank(b) { a } else { b }),
         "sad" => lanes!(|[a, b, c]| c.wrapping_add(value(a).abs_diff(value(b)) as u64)),
-        // PTX leaves division by zero to the machine, which gives all ones and does not trap.
+        // PTX leaves division by zero unspecified. Here it gives all ones, and does not trap.
         "div" => lanes!(|[a, b]| divide(integer, a, b).0),
         "rem" => lanes!(|[a, b]| divide(integer, a, b).1),
         "mul" => match decoder.required("lo hi wide")? {
@@ -93,7 +93,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     }
 }
 
-/// Vectors multiply words much faster than whole registers.
+/// Multiplies the low 32 bits, which vectorises much better than a 64-bit multiplication.
 #[inline(always)]
 fn word_product(a: u64, b: u64) -> u64 {
     u64::from(a as u32) * u64::from(b as u32)
@@ -103,7 +103,7 @@ fn high_product(integer: Integer, a: u64, b: u64) -> u64 {
     (integer.value(a).wrapping_mul(integer.value(b)) >> integer.bits) as u64
 }
 
-/// The quotient and the remainder.
+/// Returns the quotient and the remainder.
 #[inline]
 fn divide(integer: Integer, a: u64, b: u64) -> (u64, u64) {
     match (integer.extend(a), integer.extend(b)) {
@@ -116,10 +116,10 @@ fn divide(integer: Integer, a: u64, b: u64) -> (u64, u64) {
     }
 }
 
-/// The instructions that read or write the carry flag.
+/// Decodes the instructions that read or write the carry flag.
 ///
-/// A subtraction adds the complement, so it sets the flag when it does not borrow. The manual does
-/// not say so, but nvcc's division of 128 bits depends on it.
+/// A subtraction adds the complement, so it sets the flag when it does not borrow. The PTX manual
+/// does not say so, but nvcc's 128-bit division depends on it.
 fn with_carry(decoder: &mut Decoder<'_, '_, '_>, integer: Integer) -> Result<Operation> {
     let (reads, writes) = (decoder.opcode.ends_with('c'), decoder.flag("cc"));
     let (result, [a, b]) = decoder.usual(Type::Integer(integer))?;

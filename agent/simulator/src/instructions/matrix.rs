@@ -1,4 +1,4 @@
-//! The tensor cores' instructions, which a whole warp carries out together.
+//! The tensor core instructions, which a whole warp executes together.
 
 use super::fragments::{Element, Layout, MAX_ELEMENTS};
 use super::{Decoder, Operation, Source};
@@ -8,7 +8,7 @@ use crate::memory::Bytes;
 use crate::syntax::{Real, Space, Type};
 
 const HALF: Element = Element::Real(Real::Half);
-/// Of any sum.
+/// The most elements in an accumulator.
 const MAX_SUM_ELEMENTS: usize = 256;
 
 /// The product has `m` rows and `n` columns, and each of its elements sums `k` terms.
@@ -27,7 +27,7 @@ impl Shape {
         Some(Self { m: m?, n: n?, k: k? })
     }
 
-    /// Whether sm_80 has it for factors of that type.
+    /// Returns whether sm_80 supports this shape for factors of the given type.
     fn suits(self, factor: Element, is_wmma: bool) -> bool {
         match (is_wmma, factor.bits(), (self.m, self.n, self.k)) {
             _ if factor.bits() == 32 && factor != Element::TensorFloat => false,
@@ -81,7 +81,7 @@ fn together(
     Ok(Operation::DoTogether(Box::new(act)))
 }
 
-/// Each of the first lanes gives the address of one row of eight halves.
+/// Decodes `ldmatrix`. Each of the first lanes supplies the address of one row of eight halves.
 fn load_tiles(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("m8n8")?;
     decoder.required("b16")?;
@@ -119,7 +119,7 @@ fn transpose(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
 }
 
 fn multiply(decoder: &mut Decoder<'_, '_, '_>, shape: Shape) -> Result<Operation> {
-    // For `wmma`, the order in memory has been dealt with when the fragments were loaded.
+    // For `wmma`, the loads of the fragments have already applied the row or column order.
     let is_wmma = decoder.opcode == "wmma";
     decoder.required(if is_wmma { "row col" } else { "row" })?;
     decoder.required(if is_wmma { "row col" } else { "col" })?;
@@ -165,18 +165,18 @@ fn multiply(decoder: &mut Decoder<'_, '_, '_>, shape: Shape) -> Result<Operation
     )))
 }
 
-/// Where the matrix of a `wmma.load` or a `wmma.store` lies.
+/// The place in memory of the matrix of a `wmma.load` or a `wmma.store`.
 struct Storage {
     access: Access,
     layout: Layout,
-    /// Whether the elements of one of the layout's rows lie side by side.
+    /// Whether the elements of a row of `layout` are adjacent in memory.
     is_by_rows: bool,
-    /// In elements.
+    /// The distance between rows or columns, in elements.
     stride: Source,
 }
 
 impl Storage {
-    /// Calls a function with the place of each element, its bytes and its offset in them.
+    /// Calls `act` with each element's row-major index, its buffer and its offset in that buffer.
     fn visit(
         &self,
         lanes: &mut Lanes<'_, '_>,

@@ -8,8 +8,8 @@ use crate::machine::{Access, Coalesced, LANES, Lanes, Verb, each, vectorised};
 use crate::memory::CHUNK_BYTES;
 use crate::syntax::{Integer, Number, Operand, Space, Type};
 
-/// x86-64 orders loads and stores at least as strictly as any of these ask, and there is no cache
-/// to give hints to.
+/// Memory orders, scopes and cache hints are accepted and ignored. x86-64 orders loads and stores
+/// at least as strictly as they ask, and the simulator has no cache.
 const ORDERS: &str =
     "weak volatile relaxed acquire release acq_rel sc mmio cta gl gpu sys nc ca cg cs lu cv wb wt";
 const HINTS: &str = "L1 L2 L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last \
@@ -27,7 +27,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         "cp" => copy(decoder, has_policy),
         "membar" | "fence" => infallible(|_| fence(Ordering::SeqCst)),
         _ => {
-            // A prefetch does nothing, and no instruction reads the policy that it is given.
+            // Prefetches and cache policies have no effect, so their operands are skipped.
             while decoder.one_of("global local fractional range b64").is_some()
                 || decoder.operand().is_ok()
             {}
@@ -67,7 +67,7 @@ fn load_or_store(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     }
 }
 
-/// For a single value of 4 or 8 bytes, which is what most loads are.
+/// The fast path for loading a single value of 4 or 8 bytes, as most loads do.
 fn load<const SIZE: usize, const IS_SIGNED: bool>(
     access: Access,
     result: Register,
@@ -118,7 +118,8 @@ fn store<const SIZE: usize>(access: Access, value: Source) -> Result<Operation> 
     )))
 }
 
-/// Each lane reads its whole vector at once, so that it sees all of another's store or none of it.
+/// The general load. Each lane reads its whole vector at once, so that it sees all or none of
+/// another thread's store.
 #[inline(never)]
 fn gather(
     lanes: &mut Lanes<'_, '_>,
@@ -159,7 +160,7 @@ fn scatter(lanes: &mut Lanes<'_, '_>, access: &Access, values: &[Source], bits: 
     }
 }
 
-/// `cp.async` is done at once, which is one of the orders that it allows. So nothing waits for it.
+/// Decodes `cp.async`. The copy completes at once, which PTX allows, so its waits do nothing.
 fn copy(decoder: &mut Decoder<'_, '_, '_>, has_policy: bool) -> Result<Operation> {
     decoder.required("async")?;
     if decoder.flag("mbarrier") {
@@ -178,7 +179,8 @@ fn copy(decoder: &mut Decoder<'_, '_, '_>, has_policy: bool) -> Result<Operation
     let &Operand::Number(Number::Integer(bytes @ (4 | 8 | 16))) = decoder.operand()? else {
         return decoder.wrong_operands();
     };
-    // The rest is filled with zeros. A predicate in this place asks for nothing but zeros.
+    // An optional operand gives the source's length, and the rest is filled with zeros. If it is a
+    // predicate, true means that the whole destination is zeroed.
     let has_length = decoder.peek(usize::from(has_policy)).is_some();
     let is_predicate = has_length && decoder.next_is_predicate()?;
     let length = if has_length { decoder.source(Type::U32)? } else { decoder.constant(bytes)? };

@@ -1,7 +1,7 @@
-//! What each instruction does.
+//! Decodes each PTX instruction into an executable form.
 //!
-//! One that only changes registers or memory becomes a closure over all the lanes of a warp. The
-//! others are carried out by the warp and the block.
+//! An instruction that only changes registers or memory becomes a closure over the lanes of a warp.
+//! Control flow and barriers become data, which the scheduler interprets.
 
 mod atomics;
 mod bits;
@@ -30,14 +30,14 @@ use crate::machine::{Lanes, OnLanes, vectorised};
 use crate::program::Scope;
 use crate::syntax;
 
-/// The number of a row in the frame of the running function.
+/// The index of a register's row in the frame of the running function.
 #[derive(Clone, Copy)]
 pub struct Register(pub u32);
 
 #[derive(Clone, Copy)]
 pub enum Source {
     Register(Register),
-    /// The number of a row among the program's constants.
+    /// The index of a row among the program's constants.
     Constant(u32),
 }
 
@@ -47,17 +47,17 @@ pub struct Condition {
     pub is_negated: bool,
 }
 
-/// A register or a constant, with an offset.
+/// An address operand: a register or a constant, plus an offset.
 #[derive(Clone, Copy)]
 pub struct Address {
     pub base: Source,
-    /// The bits that the base has. A shared address may be in a register of 32.
+    /// The valid bits of the base. A shared address may be in a 32-bit register.
     pub mask: u64,
     pub offset: u64,
 }
 
 impl Address {
-    /// For a lane whose base has this value.
+    /// Returns the address for a lane whose base has this value.
     #[inline(always)]
     pub fn of(self, base: u64) -> u64 {
         base.wrapping_add(self.offset) & self.mask
@@ -66,7 +66,8 @@ impl Address {
 
 pub type Action = OnLanes<Attempt>;
 
-/// Each lane offers a value, and acts when all of its `members` have offered theirs.
+/// A warp collective. Each lane offers a value, and `act` runs once all of its `members` have
+/// offered theirs.
 pub struct Exchange {
     pub members: Source,
     pub offered: Source,
@@ -74,16 +75,16 @@ pub struct Exchange {
 }
 
 pub struct Instruction {
-    /// It gives the mask of the lanes that are to take part.
+    /// The instruction's predicate. It returns the mask of the lanes that execute the instruction.
     pub guard: Option<OnLanes<u32>>,
-    /// Whether lanes that have parted may wait here for the others.
+    /// Whether this is a reconvergence point, where diverged lanes may wait for the others.
     pub is_join: bool,
     pub operation: Operation,
 }
 
 pub enum Operation {
     Do(Action),
-    /// It needs all the lanes of the warp at once.
+    /// An action that needs all live lanes of the warp at once.
     DoTogether(Action),
     Exchange(Box<Exchange>),
     Branch(u32),
@@ -97,7 +98,7 @@ pub enum Operation {
 impl Instruction {
     pub const RETURN: Self = Self { guard: None, is_join: false, operation: Operation::Return };
 
-    /// Whether some lanes may go on to the next instruction while others go elsewhere.
+    /// Returns whether some lanes may go on to the next instruction while others go elsewhere.
     pub fn may_part_lanes(&self) -> bool {
         self.guard.is_some() && !matches!(self.operation, Operation::Do(_))
     }
@@ -116,7 +117,7 @@ fn infallible(act: impl Fn(&mut Lanes<'_, '_>) + Send + Sync + 'static) -> Resul
     })
 }
 
-/// The operation that gives each lane a function of its own operands, one lane after another.
+/// Builds an operation that applies `function` to each active lane's operands, one lane at a time.
 fn each_lane<const N: usize>(
     result: Register,
     operands: [Source; N],
@@ -125,7 +126,7 @@ fn each_lane<const N: usize>(
     infallible(move |lanes| lanes.compute(result, operands, &function))
 }
 
-/// The same for a function that is simple enough to be vectorised.
+/// Like [`each_lane`], for a function that is simple enough to be vectorised.
 fn all_lanes<const N: usize>(
     result: Register,
     operands: [Source; N],

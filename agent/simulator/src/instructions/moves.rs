@@ -1,4 +1,5 @@
-//! `mov`, the special registers, and addresses between their own space and the generic one.
+//! `mov`, the special registers, and conversions between generic addresses and those of a state
+//! space.
 
 use super::{Address, Decoder, Operation, Register, all_lanes, each_lane, infallible};
 use crate::error::Result;
@@ -14,7 +15,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let window = match decoder.space() {
         Space::Shared => windows::SHARED,
         Space::Local => windows::LOCAL,
-        // A parameter of a function has a local address, and one of a kernel a generic one.
+        // A device function's parameter has a local address, and a kernel's has a generic one.
         Space::Parameter if decoder.opcode == "cvta" => 0,
         Space::Parameter => windows::PARAMETERS,
         Space::Global => 0,
@@ -32,7 +33,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     sum(decoder, Type::U64, added)
 }
 
-/// Gives the result its operand, which may be a variable's address, plus a number.
+/// Builds a move that adds a constant to its operand, which may be a variable's address.
 fn sum(decoder: &mut Decoder<'_, '_, '_>, kind: Type, added: u64) -> Result<Operation> {
     let result = decoder.result()?;
     let Address { base, offset, .. } = match decoder.peek(0) {
@@ -82,7 +83,7 @@ fn copy(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
 
 #[derive(Clone, Copy)]
 enum Special {
-    /// With its axis.
+    /// `%tid`, along this axis.
     Thread(usize),
     Constant(u64),
     OfLane(fn(u32) -> u32),
@@ -109,7 +110,8 @@ impl Special {
             "total_smem_size" => of_warp(|at, _| {
                 at.grid.kernel.static_shared_bytes + u64::from(at.grid.launch.shared_bytes)
             }),
-            // Cooperative groups find the grid's barrier through these two.
+            // These hold the address of a cooperative launch's workspace. No launch here is
+            // cooperative.
             "envreg1" => of_warp(|at, _| at.grid.workspace >> 32),
             "envreg2" => of_warp(|at, _| at.grid.workspace),
             "clock" | "clock64" | "globaltimer" | "globaltimer_lo" => of_warp(|_, _| nanoseconds()),
@@ -155,7 +157,7 @@ fn write_row(
     )))
 }
 
-/// The machine's own time, so that a kernel which waits for a clock goes on.
+/// Clocks read the host's time, so that a kernel which waits for a clock makes progress.
 fn nanoseconds() -> u64 {
     static START: std::sync::LazyLock<std::time::Instant> =
         std::sync::LazyLock::new(std::time::Instant::now);

@@ -1,17 +1,17 @@
 //! Floating-point arithmetic.
 //!
-//! What a GPU only approximates is computed in full here, which is within its bounds of error.
+//! The `.approx` instructions are computed to full precision, which is within their error bounds.
 
 use super::rounding::{self, Arithmetic, NEAREST};
 use super::{Decoder, Operation, Register, Source, all_lanes, each_lane};
 use crate::error::Result;
 use crate::syntax::{Real, Type};
 
-/// An instruction's operands, and what it does to them and its result around the operation itself.
+/// The operands of an instruction, and the modifiers that apply before and after its operation.
 #[derive(Clone, Copy)]
 struct Form {
     result: Register,
-    /// Those that the instruction does not have repeat its first.
+    /// Unused entries repeat the first operand.
     operands: [Source; 3],
     real: Real,
     is_pair: bool,
@@ -108,7 +108,7 @@ pub fn single_bits<const FLUSHES: bool>(value: f32) -> u64 {
     Real::Single.flushed(bits.into(), FLUSHES)
 }
 
-/// A number is chosen over a NaN, and minus zero is less than zero.
+/// Computes `min` or `max`. A number wins over a NaN unless `keeps_nan`, and -0 is less than +0.
 fn extreme(real: Real, [a, b]: [u64; 2], is_max: bool, keeps_nan: bool) -> u64 {
     match (real.value(a), real.value(b)) {
         (x, y) if x.is_nan() && y.is_nan() || keeps_nan && (x.is_nan() || y.is_nan()) => real.nan(),

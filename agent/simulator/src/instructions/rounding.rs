@@ -1,7 +1,7 @@
-//! Floating-point numbers of each width, by their bits, and arithmetic on them in any rounding mode.
+//! Floating-point arithmetic on raw bits, for every width and rounding mode.
 //!
-//! The narrow widths are computed in a double and then rounded. Doubles that are not rounded to the
-//! nearest are computed in software.
+//! Types narrower than a double are computed in a double and then rounded. Doubles are computed in
+//! software when the rounding mode is not to-nearest.
 
 use rustc_apfloat::ieee::{Double, Quad};
 use rustc_apfloat::{Float, FloatConvert, Round};
@@ -51,13 +51,13 @@ impl Real {
         self.sign() - (1 << self.fraction_bits())
     }
 
-    /// The one that NVIDIA's GPUs give.
+    /// Returns the canonical NaN of NVIDIA's GPUs.
     #[inline(always)]
     pub fn nan(self) -> u64 {
         self.sign() - 1
     }
 
-    /// It is exact.
+    /// Converts to a double, which is exact.
     #[inline(always)]
     pub fn value(self, bits: u64) -> f64 {
         match self {
@@ -86,7 +86,8 @@ impl Real {
         }
     }
 
-    /// Counts the number in units of the result's last place, and rounds that count.
+    /// Rounds to a narrower type. It scales the value to units of the result's last place, and
+    /// rounds that to a whole number.
     #[inline(always)]
     fn narrowed(self, value: f64, round: Round) -> u64 {
         let (fraction_bits, is_negative) = (self.fraction_bits(), value.is_sign_negative());
@@ -102,7 +103,7 @@ impl Real {
             }
             _ => (units.floor(), self.infinity() - 1),
         };
-        // The leading one of a normal number adds itself to the exponent.
+        // A normal number's implicit leading one carries into the exponent field.
         let bits = (((exponent + bias - 1) as u64) << fraction_bits) + u64::from(units as u32);
         bits.min(largest) | if is_negative { self.sign() } else { 0 }
     }
@@ -124,13 +125,13 @@ impl Real {
         (1..1 << self.fraction_bits()).contains(&(bits & (self.sign() - 1)))
     }
 
-    /// Makes a zero of a subnormal number, if the instruction has `.ftz`.
+    /// Flushes a subnormal number to zero if `flushes` is set, as `.ftz` does.
     #[inline(always)]
     pub fn flushed(self, bits: u64, flushes: bool) -> u64 {
         if flushes && bits & self.infinity() == 0 { bits & self.sign() } else { bits }
     }
 
-    /// Brings a number between 0 and 1, as `.sat` does.
+    /// Clamps a number to the range from 0 to 1, as `.sat` does.
     #[inline(always)]
     pub fn saturated(self, bits: u64) -> u64 {
         match self.value(bits) {
@@ -146,7 +147,8 @@ impl Real {
             return in_software(operation, [a, b, c], round);
         }
         let (a, b, c) = (self.value(a), self.value(b), self.value(c));
-        // A product is exact. A quotient or a root is too far from any narrow number to seem exact.
+        // A product is exact in a double. An inexact quotient or root is never so close to a narrow
+        // number that it would round as if it were exact.
         let wide = match operation {
             Arithmetic::Add => sum(a, b, round),
             Arithmetic::Subtract => sum(a, -b, round),
@@ -164,7 +166,8 @@ fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-/// A sum that can be rounded again as if it were exact.
+/// Adds with round-to-odd, so that a second rounding gives the same result as rounding the exact
+/// sum.
 fn sum(a: f64, b: f64, round: Round) -> f64 {
     // Numbers that cancel give minus zero in this mode.
     let nearest = if round == Round::TowardNegative { -(-a - b) } else { a + b };
@@ -173,8 +176,8 @@ fn sum(a: f64, b: f64, round: Round) -> f64 {
     rounded_to_odd(nearest, (a - (nearest - part_of_b)) + (b - part_of_b))
 }
 
-/// Of the two doubles around an inexact number, the odd one. No narrower type can hold it or has a
-/// tie there, so rounding twice does no harm.
+/// Of the two doubles around an inexact number, returns the one whose last bit is odd. A narrower
+/// type cannot represent it and has no tie there, so rounding twice does no harm.
 fn rounded_to_odd(nearest: f64, error: f64) -> f64 {
     match nearest.to_bits() & 1 {
         0 if error > 0.0 => nearest.next_up(),
@@ -196,8 +199,8 @@ fn in_software(operation: Arithmetic, operands: [u64; 3], round: Round) -> u64 {
     result.value.to_bits() as u64
 }
 
-/// The nearest root is at most one step from the one that is wanted, and its exact square says on
-/// which side it lies.
+/// Computes a square root in a directed rounding mode. The nearest root is at most one step from
+/// the result, and its exact square shows on which side it lies.
 fn square_root(value: f64, round: Round) -> f64 {
     let exact = |value: f64| -> Quad {
         Double::from_bits(value.to_bits().into()).convert(&mut false).value

@@ -1,6 +1,6 @@
-//! The video instructions, which work on a word, on its two halves or on its four bytes.
+//! The video instructions, which work on a word, its two halves or its four bytes.
 //!
-//! Their operands cannot have selectors here, which compilers and CUDA's headers do not use.
+//! Operand selectors are not supported. Compilers and CUDA's headers do not use them.
 
 use super::compare::{holds, outcomes};
 use super::{Decoder, Operation, each_lane};
@@ -13,7 +13,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         (name, "4") => (name, 4),
         _ => (decoder.opcode, 1),
     };
-    // It is the set of outcomes for `vset`, and for a shift whether its amount wraps.
+    // For `vset` this is the set of outcomes, and for a shift it is whether the amount wraps.
     let mut mode = 0;
     let operation: fn(i128, i128, u64) -> i128 = match name {
         "vadd" => |a, b, _| a + b,

@@ -1,4 +1,4 @@
-//! Checks an access, and says what is wrong with it.
+//! Checks each memory access, and describes those that fail.
 
 use super::spaces::Window;
 use super::{LANES, Lanes, Row, each};
@@ -7,7 +7,7 @@ use crate::instructions::Address;
 use crate::memory::{Bytes, CHUNK_BYTES, Chunk, POISON, windows};
 use crate::syntax::Space;
 
-/// A null pointer is often used with the offset of a member.
+/// Addresses below this count as null pointers, which are often used with a member's offset.
 const NULL_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,20 +21,20 @@ pub enum Verb {
 pub struct Access {
     pub space: Space,
     pub address: Address,
-    /// It is a power of two, and also the alignment.
+    /// The size of the access. It is a power of two, and is also the required alignment.
     pub bytes: u64,
     pub verb: Verb,
 }
 
-/// What a whole warp reaches, when one check does for all of its lanes.
+/// An access by a whole warp that needs only one bounds check.
 pub enum Coalesced<'a> {
-    /// All have the cell at this offset.
+    /// All lanes access the same cell, at this offset.
     Uniform(&'a Bytes, usize),
-    /// Each has the cell after its neighbour's, and together they fill these chunks.
+    /// The lanes access consecutive cells, which together fill these chunks.
     Consecutive(&'a [Chunk]),
 }
 
-/// How far each lane's cell is from the first, if they are consecutive.
+/// Returns each lane's offset from the first lane's address, in a consecutive access.
 const fn steps(size: usize) -> Row {
     let (mut steps, mut lane) = ([0; LANES], 0);
     while lane < LANES {
@@ -64,7 +64,8 @@ impl Window<'_> {
 }
 
 impl Lanes<'_, '_> {
-    /// The fast way. Where it gives nothing, [`Self::reach`] does the work or finds the mistake.
+    /// The fast path for an access. If it returns `None`, [`Self::for_each_access`] must do the
+    /// access or report its fault.
     #[inline(always)]
     pub fn coalesced<const SIZE: usize>(&mut self, access: &Access) -> Option<Coalesced<'_>> {
         let (bases, size) = (self.row(access.address.base), SIZE as u64);
@@ -95,7 +96,8 @@ impl Lanes<'_, '_> {
         }
     }
 
-    /// Calls a function for each lane in turn, with the bytes that it reaches and its offset in them.
+    /// Checks the access of each active lane, and calls `act` with the lane, its buffer and its
+    /// offset in that buffer.
     #[inline(always)]
     pub fn reach(&mut self, access: &Access, mut act: impl FnMut(usize, &Bytes, usize)) -> Attempt {
         let &Access { space, address, bytes, verb } = access;
@@ -105,7 +107,8 @@ impl Lanes<'_, '_> {
             let Some(window) = self.checked(space, at, bytes, bytes, verb) else {
                 return self.blame(first, space, at, bytes, verb);
             };
-            // The lanes mostly share a window, so it is looked up again only where one leaves it.
+            // Most lanes share a window, so a new one is looked up only when a lane falls outside
+            // it.
             for lane in each(rest) {
                 let at = address.of(bases[lane]);
                 if !window.holds(at, bytes) || at & (bytes - 1) != 0 {
@@ -118,7 +121,7 @@ impl Lanes<'_, '_> {
         Ok(())
     }
 
-    /// Reads for one lane, at a generic address.
+    /// Reads bytes at a generic address on behalf of one lane.
     pub fn read_aligned(
         &mut self,
         lane: usize,
@@ -178,7 +181,7 @@ impl Lanes<'_, '_> {
         mistake(cause, lane, format!("{verb} {bytes} byte{plural} {place}"))
     }
 
-    /// For an address that is near nothing.
+    /// Explains an address that is not near any allocation or variable.
     fn describe_stray(&self, space: Space, address: u64) -> &'static str {
         match (space, address) {
             (_, ..NULL_BYTES) => "is a null pointer",

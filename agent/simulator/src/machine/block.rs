@@ -1,4 +1,4 @@
-//! A block, whose warps take turns on one core and meet at barriers.
+//! Runs one block. Its warps take turns on one core, and synchronise at barriers.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,20 +12,20 @@ use crate::{Cause, Fault};
 
 pub const BARRIERS: usize = 16;
 
-/// The warps that have come to one barrier. A warp comes when all of its living lanes have, and
-/// counts as 32 threads however many those are.
+/// The state of one barrier. A warp arrives when all of its live lanes have, and counts as 32
+/// threads however many those are.
 #[derive(Clone, Copy, Default)]
 struct Meeting {
     warp_count: u32,
-    /// The mask of those that wait.
+    /// The mask of the warps that wait.
     waiting: u32,
-    /// None stands for all that have not exited.
+    /// `None` means all threads that have not exited.
     expected_threads: Option<u32>,
     ayes: u32,
     noes: u32,
 }
 
-/// It is used for one block after another, so that its memory is too.
+/// The state of a running block. A core reuses it for block after block, to avoid allocations.
 pub struct Block<'a> {
     spaces: Spaces<'a>,
     warps: Vec<Warp<'a>>,
@@ -56,7 +56,7 @@ impl<'a> Block<'a> {
         for warp in &mut self.warps {
             warp.start(grid.kernel.function, index).map_err(|located| fault(warp, located))?;
         }
-        // It may be waiting for the block that has failed.
+        // Stop if another block has failed, because this one may be waiting for it.
         while self.living != 0 && !grid.has_failed.load(Relaxed) {
             between_turns();
             if grid.options.should_stop.is_some_and(|should_stop| should_stop()) {
@@ -84,7 +84,7 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// Says whether the warp has now come to a barrier.
+    /// Registers a warp at its barrier, if all its lanes are there. Returns whether it did.
     fn arrive(&mut self, number: usize) -> bool {
         let warp = &mut self.warps[number];
         let Some(state @ State::AtBarrier(barrier)) =
@@ -118,7 +118,7 @@ impl<'a> Block<'a> {
         true
     }
 
-    /// Says whether the barrier was complete.
+    /// Lets the waiting warps go on if the barrier is complete. Returns whether it was.
     fn release(&mut self, barrier: usize) -> bool {
         let meeting = self.meetings[barrier];
         if meeting.warp_count == 0

@@ -12,7 +12,7 @@ use crate::{MAX_REGISTERS, MAX_STACK_BYTES};
 const MAX_CALL_DEPTH: usize = 4096;
 
 impl<'a> Warp<'a> {
-    /// Makes room for a call above a frame that has so many registers.
+    /// Allocates a frame for a call of function `index`, above the caller's frame and registers.
     pub fn new_frame(
         &mut self,
         index: usize,

@@ -1,4 +1,4 @@
-//! Brings together the lanes that a warp's collective names.
+//! Synchronises the lanes that take part in a warp collective.
 
 use super::spaces::Spaces;
 use super::warp::{Located, State, Strand, Warp};
@@ -7,7 +7,8 @@ use crate::error::{Attempt, Cause, mistake};
 use crate::instructions::{Exchange, Operation};
 
 impl Lanes<'_, '_> {
-    /// Records what the lanes offer. Gives the living lanes that they name, but that are elsewhere.
+    /// Records the values that the active lanes offer. Returns the live lanes in their member masks
+    /// that are not active, and so must be waited for.
     pub(super) fn offer(&mut self, exchange: &Exchange) -> Attempt<u32> {
         let mut named = 0;
         for lane in each(self.mask) {
@@ -24,8 +25,9 @@ impl Lanes<'_, '_> {
 }
 
 impl<'a> Warp<'a> {
-    /// Strands meet when they name the same members, even at different instructions. All of them
-    /// act at once, before any can offer something else.
+    /// Runs the collectives whose members have all arrived. Strands take part in the same
+    /// collective if they have the same member mask, even at different instructions. They all act
+    /// before any of them can offer another value.
     pub(super) fn complete_exchanges(&mut self, spaces: &mut Spaces<'a>) -> Result<(), Located> {
         while let Some(state) = self.strands.iter().find_map(|it| self.completed(it)) {
             let mut strands = std::mem::take(&mut self.strands);
@@ -43,7 +45,7 @@ impl<'a> Warp<'a> {
         Ok(())
     }
 
-    /// The strand's state, if it waits in an exchange to which all members have come.
+    /// Returns the strand's state, if it waits in a collective whose members have all arrived.
     fn completed(&self, strand: &Strand) -> Option<State> {
         let State::Exchanging(members) = strand.state else { return None };
         let is_absent = |other: &Strand| other.mask & members != 0 && other.state != strand.state;

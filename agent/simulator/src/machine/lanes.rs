@@ -1,4 +1,4 @@
-//! The lanes of a warp that carry out an instruction together, and their registers.
+//! The lanes of a warp that execute an instruction together, and their registers.
 
 use super::Grid;
 use super::spaces::Spaces;
@@ -7,18 +7,18 @@ use crate::instructions::{Condition, Register, Source};
 
 pub const LANES: usize = 32;
 
-/// One register of each lane.
+/// The values of one register in all lanes.
 pub type Row = [u64; LANES];
 
-/// A row that starts on a cache line, so that no vector of it straddles two.
+/// A row that starts on a cache line, so that no vector load of it straddles two lines.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub struct AlignedRow(pub Row);
 
-/// What a sign of waiting counts for, among the loops of a warp's turn.
+/// A sign of spin-waiting counts as this many loop iterations of a warp's turn.
 const LOOPS_FOR_WAITING: u32 = 64;
 
-/// The lanes of a mask.
+/// Iterates over the lanes whose bits are set in a mask.
 #[inline(always)]
 pub fn each(mut mask: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -28,7 +28,7 @@ pub fn each(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Where a warp stands in its launch.
+/// A warp's position in its launch.
 pub struct Position<'a> {
     pub grid: &'a Grid<'a>,
     pub core: u32,
@@ -39,18 +39,18 @@ pub struct Position<'a> {
 }
 
 pub struct Lanes<'a, 'grid> {
-    /// Those that take part.
+    /// The active lanes, which execute the instruction.
     pub mask: u32,
-    /// Those of the warp that have not exited.
+    /// The lanes of the warp that have not exited.
     pub alive: u32,
-    /// From the first of the running function.
+    /// The running function's registers.
     pub(super) registers: &'a mut [AlignedRow],
     pub(super) constants: &'a [AlignedRow],
     /// Each lane's carry flag.
     pub carries: &'a mut u32,
-    /// What each lane brought to its latest exchange.
+    /// The value that each lane offered in its latest collective.
     pub offers: &'a mut Row,
-    /// How often the warp has gone round in this turn.
+    /// How many loop iterations and calls the warp has made in this turn.
     pub(super) loops: &'a mut u32,
     pub position: &'a Position<'grid>,
     pub(super) spaces: &'a mut Spaces<'grid>,
@@ -77,7 +77,8 @@ impl Lanes<'_, '_> {
         self.registers[register.0 as usize].0[lane] = value;
     }
 
-    /// The other lanes keep their values, which may be those of another function's registers.
+    /// Writes a register in the active lanes. The others keep their values, which may belong to
+    /// another function's registers.
     #[inline(always)]
     pub fn write(&mut self, register: Register, values: &Row) {
         let row = &mut self.registers[register.0 as usize].0;
@@ -87,13 +88,13 @@ impl Lanes<'_, '_> {
         }
     }
 
-    /// For a warp that is known to be whole.
+    /// Writes a register in all lanes. Call it only when all of them are active.
     #[inline(always)]
     pub fn write_all(&mut self, register: Register, values: Row) {
         self.registers[register.0 as usize].0 = values;
     }
 
-    /// Gives each lane a function of its own operands, one lane after another.
+    /// Applies `function` to each active lane's operands, one lane at a time.
     #[inline(never)]
     pub fn compute<const N: usize>(
         &mut self,
@@ -110,7 +111,8 @@ impl Lanes<'_, '_> {
         }
     }
 
-    /// The function gets the operands of idle lanes too, since a plain loop is the fastest.
+    /// Applies `function` to the operands of all lanes. Inactive ones are included, because a loop
+    /// without a condition vectorises best.
     #[inline(always)]
     pub fn map<const N: usize>(
         &self,
@@ -127,7 +129,7 @@ impl Lanes<'_, '_> {
         values
     }
 
-    /// The mask of all lanes for which a condition holds.
+    /// Returns the mask of all lanes for which a condition is true.
     #[inline(always)]
     pub fn holding(&self, condition: Condition) -> u32 {
         let mut bits = 0;
@@ -137,7 +139,7 @@ impl Lanes<'_, '_> {
         if condition.is_negated { !bits as u32 } else { bits as u32 }
     }
 
-    /// Ends the turn sooner, because these lanes seem to spin until other threads act.
+    /// Shortens the warp's turn, because these lanes seem to be spinning until other threads act.
     pub fn note_waiting(&mut self) {
         *self.loops = self.loops.saturating_add(LOOPS_FOR_WAITING);
     }

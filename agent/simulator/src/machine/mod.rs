@@ -1,4 +1,5 @@
-//! Runs a kernel: its blocks on the cores, a block's warps in turn, and a warp's lanes together.
+//! Runs a launch. Blocks are spread over the cores, a block's warps take turns, and a warp's lanes
+//! execute together.
 
 mod access;
 mod block;
@@ -25,15 +26,15 @@ pub use simd::{OnLanes, vectorised};
 use crate::memory::Bytes;
 use crate::{Cause, Fault, Kernel, MAX_COOPERATIVE_BLOCKS, MAX_SHARED_BYTES, Memory, Program};
 
-/// A launch that ends sooner than this would lose more by starting threads than it would gain.
+/// A launch runs on one thread for this long, because starting more would slow a short one down.
 const TIME_ALONE: Duration = Duration::from_micros(200);
 /// CUDA's cooperative groups keep a size and the grid's barrier there.
 const WORKSPACE_BYTES: u64 = 8;
 
-/// Takes what kernels print, a call at a time and from any thread.
+/// Receives what kernels print. It is called once for each `printf`, from any thread.
 pub type Output<'a> = &'a (dyn Fn(&[u8]) + Sync);
 
-/// The shape of a launch, and what it is given.
+/// The shape and the arguments of a launch.
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
     /// The number of blocks along each axis.
@@ -42,7 +43,7 @@ pub struct Launch<'a> {
     pub block: [u32; 3],
     /// The dynamic shared memory of each block.
     pub shared_bytes: u32,
-    /// Laid out as [`Kernel::parameters`] says.
+    /// The packed arguments, laid out as [`Kernel::parameters`] says.
     pub arguments: &'a [u8],
     /// How many blocks may run at once.
     pub cores: u32,
@@ -50,12 +51,13 @@ pub struct Launch<'a> {
     pub output: Output<'a>,
 }
 
-/// What few launches need.
+/// Options that few launches need.
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     /// All blocks run at once, whatever the cores, so that they can wait for each other.
     pub is_cooperative: bool,
-    /// Each running block asks it between turns of its warps. If it says yes, the kernel fails.
+    /// Each running block calls this between the turns of its warps. If it returns true, the kernel
+    /// fails.
     pub should_stop: Option<&'a (dyn Fn() -> bool + Sync)>,
 }
 
@@ -73,7 +75,7 @@ pub struct Grid<'a> {
     has_failed: AtomicBool,
 }
 
-/// It has cache lines to itself, since all cores change it.
+/// A counter with its own cache lines, because all cores update it.
 #[derive(Default)]
 #[repr(align(128))]
 struct Counter(AtomicU64);
@@ -89,7 +91,7 @@ impl Program {
         self.launch_with(kernel, launch, Options::default(), memory)
     }
 
-    /// As [`Self::launch`], with options.
+    /// Like [`Self::launch`], with options.
     pub fn launch_with(
         &self,
         kernel: &Kernel,
@@ -147,7 +149,7 @@ fn volume(shape: [u32; 3]) -> u64 {
     shape.into_iter().fold(1, |product: u64, length| product.saturating_mul(length.into()))
 }
 
-/// The coordinates of the `number`th cell of a shape that is not empty, where x counts fastest.
+/// Converts a linear index to coordinates in a shape that is not empty. X varies fastest.
 fn coordinates(number: u64, shape: [u32; 3]) -> [u32; 3] {
     let [width, height, _] = shape.map(u64::from);
     [number % width, number / width % height, number / width / height].map(|value| value as u32)
@@ -159,7 +161,7 @@ impl Grid<'_> {
         let threads = if is_cooperative { MAX_COOPERATIVE_BLOCKS } else { self.launch.cores };
         let mut idle_cores = 1..u64::from(threads).min(volume(self.launch.grid)) as u32;
         std::thread::scope(|scope| {
-            // The blocks of a thread that cannot be started go to the others.
+            // If a thread cannot be started, the others run its blocks.
             let start = |core| {
                 let work = move || self.run_blocks(&mut Block::new(self, core));
                 std::thread::Builder::new().spawn_scoped(scope, work).ok()
@@ -175,8 +177,8 @@ impl Grid<'_> {
                     }
                 });
             }
-            // What this thread has allocated shares cache lines with the program, which the others
-            // keep reading. So a new thread takes its place.
+            // This thread's allocations share cache lines with the program, which the other threads
+            // keep reading. A new thread replaces it, to avoid that false sharing.
             if !workers.is_empty() && own.is_ok() {
                 match start(0) {
                     Some(worker) => workers.push(worker),
@@ -190,7 +192,8 @@ impl Grid<'_> {
         })
     }
 
-    /// Blocks start in their order, since a kernel may wait for an earlier one.
+    /// Claims the next block. Blocks start in order, because a kernel may wait for an earlier
+    /// block.
     fn take_block(&self) -> Option<[u32; 3]> {
         let number = self.next_block.0.fetch_add(1, Relaxed);
         (number < volume(self.launch.grid) && !self.has_failed.load(Relaxed))

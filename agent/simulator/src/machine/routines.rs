@@ -1,4 +1,4 @@
-//! The functions that NVIDIA's driver gives every module.
+//! The functions that NVIDIA's driver provides to every module.
 
 use super::{Lanes, each};
 use crate::error::{Attempt, Cause, mistake};
@@ -25,7 +25,8 @@ impl Routine {
         }
     }
 
-    /// The call's slots are in the frame that starts at this local address.
+    /// Runs the routine for each active lane. `frame` is the local address of the caller's frame,
+    /// which holds the call's slots.
     pub fn call(self, call: &Call, frame: u32, lanes: &mut Lanes<'_, '_>) -> Attempt {
         let (stacks, grid) = (lanes.stacks, lanes.spaces.grid);
         for lane in each(lanes.mask) {

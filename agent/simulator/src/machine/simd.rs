@@ -1,6 +1,6 @@
-//! Compiles a loop over lanes for each width of vector, and picks the one that this CPU can run.
+//! Compiles a loop over lanes for each SIMD width, and picks the widest that this CPU has.
 //!
-//! The binary is built for any x86-64, where vectors have 128 bits and `mul_add` is a call.
+//! The binary targets baseline x86-64, where vectors have 128 bits and `mul_add` is a library call.
 
 #![allow(unsafe_code)]
 
@@ -8,12 +8,12 @@ use super::Lanes;
 
 pub type OnLanes<R> = Box<dyn Fn(&mut Lanes<'_, '_>) -> R + Send + Sync>;
 
-/// Only what is inlined gains, so the closure should be marked `#[inline(always)]`.
+/// Only inlined code gets the wider vectors, so mark the closure `#[inline(always)]`.
 pub fn vectorised<R>(work: impl Fn(&mut Lanes<'_, '_>) -> R + Send + Sync + 'static) -> OnLanes<R> {
     macro_rules! if_cpu_has {
         ($($feature:tt)*) => {
             if $(is_x86_feature_detected!($feature))&&* {
-                // A closure is compiled with the features of the function that it stands in.
+                // A closure is compiled with the target features of the function that contains it.
                 $(#[target_feature(enable = $feature)])*
                 fn compiled<R>(
                     work: impl Fn(&mut Lanes<'_, '_>) -> R + Send + Sync + 'static,

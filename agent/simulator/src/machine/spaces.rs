@@ -12,10 +12,10 @@ use crate::syntax::Space;
 
 const RECENT_REGIONS: usize = 8;
 
-/// The memory that one core's block can reach, but for its threads' stacks.
+/// The memory that one core's running block can access, except for its threads' stacks.
 pub struct Spaces<'a> {
     pub grid: &'a Grid<'a>,
-    /// They spare most accesses the lock on the memory's table.
+    /// A cache of regions, so that most accesses do not take the lock on the table of regions.
     recent: Vec<Arc<Region>>,
     shared_arrays: Vec<SharedCopy<'a>>,
     shared_bytes: u64,
@@ -31,14 +31,15 @@ struct SharedCopy<'a> {
     is_used: bool,
 }
 
-/// An allocation, a variable, a shared array or the stacks, among the addresses of one access.
+/// The range of addresses that an access is checked against: an allocation, a variable, a shared
+/// array or the stack.
 pub struct Window<'a> {
     pub bytes: &'a Bytes,
     pub start: u64,
     pub length: u64,
-    /// Where its start is among the bytes.
+    /// The offset in `bytes` of the address `start`.
     lead: usize,
-    /// How far apart the lanes' own parts lie, or zero if they share it.
+    /// The distance between the lanes' private copies, or zero if all lanes share one.
     pub lane_stride: usize,
     pub is_writable: bool,
     pub name: &'a str,
@@ -81,7 +82,7 @@ impl<'a> Spaces<'a> {
         Some(Window { lead, is_writable, ..Window::new(bytes, start, length, name) })
     }
 
-    /// Makes the nearest region a recent one, and gives its index among those.
+    /// Adds the region nearest to an address to the cache, and returns its index there.
     #[cold]
     fn look_up(&mut self, address: u64) -> Option<usize> {
         self.recent.retain(|region| !region.is_freed.load(Relaxed));
@@ -90,7 +91,7 @@ impl<'a> Spaces<'a> {
         Some(0)
     }
 
-    /// `window` is what the access has added to shared addresses.
+    /// `window` is the base of shared memory among generic addresses, or 0 for a `.shared` access.
     #[inline(always)]
     fn shared(&mut self, address: u64, window: u64) -> Option<Window<'_>> {
         let index = (address.wrapping_sub(window) / SHARED_ARRAY_SPACING) as usize;
@@ -101,7 +102,8 @@ impl<'a> Spaces<'a> {
         Some(Window::new(bytes, window + shared_address(index), length, name))
     }
 
-    /// A block must not find what the one before it has left.
+    /// Allocates or poisons a shared array on its first use in a block, so that no block sees the
+    /// previous block's data.
     #[cold]
     fn prepare_shared(&mut self, index: usize) -> Option<()> {
         let array = self.grid.program.shared_arrays.get(index)?;
@@ -123,7 +125,7 @@ impl<'a> Spaces<'a> {
 }
 
 impl Lanes<'_, '_> {
-    /// The window that an address is in or near.
+    /// Finds the window that contains an address, or else the nearest one.
     #[inline(always)]
     pub(super) fn window(&mut self, space: Space, address: u64) -> Option<Window<'_>> {
         let is_in = |window: u64| address.wrapping_sub(window) < windows::BYTES;

@@ -6,19 +6,19 @@ use super::LANES;
 use crate::MAX_STACK_BYTES;
 use crate::memory::{Bytes, POISON};
 
-/// Local addresses start here, so that a null pointer is none.
+/// Local addresses start here, so that a null pointer is never a valid one.
 pub const STACK_START: u32 = 1 << 16;
 
-/// They lie one after another, and grow together.
+/// The stacks of all lanes are consecutive in one buffer, and grow together.
 #[derive(Default)]
 pub struct Stacks {
     pub bytes: Bytes,
-    /// Of each.
+    /// The size of each lane's stack.
     pub length: usize,
 }
 
 impl Stacks {
-    /// Says whether there is now room up to that local address.
+    /// Grows the stacks to reach the local address `top`. Returns whether that succeeded.
     pub fn reach(&mut self, top: u32) -> bool {
         let needed = (top - STACK_START) as usize;
         needed <= self.length
@@ -40,7 +40,7 @@ impl Stacks {
         lane * self.length + (address - STACK_START) as usize
     }
 
-    /// A call must not find what an earlier one has left.
+    /// Poisons a new frame, so that a call does not see an earlier call's data.
     pub fn poison(&self, lane: usize, addresses: Range<u32>) {
         self.bytes.fill(self.offset(lane, addresses.start), addresses.len(), POISON);
     }

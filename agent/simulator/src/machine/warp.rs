@@ -1,8 +1,8 @@
-//! A warp, whose lanes run together for as long as they agree.
+//! Runs one warp, and handles its divergence.
 //!
-//! Lanes that have parted are strands. The one that is furthest behind runs first, so that the
-//! others wait for it where their ways join. A strand that loops for long rests for a while, since
-//! it may be waiting for another.
+//! A strand is a group of lanes that are at the same instruction with the same call stack. The
+//! strand that is furthest behind runs first, so the others wait for it where their paths
+//! reconverge. A strand that loops for long yields, because it may be spinning until another acts.
 
 use super::spaces::Spaces;
 use super::stacks::{STACK_START, Stacks};
@@ -11,17 +11,17 @@ use crate::error::{Attempt, Cause, Mistake, mistake};
 use crate::instructions::{Instruction, Operation, Source};
 use crate::program::Program;
 
-/// A strand rests when it has gone round, or made a call, so many times.
+/// A strand yields after this many backward branches and calls.
 const LOOPS_IN_TURN: u32 = 256;
 
 /// One call of a function.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Frame {
     pub function: u32,
-    /// The instruction that is next, or for a caller the call.
+    /// The index of the next instruction. In a caller's frame, it is the index of the call.
     pub at: u32,
     pub first_register: u32,
-    /// The local addresses of its part of the stack.
+    /// The frame occupies the local addresses from `start` to `top`.
     pub start: u32,
     pub top: u32,
 }
@@ -30,11 +30,11 @@ pub struct Frame {
 pub enum State {
     Ready,
     Resting,
-    /// For the rest of the warp to come to the same instruction.
+    /// It waits for the rest of the warp to reach the same instruction.
     Gathering,
-    /// For the lanes of this mask.
+    /// It waits in a collective for the lanes of this member mask.
     Exchanging(u32),
-    /// With its number.
+    /// It waits at the barrier with this number.
     AtBarrier(usize),
 }
 
@@ -47,7 +47,7 @@ pub struct Strand {
 }
 
 impl Strand {
-    /// The calls that it is in, and then its next instruction.
+    /// Yields the call instructions on the strand's stack, and then its next instruction.
     fn way(&self) -> impl Iterator<Item = u32> {
         self.callers.iter().chain([&self.frame]).map(|frame| frame.at)
     }
@@ -56,7 +56,8 @@ impl Strand {
         self.mask.trailing_zeros() as usize % LANES
     }
 
-    /// Its next instruction or, if that is in a library, the call that has led there.
+    /// Returns the instruction to report a fault at. Inside a library, that is the program's own
+    /// call that led there.
     pub fn reported_at(&self, program: &Program) -> u32 {
         let in_program = self.way().filter(|&at| program.places.is_in_program(at as usize));
         in_program.last().unwrap_or(self.frame.at)
@@ -71,14 +72,14 @@ impl Strand {
         (self.state, self.frame) == (other.state, other.frame) && self.callers == other.callers
     }
 
-    /// Takes some of its lanes out, as a strand of their own.
+    /// Moves some lanes into a new strand.
     pub fn split_off(&mut self, mask: u32) -> Self {
         self.mask &= !mask;
         Self { mask, ..self.clone() }
     }
 }
 
-/// A mistake, and the instruction that it is reported at.
+/// A fault, and the instruction that it is reported at.
 pub type Located = (Box<Mistake>, u32);
 
 pub struct Warp<'a> {
@@ -86,7 +87,7 @@ pub struct Warp<'a> {
     pub position: Position<'a>,
     pub strands: Vec<Strand>,
     pub alive: u32,
-    /// The lanes that the block's size gives it.
+    /// The lanes that exist. The last warp of a block may have fewer than 32.
     present: u32,
     pub registers: Vec<AlignedRow>,
     pub stacks: Stacks,
@@ -159,7 +160,7 @@ impl<'a> Warp<'a> {
         }
     }
 
-    /// Runs until every strand waits or rests. Says whether anything was done.
+    /// Runs until every strand waits or has yielded. Returns whether any strand ran.
     pub fn take_turn(&mut self, spaces: &mut Spaces<'a>) -> Result<bool, Located> {
         let mut has_run = false;
         for strand in self.strands.iter_mut().filter(|it| it.state == State::Resting) {
@@ -179,7 +180,7 @@ impl<'a> Warp<'a> {
         Ok(has_run)
     }
 
-    /// Takes out the strand that is to run, joined with any that stand where it does.
+    /// Removes the strand that should run next, and merges into it any others at the same position.
     fn take_next_strand(&mut self, spaces: &mut Spaces<'a>) -> Result<Option<Strand>, Located> {
         self.complete_exchanges(spaces)?;
         let can_run = |strand: &Strand| {
@@ -199,13 +200,13 @@ impl<'a> Warp<'a> {
         Ok(Some(strand))
     }
 
-    /// Runs a strand until another should be considered.
+    /// Runs a strand until it diverges, waits, or reaches a point where another may join it.
     fn run(&mut self, strand: &mut Strand, spaces: &mut Spaces<'a>) -> Attempt {
         let (instructions, is_alone) = (&self.program.instructions[..], self.strands.is_empty());
         let (mask, mut at) = (strand.mask, strand.frame.at);
         let mut lanes = self.lanes(&strand.frame, mask, spaces);
         let operation = loop {
-            // Most instructions need no more than this.
+            // This is the fast path, for instructions with no predicate and no control flow.
             lanes.mask = mask;
             while let Instruction { guard: None, operation: Operation::Do(act), .. } =
                 &instructions[at as usize]
@@ -248,7 +249,7 @@ impl<'a> Warp<'a> {
         self.carry_out(operation, strand, spaces)
     }
 
-    /// For an operation that moves a strand elsewhere, or makes it wait.
+    /// Executes an operation that moves a strand elsewhere, or makes it wait.
     fn carry_out(
         &mut self,
         operation: &Operation,
@@ -289,7 +290,8 @@ impl<'a> Warp<'a> {
         Ok(())
     }
 
-    /// Gives the first lane's value. Lanes that have another part from the strand, and come later.
+    /// Returns the first lane's value of `source`. Lanes with a different value are split into a
+    /// new strand, which runs later.
     pub fn agree_on(
         &mut self,
         source: Source,

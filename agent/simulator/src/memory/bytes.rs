@@ -1,8 +1,9 @@
-//! Bytes that many threads read and write at once.
+//! A buffer that many threads read and write at once.
 //!
-//! Kernels race, by mistake and on purpose, so every access is atomic, or volatile where it has 16
-//! bytes. Rust leaves racing accesses of unlike sizes undefined. x86-64 does not, and no compiler
-//! merges or splits these. A CPU with AVX moves 16 aligned bytes at once, which CUB's scans rely on.
+//! Kernels race, by mistake and on purpose, so every access is atomic, or volatile if it has 16
+//! bytes. Rust leaves racing accesses of different sizes undefined. x86-64 defines them, and no
+//! compiler merges or splits these accesses. A CPU with AVX moves 16 aligned bytes atomically,
+//! which CUB's scans rely on.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +11,7 @@ use std::arch::x86_64::__m128i;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-/// What memory holds until it is written. It is far from zero as any type.
+/// The byte that uninitialised memory holds. In every type it gives a value far from zero.
 pub const POISON: u8 = 0xcd;
 /// The widest access.
 pub const CHUNK_BYTES: usize = 16;
@@ -69,7 +70,7 @@ impl Cell for AtomicU64 {}
 
 #[allow(clippy::useless_conversion, reason = "the macro's last arm is for a `u64` already")]
 impl Bytes {
-    /// Gives nothing if the machine has no room.
+    /// Allocates poisoned bytes. Returns `None` if the host is out of memory.
     pub fn poisoned(length: usize) -> Option<Self> {
         let (mut chunks, count) = (Vec::new(), length.div_ceil(CHUNK_BYTES));
         chunks.try_reserve_exact(count).ok()?;
@@ -77,7 +78,7 @@ impl Bytes {
         Some(Self(chunks.into()))
     }
 
-    /// Those from an offset on, which is a multiple of their size.
+    /// Returns the chunks from `offset` on, which must be a multiple of their size.
     #[inline(always)]
     pub fn chunks(&self, offset: usize) -> &[Chunk] {
         &self.0[offset / CHUNK_BYTES..]
@@ -102,7 +103,7 @@ impl Bytes {
         with_cell!(self, offset, size, |cell| cell.store(value as _, Relaxed))
     }
 
-    /// Gives the old value.
+    /// Applies `change` atomically, and returns the old value.
     #[inline]
     pub fn update(&self, offset: usize, size: usize, change: impl Fn(u64) -> u64) -> u64 {
         with_cell!(self, offset, size, |cell| {
@@ -143,7 +144,8 @@ impl Bytes {
     }
 }
 
-/// The bytes of a range that lie before its first whole chunk, and those of its whole chunks.
+/// Splits a range at chunk boundaries. Returns the bytes before its first whole chunk, and the
+/// bytes in whole chunks.
 fn split(offset: usize, length: usize) -> (usize, usize) {
     let head = length.min(offset.wrapping_neg() % CHUNK_BYTES);
     (head, (length - head) / CHUNK_BYTES * CHUNK_BYTES)

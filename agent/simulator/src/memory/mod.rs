@@ -1,4 +1,4 @@
-//! The device's global memory. Each allocation and variable is a region, far from the others.
+//! The device's global memory. Each allocation and variable is a region, with a wide gap around it.
 
 mod bytes;
 
@@ -10,23 +10,24 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 pub use bytes::{Bytes, CHUNK_BYTES, Chunk, POISON};
 use parking_lot::RwLock;
 
-/// Where things lie among generic addresses. A guest's own addresses are below all of them.
+/// The base of each state space among generic addresses. A guest's addresses are below all of them.
 pub mod windows {
     pub const FUNCTIONS: u64 = 0x10 << 40;
     pub const PARAMETERS: u64 = 0x11 << 40;
     pub const LOCAL: u64 = 0x12 << 40;
     pub const SHARED: u64 = 0x13 << 40;
     pub const GLOBAL: u64 = 0x20 << 40;
-    /// Of each but the last.
+    /// The size of each window but `GLOBAL`, which has no end.
     pub const BYTES: u64 = 1 << 32;
 }
 
-/// Between two regions. An access that misses by less than half of it is blamed on the nearer one.
+/// The gap between two regions. An access that misses by less than half of it is reported against
+/// the nearer region.
 const GAP_BYTES: u64 = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
-    /// An allocation of the host's, or a variable.
+    /// A variable, or an allocation that the host made.
     Plain,
     Constant,
     /// From a kernel's `malloc`.
@@ -36,17 +37,18 @@ pub enum Kind {
 pub struct Region {
     pub start: u64,
     pub length: u64,
-    /// They begin this far before the start, so that they are aligned as the addresses are.
+    /// The offset in `bytes` of the address `start`. It keeps bytes and addresses equally aligned
+    /// when a region is narrowed.
     pub lead: usize,
     pub bytes: Bytes,
     pub kind: Kind,
-    /// As a message calls it.
+    /// What messages call the region.
     pub name: String,
-    /// A core may still have it among its recent ones.
+    /// A core may still have a freed region in its cache, and checks this flag.
     pub is_freed: AtomicBool,
 }
 
-/// The global memory of one device. Its addresses are never used twice.
+/// The global memory of one device. It never reuses an address.
 #[derive(Default)]
 pub struct Memory {
     regions: RwLock<BTreeMap<u64, Arc<Region>>>,
@@ -56,13 +58,14 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Memories with different numbers, modulo 64, start a terabyte apart. So a program with several
-    /// devices can tell them by their addresses.
+    /// Creates a memory whose addresses start `number % 64` terabytes higher than usual. A program
+    /// with several devices can then tell by an address which device it belongs to.
     pub fn numbered(number: u32) -> Self {
         Self { skipped_addresses: u64::from(number % 64) << 40, ..Self::default() }
     }
 
-    /// Gives the address of new memory, which is not zero, or nothing if the machine has no room.
+    /// Allocates poisoned memory, and returns its address. Returns `None` if the host is out of
+    /// memory.
     pub fn allocate(&self, length: u64) -> Option<u64> {
         Some(self.add(length, Kind::Plain, format!("an allocation of {length} bytes"))?.start)
     }
@@ -78,13 +81,15 @@ impl Memory {
         })
     }
 
-    /// Takes the address that [`Self::allocate`] gave. Says whether something was allocated there.
+    /// Frees the allocation that [`Self::allocate`] returned. Returns whether there was one at that
+    /// address.
     pub fn free(&self, address: u64) -> bool {
         let region = self.regions.write().remove(&address);
         region.inspect(|region| region.is_freed.store(true, Relaxed)).is_some()
     }
 
-    /// This and the next two give nothing unless one allocation or variable holds the whole range.
+    /// Copies from the device. Like `write` and `fill`, it returns `None` unless the whole range
+    /// lies in one allocation or variable.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
         self.holding(address, bytes.len() as u64)
             .map(|(region, offset)| region.bytes.read(offset, bytes))
@@ -125,7 +130,7 @@ impl Memory {
         Some(region?.start)
     }
 
-    /// Says whether `malloc` had given that address.
+    /// Frees a block of the heap. Returns false if `malloc` did not return that address.
     pub(crate) fn free_in_heap(&self, address: u64) -> bool {
         let region = self
             .nearest(address)
@@ -134,14 +139,14 @@ impl Memory {
         freed.map(|region| self.heap_bytes.fetch_sub(heap_cost(region.length), Relaxed)).is_some()
     }
 
-    /// The region that an access was meant for.
+    /// Finds the region that contains an address, or that the address narrowly misses.
     pub(crate) fn nearest(&self, address: u64) -> Option<Arc<Region>> {
         let regions = self.regions.read();
         let (_, region) = regions.range(..=address.saturating_add(GAP_BYTES / 2)).next_back()?;
         (address < region.start + region.length + GAP_BYTES / 2).then(|| Arc::clone(region))
     }
 
-    /// Whether an address that has no region once had one, or lies close to such an address.
+    /// Returns whether an address lies in the part of the address space that has been handed out.
     pub(crate) fn has_given(&self, address: u64) -> bool {
         address.wrapping_sub(windows::GLOBAL + self.skipped_addresses)
             < self.used_addresses.load(Relaxed)
@@ -157,7 +162,7 @@ impl Memory {
     }
 }
 
-/// With the region's own record.
+/// A heap block is charged for its region's record too.
 fn heap_cost(length: u64) -> u64 {
     length.saturating_add(256)
 }

@@ -1,4 +1,4 @@
-//! A function, and the walk over its statements that decodes it.
+//! Decodes the statements of one function.
 
 use foldhash::HashSet;
 
@@ -15,12 +15,13 @@ pub struct Function {
     pub frame_bytes: u32,
     pub frame_alignment: u32,
     pub has_local_variables: bool,
-    /// They are in its frame, or for a kernel among the launch's arguments.
+    /// The parameters' slots. They are in the function's frame or, for a kernel, in the launch's
+    /// arguments.
     pub parameters: Vec<Slot>,
     pub results: Vec<Slot>,
     pub most_threads: u32,
     pub shared_arrays: HashSet<usize>,
-    /// Those that it calls or takes the address of.
+    /// The functions that this one calls, or takes the address of.
     pub named_functions: HashSet<usize>,
 }
 
@@ -70,7 +71,7 @@ pub fn decode<'a>(
     Ok(scope.function)
 }
 
-/// The labels that branches lead to. Most others are for a debugger.
+/// Collects the labels that branches lead to. Most other labels are for a debugger.
 fn branch_targets<'a>(body: &[Statement<'a>]) -> HashSet<&'a str> {
     let mut targets = HashSet::default();
     for statement in body {

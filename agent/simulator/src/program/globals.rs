@@ -1,4 +1,4 @@
-//! What a module has outside its functions' frames: variables, shared arrays and functions.
+//! A module's global names: its variables, shared arrays and functions.
 
 use std::sync::Arc;
 
@@ -11,13 +11,14 @@ use crate::memory::{Kind, Region, windows};
 use crate::syntax::{Initial, Module, Space, Variable};
 use crate::{MAX_SHARED_BYTES, Memory};
 
-/// Each shared array has so many addresses around it, so an access that misses it hits no other.
+/// Shared arrays are this far apart, so that an access which misses one does not hit another.
 pub const SHARED_ARRAY_SPACING: u64 = 1 << 19;
-/// A shared address must fit in a register of 32 bits.
+/// With this many arrays, a shared address still fits in a 32-bit register.
 const MAX_SHARED_ARRAYS: usize = 4096;
 const MAX_VARIABLES: usize = 1 << 18;
 
-/// Each block has this array beyond its own, where cooperative groups keep what their warps share.
+/// The index of an extra shared array that every block has. Cooperative groups use it as scratch
+/// space.
 pub const RESERVED_ARRAY: usize = 1;
 pub const RESERVED_BYTES: u64 = 1 << 10;
 
@@ -30,7 +31,7 @@ pub fn shared_address(array: usize) -> u64 {
     array as u64 * SHARED_ARRAY_SPACING + SHARED_ARRAY_SPACING / 4
 }
 
-/// Its memory is freed again unless it is kept.
+/// Dropping this frees the variables' memory, unless [`Self::keep`] has taken them.
 pub struct Globals<'a> {
     memory: &'a Memory,
     spare_bytes: u64,
@@ -74,7 +75,8 @@ impl<'a> Globals<'a> {
             self.symbols.extend(self.symbol(name).map(|symbol| (alias, symbol)));
         }
 
-        // A variable's first value may be the address of a later one.
+        // All variables are placed first, because an initialiser may hold the address of a later
+        // one.
         let mut placed = Vec::new();
         for variable in
             module.variables.iter().filter(|it| !it.is_foreign || it.space == Space::Shared)
@@ -90,7 +92,7 @@ impl<'a> Globals<'a> {
         Ok(())
     }
 
-    /// For one that stands in a function.
+    /// Declares a global or shared variable that is defined inside a function.
     pub fn declare(&mut self, variable: &Variable<'_>) -> Result<Symbol> {
         let (symbol, region) = self.place(variable)?;
         region.map_or(Ok(()), |region| self.initialise(variable, &region)).map(|()| symbol)
@@ -140,7 +142,7 @@ impl<'a> Globals<'a> {
                 Initial::Address { name, offset, shift } => match self.symbol(name) {
                     Some(Symbol::Global(address)) => address.wrapping_add(offset) >> shift,
                     Some(Symbol::Function(index)) => (windows::FUNCTIONS + index as u64) >> shift,
-                    // The table of an abstract class names it, and nothing defines it.
+                    // An abstract class's vtable refers to this function, which nothing defines.
                     None if name == "__cxa_pure_virtual" => 0,
                     _ => refuse!(
                         variable.line,
@@ -153,7 +155,7 @@ impl<'a> Globals<'a> {
         Ok(())
     }
 
-    /// Gives the variables by name, the addresses of all, and the shared arrays.
+    /// Hands over the variables by name, the addresses of all regions, and the shared arrays.
     #[expect(clippy::type_complexity, reason = "they go straight into a program's fields")]
     pub fn keep(mut self) -> (HashMap<String, (u64, u64)>, Vec<u64>, Vec<SharedArray>) {
         use std::mem::take;

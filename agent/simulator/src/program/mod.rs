@@ -1,4 +1,4 @@
-//! A module of PTX, decoded and given its variables.
+//! Loads a PTX module: decodes its functions, and allocates its variables.
 
 mod function;
 mod globals;
@@ -21,18 +21,18 @@ use crate::{Memory, syntax};
 
 /// A module that is ready to run, on the [`Memory`] that it was loaded into.
 pub struct Program {
-    /// Of all functions, each of which ends in a return.
+    /// The instructions of all functions. Each function ends in a return.
     pub(crate) instructions: Vec<Instruction>,
-    /// Where each instruction comes from.
+    /// The source location of each instruction.
     pub(crate) places: Places,
     pub(crate) constants: Vec<AlignedRow>,
     pub(crate) functions: Vec<Function>,
     /// The first stands for the dynamic shared memory, and the second is reserved.
     pub(crate) shared_arrays: Vec<SharedArray>,
     kernels: HashMap<String, usize>,
-    /// The address and the size of each.
+    /// The address and size of each variable, by name.
     variables: HashMap<String, (u64, u64)>,
-    /// The addresses of all variables, with those that functions have to themselves.
+    /// The addresses of all variables, including those that are defined inside functions.
     regions: Vec<u64>,
     target: u32,
 }
@@ -43,9 +43,9 @@ pub struct Kernel {
     pub(crate) function: usize,
     /// The compute capability that its PTX was written for, such as 75.
     pub(crate) target: u32,
-    /// Where a launch's arguments lie.
+    /// The layout of a launch's arguments.
     pub parameters: Vec<Parameter>,
-    /// Of the shared arrays that it may reach.
+    /// The total size of the shared arrays that it may use.
     pub static_shared_bytes: u64,
     /// The most threads in one of its blocks.
     pub most_threads: u32,
@@ -54,13 +54,13 @@ pub struct Kernel {
 /// The place of one argument among a launch's bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Parameter {
-    /// From the start of the arguments.
+    /// Its offset from the start of the arguments.
     pub offset: u32,
     /// Its size.
     pub bytes: u32,
 }
 
-/// What the functions of a module add to, one after another.
+/// The tables that a module's functions are decoded into, one after another.
 #[derive(Default)]
 struct Code {
     instructions: Vec<Instruction>,
@@ -69,7 +69,8 @@ struct Code {
 }
 
 impl Program {
-    /// Its variables may take `most_bytes` of the memory. If it is refused, they take none.
+    /// Parses and decodes a module, and allocates up to `most_bytes` of variables for it. If it is
+    /// refused, nothing stays allocated.
     pub fn load(ptx: &[u8], memory: &Memory, most_bytes: u64) -> Result<Self> {
         let text = String::from_utf8_lossy(ptx);
         let module = syntax::parse(&text)?;
@@ -105,7 +106,7 @@ impl Program {
         })
     }
 
-    /// What its variables take of the memory.
+    /// Returns the memory that the program's variables take.
     pub fn variable_bytes(&self, memory: &Memory) -> u64 {
         self.regions
             .iter()
@@ -119,12 +120,12 @@ impl Program {
         self.regions.iter().for_each(|&address| _ = memory.free(address));
     }
 
-    /// The address and the size of a variable in global or constant memory.
+    /// Returns the address and size of a variable in global or constant memory.
     pub fn variable(&self, name: &str) -> Option<(u64, u64)> {
         self.variables.get(name).copied()
     }
 
-    /// The names of its entry points, in their order in the PTX.
+    /// Lists the kernels, in their order in the PTX.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.functions.iter().filter(|it| it.is_kernel).map(|it| it.name.as_str())
     }

@@ -1,4 +1,4 @@
-//! The line that a fault is reported at.
+//! Maps instructions to the source lines that their faults are reported at.
 
 use foldhash::HashMap;
 
@@ -14,11 +14,11 @@ struct Place {
 
 #[derive(Default)]
 pub struct Places {
-    /// That of each instruction.
+    /// The place of each instruction.
     places: Vec<Place>,
-    /// The name of each, and whether it is a library's header.
+    /// Each file's name, and whether it is a library's header.
     files: HashMap<u32, (String, bool)>,
-    /// What each location that has been seen is reported as.
+    /// For each location seen so far in this function, the location that is reported for it.
     reported: HashMap<Location, Location>,
     current: Place,
 }
@@ -34,7 +34,8 @@ impl Places {
         Self { files, ..Self::default() }
     }
 
-    /// Code that is inlined from a library's header is reported where the program calls it.
+    /// Applies a `.loc` directive. Code that is inlined from a library's header is reported where
+    /// the program calls it.
     pub fn move_to(&mut self, location: Location, inlined_at: Option<Location>) {
         let reported = match inlined_at {
             Some(call) if self.is_library(location) => {
@@ -64,7 +65,8 @@ impl Places {
         self.files.get(&location.file).is_some_and(|&(_, is_library)| is_library)
     }
 
-    /// Whether the instruction's function is known to be the program's own.
+    /// Returns whether the instruction is known to be in the program's own code, and not a
+    /// library's.
     pub fn is_in_program(&self, instruction: usize) -> bool {
         self.places[instruction].in_program.is_some()
     }

@@ -1,4 +1,4 @@
-//! Gives the names in one function their meaning, and their rows and places in the frame.
+//! Resolves the names in one function, and assigns its registers' rows and its frame's slots.
 
 use std::sync::Arc;
 
@@ -11,39 +11,39 @@ use crate::machine::Routine;
 use crate::syntax::{self, Space, Statement, Variable};
 use crate::{MAX_BLOCK_THREADS, MAX_REGISTERS, MAX_STACK_BYTES};
 
-/// It holds where the call's frame starts in the thread's stack.
+/// This register holds the local address of the call's frame.
 pub const FRAME_POINTER: Register = Register(0);
-/// It takes the results that are named `_`.
+/// This register receives the results that are named `_`.
 const SINK: Register = Register(1);
 const MAX_KERNEL_PARAMETER_BYTES: u32 = 32764;
 
 #[derive(Clone, Copy)]
 pub enum Symbol {
-    /// With the number of its bits.
+    /// A register, and its width in bits.
     Register(Register, u32),
-    /// With its address.
+    /// A global or constant variable, and its address.
     Global(u64),
-    /// With the array's number.
+    /// A shared array, and its index.
     Shared(usize),
     /// A local variable, or a parameter of a call.
     InFrame(Slot),
     KernelParameter(Slot),
-    /// With the instruction that it stands before.
+    /// A label, and the index of the instruction that follows it.
     Label(u32),
     Function(usize),
     Routine(Routine),
 }
 
-/// A name in one pair of braces, which are numbered as they open.
+/// A name, with the number of the `{ }` block that declares it. Blocks are numbered as they open.
 type Key<'a> = (usize, &'a str);
 
-/// A pair that is open.
+/// A `{ }` block that is open.
 #[derive(Default)]
 struct Braces {
     number: usize,
     /// The end of the frame when it was opened.
     frame_end: u32,
-    /// Those that are declared in it, whose rows are free when it closes.
+    /// The registers that the block declares. Their rows become free when it closes.
     registers: Vec<Register>,
 }
 
@@ -55,13 +55,14 @@ pub struct Scope<'a, 'module> {
     open: Vec<Braces>,
     frame_end: u32,
     symbols: HashMap<Key<'a>, Symbol>,
-    /// How many registers there are with each prefix, and their bits. One gets its row when it is used.
+    /// The declarations of the form `%r<8>`, with their count and width. Each such register gets
+    /// its row on first use.
     numbered: HashMap<Key<'a>, (u64, u32)>,
     /// Each table is resolved once, however many instructions use it.
     branch_tables: HashMap<&'a str, Arc<[u32]>>,
-    /// The last statement that uses each.
+    /// The last statement that uses each temporary.
     pub(super) temporaries: HashMap<&'a str, usize>,
-    /// Those of temporaries that have had their last use.
+    /// Rows that are free, because their temporaries have had their last use.
     free_registers: Vec<Register>,
 }
 
@@ -121,7 +122,8 @@ impl<'a, 'module> Scope<'a, 'module> {
         Ok(scope)
     }
 
-    /// A label can be used before it stands. Gives the instructions of the targets.
+    /// Declares all labels first, because a branch may precede its label. Returns the indices of
+    /// the instructions that are branch targets.
     pub(super) fn declare_labels(
         &mut self,
         body: &'a [Statement<'a>],

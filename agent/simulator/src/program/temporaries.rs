@@ -1,8 +1,8 @@
 //! Finds the registers that can share a row.
 //!
-//! Compilers give each value a register of its own. With a row for each, a warp's registers would
-//! not fit in the cache. A temporary is a register that is written first and then used only in the
-//! instructions that follow, with no branch target among them. So its row is free after its last use.
+//! Compilers give each value its own register. With a row for each, a warp's registers would not
+//! fit in the cache. A temporary is a register that is written before it is read, and has no branch
+//! target between its uses. Its row is therefore free after its last use.
 
 use foldhash::{HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use crate::syntax::{Instruction, Operand, Statement};
 /// The instructions whose first operand is a register that they read.
 const WITHOUT_RESULT: [&str; 6] = ["bar", "barrier", "brx", "call", "nanosleep", "cp"];
 
-/// Gives each temporary with the index of the last statement that uses it.
+/// Returns each temporary, with the index of the last statement that uses it.
 pub fn find<'a>(body: &[Statement<'a>], targets: &HashSet<&str>) -> HashMap<&'a str, usize> {
     let (mut temporaries, mut seen) = (HashMap::default(), HashSet::default());
     let (mut last_target, mut depth, mut shadowed) = (0, 0, HashSet::default());
@@ -40,12 +40,13 @@ pub fn find<'a>(body: &[Statement<'a>], targets: &HashSet<&str>) -> HashMap<&'a 
     temporaries
 }
 
-/// A name without its number.
+/// Strips the number from a register's name: `%r12` becomes `%r`.
 pub fn stem(name: &str) -> &str {
     name.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
-/// Each name, and whether the instruction is sure to write it. Results come last.
+/// Lists the names that an instruction uses, each with whether it is certainly written. Results
+/// come last.
 pub fn uses<'a>(instruction: &Instruction<'a>) -> Vec<(&'a str, bool)> {
     let Instruction { guard, word, operands, .. } = instruction;
     let opcode = word.split('.').next().unwrap_or(word);

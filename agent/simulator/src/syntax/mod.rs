@@ -1,4 +1,4 @@
-//! Reads PTX into a tree. It knows the form of an instruction, but not what any means.
+//! Parses PTX into a syntax tree. It knows the form of instructions, but not their meaning.
 
 mod tokens;
 mod types;
@@ -12,7 +12,7 @@ pub use variables::{Initial, Variable};
 use crate::error::{Result, refuse};
 
 const MAX_TEXT_BYTES: usize = 64 << 20;
-/// Of braces in a function.
+/// The deepest nesting of braces in a function.
 const MAX_DEPTH: usize = 64;
 const NEWEST_TARGET: u32 = 80;
 
@@ -22,14 +22,14 @@ pub struct Module<'a> {
     pub target: u32,
     pub variables: Vec<Variable<'a>>,
     pub functions: Vec<Function<'a>>,
-    /// Each other name of a function, and that function's own.
+    /// The `.alias` directives: each alias, with the name of its function.
     pub aliases: Vec<(&'a str, &'a str)>,
     pub files: HashMap<u32, File<'a>>,
 }
 
 #[derive(Default)]
 pub struct File<'a> {
-    /// It is mostly empty.
+    /// This is usually empty.
     pub folder: &'a str,
     pub name: &'a str,
 }
@@ -51,7 +51,7 @@ pub struct Function<'a> {
     pub parameters: Vec<Variable<'a>>,
     /// From `.maxntid` or `.reqntid`.
     pub most_threads: Option<u64>,
-    /// A declaration has none.
+    /// `None` for a function that is only declared.
     pub body: Option<Vec<Statement<'a>>>,
 }
 
@@ -62,7 +62,7 @@ pub enum Statement<'a> {
     /// The name of a table for `brx.idx`, and its labels.
     BranchTargets(&'a str, Vec<&'a str>),
     Variable(Variable<'a>),
-    /// Where the instructions that follow come from.
+    /// A `.loc` directive: the source location of the instructions that follow.
     Source {
         location: Location,
         inlined_at: Option<Location>,
@@ -73,29 +73,29 @@ pub enum Statement<'a> {
 pub struct Instruction<'a> {
     pub line: u32,
     pub guard: Option<Operand<'a>>,
-    /// With its modifiers, as in `ld.global.f32`.
+    /// The opcode with its modifiers, as in `ld.global.f32`.
     pub word: &'a str,
     pub operands: Vec<Operand<'a>>,
 }
 
 #[derive(Clone)]
 pub enum Operand<'a> {
-    /// With an offset, which is mostly zero.
+    /// A name plus an offset, which is usually zero.
     Name(&'a str, u64),
     Negated(&'a str),
     /// Two results, as in `p|q`.
     Both(&'a str, &'a str),
     Number(Number),
-    /// In brackets: a name, an offset, or both.
+    /// An address in brackets: a name, an offset, or both.
     Address(Option<&'a str>, u64),
-    /// In braces or parentheses.
+    /// A list in braces or parentheses.
     List(Vec<Operand<'a>>),
 }
 
 #[derive(Clone, Copy)]
 pub enum Number {
     Integer(u64),
-    /// By its bits, which a NaN must keep.
+    /// An `f32`, stored as bits so that a NaN keeps its payload.
     Single(u32),
     Double(f64),
 }
@@ -237,7 +237,7 @@ fn body<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Statement<'a>>> {
     }
 }
 
-/// What follows `.loc`.
+/// Parses the rest of a `.loc` directive.
 fn source<'a>(tokens: &mut Tokens<'a>) -> Result<Statement<'a>> {
     let place = |tokens: &mut Tokens<'a>| {
         let mut number = || tokens.integer().map(|number| number as u32);
@@ -261,7 +261,8 @@ fn label_or_instruction<'a>(tokens: &mut Tokens<'a>) -> Result<Option<Statement<
     let guard = tokens.accept("@").then(|| plain_operand(tokens)).transpose()?;
     let word = tokens.name()?;
     if guard.is_some() || !tokens.accept(":") {
-        // These have operands of a form of their own.
+        // These have their own syntax for operands, so they must be refused before those are
+        // parsed.
         if let Some("tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq") =
             word.split('.').next()
         {
@@ -273,7 +274,7 @@ fn label_or_instruction<'a>(tokens: &mut Tokens<'a>) -> Result<Option<Statement<
     if tokens.accept(".branchtargets") {
         return Ok(Some(Statement::BranchTargets(word, tokens.list(";", Tokens::name)?)));
     }
-    // A call through a pointer is checked against the function that it reaches.
+    // Prototypes are skipped. An indirect call is checked at run time, against its actual callee.
     if tokens.accept(".callprototype") || tokens.accept(".calltargets") {
         return tokens.skip_through(";").map(|()| None);
     }

@@ -1,13 +1,13 @@
-//! Splits PTX into words, strings and marks, without its comments.
+//! Splits PTX into words, strings and punctuation, and drops its comments.
 
 use crate::error::{Result, refuse};
 
-/// An instruction is one word with all its modifiers. A directive starts with a dot, and ends
-/// before the next.
+/// An opcode with all its modifiers is one token. A directive starts with a dot, and ends before
+/// the next dot.
 pub struct Tokens<'a> {
-    /// It is empty at the end of the text.
+    /// The next token. It is empty at the end of the text.
     pub next: &'a str,
-    /// That of `next`.
+    /// The line of `next`.
     pub line: u32,
     rest: &'a str,
 }
@@ -56,7 +56,7 @@ impl<'a> Tokens<'a> {
         if self.has_name() { Ok(self.take()) } else { self.lacks("a name") }
     }
 
-    /// A negative one wraps around.
+    /// Parses an integer. A negative one is returned in two's complement.
     pub fn integer(&mut self) -> Result<u64> {
         let is_negative = self.accept("-");
         let Some(value) = integer(self.next) else { return self.lacks("an integer") };
@@ -64,7 +64,7 @@ impl<'a> Tokens<'a> {
         Ok(if is_negative { value.wrapping_neg() } else { value })
     }
 
-    /// Items with commas between them, up to and with the closing mark.
+    /// Parses items that are separated by commas, up to and including `closer`.
     pub fn list<T>(
         &mut self,
         closer: &str,
@@ -80,7 +80,7 @@ impl<'a> Tokens<'a> {
         Ok(items)
     }
 
-    /// Leaves out everything up to and with a token.
+    /// Skips tokens up to and including `closer`.
     pub fn skip_through(&mut self, closer: &str) -> Result<()> {
         while !self.next.is_empty() && self.next != closer {
             self.take();

@@ -1,6 +1,6 @@
 //! PTX's types and state spaces.
 
-/// The width and the sign of an integer. A register's bits above the width mean nothing.
+/// An integer type. A register's bits above the type's width are ignored.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Integer {
     pub bits: u32,
@@ -22,13 +22,13 @@ impl Integer {
         if self.is_signed { extended.cast_signed().into() } else { extended.into() }
     }
 
-    /// A number that is in the same order as the value, and is cheaper to compare.
+    /// Returns a key that sorts as the value does, and is cheaper to compare.
     #[inline(always)]
     pub fn rank(self, register: u64) -> u64 {
         register << (64 - self.bits) ^ u64::from(self.is_signed) << 63
     }
 
-    /// The nearest value that it can hold.
+    /// Clamps a value to the type's range.
     pub fn saturate(self, value: i128) -> u64 {
         let magnitude = 1 << (self.bits - u32::from(self.is_signed));
         value.clamp(if self.is_signed { -magnitude } else { 0 }, magnitude - 1) as u64
@@ -57,10 +57,10 @@ impl Real {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     Predicate,
-    /// Bits with no meaning count as unsigned.
+    /// The untyped `.bN` types count as unsigned.
     Integer(Integer),
     Real(Real),
-    /// Two of 16 bits in one register.
+    /// Two 16-bit numbers packed in one register.
     Pair(Real),
 }
 
@@ -98,7 +98,7 @@ impl Type {
         self.bits().div_ceil(8).into()
     }
 
-    /// How its bits are extended when they are loaded into a wider register.
+    /// Returns the integer type that says how this type is extended in a wider register.
     pub fn as_integer(self) -> Integer {
         match self {
             Self::Integer(integer) => integer,
@@ -109,7 +109,7 @@ impl Type {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Space {
-    /// An address says by its window which space it is in.
+    /// The address's window determines its state space.
     Generic,
     Register,
     Global,

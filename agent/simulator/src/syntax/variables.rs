@@ -21,11 +21,11 @@ pub struct Variable<'a> {
     pub initials: Vec<Initial<'a>>,
 }
 
-/// The first value of one element.
+/// The initial value of one element.
 #[derive(Clone, Copy)]
 pub enum Initial<'a> {
     Number(Number),
-    /// An array of bytes holds an address as eight of these, each shifted right by more bits.
+    /// An address, shifted right. A byte array holds an address as eight of these.
     Address {
         name: &'a str,
         offset: u64,
@@ -33,7 +33,7 @@ pub enum Initial<'a> {
     },
 }
 
-/// What follows the word for a state space, up to and with the semicolon.
+/// Parses a declaration after its state space, up to and including the semicolon.
 pub fn declaration<'a>(
     tokens: &mut Tokens<'a>,
     space: &str,
@@ -52,18 +52,18 @@ pub fn parameter<'a>(tokens: &mut Tokens<'a>) -> Result<Variable<'a>> {
     declarator(tokens, variable)
 }
 
-/// Gives one element with no name.
+/// Parses the type and alignment. Returns a variable of one element, with no name yet.
 fn qualifiers<'a>(tokens: &mut Tokens<'a>, space: &str) -> Result<Variable<'a>> {
     let line = tokens.line;
     let (mut element, mut alignment, mut is_pointer) = (None, None, false);
     while tokens.next.starts_with('.') {
         match &tokens.take()[1..] {
-            // What follows is about the pointer's target.
+            // The qualifiers after `.ptr` describe the pointer's target.
             "ptr" => is_pointer = true,
             "align" if is_pointer => _ = tokens.integer()?,
             word if is_pointer && Space::named(word).is_some() => {}
             "align" => alignment = Some(tokens.integer()?),
-            // A managed variable is a global one. It is for the host to share it with the program.
+            // A managed variable is treated as a global one. Sharing it is up to the host.
             "attribute" => ["(", ".managed", ")"].iter().try_for_each(|it| tokens.expect(it))?,
             word @ ("texref" | "surfref" | "samplerref") => {
                 refuse!(line, "`.{word}` is for textures and surfaces, which are not supported")
@@ -132,7 +132,8 @@ fn initial<'a>(tokens: &mut Tokens<'a>) -> Result<Initial<'a>> {
     }
 }
 
-/// Only a global's address can be an initial value, and that is its generic address too.
+/// Parses an address in an initialiser. Only a global's address can appear there, and it equals its
+/// generic address.
 fn address<'a>(tokens: &mut Tokens<'a>, shift: u32) -> Result<Initial<'a>> {
     let mut name = tokens.name()?;
     if name == "generic" && tokens.accept("(") {

@@ -1,1 +1,1 @@
-/* clang's own header for CUDA includes this one, which a toolkit without cuRAND lacks. */
+/* clang's own CUDA header includes this file, which a toolkit without cuRAND lacks. It is empty on purpose. */

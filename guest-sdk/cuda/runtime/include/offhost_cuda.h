@@ -1,7 +1,7 @@
-/* Comes before each CUDA file. It adds what nvcc has and clang lacks. */
+/* This is included before each CUDA file. It adds what nvcc has and clang lacks. */
 #pragma clang system_header
 
-/* NVIDIA's headers expect glibc's. */
+/* NVIDIA's headers expect glibc to declare these. */
 extern "C" {
 int __isnan(double), __isinf(double), __isnanf(float), __isinff(float), __finite(double), __finitef(float);
 }
@@ -10,11 +10,11 @@ int __isnan(double), __isinf(double), __isnanf(float), __isinff(float), __finite
 
 #include <type_traits>
 
-/* clang would ignore it, and give the host a copy of its own. */
+/* clang would ignore `__managed__`, and silently give the host a separate copy of the variable. */
 #undef __managed__
 #define __managed__ __attribute__((unavailable("offhost does not support __managed__ variables")))
 
-/* nvcc's `min` and `max` work on the host too. These give way to any that a program has. */
+/* nvcc's `min` and `max` work on the host too. These are templates, so a program's own overloads take precedence. */
 template <class A, class B>
 using __offhost_number = typename std::enable_if<std::is_arithmetic<A>::value && std::is_arithmetic<B>::value,
                                                  typename std::common_type<A, B>::type>::type;
@@ -38,6 +38,6 @@ __host__ inline float rsqrtf(A a) {
   return 1 / std::sqrt((float)a);
 }
 
-/* clang only declares these. */
+/* clang declares these, but does not define them. */
 static __device__ inline double nan(const char *) { return __builtin_nan(""); }
 static __device__ inline float nanf(const char *) { return __builtin_nanf(""); }

@@ -1,4 +1,4 @@
-/* What the guest tells its device code. It writes this into the image before it loads it. */
+/* The settings that the guest writes into the CPU device's image before it loads it. */
 #ifndef OFFHOST_CONFIGURATION_H
 #define OFFHOST_CONFIGURATION_H
 
@@ -6,7 +6,7 @@
 
 struct configuration {
   int32_t device_number, device_count, cores;
-  /* Where the guest has its `stdout` and `stderr`. */
+  /* The guest's addresses of `stdout` and `stderr`. */
   uint64_t streams[2];
   /* Assignments such as "OMP_NUM_THREADS=4", each ended by a zero byte, and then an empty one. */
   char environment[4096];
@@ -15,7 +15,7 @@ struct configuration {
 /* The most function pointers that a guest with `indirect` functions may have. */
 #define GUEST_FUNCTIONS 65536
 
-/* The configuration follows this in the image. */
+/* The guest finds the configuration in the image by this marker, which precedes it. */
 #define CONFIGURATION_MARKER "offhost: the device's settings:"
 
 #endif

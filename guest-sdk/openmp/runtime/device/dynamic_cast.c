@@ -1,9 +1,9 @@
-/* `dynamic_cast` of a mapped object. libstdc++'s would follow its pointers to the guest's vtables. */
+/* `dynamic_cast` for mapped objects. libstdc++'s version would dereference the guest's vtable pointers. */
 #include <stddef.h>
 
 #include "support.h"
 
-/* As the Itanium C++ ABI lays out the `type_info` of a class. */
+/* A class's `type_info`, as the Itanium C++ ABI lays it out. */
 struct class {
   const void *const *vtable;
   const char *name;
@@ -36,7 +36,7 @@ static const char *vtable_of(const char *object) {
 /* A search among an object and its bases. */
 struct search {
   const struct class *class;
-  /* If it has an address, only an object that has this as a public base counts. */
+  /* If this has an address, only an object that has it as a public base matches. */
   struct object part;
   const char *found;
   bool is_public, is_ambiguous;

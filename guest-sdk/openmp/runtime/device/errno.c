@@ -1,9 +1,9 @@
-/* Device code has the guest's numbers for errors, which are WASI's, and glibc has Linux's. */
+/* Translates `errno`. Device code uses the guest's error numbers, which are WASI's, and glibc uses Linux's. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-/* By WASI's number. */
+/* Indexed by WASI's error number. */
 // clang-format off
 static const int linux_numbers[] = {
   0, E2BIG, EACCES, EADDRINUSE, EADDRNOTAVAIL, EAFNOSUPPORT, EAGAIN, EALREADY, EBADF, EBADMSG, EBUSY, ECANCELED,
@@ -26,7 +26,7 @@ static int wasi_number(int linux_number) {
   return WASI_EIO;
 }
 
-/* What glibc has set since the last look is taken over. */
+/* Takes over any error that glibc has set since the previous call. */
 int *__wrap___errno_location(void) {
   static _Thread_local int own;
   int *glibcs = __real___errno_location();
@@ -43,7 +43,7 @@ void __wrap_perror(const char *prefix) {
   prefix && *prefix ? fprintf(stderr, "%s: %s\n", prefix, message) : fprintf(stderr, "%s\n", message);
 }
 
-/* The form that POSIX has. */
+/* This is the POSIX form, not the GNU one. */
 int __wrap_strerror_r(int number, char *text, size_t size) {
   return (size_t)snprintf(text, size, "%s", __wrap_strerror(number)) < size ? 0 : wasi_number(ERANGE);
 }

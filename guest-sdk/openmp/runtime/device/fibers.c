@@ -1,8 +1,8 @@
-/* The threads of a team, taking turns on their lane's own thread.
+/* Runs the threads of a team as fibers on one real thread, which teams.c calls a lane.
  *
- * A kernel for a GPU has hundreds of threads in a team, which meet at a barrier every few
- * instructions. Linux would spend nearly all the time on switching between them. Here a thread runs
- * to its next barrier and then hands on to the next, always in their order. */
+ * A kernel that was written for a GPU has hundreds of threads in a team, and a barrier every few instructions. With
+ * real threads, Linux would spend nearly all the time switching between them. Here each thread runs to its next barrier
+ * and then yields to the next thread, always in order. */
 #include "fibers.h"
 
 #include <stdlib.h>
@@ -10,11 +10,11 @@
 
 enum { PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, SAVED_REGISTERS = 6 };
 
-/* A stack that runs threads until one of them waits. The first is the lane's own. */
+/* A stack that runs one thread after another until one of them waits. Fiber 0 uses the lane's own stack. */
 struct fiber {
   void *stack_pointer;
   bool is_finished;
-  /* It is kept for later teams. */
+  /* The stack is kept for reuse by later teams. */
   char *stack;
 };
 
@@ -34,7 +34,7 @@ static struct team *own_team(void) {
   return team;
 }
 
-/* Saves the registers that a call must keep, and goes on where another fiber saved its own. */
+/* Saves the callee-saved registers, and resumes another fiber from its saved stack pointer. */
 __attribute__((naked)) static void switch_stacks(void **saved, void *other) {
   __asm__(
       "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
@@ -49,7 +49,7 @@ static void switch_to(struct team *team, int next) {
   if (own != &team->fibers[next]) switch_stacks(&own->stack_pointer, team->fibers[next].stack_pointer);
 }
 
-/* When all have finished it is the first, which then leaves the region. */
+/* Returns the next unfinished fiber. When all have finished it returns 0, which then leaves the region. */
 static int next_fiber(const struct team *team) {
   for (int step = 0, next = team->running_fiber; step < team->fiber_count; step++) {
     if (++next == team->fiber_count) next = 0;
@@ -74,7 +74,7 @@ static char *new_stack(size_t bytes) {
 }
 
 static void size_stacks(struct team *team) {
-  // With a limit, all of a kernel's regions agree, and the stacks are seldom made again.
+  // Sizing by the thread limit gives all of a kernel's regions the same size, so stacks are rarely remapped.
   int threads = offhost_kernel.thread_limit ? offhost_most_threads() : team->size;
   size_t bytes = stack_bytes_among(threads * offhost_league.lane_count);
   if (bytes == team->stack_bytes) return;
@@ -89,7 +89,7 @@ static int add_fiber(struct team *team) {
   int index = team->fiber_count++;
   struct fiber *fiber = &team->fibers[index];
   if (!fiber->stack) fiber->stack = new_stack(team->stack_bytes);
-  // Tops at one offset in their pages would all want the same few lines of the cache.
+  // The tops are staggered, because at the same page offset they would all compete for a few cache sets.
   void **top = (void **)(fiber->stack + team->stack_bytes - index * 5 * CACHE_LINE_BYTES % PAGE_BYTES);
   // The switch returns into `run_threads`, whose own return address is null.
   top[-1] = NULL, top[-2] = run_threads;
@@ -116,7 +116,7 @@ void offhost_fork_fibers(const location_t *location, int32_t count, void *body, 
   team->size = 0;
 }
 
-/* C cannot pass its variable arguments on. */
+/* This is a jump in assembly, because C cannot forward variable arguments. */
 __attribute__((naked)) void __wrap___kmpc_fork_call(void) {
   __asm__(
       "cmpb $0, offhost_league + %c0(%%rip)\n"
@@ -145,7 +145,7 @@ ANSWER(int, omp_get_num_threads, (void), (), own_team()->size ?: 1)
 ANSWER(int, omp_get_max_threads, (void), (), offhost_league.team_threads)
 ANSWER(int32_t, __kmpc_masked, (const location_t *location, int32_t thread, int32_t chosen), (location, thread, chosen),
        __wrap_omp_get_thread_num() == chosen)
-/* The first thread is also the first to reach a `single`. */
+/* Thread 0 always runs first, so it is also the first to reach a `single`. */
 ANSWER(int32_t, __kmpc_master, (const location_t *location, int32_t thread), (location, thread),
        __wrap_omp_get_thread_num() == 0)
 ANSWER(int32_t, __kmpc_single, (const location_t *location, int32_t thread), (location, thread),

@@ -1,13 +1,13 @@
 /* Calls through the guest's function pointers, for `declare target indirect`.
  *
- * Such a pointer is an index into the guest's table, and so smaller than any address here. Device
- * code makes every indirect call through this thunk, which looks the small ones up. */
+ * Such a pointer is an index into the guest's function table, and so is smaller than any native address. Device code
+ * makes every indirect call through this thunk, which translates the small values. */
 #include "support.h"
 
 #define TEXT_OF(number) #number
 #define TEXT(macro) TEXT_OF(macro)
 
-/* The guest fills it in. */
+/* The device's address for each of the guest's function pointers. The guest fills it in. */
 __attribute__((visibility("protected"))) void *offhost_indirect_functions[GUEST_FUNCTIONS];
 
 void offhost_fail_for_pointer(void) {
@@ -16,7 +16,7 @@ void offhost_fail_for_pointer(void) {
       "`declare target indirect`");
 }
 
-/* The convention leaves r10 and r11 free at a call. */
+/* The calling convention leaves r10 and r11 free at a call. */
 __attribute__((naked)) void __x86_indirect_thunk_r11(void) {
   __asm__("cmp $" TEXT(GUEST_FUNCTIONS) ", %r11\n"
           "jae 1f\n"

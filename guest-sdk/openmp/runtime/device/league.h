@@ -1,4 +1,4 @@
-/* The kernel that is running, and its league. A device runs one of a guest's regions at a time. */
+/* The state of the running kernel and its league of teams. A device runs one target region at a time. */
 #ifndef OFFHOST_LEAGUE_H
 #define OFFHOST_LEAGUE_H
 
@@ -7,7 +7,7 @@
 
 #include "support.h"
 
-/* What `offhost cc` has found in a kernel and all that it calls. */
+/* What `offhost cc` found out about a kernel and all the functions that it calls. */
 enum needs {
   FORKS = 1,
   ASKS_FOR_TEAM = 2,
@@ -25,13 +25,13 @@ enum { MOST_THREADS = 1024 };
 
 extern struct kernel {
   enum needs needs;
-  /* From the clauses, or zero. */
+  /* The values of `num_teams` and `thread_limit`, or zero. */
   int requested_teams, thread_limit;
-  /* One for each core, unless the environment says otherwise. */
+  /* The default number of threads: one for each core, unless the environment says otherwise. */
   int usual_threads;
 } offhost_kernel;
 
-/* A function that clang has made of a construct's body, with the variables that it shares. */
+/* A function that clang outlined from a construct's body, with its shared variables. */
 struct region {
   void *body, **arguments;
   int argument_count;
@@ -41,19 +41,19 @@ extern struct league {
   /* Its body is null outside a `teams` construct. */
   struct region region;
   int team_count, lane_count;
-  /* The first so many teams share the iterations of a `distribute`. */
+  /* How many teams share the iterations of a `distribute`. */
   int working_teams;
-  /* The others need no turn where that loop is all that the construct has. */
+  /* How many teams are run. The idle ones are skipped if that loop is all that the construct does. */
   int turns;
-  /* Whether a team's threads are fibers of its lane, and how many there are unless a clause says. */
+  /* Whether a team's threads are fibers of its lane, and their number when no clause gives one. */
   bool has_fibers;
   int team_threads;
 } offhost_league;
 
 static inline int least(int a, int b) { return a < b ? a : b; }
 
-/* The size of each of so many stacks. Together they take at most a quarter of what a device has
- * beyond its mappings, unless that would leave each less than 128 KiB. */
+/* Returns the size for each of `count` stacks. Together they take at most a quarter of the address space that a device
+ * has beyond its mappings, unless that would leave each less than 128 KiB. */
 static inline size_t stack_bytes_among(int count) {
   size_t bytes = 8 << 20;
   while (bytes * count > 256 << 20 && bytes > 128 << 10) bytes /= 2;
@@ -68,7 +68,7 @@ static inline void run_region(const struct region *region, int32_t thread, int32
   __kmp_invoke_microtask(region->body, thread, in_team, region->argument_count, region->arguments, &frame);
 }
 
-/* Reads the variables that follow a body. The array must have room for them. */
+/* Reads the shared variables that follow `body` in a fork call. `arguments` must have room for them. */
 static inline struct region region_of(void *body, int count, va_list shared, void **arguments) {
   for (int i = 0; i < count; i++) arguments[i] = va_arg(shared, void *);
   return (struct region){body, arguments, count};
@@ -76,7 +76,7 @@ static inline struct region region_of(void *body, int count, va_list shared, voi
 
 int __wrap_omp_get_team_num(void);
 
-/* The most threads that a parallel region may have now. */
+/* Returns the most threads that a parallel region may have now. */
 int offhost_most_threads(void);
 
 #endif

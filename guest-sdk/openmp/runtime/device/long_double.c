@@ -1,5 +1,5 @@
-/* The guest's `long double` has 128 bits, so the device's has too. glibc's functions for that type
- * end in `f128`, and those that end in `l` take the 80 bits of x87. */
+/* The guest's `long double` has 128 bits, so the device's has too. glibc's functions for that type end in `f128`, while
+ * those that end in `l` take x87's 80 bits. This file forwards the latter names to the former. */
 
 #include <stddef.h>
 

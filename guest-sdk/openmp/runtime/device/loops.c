@@ -1,8 +1,8 @@
-/* Static schedules over the teams and the fibers that libomp knows nothing of. */
+/* Static loop schedules for our own teams and fibers, which libomp does not know about. */
 #include "fibers.h"
 #include "league.h"
 
-/* clang's numbers, which may have modifiers in their high bits. */
+/* clang's schedule kinds. Their high bits may hold modifiers. */
 enum { STATIC = 34, DISTRIBUTE_CHUNKED = 91, DISTRIBUTE = 92, KIND_MASK = 0xffff };
 
 /* The iterations of one team or thread, of a loop that counts from 0. */
@@ -13,7 +13,7 @@ struct share {
 
 static struct share no_share(uint64_t count) { return (struct share){count, 0, 1, false}; }
 
-/* The stride leads to the loop's end and no further, where its counter might overflow. */
+/* The stride leads exactly to the loop's end, because going further might overflow the loop's counter. */
 static struct share block_of(uint64_t part, uint64_t parts, uint64_t count) {
   if (part >= parts || part >= count) return no_share(count);
   uint64_t each = count / parts, extra = count % parts;

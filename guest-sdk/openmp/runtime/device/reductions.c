@@ -1,5 +1,7 @@
-/* Reductions over teams and over fibers. libomp's may wait for all lanes, and those take unlike
- * numbers of turns. So each combines its own result under a lock. */
+/* Reductions over teams and over fibers.
+ *
+ * libomp's reduction may wait for all lanes, but lanes run different numbers of teams. So here each team or fiber
+ * combines its own result under a lock. */
 #include <omp.h>
 #include <pthread.h>
 
@@ -10,7 +12,7 @@ enum { COMBINE_NOW = 1 };
 
 static pthread_mutex_t combining = PTHREAD_MUTEX_INITIALIZER;
 
-/* Fibers are at no level of libomp's either. */
+/* libomp's nesting level is 0 both in a team's initial thread and in a fiber. */
 static bool is_ours(void) { return offhost_league.region.body && omp_get_level() == 0; }
 
 #define REDUCTION(suffix, waits)                                                                               \

@@ -1,4 +1,4 @@
-/* glibc's streams and formats, for code that was compiled with the guest's. */
+/* Adapts glibc's streams and `printf` family to code that was compiled with the guest's headers. */
 #include <printf.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "support.h"
 #include "variadics.h"
 
-/* A region that names `stdout` or `stderr` gets the guest's pointer. */
+/* A region that names `stdout` or `stderr` has the guest's pointer. This translates it to the device's stream. */
 static FILE *own(FILE *stream) {
   if (!stream || !is_guests(stream)) return stream;
   const volatile uint64_t *guests = offhost_configuration()->streams;
@@ -27,7 +27,7 @@ WRAP(int, putc, (int byte, FILE *stream), (byte, own(stream)))
 WRAP(int, fputs, (const char *text, FILE *stream), (text, own(stream)))
 WRAP(size_t, fwrite, (const void *items, size_t size, size_t count, FILE *stream), (items, size, count, own(stream)))
 
-/* The 80 bits that glibc takes for a `long double`, whose exponent is as wide as that of 128. */
+/* Converts a 128-bit `long double` to the 80-bit form that glibc takes. Their exponents have the same width. */
 static void write_extended(char *place, long double value) {
   unsigned __int128 bits;
   memcpy(&bits, &value, sizeof bits);
@@ -37,8 +37,8 @@ static void write_extended(char *place, long double value) {
   memcpy(place, &mantissa, 8), memcpy(place + 8, &sign_and_exponent, 2);
 }
 
-/* If the format has a `long double`, lays the arguments out anew as glibc takes them, and turns the
- * list to those. Gives their memory. */
+/* If the format has a `long double`, copies the arguments to the layout that glibc expects, and points `values` at the
+ * copy. Returns the copy, which the caller frees. */
 static void *with_extended_reals(const char *format, va_list values) {
   size_t count = strchr(format, 'L') ? parse_printf_format(format, 0, NULL) : 0;
   if (count == 0) return NULL;

@@ -1,4 +1,4 @@
-/* Linked into every program's device code: what libomp does not know, as it is no offload runtime. */
+/* The device's start-up, and the offload routines that libomp lacks. Every program's device code links this. */
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -16,7 +16,7 @@ static volatile struct {
 
 const volatile struct configuration *offhost_configuration(void) { return &patched.configuration; }
 
-/* It is null where the program has no use for libomp. */
+/* This is null if the program does not link libomp. */
 __attribute__((weak)) int32_t __kmpc_global_thread_num(void *location);
 
 static void *stand_for_the_guest(void *) {
@@ -25,8 +25,8 @@ static void *stand_for_the_guest(void *) {
   for (sem_init(&never, 0, 0);;) sem_wait(&never);
 }
 
-/* The guest's thread needs a core between regions, but libomp's threads spin without yielding unless
- * they outnumber the cores. So libomp is shown one more thread, which only sleeps. */
+/* Registers one more thread with libomp, which only sleeps. The guest's thread needs a core between regions, but
+ * libomp's threads spin without yielding unless they outnumber the cores. */
 static void count_the_guest(void) {
   __kmpc_global_thread_num(NULL);
   pthread_attr_t small;
@@ -35,7 +35,7 @@ static void count_the_guest(void) {
   pthread_create(&thread, &small, stand_for_the_guest, NULL);
 }
 
-/* libomp reads its environment at its first call, which is later. */
+/* Sets libomp's environment, which libomp reads later, at its first call. */
 __attribute__((constructor(101))) static void configure(void) {
   // The jail lets no thread choose its processor.
   setenv("KMP_AFFINITY", "disabled", 1);
@@ -65,12 +65,12 @@ void offhost_fail(const char *format, ...) {
   abort();
 }
 
-/* What a virtual function calls in place of one that only the host has. */
+/* The link's stubs call this in place of a function that only the host has. */
 void offhost_fail_for_missing(const char *name) {
   offhost_fail("a virtual function that a region called needs `%s`, which is not `declare target`", name);
 }
 
-/* The `error` directive, with `at(execution)`. Its place is ";file;function;line;column;;". */
+/* The `error` directive, with `at(execution)`. The location's text is ";file;function;line;column;;". */
 void __kmpc_error(const location_t *location, int32_t severity, const char *message) {
   enum { WARNING = 1 };
   char file[4096] = "";

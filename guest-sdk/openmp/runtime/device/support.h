@@ -1,6 +1,6 @@
-/* What the parts of the device's runtime share.
+/* Declarations that the parts of the CPU device's runtime share.
  *
- * A function named `__wrap_NAME` takes the image's calls of NAME, and reaches the machine's own as
+ * The linker sends the image's calls of NAME to `__wrap_NAME`, which can call the machine's own function as
  * `__real_NAME`. */
 #ifndef OFFHOST_DEVICE_SUPPORT_H
 #define OFFHOST_DEVICE_SUPPORT_H
@@ -10,7 +10,7 @@
 
 #include "configuration.h"
 
-/* Where a construct stands, as clang passes it. */
+/* A construct's source location, as clang passes it. */
 typedef struct {
   int32_t reserved, flags, more_reserved[2];
   const char *text;
@@ -18,13 +18,14 @@ typedef struct {
 
 const volatile struct configuration *offhost_configuration(void);
 
-/* Says why the region cannot go on, and ends the device. */
+/* Prints why the region cannot go on, and ends the device process. */
 __attribute__((cold, noreturn, format(printf, 1, 2))) void offhost_fail(const char *format, ...);
 
-/* A guest has at most 256 GiB, and Linux maps nothing of the device's that low. */
+/* Returns whether an address is the guest's. A guest has at most 256 GiB, and Linux maps nothing that low on the
+ * device. */
 static inline bool is_guests(const void *address) { return (uintptr_t)address < (uintptr_t)1 << 40; }
 
-/* The device's vtable for a pointer into the guest's. */
+/* Translates a pointer into one of the guest's vtables to the device's vtable. */
 const void *offhost_own_vtable(const void *guests);
 
 #endif

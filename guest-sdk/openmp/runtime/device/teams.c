@@ -1,16 +1,16 @@
-/* A league has all the teams that its construct names, and they take turns.
+/* Runs a league with as many teams as its construct asks for.
  *
- * libomp would make no more teams than there are cores. Here each of its teams is a lane, in which
- * the program's teams run one after another. */
+ * libomp would make no more teams than there are cores. So each of libomp's teams is used as a lane: a worker that runs
+ * the program's teams one after another. */
 #include <omp.h>
 
 #include "fibers.h"
 #include "league.h"
 
-/* For a league that names no thread limit, when its lanes are counted. */
+/* The team size that is assumed when lanes are counted for a league with no thread limit. */
 enum { LIKELY_THREADS = 256 };
 
-/* A file defines one of these where other files can reach a function of its that has that need. */
+/* A file defines one of these symbols if other files can call a function in it that has that need. */
 extern __attribute__((weak)) const char offhost_callees_ask_for_team, offhost_callees_ask_for_thread,
     offhost_callees_need_real_threads;
 
@@ -26,8 +26,8 @@ static struct kernel *const kernel = &offhost_kernel;
 static struct league *const league = &offhost_league;
 
 static _Atomic int next_team;
-/* libomp can name the wrong lane inside a region of one thread, so it is not asked. A team that asks
- * for its number has either a lane of one thread, or the only lane. */
+/* The current team's number. libomp is not asked, because it can report the wrong lane inside a region of one thread. A
+ * team that asks for its number runs either in a lane of one thread or in the only lane, so one of these two serves. */
 static _Thread_local int team_of_lane;
 static int team_of_only_lane;
 
@@ -58,7 +58,7 @@ void __wrap___kmpc_push_num_teams_51(const location_t *location, int32_t thread,
 }
 
 static void take_turns(int32_t *thread, int32_t *) {
-  // libomp may have made fewer lanes than were asked for, so no team is given to one beforehand.
+  // Lanes claim teams from a counter, because libomp may have made fewer lanes than were asked for.
   for (int *team = own_team(); (*team = next_team++) < league->turns;) run_region(&league->region, *thread, 0);
 }
 
@@ -69,13 +69,13 @@ static int threads_of_team(void) {
   return least(share > 1 && kernel->needs & ASKS_FOR_TEAM ? kernel->usual_threads : share, offhost_most_threads());
 }
 
-/* With fibers only the lanes run side by side, so there must be teams enough for the cores. */
+/* With fibers only the lanes run in parallel, so there must be enough teams to fill the cores. */
 static bool suits_fibers(int cores) {
   if (!(kernel->needs & ASKS_FOR_THREAD) || kernel->needs & NEEDS_REAL_THREADS) return false;
   return league->team_count >= (league->team_threads > cores ? cores / 2 : cores);
 }
 
-/* Gives the number of real threads in each lane. */
+/* Chooses the league's teams, lanes and fibers. Returns the number of real threads in each lane. */
 static int plan_league(void) {
   int cores = least(kernel->usual_threads, offhost_configuration()->cores);
   if (!kernel->thread_limit) kernel->thread_limit = omp_get_teams_thread_limit();

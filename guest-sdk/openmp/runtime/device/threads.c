@@ -1,4 +1,4 @@
-/* How many threads a parallel region gets, when they are libomp's. */
+/* Chooses the number of threads for parallel regions that run on libomp's threads. */
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,15 +13,15 @@ void __real_omp_set_num_threads(int);
 
 int offhost_most_threads(void) {
   int limit = least(offhost_kernel.thread_limit ?: MOST_THREADS, MOST_THREADS);
-  // A league that cannot tell is faster with no more threads than cores.
+  // If the kernel cannot observe the number, more threads than cores would only slow it down.
   bool can_tell = !offhost_league.region.body || offhost_kernel.needs & ASKS_FOR_THREAD;
   return can_tell ? limit : least(limit, offhost_kernel.usual_threads);
 }
 
 static void do_nothing(int32_t *, int32_t *) {}
 
-/* The threads that a wide team adds get smaller stacks, or they would not fit in the device's memory.
- * The usual ones are made before that, and libomp uses its oldest threads first. */
+/* Shrinks the stacks of the extra threads in a wide team, which would otherwise not fit in the device's address space.
+ * The usual threads are started first with full stacks, and libomp reuses its oldest threads first. */
 static void make_room_for(int threads) {
   static const location_t nowhere = {.text = ";unknown;unknown;0;0;;"};
   static int widest;

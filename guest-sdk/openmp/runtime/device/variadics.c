@@ -1,11 +1,11 @@
-/* `va_arg` for device code, which `include/offhost/device.h` sends here. */
+/* `va_arg` for device code. `include/offhost/device.h` redirects it here. */
 #include "variadics.h"
 
 #include <stddef.h>
 
 #include "support.h"
 
-/* What __builtin_classify_type gives. */
+/* Results of __builtin_classify_type. */
 enum { REAL_CLASS = 8, LAST_WORD_CLASS = 5 };
 
 void *__offhost_next_argument(struct variadics *list, int type_class, size_t bytes) {

@@ -5,7 +5,7 @@
 
 /* The `va_list` of x86-64. */
 struct variadics {
-  /* Of the next argument of each kind, in `registers`. */
+  /* The offsets in `registers` of the next argument of each kind. */
   uint32_t integer_offset, float_offset;
   char *stack, *registers;
 };

@@ -1,4 +1,4 @@
-/* Finds the device's vtable for the guest's, which a mapped object points to. */
+/* Translates the guest's vtable pointers, which mapped objects hold, to the device's vtables. */
 #include "vtables.h"
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-/* The rows that `offhost cc` gives each side for each vtable, in the section `offhost_vtables`. */
+/* The rows that `offhost cc` emits for each vtable on each side, in the section `offhost_vtables`. */
 #ifndef OFFHOST_VTABLES_H
 #define OFFHOST_VTABLES_H
 
@@ -12,9 +12,9 @@ struct guest_vtable {
 
 struct vtable {
   char marker[16];
-  /* The guest finds the row by its marker, and fills in its address for that key. */
+  /* The guest finds the row by its marker, and fills in its own address of the vtable with that key. */
   uint64_t key, guest_address, bytes;
-  /* It is null if the device has no code for the class. */
+  /* The device's vtable, or null if the device has no code for the class. */
   const char *own;
   const char *class_name;
 };

@@ -1,4 +1,4 @@
-/* An exception that nothing catches ends the program with the words that it has on Linux. */
+/* Ends the program on an uncaught exception, with the same message as on Linux. */
 #include <cxxabi.h>
 
 #include <cstdio>
@@ -32,7 +32,7 @@ void offhost_terminate_if_it_throws(void (*program)()) {
   }
 }
 
-/* The link sends each `throw` through here, which is what draws this file into a program. */
+/* The link redirects each `throw` through here, so only a program that throws links this file. */
 [[noreturn]] void __real___cxa_throw(void *, std::type_info *, void *(*)(void *));
 [[noreturn]] void __wrap___cxa_throw(void *object, std::type_info *type, void *(*destructor)(void *)) {
   __real___cxa_throw(object, type, destructor);

@@ -1,4 +1,4 @@
-/* AMD's runtime gives a kernel neither `printf` nor a heap that can be freed. */
+/* `printf`, `assert` and `malloc` for AMD GPUs, whose runtime has neither `printf` nor a heap that can be freed. */
 #include "heap.h"
 #include "print_buffer.h"
 
@@ -13,7 +13,7 @@ void __assert_fail(const char *condition, const char *file, unsigned line, const
   __builtin_trap();
 }
 
-/* LLVM's runtime prints its own complaints through these. */
+/* LLVM's runtime prints its own errors through these. */
 void *stdout;
 int rpc_fprintf(void *, const char *format, void *, size_t) { return printf("%s", format); }
 

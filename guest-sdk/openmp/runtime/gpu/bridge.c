@@ -1,5 +1,5 @@
-/* What a GPU's image needs beside LLVM's device runtime and the maths. It is compiled as one file for the
- * GPU of each link. */
+/* The functions that a GPU's image needs in addition to LLVM's device runtime and the maths library. Each link compiles
+ * this one file for its GPU. */
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>

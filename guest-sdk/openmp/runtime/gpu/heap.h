@@ -1,11 +1,13 @@
-/* A heap in the pool that offhost gives an image. It takes no lock, since the lanes of a wavefront cannot
- * wait for each other. A block has a power of two of units, and returns to the list for its size. */
+/* A heap inside the memory pool that offhost gives an image.
+ *
+ * It is lock-free, because the lanes of a wavefront cannot wait for each other. A block's size is a power of two of
+ * units, and a freed block goes to the free list for its size. */
 #include <stddef.h>
 #include <stdint.h>
 
 enum { HEAP_UNIT_BYTES = 16, HEAP_SIZES = 32 };
 
-/* The first unit of a block. Blocks are numbered by that unit, from 1. */
+/* The header of a block, which is its first unit. A block's number is that unit's index plus 1. */
 struct heap_unit {
   uint32_t size_class, next_free;
   uint64_t padding;
@@ -17,7 +19,7 @@ extern struct heap_pool {
 } __omp_rtl_device_memory_pool;
 
 static uint64_t used_units;
-/* The first free block, and above it a count of changes, without which a stale exchange could succeed. */
+/* Each list has its first block in the low half. The high half counts changes, which prevents the ABA problem. */
 static uint64_t free_lists[HEAP_SIZES];
 
 static struct heap_unit *heap_block(uint32_t number) { return __omp_rtl_device_memory_pool.units + (number - 1); }

@@ -1,5 +1,5 @@
-/* The C library's maths, by the vendor's functions. Kernels see the same headers as the host does, so
- * they call the C library's names. */
+/* Defines the C library's maths functions through the vendor's. Kernels see the same headers as the host, so they call
+ * the C library's names. */
 
 #ifdef __NVPTX__
 #define FOR_DOUBLE(name) __nv_##name
@@ -29,7 +29,8 @@ BINARY(atan2) BINARY(copysign) BINARY(fdim) BINARY(fmax) BINARY(fmin) BINARY(fmo
 BINARY(nextafter) BINARY(pow) BINARY(remainder)
 // clang-format on
 
-/* The vendors differ in how these give their second result, so they are made of the others. */
+/* The vendors' `frexp`, `modf` and `sincos` return their second result in different ways, so they are built from other
+ * functions. */
 #define REST(real, f, VENDORS)                                                                 \
   FORWARD(real, fma##f, VENDORS(fma), (real x, real y, real z), x, y, z)                       \
   FORWARD(real, ldexp##f, VENDORS(ldexp), (real x, int exponent), x, exponent)                 \

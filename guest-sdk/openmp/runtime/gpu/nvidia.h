@@ -1,4 +1,4 @@
-/* NVIDIA's driver gives every module `vprintf`, `malloc`, `free` and `__assertfail`. */
+/* `printf` and `assert` for NVIDIA GPUs. The driver provides `vprintf`, `malloc`, `free` and `__assertfail`. */
 
 int vprintf(const char *, void *arguments);
 void __assertfail(const char *condition, const char *file, unsigned line, const char *function, size_t character_bytes);
@@ -17,6 +17,7 @@ void __assert_fail(const char *condition, const char *file, unsigned line, const
   __builtin_trap();
 }
 
-/* LLVM 19's runtime declares `impl::setCriticalLock` and its opposite, and defines them in another namespace. */
+/* LLVM 19's runtime declares `impl::setCriticalLock` and `impl::unsetCriticalLock`, but defines them in another
+ * namespace. */
 void _ZN4impl15setCriticalLockEP10omp_lock_t(void *lock) { omp_set_lock(lock); }
 void _ZN4impl17unsetCriticalLockEP10omp_lock_t(void *lock) { omp_unset_lock(lock); }

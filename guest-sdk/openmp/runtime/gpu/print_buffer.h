@@ -1,22 +1,23 @@
-/* `printf` for AMD GPUs. A kernel leaves the format and the arguments in a ring in the host's memory, and
- * offhost prints them when it next waits, or when the GPU faults. */
+/* `printf` for AMD GPUs. A kernel writes the format and the arguments to a ring buffer in host memory. offhost prints
+ * them when it next waits, or when the GPU faults. */
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum { PRINT_RECORDS = 4096, PRINT_ARGUMENT_BYTES = 256, PRINT_TEXT_BYTES = 760 };
 
-/* The arguments are each aligned to their size. That for `%s` is the offset of its text in the record. */
+/* Each argument is aligned to its size. The argument for `%s` is the offset of its string in the record. */
 struct print_record {
-  /* The record's number from 1, once it is complete. */
+  /* The record's number, counted from 1. It is written last, and marks the record as complete. */
   uint64_t sequence;
   char arguments[PRINT_ARGUMENT_BYTES];
-  /* The format comes first. */
+  /* The format, followed by the strings for `%s`. */
   char texts[PRINT_TEXT_BYTES];
 };
 
 struct print_buffer {
-  /* Records that kernels have claimed, that the host has printed, and for which there was no room. */
+  /* The numbers of records that kernels have claimed, that the host has printed, and that were dropped for lack of
+   * room. */
   uint64_t claimed, printed, lost;
   struct print_record records[PRINT_RECORDS];
 };
@@ -28,7 +29,7 @@ struct print_cursor {
   size_t argument_bytes, text_bytes;
 };
 
-/* Gives the text's offset. One for which there is no room is cut short. */
+/* Appends a string, truncated if it does not fit, and returns its offset in the record. */
 static uint64_t add_text(struct print_cursor *cursor, const char *text) {
   size_t start = cursor->text_bytes, end = start;
   while (*text && end < PRINT_TEXT_BYTES - 1) cursor->record->texts[end++] = *text++;

@@ -1,6 +1,7 @@
-/* Loops whose schedule is not static. The runtime's own version races as it sets itself up, and uses a
- * barrier that the team's main thread may be waiting at. Here the threads take the chunks in turn, which
- * is one of the orders that `dynamic` and `guided` allow. */
+/* Loops whose schedule is not static.
+ *
+ * The version in LLVM's runtime has a race in its set-up, and uses a barrier that the team's main thread may be waiting
+ * at. Here the threads take the chunks round-robin, which `dynamic` and `guided` both allow. */
 
 int omp_get_thread_num(void), omp_get_num_threads(void);
 uint32_t __kmpc_get_hardware_thread_id_in_block(void);
@@ -13,14 +14,15 @@ struct schedule {
   uint64_t first, count, done, chunk, stride;
 };
 
-/* Each thread's innermost. Shared memory starts with any value, which becomes an `outer` that is never followed. */
+/* Each thread's innermost schedule. Shared memory is uninitialised, so the outermost `outer` is garbage, but it is
+ * never followed. */
 typedef struct schedule *schedule_pointer;
 static __attribute__((address_space(3), loader_uninitialized)) schedule_pointer schedules[MOST_THREADS];
 #define OWN_SCHEDULE schedules[__kmpc_get_hardware_thread_id_in_block()]
 
 static void begin_schedule(int32_t kind, uint64_t first, uint64_t count, int64_t wished_chunk) {
   uint64_t chunk = wished_chunk < 1 ? 1 : wished_chunk;
-  // The first thread does all of an `ordered` loop, so nothing has to wait for its turn.
+  // The first thread runs all of an `ordered` loop, so no thread has to wait for its turn.
   if (chunk > count || (kind & SCHEDULE_KIND) >= FIRST_ORDERED_SCHEDULE) chunk = count;
   struct schedule *schedule = malloc(sizeof *schedule);
   if (!schedule) __assert_fail("the device's heap has room for a loop's schedule", __FILE_NAME__, __LINE__, "");

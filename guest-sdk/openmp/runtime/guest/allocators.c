@@ -7,7 +7,7 @@ struct allocator {
   omp_allocator_handle_t fallback_allocator;
 };
 
-/* It stands right before the bytes that it describes. */
+/* The header that immediately precedes an allocation. */
 struct block {
   void *start;
   size_t bytes;
@@ -97,7 +97,7 @@ void *omp_realloc(void *old, size_t bytes, omp_allocator_handle_t handle, omp_al
   return pointer;
 }
 
-/* What clang calls for `allocate` and `uses_allocators`. */
+/* clang calls these for `allocate` and `uses_allocators`. */
 void *__kmpc_alloc(int32_t, size_t bytes, omp_allocator_handle_t handle) { return omp_alloc(bytes, handle); }
 void *__kmpc_aligned_alloc(int32_t, size_t alignment, size_t bytes, omp_allocator_handle_t handle) {
   return omp_aligned_alloc(alignment, bytes, handle);

@@ -1,16 +1,16 @@
-/* Each construct keeps its list. From one time to the next only addresses and lengths change. */
+/* Caches the map list of each construct. Between executions, usually only its addresses and lengths change. */
 #ifndef OFFHOST_CONSTRUCTS_H
 #define OFFHOST_CONSTRUCTS_H
 
 #include "lists.h"
 
 struct construct {
-  /* What tells apart the constructs of one place, as a macro or a template makes them. */
+  /* These fields distinguish constructs that have the same location, as those from a macro or a template do. */
   const int64_t *types;
   const char **names;
   const void *region;
   struct construct *next;
-  /* Whether each section has one item, and no clause needs more than the list. */
+  /* Whether `refill` can update the list: each section has one item, and no clause needs extra handling. */
   bool is_plain;
   struct list list;
   /* For a target region: the device of its latest launch, and that launch. */
@@ -18,12 +18,12 @@ struct construct {
   oh_launch_t launch;
 };
 
-/* By place, for each step. */
+/* For each step, a table of constructs by location. */
 extern struct memo offhost_constructs[STEP_UPDATE + 1];
 
 struct construct *offhost_add_construct(const location_t *, enum step, const struct clauses *, const void *region);
 
-/* Makes the construct's list afresh. */
+/* Rebuilds the construct's list from its clauses. */
 void offhost_make_list(struct construct *, const location_t *, enum step, const struct clauses *, uint32_t count);
 
 ALWAYS_INLINE struct construct *construct_at(const location_t *location, enum step step, const struct clauses *clauses,
@@ -34,7 +34,7 @@ ALWAYS_INLINE struct construct *construct_at(const location_t *location, enum st
   return known;
 }
 
-/* Says whether the construct's list now stands for these clauses. */
+/* Updates the addresses and lengths in the cached list. Returns false if the list must be rebuilt instead. */
 ALWAYS_INLINE bool refill(struct construct *construct, enum step step, const struct clauses *clauses, uint32_t count) {
   if (!construct || !construct->is_plain || clauses->mappers) return false;
   oh_map_item_t *item = construct->list.items;

@@ -46,7 +46,7 @@ static void read_default_device(void) {
   offhost_settings.default_device = number;
 }
 
-/* After libc has its environment, and before the program's own constructors. */
+/* This runs after libc has its environment, and before the program's own constructors. */
 __attribute__((constructor(101))) static void start(void) {
   const char *policy = getenv("OMP_TARGET_OFFLOAD");
   if (policy && !offloading_is("") && !offloading_is("default") && !offloading_is("mandatory") &&
@@ -95,7 +95,7 @@ oh_device_address_t offhost_global(const location_t *location, const struct devi
   return info.address;
 }
 
-/* The entry names a global that holds the function's device address. */
+/* Binds an `indirect` function. Its entry names a global that holds the function's device address. */
 static void bind_function(const location_t *location, const struct device *device, const struct entry *entry) {
   uintptr_t index = (uintptr_t)entry->address;
   if (index >= GUEST_FUNCTIONS)
@@ -122,7 +122,7 @@ static void load_image(const location_t *location, struct device *device, const 
   check(location, status);
 }
 
-/* A file that was compiled for other devices has entries too. */
+/* An entry may have no symbol in the image, because its file was compiled for other devices. */
 static bool has_symbol(const location_t *location, const struct device *device, oh_symbol_kind_t kind,
                        const char *name) {
   uint32_t is_there;

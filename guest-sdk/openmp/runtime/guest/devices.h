@@ -1,10 +1,10 @@
-/* The run's devices, each opened and given the program's image when it is first used. */
+/* The run's devices. Each is opened and loaded with the program's image on first use. */
 #ifndef OFFHOST_DEVICES_H
 #define OFFHOST_DEVICES_H
 
 #include "queues.h"
 
-/* With the default queue, which comes first. */
+/* This includes the default queue, which comes first. */
 enum { MOST_QUEUES = 9 };
 
 struct device {
@@ -24,14 +24,14 @@ extern int offhost_device_count;
 
 struct device *offhost_open_device(const location_t *, int64_t number);
 
-/* The device with this number, or null for the host. */
+/* Returns the device with this number, or null for the host. */
 static inline struct device *offhost_device(const location_t *location, int64_t number) {
   if ((uint64_t)number < (uint64_t)offhost_device_count && offhost_devices[number].handle)
     return &offhost_devices[number];
   return offhost_open_device(location, number);
 }
 
-/* The kernel of a target region, which clang names by a unique address. */
+/* Returns the kernel of a target region, which clang identifies by a unique address. */
 oh_handle_t offhost_kernel(const location_t *, struct device *, const void *region);
 const char *offhost_kernel_name(const location_t *, const void *region);
 

@@ -1,11 +1,11 @@
-/* The records are those of LLVM 19's device runtime, and the choices those of its GPU plugins. */
+/* The structs here match LLVM 19's device runtime, and launches are shaped as LLVM's GPU plugins shape them. */
 #include "gpu.h"
 
 enum { MODE_SPMD = 2 };
-/* A short loop gets fewer threads in a team, so that there are more teams, but no fewer than these. */
+/* A short loop gets smaller teams so that there are more of them, but each has at least this many threads. */
 enum { SHORT_LOOP_THREADS = 32 };
 enum { NVIDIA_THREADS = 128, NVIDIA_TEAMS = 3200, AMD_THREADS = 256, AMD_TEAMS_PER_UNIT = 4 };
-/* Of the counter that `omp_get_wtime` reads on an AMD GPU. */
+/* The frequency of the counter that `omp_get_wtime` reads on an AMD GPU. */
 enum { AMD_CLOCK_HERTZ = 100000000 };
 
 struct device_environment {
@@ -13,13 +13,13 @@ struct device_environment {
   uint64_t clock_hertz, indirect_table, indirect_count, resident_warps;
 };
 
-/* The start of what the compiler leaves beside each kernel. */
+/* The first fields of the record that the compiler emits for each kernel. */
 struct kernel_environment {
   uint8_t has_generic_state_machine, may_nest, mode;
   int32_t least_threads, most_threads, least_teams, most_teams, reduction_bytes, reduction_slots;
 };
 
-/* The kernel counts in it, and leaves the counts at 0. */
+/* A kernel uses the counts in a reduction across teams, and resets them to 0 afterwards. */
 struct launch_environment {
   uint32_t counts[2];
   oh_device_address_t reduction_buffer;
@@ -121,7 +121,7 @@ oh_device_address_t offhost_shape_launch(const location_t *location, struct queu
   uint32_t threads = choose_threads(gpu, kernel, wishes.thread_limit);
   uint64_t teams = wishes.teams > 0 ? wishes.teams : gpu->usual_teams;
   if (wishes.teams == 0 && wishes.trip_count > 0) {
-    // A loop that was written for SPMD mode is shared among threads too, and any other among teams alone.
+    // A loop that was written for SPMD mode is divided among threads too. Any other is divided only among teams.
     bool is_shared_among_threads = environment->mode == MODE_SPMD;
     if (is_shared_among_threads && wishes.thread_limit == 0)
       threads = threads_for_loop(gpu, threads, wishes.trip_count);

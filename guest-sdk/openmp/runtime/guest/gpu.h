@@ -1,4 +1,4 @@
-/* What LLVM's device runtime needs of its host: its settings, and the shape of each launch. */
+/* The host's side of LLVM's device runtime: its settings, and the shape of each launch. */
 #ifndef OFFHOST_GPU_H
 #define OFFHOST_GPU_H
 
@@ -10,10 +10,10 @@ struct wishes {
   uint64_t trip_count;
 };
 
-/* Call it when the device has the program. */
+/* Configures a GPU. Call it after the program has been loaded there. */
 void offhost_start_gpu(const location_t *, struct device *, const oh_device_info_t *);
 
-/* Gives a launch its teams and threads, and returns the kernel's first argument. */
+/* Sets a launch's teams and threads, and returns the kernel's first argument. */
 oh_device_address_t offhost_shape_launch(const location_t *, struct queue *, const void *region, struct wishes,
                                          oh_launch_t *);
 

@@ -1,6 +1,7 @@
-/* A lambda holds pointers to what it captures by reference. Pointers are attached between mappings
- * only, and clang makes the lambda and its scalars private. So each private variable is copied in
- * the guest, and that copy is mapped. */
+/* Maps lambdas that capture by reference.
+ *
+ * Such a lambda holds pointers, which can only be attached between mappings. But clang makes the lambda and its scalars
+ * private. So each private variable is copied in the guest, and the copy is mapped. */
 #include "lists.h"
 
 enum { ALIGNMENT = 64 };
@@ -19,7 +20,7 @@ void *offhost_map_privates(const location_t *location, struct clauses *clauses, 
   if (!types) offhost_fail(location, "the guest has no memory left for the region's private variables");
   clauses->types = memcpy(types, clauses->types, count * sizeof *types);
 
-  // For `this`, clang names the lambda's pointer where it should name the object.
+  // For `this`, clang passes the address of the lambda's pointer where it should pass that of the object.
   for (uint32_t i = 0; i < count; i++)
     if (is_capture(types[i])) clauses->begins[i] = *(void **)clauses->bases[i];
 

@@ -33,7 +33,7 @@ oh_map_item_t *offhost_add_item(struct list *list, const void *base, const void 
   return item;
 }
 
-/* clang has no name for the span that holds a struct's members, so it takes the start of theirs. */
+/* clang does not name the span that holds a struct's members, so this names it after the start of a member's name. */
 static void name_struct(oh_map_item_t *span, const oh_map_item_t *member) {
   const char *name = (const char *)member->name;
   span->name = member->name;
@@ -41,16 +41,16 @@ static void name_struct(oh_map_item_t *span, const oh_map_item_t *member) {
 }
 
 static void attach(struct list *list, void *slot, const void *base, const void *begin, const char *name) {
-  // The section's own item saves a look-up, and is mostly the latest.
+  // Reusing the section's own item saves a look-up. It is usually the latest item.
   oh_map_item_t *item = list->count ? &list->items[list->count - 1] : NULL;
   if (!item || item->begin != (uintptr_t)begin || item->base != (uintptr_t)base || item->slot) {
-    // It moves the same count as the section does, and so nothing more.
+    // This extra item changes the same count as the section, and a list changes each count only once.
     item = offhost_add_item(list, base, begin, 0, item && item->flags & OH_MAP_HOLD ? MAP_HOLD : 0, name);
   }
   item->slot = (uintptr_t)slot;
 }
 
-/* Gives the item, if there is one. */
+/* Returns the section's item, or null if it needs none. */
 static oh_map_item_t *add_section(struct list *list, void *base, void *begin, int64_t size, uint64_t type,
                                   const char *name) {
   bool is_entering = list->step <= STEP_LAUNCH;
@@ -72,7 +72,7 @@ static oh_map_item_t *add_section(struct list *list, void *base, void *begin, in
   return item;
 }
 
-/* clang's mappers pass on `to` and `from` alone, but OpenMP applies the clause's modifiers too. */
+/* clang's mappers pass on only `to` and `from`, but OpenMP applies the clause's modifiers too. */
 void __tgt_push_mapper_component(struct list *list, void *base, void *begin, int64_t size, int64_t type,
                                  const char *name) {
   uint64_t inherited = MAP_ALWAYS | MAP_DELETE | MAP_HOLD | MAP_IMPLICIT | (size > 0 ? MAP_PRESENT : 0);
@@ -82,7 +82,7 @@ void __tgt_push_mapper_component(struct list *list, void *base, void *begin, int
 
 int64_t __tgt_mapper_num_components(struct list *list) { return list->count; }
 
-/* Gives an item through which the variable's base can be translated. */
+/* Runs a user-defined mapper. For a kernel's argument, returns an item through which its base can be translated. */
 static oh_map_item_t *add_mapped(struct list *list, mapper_t *mapper, void *base, void *begin, int64_t size,
                                  uint64_t type, const char *name) {
   uint32_t first = list->count;
@@ -96,7 +96,7 @@ static oh_map_item_t *add_mapped(struct list *list, mapper_t *mapper, void *base
   return add_section(list, base, begin, 0, type & MAP_HOLD, name);
 }
 
-/* Gives what a kernel gets for the clause, if that is an argument. */
+/* Adds one clause's items. Returns the kernel's argument for it, which matters only if the clause is an argument. */
 static oh_argument_t add_clause(struct list *list, const struct clauses *clauses, int32_t index) {
   void *base = clauses->bases[index], *begin = clauses->begins[index];
   int64_t size = clauses->sizes[index];

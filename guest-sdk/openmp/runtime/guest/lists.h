@@ -20,12 +20,12 @@ enum : uint64_t {
   MAP_IMPLICIT = 0x200,
   MAP_PRESENT = 0x1000,
   MAP_HOLD = 0x2000,
-  /* As MAP_THROUGH_POINTER, for a section that another clause maps. */
+  /* Like MAP_THROUGH_POINTER, for a section that another clause maps. */
   MAP_ATTACH_ONLY = 0x4000,
   MAP_STRIDED = (uint64_t)1 << 44,
 };
 
-/* A lambda's pointer to a variable. The base is that pointer's address. */
+/* Returns whether a clause is a lambda's capture by reference. Its base is the address of the lambda's pointer. */
 static inline bool is_capture(uint64_t type) { return type & MAP_BY_VALUE && type & MAP_THROUGH_POINTER; }
 
 struct list;
@@ -42,7 +42,7 @@ enum step { STEP_ENTER, STEP_LAUNCH, STEP_EXIT, STEP_UPDATE };
 
 struct list {
   oh_map_item_t *items;
-  /* The first is for LLVM's launch environment. The CPU does without that, and gets the thread limit. */
+  /* The first argument is LLVM's launch environment. The CPU needs none, and gets the thread limit there instead. */
   oh_argument_t *arguments;
   uint32_t count, capacity, argument_count;
   enum step step;
@@ -52,7 +52,7 @@ struct list {
   uint64_t mapper_type;
 };
 
-/* Makes a list, which is zeroed or has been used before, empty. */
+/* Empties a list, which must be zeroed or have been used before. */
 void offhost_start_list(struct list *, const location_t *, enum step);
 
 /* Adds the items and the arguments of all clauses but those with strides. */
@@ -62,10 +62,10 @@ void offhost_add_clauses(struct list *, const struct clauses *, uint32_t count);
 oh_map_item_t *offhost_add_item(struct list *, const void *base, const void *begin, uint64_t length, uint64_t type,
                                 const char *name);
 
-/* Copies a section with strides at once, as lists of its own. */
+/* Updates a strided section immediately, with its own lists. */
 void offhost_update_strided(const location_t *, oh_handle_t device, const struct clauses *, int32_t index);
 
-/* Changes the clauses of a region that has captures. Gives memory to free after its launch. */
+/* Rewrites the clauses of a region that has captures. Returns memory that the caller frees after the launch. */
 void *offhost_map_privates(const location_t *, struct clauses *, uint32_t count);
 
 #endif

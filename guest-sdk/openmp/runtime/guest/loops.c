@@ -1,4 +1,4 @@
-/* Shared loops on the host. clang counts every loop up from its lower bound in steps of 1. */
+/* Worksharing loops on the host. clang counts every loop up from its lower bound in steps of 1. */
 #include "teams.h"
 
 enum { DISTRIBUTE_IN_CHUNKS = 91, DISTRIBUTE = 92 };
@@ -52,7 +52,7 @@ LOOP_CALLS(8u, uint64_t, int64_t)
 void __kmpc_for_static_fini(const location_t *, int32_t) {}
 void __kmpc_dispatch_deinit(const location_t *, int32_t) {}
 
-/* One thread takes the iterations in order, which is all that these ask for. */
+/* The only thread runs the iterations in order, so these have nothing to do. */
 void __kmpc_ordered(const location_t *, int32_t) {}
 void __kmpc_end_ordered(const location_t *, int32_t) {}
 void __kmpc_doacross_init(const location_t *, int32_t, int32_t, const void *) {}

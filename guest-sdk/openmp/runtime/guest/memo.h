@@ -1,4 +1,4 @@
-/* A hash table from one pointer to another, for what is worked out once about clang's constants. */
+/* A hash table from pointer to pointer. It caches what is derived from clang's constant records. */
 #ifndef OFFHOST_MEMO_H
 #define OFFHOST_MEMO_H
 
@@ -12,19 +12,19 @@ struct memo {
   size_t mask, count;
 };
 
-/* The key's pair, or the vacant one where it belongs. */
+/* Returns the key's pair, or the vacant pair where it belongs. */
 static inline struct memo_pair *memo_pair(const struct memo *memo, const void *key) {
   size_t index = (uintptr_t)key * 0x9e3779b97f4a7c15u >> 32;
   while (memo->pairs[index & memo->mask].key != key && memo->pairs[index & memo->mask].key) index++;
   return &memo->pairs[index & memo->mask];
 }
 
-/* Null if the key has no value. */
+/* Returns null if the key has no value. */
 static inline void *memo_get(const struct memo *memo, const void *key) {
   return memo->pairs ? memo_pair(memo, key)->value : NULL;
 }
 
-/* The key is not null. */
+/* The key must not be null. */
 void offhost_memo_set(struct memo *, const void *key, void *value);
 
 #endif

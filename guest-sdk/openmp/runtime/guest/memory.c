@@ -60,7 +60,7 @@ int omp_target_disassociate_ptr(const void *host, int number) {
   return device ? outcome(oh_map_disassociate(device->handle, (uintptr_t)host)) : FAILURE;
 }
 
-/* The device with this number, whose default queue is about to get work that is not waited for. */
+/* Returns the device with this number, and marks its default queue as having work that nobody has waited for yet. */
 static struct device *busy_device(int number) {
   struct device *device = offhost_device(NULL, number);
   if (device) default_queue(device)->is_busy = true;
@@ -93,7 +93,7 @@ int omp_target_memcpy(void *to, const void *from, size_t bytes, size_t to_offset
 int omp_target_memcpy_rect(void *to, const void *from, size_t element, int rank, const size_t *volume,
                            const size_t *to_offsets, const size_t *from_offsets, const size_t *to_extents,
                            const size_t *from_extents, int to_number, int from_number) {
-  // This is how a program asks for the most dimensions.
+  // With two null pointers, a program asks how many dimensions are supported.
   if (!to && !from) return INT_MAX;
   if (!to || !from || element == 0 || rank < 1 || !volume || !to_offsets || !from_offsets || !to_extents ||
       !from_extents)
@@ -113,8 +113,7 @@ int omp_target_memcpy_rect(void *to, const void *from, size_t element, int rank,
   return 0;
 }
 
-/* The asynchronous routines wait for their dependences and finish before they return, which is one of the
- * orders that they allow. */
+/* The asynchronous routines wait for their dependences and finish before they return, which OpenMP allows. */
 
 int omp_target_memcpy_async(void *to, const void *from, size_t bytes, size_t to_offset, size_t from_offset,
                             int to_number, int from_number, int count, omp_depend_t *objects) {

@@ -22,7 +22,7 @@ void offhost_wait_for_all_queues(const location_t *location) {
     for (int i = 0; i < device->queue_count; i++) offhost_wait_for_queue(location, &device->queues[i]);
 }
 
-/* The CPU does all work in the order of posting, so more queues would gain it nothing. */
+/* The CPU runs all work in one order, so it would gain nothing from more queues. */
 static struct queue *next_queue(const location_t *location, struct device *device) {
   if (!device->gpu) return default_queue(device);
   int index = 1 + device->queue_turns++ % (MOST_QUEUES - 1);
@@ -37,7 +37,7 @@ static struct queue *next_queue(const location_t *location, struct device *devic
 struct queue *offhost_queue_for(const location_t *location, struct device *device, struct work *work) {
   if (work->queue && work->queue->device != device) offhost_wait_for_queue(location, work->queue), work->queue = NULL;
   if (!work->queue) work->queue = next_queue(location, device);
-  // To the program, `omp_target_memcpy` has finished when it returns.
+  // Wait for the default queue, because the program assumes that `omp_target_memcpy` has finished when it returns.
   if (work->queue != default_queue(device)) offhost_wait_for_queue(location, default_queue(device));
   work->queue->is_busy = true, work->queue->latest = work;
   return work->queue;
@@ -45,7 +45,7 @@ struct queue *offhost_queue_for(const location_t *location, struct device *devic
 
 void offhost_follow(struct work *work, const struct work *earlier) {
   struct device *device = earlier->queue->device;
-  // A chain stays on one queue, and its branches each take another.
+  // A chain of dependent tasks stays on one queue, and each branch of it takes another.
   if (!work->queue) work->queue = earlier->queue->latest == earlier ? earlier->queue : next_queue(NULL, device);
   if (work->queue->device != device) check(NULL, oh_event_wait(device->handle, earlier->event));
   else if (work->queue != earlier->queue)
@@ -96,7 +96,7 @@ bool offhost_has_ended(const struct work *work) {
   return has_ended;
 }
 
-/* The task's own queue may have been given later work, which a copy on it would wait for. */
+/* Uses the default queue, because the task's own may by now have later work that the copy would wait for. */
 static void copy_back(struct copy_back *copy) {
   __auto_type call = copy->step == STEP_UPDATE ? oh_map_update : oh_map_exit;
   check(copy->location, call(copy->device->handle, OH_DEFAULT_QUEUE, copy->items, copy->count));

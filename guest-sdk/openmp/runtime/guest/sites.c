@@ -17,12 +17,12 @@ static const struct text *keep(const void *key, const char *description, const c
   return text;
 }
 
-/* ";name;file;line;column;;", where the place is the variable's declaration. */
+/* Parses ";name;file;line;column;;". The file and line are those of the variable's declaration, and are not used. */
 const struct text *offhost_parse_name(const char *description) {
   return description ? keep(description, description, strchrnul(description + 1, ';'), 0) : &nothing;
 }
 
-/* ";file;function;line;column;;", read from its end since a file's name may hold semicolons. */
+/* Parses ";file;function;line;column;;". It is read from its end, because a file's name may contain semicolons. */
 const struct text *offhost_parse_place(const location_t *location) {
   if (!location) return &nothing;
   const char *description = location->text, *field = strchr(description, 0), *line = NULL;

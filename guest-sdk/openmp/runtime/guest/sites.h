@@ -1,10 +1,10 @@
-/* Variables' names and constructs' places, from the strings that clang makes of them. */
+/* Parses and caches the strings in which clang passes variables' names and constructs' locations. */
 #ifndef OFFHOST_SITES_H
 #define OFFHOST_SITES_H
 
 #include "memo.h"
 
-/* Its length is 0 where clang knows nothing. */
+/* A name or a file name. Its length is 0 if clang does not know it. */
 struct text {
   const char *begin;
   uint32_t length, line;
@@ -19,7 +19,7 @@ static inline const struct text *offhost_name(const char *description) {
   return known ? known : offhost_parse_name(description);
 }
 
-/* The file and line. */
+/* Returns a construct's file and line. */
 static inline const struct text *offhost_place(const location_t *location) {
   const struct text *known = memo_get(&offhost_texts, location);
   return known ? known : offhost_parse_place(location);

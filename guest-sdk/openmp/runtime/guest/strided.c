@@ -8,17 +8,17 @@ struct dimension {
   uint64_t offset, count, stride_bytes;
 };
 
-/* clang is about to replace a section's first address, in `slot`, by its dimensions. Those do not
- * say how many they are, and their offsets are in a unit that they do not give. `offhost cc` calls
- * this instead, which keeps both facts where the first two offsets were. */
+/* clang would replace a section's first address, in `slot`, by its array of dimensions. That array has no length, and
+ * its offsets are in an unstated unit. `offhost cc` calls this function instead, which saves the address and the rank
+ * in the first two offsets. */
 void offhost_describe_section(void **slot, struct dimension *dimensions, uint64_t rank) {
   dimensions[0].offset = (uintptr_t)*slot;
   dimensions[1].offset = rank;
   *slot = dimensions;
 }
 
-/* clang ignores a stride that is not a constant. `offhost cc` puts a 2 in its place, and has this
- * make a length that holds both. No real length has the mark. */
+/* clang ignores a stride that is not a constant. `offhost cc` replaces it by 2, and calls the function below to pack
+ * the real stride into the length. No real length has STRIDE_MARK set. */
 enum : uint64_t { STRIDE_MARK = (uint64_t)1 << 62, STRIDE_SHIFT = 31, FIELD_MASK = INT32_MAX };
 
 long offhost_length_and_stride(long length, long stride) {

@@ -1,4 +1,4 @@
-/* Failure, memory and the environment. */
+/* Helpers for errors, allocation and the environment. */
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@ void offhost_fail(const location_t *location, const char *format, ...) {
   vfprintf(stderr, format, values);
   va_end(values);
   fputc('\n', stderr);
-  // Destructors might use the device again.
+  // Skip destructors, which might use the device again.
   _Exit(1);
 }
 
@@ -35,7 +35,7 @@ void *offhost_reallocate(void *old, size_t bytes) {
 
 void *offhost_allocate(size_t bytes) { return memset(offhost_reallocate(NULL, bytes), 0, bytes); }
 
-/* For a `main` of three parameters. */
+/* Supplies the third parameter of a `main` that takes the environment. */
 char **offhost_environment(void) {
   extern char **environ;
   return environ;

@@ -4,7 +4,7 @@
 void __kmpc_barrier(const location_t *location, int32_t) { offhost_wait_for_tasks(location, NULL); }
 void __kmpc_flush(const location_t *) {}
 
-/* The thread that cancels leaves at once, so none is left to find a cancellation. */
+/* The only thread leaves a region as soon as it cancels, so no cancellation point ever finds a cancellation. */
 int32_t __kmpc_cancel(const location_t *, int32_t, int32_t) { return omp_get_cancellation(); }
 int32_t __kmpc_cancellationpoint(const location_t *, int32_t, int32_t) { return 0; }
 int32_t __kmpc_cancel_barrier(const location_t *location, int32_t thread) {
@@ -30,7 +30,7 @@ void __kmpc_end_critical(const location_t *, int32_t, void *) {}
 void *__kmpc_threadprivate_cached(const location_t *, int32_t, void *original, size_t, void *) { return original; }
 void __kmpc_threadprivate_register(const location_t *, void *, void *, void *, void *) {}
 
-/* 1 has the caller combine its part with the original itself. */
+/* The result 1 tells the caller to combine its part into the original itself. */
 int32_t __kmpc_reduce(const location_t *, int32_t, int32_t, size_t, void *, void *, void *) { return 1; }
 int32_t __kmpc_reduce_nowait(const location_t *, int32_t, int32_t, size_t, void *, void *, void *) { return 1; }
 void __kmpc_end_reduce(const location_t *, int32_t, void *) {}

@@ -5,7 +5,7 @@
 
 enum { DEFAULT_DEVICE = -1, NO_TEAMS = -1, RUN_ON_HOST = -1, LAUNCH_NOWAIT = 1 };
 
-/* clang's record. */
+/* clang's record of a launch. */
 struct kernel_arguments {
   uint32_t version, count;
   struct clauses clauses;
@@ -18,7 +18,7 @@ ALWAYS_INLINE struct device *chosen(const location_t *location, int64_t number) 
   return offhost_device(location, number == DEFAULT_DEVICE ? offhost_settings.default_device : number);
 }
 
-/* `depend` clauses say what a `nowait` construct's copies must wait for. */
+/* Turns off offhost's ordering of a list's copies. For a `nowait` construct, `depend` clauses give the order. */
 static void leave_order_to_tasks(const struct list *list) {
   for (uint32_t i = 0; i < list->count; i++) list->items[i].flags |= OH_MAP_UNORDERED;
 }
@@ -35,7 +35,7 @@ static void launch_without_waiting(const location_t *location, struct work *work
   free(privates);
 }
 
-/* It frees `privates` when the list has been exited. */
+/* Launches a region, and frees `privates` once its list has been exited. */
 ALWAYS_INLINE void launch(const location_t *location, struct device *device, struct construct *construct,
                           const struct kernel_arguments *given, bool has_teams, void *privates) {
   struct work *work = given->flags & LAUNCH_NOWAIT ? offhost_work_of_task() : NULL;
@@ -119,7 +119,7 @@ ALWAYS_INLINE void move_data(enum step step, const location_t *location, int64_t
   if (!device) return;
   struct construct *construct = construct_at(location, step, clauses, NULL);
   if (refill(construct, step, clauses, count)) return submit(step, device, OH_DEFAULT_QUEUE, &construct->list);
-  // With a copy made here, the usual path keeps the clauses in registers.
+  // Only the copy's address escapes, so the fast path can keep the clauses in registers.
   struct clauses copy = *clauses;
   move_afresh(step, location, device, construct, count, &copy);
 }
@@ -136,7 +136,7 @@ static void move_without_waiting(enum step step, const location_t *location, int
   struct work *work = offhost_work_of_task();
   bool has_strides = false;
   for (int32_t i = 0; i < count; i++) has_strides |= !!(clauses->types[i] & MAP_STRIDED);
-  // The default queue's copies follow all earlier work, and so all that the task depends on.
+  // Fall back to the default queue. Its copies wait for all earlier work, which includes the task's dependences.
   if (!device || !work || has_strides) return move_data(step, location, number, count, clauses);
 
   const struct queue *queue = offhost_queue_for(location, device, work);

@@ -1,4 +1,4 @@
-/* `taskloop`. */
+/* The `taskloop` construct. */
 #include <stddef.h>
 
 #include "tasks.h"
@@ -7,7 +7,8 @@ enum { SPLIT_BY_GRAIN = 1, SPLIT_BY_COUNT = 2 };
 
 typedef void duplicate_t(struct body *copy, struct body *pattern, int32_t is_last);
 
-/* `lower` and `upper` lie in the pattern, and so say where each copy has its bounds. */
+/* Each task is a copy of `pattern`. `lower` and `upper` point into the pattern, and so give the offsets of the
+ * bounds. */
 void __kmpc_taskloop_5(const location_t *, int32_t, struct body *pattern, int32_t, uint64_t *lower, uint64_t *upper,
                        int64_t, int32_t, int32_t split, uint64_t amount, int32_t is_strict, duplicate_t *duplicate) {
   uint64_t first = *lower, left = *upper - first + 1, tasks = 1;

@@ -5,7 +5,7 @@
 
 enum { TASK_FINAL = 0x2, TASK_HAS_DESTRUCTORS = 0x8, TASK_DETACHED = 0x40 };
 enum { DEPEND_IN = 0x1, DEPEND_ALL_MEMORY = 0x80 };
-/* Past so many unfinished tasks, the making of another waits for a device. So their list stays short. */
+/* With this many unfinished tasks, creating another waits for a device. That keeps the list of them short. */
 enum { MOST_UNFINISHED = 64 };
 
 struct dependence {
@@ -14,7 +14,8 @@ struct dependence {
   uint8_t kind;
 };
 
-/* Its body follows it. Tasks are told apart by number, since a parent may end before its child. */
+/* A task's header, which its body follows in memory. A parent is identified by number, because it may end before its
+ * child. */
 struct __attribute__((aligned(64))) task {
   uint64_t number, parent_number;
   size_t bytes;
@@ -30,7 +31,7 @@ struct __attribute__((aligned(64))) task {
 };
 
 static struct task initial_task, *current = &initial_task;
-/* In the order of their making. */
+/* The unfinished tasks, in order of creation. */
 static struct task *unfinished;
 static int unfinished_count, count_on_devices;
 
@@ -82,8 +83,8 @@ static bool depends_on(const struct task *task, const struct task *earlier) {
   return holds_up(earlier, task->parent_number, task->dependence_count, task->dependences);
 }
 
-/* The first task that it must wait for. Work for a device need not wait for other work that is all
- * posted, since queues can keep that order. */
+/* Returns the first task that this one must wait for. A target task need not wait for one whose work is all posted,
+ * because queues can keep that order. */
 static struct task *blocker_of(const struct task *task) {
   for (struct task *earlier = unfinished; earlier != task; earlier = earlier->next_unfinished) {
     bool can_follow = task->is_for_device && earlier->work.event && !earlier->work.copy_back;
@@ -131,7 +132,7 @@ static void finish(struct task *task) {
   bool was_listed = task->dependences;
   if (was_listed) *link_to(task) = task->next_unfinished, unfinished_count--;
   free(task->dependences), free(task);
-  // The outermost call finds all that become ready, so that a long chain takes no stack.
+  // Only the outermost call runs the tasks that become ready, so that a long chain does not overflow the stack.
   if (!was_listed || is_releasing) return;
   is_releasing = true;
   run_ready_tasks();
@@ -144,7 +145,7 @@ static void end(struct task *task) {
   if (task->flags & TASK_HAS_DESTRUCTORS) body->destructors(0, body);
   swap_settings(task);
   task->has_run = true, current = task->interrupted;
-  // Work that nothing follows is waited for by its queue alone.
+  // Work with no dependences and no deferred copy needs no event. Waiting for its queue is enough.
   if (task->work.queue && (task->dependence_count > 0 || task->work.copy_back))
     offhost_mark_end(&task->work), count_on_devices++;
   if (!(task->flags & TASK_DETACHED) && !task->work.event) finish(task);
@@ -164,7 +165,8 @@ static void complete(struct task *task) {
   finish(task);
 }
 
-/* The task on a device that holds up this one or the first that waits, or else the oldest there. */
+/* Chooses which target task to complete next: the one that blocks `task` (or, given null, the first task that has not
+ * started), and otherwise the oldest. */
 static struct task *most_urgent(struct task *task) {
   for (struct task *next = unfinished; next && !task; next = next->next_unfinished)
     if (!next->has_started) task = next;
@@ -248,7 +250,7 @@ static void wait_for_dependences(const location_t *location, int count, const st
   }
 }
 
-/* clang's dependence object points to its dependences, and their number is in the one before. */
+/* A `depobj` points to its array of dependences, and the element before the array holds their number. */
 void offhost_wait_for_objects(int count, const omp_depend_t *objects) {
   for (const struct dependence *const *object = (const void *)objects; count-- > 0; object++)
     wait_for_dependences(NULL, (*object)[-1].address, *object);
@@ -270,7 +272,7 @@ int32_t __kmpc_omp_reg_task_with_affinity(const location_t *, int32_t, struct bo
 int omp_in_final(void) { return !!(current->flags & TASK_FINAL); }
 int omp_in_explicit_task(void) { return current != &initial_task && current->region == offhost_region; }
 
-/* Tasks never overlap, so they reduce straight into the original. */
+/* Tasks never overlap, so they reduce directly into the original. */
 void *__kmpc_taskred_init(int32_t, int32_t, void *items) { return items; }
 void *__kmpc_taskred_modifier_init(const location_t *, int32_t, int32_t, int32_t, void *items) { return items; }
 void __kmpc_task_reduction_modifier_fini(const location_t *, int32_t, int32_t) {}

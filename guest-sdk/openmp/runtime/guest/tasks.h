@@ -1,5 +1,7 @@
-/* Tasks on the host. A task runs as it is made, unless it depends on one that has not finished: that
- * awaits its event, or has left work on a device. */
+/* Tasks on the host.
+ *
+ * A task runs as soon as it is created, unless it depends on an unfinished task. A task is unfinished while it awaits
+ * its `detach` event, or has work running on a device. */
 #ifndef OFFHOST_TASKS_H
 #define OFFHOST_TASKS_H
 
@@ -17,12 +19,12 @@ struct body {
   routine_t *destructors;
 };
 
-/* For the tasks of a loop, which are copies of one that never runs. */
+/* These serve `taskloop`, whose tasks are copies of a pattern that never runs. */
 struct body *offhost_copy_task(const struct body *pattern);
 void offhost_run_task(struct body *);
 void offhost_discard_task(struct body *);
 
-/* Where the running task notes what it leaves on a device; null unless it is a `nowait` construct's. */
+/* Returns the running task's record of its device work, or null unless the task is a `nowait` construct. */
 struct work *offhost_work_of_task(void);
 
 /* Waits for the children of a task; or, given null, for all tasks of the innermost region. */
@@ -31,7 +33,7 @@ void offhost_wait_for_tasks(const location_t *, const struct task *parent);
 /* Waits for all work on the devices, and runs the tasks that depend on it. */
 void offhost_complete_device_tasks(const location_t *);
 
-/* Waits for the tasks that work with these dependences must follow. */
+/* Waits for the tasks that conflict with these `depobj` dependences. */
 void offhost_wait_for_objects(int count, const omp_depend_t *objects);
 
 #endif

@@ -11,8 +11,8 @@ struct region *offhost_region = &initial_region;
 /* From a `num_teams` clause, and from omp_set_num_teams. */
 static int requested_teams, default_teams;
 
-/* WebAssembly checks the number of arguments of an indirect call, so each number needs its own.
- * CALLS_n makes the calls that pass from 1 to n more of them. */
+/* WebAssembly checks the number of arguments of an indirect call, so each number needs its own call. CALLS_n expands to
+ * the calls that pass from 1 to n more arguments. */
 #define CALL(...) \
   case sizeof((void *[]){__VA_ARGS__}) / sizeof(void *): return body(__VA_ARGS__);
 #define NEXT_1(i) arguments[i]
@@ -51,7 +51,7 @@ static void leave(const location_t *location) {
   offhost_region = offhost_region->outer;
 }
 
-/* A parallel region has no teams of its own. */
+/* Runs the body once for each team. `teams` is 0 for a parallel region. */
 static void fork_region(const location_t *location, int teams, void (*body)(), int count, va_list shared) {
   if (count > MOST_SHARED) offhost_fail(location, "a region on the host may use %d outer variables", MOST_SHARED);
   void *arguments[count + 1];

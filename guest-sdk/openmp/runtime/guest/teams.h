@@ -4,7 +4,7 @@
 
 #include "runtime.h"
 
-/* A loop with a dynamic schedule, whose one chunk may be yet to be handed out. */
+/* A loop with a dynamic schedule. It has a single chunk, which is pending until it is handed out. */
 struct loop {
   bool is_pending;
   uint64_t lower, upper;

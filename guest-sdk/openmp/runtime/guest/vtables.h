@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* Writes where the guest has each vtable into the image's rows, before it is loaded. */
+/* Writes the guest's address of each vtable into the image's rows. Call it before the image is loaded. */
 void offhost_describe_vtables(char *image, size_t bytes);
 
 #endif

@@ -1,4 +1,5 @@
-/* The device's `errno` is brought up to date at each use, so its address must be asked for anew. */
+/* The device updates `errno` in `__errno_location`, so the compiler must call that at each use and not treat it as
+ * constant. */
 #ifndef OFFHOST_ERRNO_H
 #define OFFHOST_ERRNO_H
 

@@ -1,4 +1,4 @@
-/* Both sides report a domain or a range error in `errno`, and only the device has flags for it. */
+/* Both sides report domain and range errors in `errno`. Only the device also has floating-point flags. */
 #include_next <math.h>
 
 #undef math_errhandling

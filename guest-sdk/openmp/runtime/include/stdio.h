@@ -1,4 +1,4 @@
-/* musl puts these in parentheses, and then no directive can name them. */
+/* musl's macros put these names in parentheses, which an OpenMP clause does not accept. */
 #include_next <stdio.h>
 
 #undef stdin

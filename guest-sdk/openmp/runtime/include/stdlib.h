@@ -1,4 +1,4 @@
-/* glibc's brings these along, and programs rely on it for `uint`, `ssize_t` and their kin. */
+/* glibc's stdlib.h includes sys/types.h, and programs rely on that for types such as `uint` and `ssize_t`. */
 #include_next <stdlib.h>
 
 #if defined(_GNU_SOURCE) || defined(_BSD_SOURCE)

@@ -1,4 +1,5 @@
-/* What a guest cannot do. A program that might ask still links, and is told so if it does. */
+/* System calls that a guest does not have. A program that refers to one still links, and gets an error if it calls
+ * it. */
 #include <errno.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -26,5 +27,5 @@ ABSENT(statfs64, intptr_t, size_t, intptr_t)
 ABSENT(symlinkat, intptr_t, int, intptr_t)
 ABSENT(utimensat, int, intptr_t, intptr_t, int)
 
-/* Without a command, it says that there is no shell. */
+/* With a null command, the result 0 says that there is no shell. */
 int _emscripten_system(const char *command) { return command ? -ENOSYS : 0; }

@@ -1,4 +1,4 @@
-/* Atomics of any size, for one thread. Emscripten's own take the size as 32 bits, and clang gives 64. */
+/* Atomics of any size, for one thread. Emscripten's versions take a 32-bit size, but clang passes 64 bits. */
 #include <stdbool.h>
 #include <string.h>
 

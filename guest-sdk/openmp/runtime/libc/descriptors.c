@@ -8,16 +8,17 @@
 #include <string.h>
 #include <unistd.h>
 
-/* As many as `getrlimit` says. */
+/* This matches what `getrlimit` reports. */
 enum { MOST_DESCRIPTORS = 4096 };
 
-/* Each has a reference too many, so WASI never gives its number to a file that libc would then print to. */
+/* Each has an extra reference, so it is never closed. WASI could otherwise reuse its number for a file that libc would
+ * then print to. */
 static struct file streams[] = {
     {.handle = 0, .flags = O_RDONLY, .references = 2},
     {.handle = 1, .flags = O_WRONLY, .references = 2},
     {.handle = 2, .flags = O_WRONLY, .references = 2},
 };
-/* The rest start as zeros, which take no room in the module. */
+/* The other slots are a separate array, because zeroed data takes no room in the module. */
 static struct file *first_slots[] = {&streams[0], &streams[1], &streams[2]}, *other_slots[MOST_DESCRIPTORS];
 
 static struct file **slot(int descriptor) {

@@ -3,10 +3,10 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Those that the program has raised itself. */
+/* The flags that the program has raised with `feraiseexcept`. */
 static int raised;
 
-/* Few programs look at what these functions return, so the first refusal is said aloud. */
+/* Few programs check what these functions return, so the first failure of each prints a warning. */
 static void say_once(bool *is_said, const char *message) {
   if (!*is_said) fprintf(stderr, "offhost: %s. In a target region it works\n", message);
   *is_said = true;

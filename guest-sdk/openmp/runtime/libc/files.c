@@ -1,4 +1,4 @@
-/* The system calls on files that Emscripten's libc leaves to JavaScript, over WASI. */
+/* The file system calls that Emscripten's libc leaves to JavaScript, implemented on WASI. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@
   if (name##_error) return name##_error
 #define AT(name) name.folder, name.path, name.length
 
-/* The device that every guest has at a path, or else FILE_OF_WASI. */
+/* Returns the kind of built-in device file at a path, or FILE_OF_WASI if there is none. */
 static enum file_kind device_at(const char *path) {
   static const struct {
     const char *path;
@@ -31,7 +31,7 @@ static enum file_kind device_at(const char *path) {
   return FILE_OF_WASI;
 }
 
-/* Whether WASI's error only means that the place exists as nothing but the way to a grant. */
+/* Returns whether WASI failed only because the path is an ancestor of a grant, and not granted itself. */
 static bool is_only_way_to_grant(const struct place *place, int error) {
   return (error == ENOENT || error == EBADF) && offhost_is_way_to_grant(place->absolute);
 }
@@ -89,7 +89,7 @@ static int describe(const __wasi_filestat_t *file, intptr_t result) {
   return 0;
 }
 
-/* For a file that WASI does not know. Programs tell files apart by their numbers, so its path gives one. */
+/* Describes a file that WASI does not know. Programs compare inode numbers, so it gets one from a hash of its path. */
 static int describe_own(enum file_kind kind, const char *path, intptr_t result) {
   __wasi_filestat_t status = {
       .ino = 1,

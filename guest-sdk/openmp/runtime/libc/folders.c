@@ -12,7 +12,7 @@
 
 struct __dirstream {
   int file;
-  /* WASI's cookie. After its last entry come the names that lead to grants, at -1 and downwards. */
+  /* WASI's cookie. After WASI's entries come the names that lead to grants, at positions -1 and below. */
   long position;
   size_t offset, length;
   struct dirent entry;
@@ -76,7 +76,7 @@ static bool read_from_wasi(DIR *folder, const struct file *file) {
 }
 
 static struct dirent *give_folder(DIR *folder, const char *name, size_t length, long next) {
-  // Some programs take the number 0 for an entry that was removed.
+  // The inode number is 1, because some programs take 0 for a removed entry.
   folder->entry = (struct dirent){.d_ino = 1, .d_off = next, .d_reclen = sizeof folder->entry, .d_type = DT_DIR};
   memcpy(folder->entry.d_name, name, length < NAME_MAX ? length : NAME_MAX);
   folder->position = next;

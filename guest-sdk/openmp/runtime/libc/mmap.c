@@ -1,5 +1,7 @@
-/* `mmap`, in a memory that has no page tables. A file is copied in at once. What the guest changes in a
- * shared mapping is written back when the file is read or synced, when it is unmapped, and at the exit. */
+/* `mmap` for a memory that has no page tables.
+ *
+ * A file is copied in when it is mapped. Changes to a shared mapping are written back when the file is read or synced,
+ * when it is unmapped, and when the program exits. */
 #define _GNU_SOURCE
 #include "mmap.h"
 
@@ -20,7 +22,7 @@ enum { LARGE_PAGE = 64 << 10, SMALL_PAGE = 4096, WRITE_BYTES = 256 << 10 };
 struct block {
   char *memory;
   size_t bytes;
-  /* What the file held when it was last read or written, once a shared mapping here can be written. */
+  /* A copy of what the file held when it was last read or written. It exists once a shared mapping here is writable. */
   char *clean;
   unsigned references;
 };
@@ -30,7 +32,7 @@ struct mapping {
   char *begin, *end;
   struct block *block;
   bool is_anonymous, is_writable;
-  /* Only a shared mapping of a file keeps that file, with its number and the offset of `begin`. */
+  /* Only a shared mapping of a file keeps the file, with its inode and the file offset of `begin`. */
   struct file *file;
   __wasi_inode_t inode;
   uint64_t offset;
@@ -52,7 +54,7 @@ static struct span clip(const struct mapping *mapping, char *begin, char *end) {
   return (struct span){begin, end > begin ? end : begin};
 }
 
-/* The part of a mapping that shows a range of a file. */
+/* Returns the part of a mapping that shows a range of a file. */
 static struct span showing(const struct mapping *mapping, __wasi_inode_t inode, uint64_t offset, uint64_t length) {
   uint64_t first = mapping->offset, last = first + (mapping->end - mapping->begin), end = offset + length;
   if (!mapping->file || mapping->inode != inode || end <= first || offset >= last) return (struct span){};
@@ -64,7 +66,7 @@ static char *clean_copy(const struct block *block, const char *address) {
   return block->clean + (address - block->memory);
 }
 
-/* What lies past the file's end is left as it is. */
+/* Reads from the file into a span. Bytes past the file's end are left unchanged. */
 static int read_into(const struct file *file, uint64_t offset, struct span span) {
   for (size_t read = 1; span.begin < span.end && read > 0; span.begin += read, offset += read) {
     __wasi_iovec_t piece = {(uint8_t *)span.begin, span.end - span.begin};
@@ -74,7 +76,7 @@ static int read_into(const struct file *file, uint64_t offset, struct span span)
   return 0;
 }
 
-/* Skips long runs that have not changed, and what lies past the end of the file. */
+/* Writes a span's changes to its file. It skips long unchanged runs, and what lies past the end of the file. */
 static int write_back(const struct mapping *mapping, struct span span) {
   if (!mapping->file || !mapping->is_writable || span.begin == span.end) return 0;
   __wasi_filestat_t status;
@@ -144,7 +146,7 @@ static int add(struct mapping mapping) {
   return 0;
 }
 
-/* Sees that no mapping reaches across an address. */
+/* Splits the mapping that spans an address, if there is one. */
 static int split_at(char *address) {
   EACH_MAPPING (mapping) {
     if (address <= mapping->begin || address >= mapping->end) continue;
@@ -184,7 +186,7 @@ int __syscall_munmap(intptr_t address, size_t length) {
   return 0;
 }
 
-/* Two copies of the same bytes cannot be kept in step. */
+/* Refuses two shared mappings of the same bytes if either is writable, because two copies cannot be kept in step. */
 static bool has_conflict(const struct mapping *mapping, bool is_writable) {
   EACH_MAPPING (other) {
     struct span both = showing(other, mapping->inode, mapping->offset, mapping->end - mapping->begin);
@@ -196,7 +198,7 @@ static bool has_conflict(const struct mapping *mapping, bool is_writable) {
   return false;
 }
 
-/* Only shared mappings of files need to know. Nothing stops a store to any other. */
+/* Only shared mappings of files track whether they are writable. Nothing prevents a store to any other mapping. */
 static int allow_writing(struct mapping *mapping) {
   if (!mapping->file || mapping->is_writable) return 0;
   if (mapping->file->flags != O_RDWR) return EACCES;
@@ -208,7 +210,7 @@ static int allow_writing(struct mapping *mapping) {
   return 0;
 }
 
-/* Gives a mapping new, zeroed memory, and a reference to its block that the caller must release. */
+/* Allocates zeroed memory for a mapping. The caller must release the reference to its block. */
 static int allocate(struct mapping *mapping, size_t length) {
   size_t bytes = __builtin_align_up(length, LARGE_PAGE);
   struct block *block = malloc(sizeof *block);
@@ -219,7 +221,7 @@ static int allocate(struct mapping *mapping, size_t length) {
   return 0;
 }
 
-/* The same for MAP_FIXED, which can only take the place of what an earlier call has allocated. */
+/* Like `allocate`, for MAP_FIXED. It can only replace memory that an earlier call allocated. */
 static int replace(struct mapping *mapping, intptr_t address, size_t length) {
   struct span span = pages(address, length);
   EACH_MAPPING (old) {
@@ -289,7 +291,7 @@ int __syscall_msync(intptr_t address, size_t length, int flags) {
   return 0;
 }
 
-/* Of all advice, only this changes what a program reads. */
+/* MADV_DONTNEED is the only advice that changes what a program reads. */
 int __syscall_madvise(intptr_t address, size_t length, int advice) {
   struct span span = pages(address, length);
   EACH_MAPPING (mapping) {

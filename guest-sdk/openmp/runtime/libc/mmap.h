@@ -1,4 +1,4 @@
-/* What keeps a shared mapping of a file, which is a copy, in step with the guest's reads and writes. */
+/* Keeps a shared mapping of a file, which is only a copy, in step with the guest's reads and writes of that file. */
 #ifndef OFFHOST_MMAP_H
 #define OFFHOST_MMAP_H
 
@@ -10,7 +10,7 @@ enum : uint64_t { TO_THE_END = INT64_MAX };
 
 bool offhost_has_shared_mappings(void);
 
-/* Both give WASI's error. The first comes before a read of the range, and the second after a write. */
+/* Call the first before reading a range of a file, and the second after writing one. Both return WASI's error. */
 int offhost_flush_mappings(const struct file *, uint64_t offset, uint64_t length);
 int offhost_refresh_mappings(const struct file *, uint64_t offset, uint64_t length);
 

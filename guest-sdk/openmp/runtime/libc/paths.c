@@ -26,7 +26,7 @@ static void go_up(char *path) {
   if (slash) *slash = 0;
 }
 
-/* Moves an absolute path by one part of another. */
+/* Applies one path component to an absolute path. */
 static int step(char *path, const char *part, size_t length) {
   if (is_part(part, length, "..")) {
     go_up(path);
@@ -53,13 +53,14 @@ static void list_grants(void) {
   }
 }
 
-/* What follows `folder` in `path`, which is nothing or starts with a slash; or null if it lies elsewhere. */
+/* Returns the rest of `path` after `folder`, which is empty or starts with a slash. Returns null if it is not below
+ * `folder`. */
 static const char *below(const char *folder, const char *path) {
   size_t length = strlen(folder);
   return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]) ? path + length : NULL;
 }
 
-/* Chooses the innermost grant, and gives the length of its path. */
+/* Chooses the innermost grant that contains the place, and returns the length of the grant's path. */
 static size_t find_grant(struct place *place) {
   const char *rest = place->absolute;
   place->folder = NO_GRANT;
@@ -71,9 +72,9 @@ static size_t find_grant(struct place *place) {
   return rest - place->absolute;
 }
 
-/* Fills in the target, if the place is a link. */
+/* Reads the target if the place is a symbolic link, and returns whether it is one. */
 static bool read_link(const struct place *place, char target[static PATH_MAX]) {
-  // On the machine, the links to descriptors lead to those of offhost itself.
+  // These links are not followed, because on the host they lead to the descriptors of offhost itself.
   if (place->folder == NO_GRANT || below("/dev/fd", place->absolute) || offhost_named_descriptor(place->absolute) >= 0)
     return false;
   size_t length;
@@ -89,8 +90,9 @@ struct walk {
   bool has_climbed;
 };
 
-/* `floor` is negative for the program's own path. For a link's target it is the length of the path of
- * the link's grant: above that, the target would mean another file than it does on the machine. */
+/* Resolves a path, one component at a time. `floor` is negative for the program's own path. For a link's target it is
+ * the length of the path of the link's grant. Above that, the target would name a different file than it does on the
+ * host. */
 static int follow(struct walk *walk, const char *path, bool follows_last_link, ssize_t floor) {
   char *absolute = walk->place->absolute, target[PATH_MAX];
   if (*path == '/') *absolute = 0;
@@ -147,7 +149,7 @@ const char *offhost_next_granted_name(const char *folder, int *index, size_t *le
   while (*index < grant_count) {
     int grant = (*index)++;
     const char *name = granted_name(folder, grant, length);
-    // Of several grants below one name, the first gives it.
+    // If several grants lie below one name, only the first reports it.
     for (int earlier = 0; name && earlier < grant; earlier++) {
       size_t other_length;
       const char *other = granted_name(folder, earlier, &other_length);
@@ -189,7 +191,7 @@ static int enter(int folder, const char *path) {
 int __syscall_chdir(intptr_t path) { return enter(AT_FDCWD, (const char *)path); }
 int __syscall_fchdir(int descriptor) { return enter(descriptor, "."); }
 
-/* WASI has no working folder, so it comes as a shell passes it. This runs once libc has its environment. */
+/* WASI has no working folder, so it is taken from PWD. This runs once libc has its environment. */
 __attribute__((constructor(101))) static void enter_first_folder(void) {
   const char *path = getenv("PWD");
   if (path && *path == '/') enter(AT_FDCWD, path);

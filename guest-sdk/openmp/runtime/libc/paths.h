@@ -1,4 +1,4 @@
-/* WASI opens a path below a granted folder, and C below the root or the working folder. */
+/* Translates paths. C resolves them from the root or the working folder, and WASI from a granted folder. */
 #ifndef OFFHOST_PATHS_H
 #define OFFHOST_PATHS_H
 
@@ -8,18 +8,19 @@
 #include <wasi/api.h>
 
 struct place {
-  /* The granted folder and the path below it. WASI refuses the folder of a path that no grant holds. */
+  /* The granted folder, and the path below it. If no grant contains the path, the folder is a descriptor that WASI
+   * refuses. */
   __wasi_fd_t folder;
   const char *path;
   size_t length;
-  /* The path as the program gave it, if that has led above the root. */
+  /* The path as the program gave it, if it climbed above the root with `..`. */
   const char *climbing_path;
   bool is_relative;
-  /* Without links, `.`, `..` or a final slash, so the root is empty. */
+  /* The absolute path, without links, `.`, `..` or a final slash. The root is therefore the empty string. */
   char absolute[PATH_MAX];
 };
 
-/* Gives 0, or a negative error number as all system calls do. Emscripten's numbers are WASI's. */
+/* Returns 0, or a negative error number as all system calls do. Emscripten's error numbers are WASI's. */
 int offhost_resolve(int folder, intptr_t path, bool follows_last_link, struct place *);
 
 /* Turns WASI's error for a place into a system call's result, and tells offhost of a missing grant. */
@@ -28,10 +29,10 @@ int offhost_outcome(const struct place *, int error);
 /* Whether a granted folder lies below an absolute path. */
 bool offhost_is_way_to_grant(const char *path);
 
-/* The next of the names in a folder that lead to grants, or null. `*index` starts at 0. */
+/* Returns the next name in a folder that leads to a grant, or null. `*index` starts at 0. */
 const char *offhost_next_granted_name(const char *folder, int *index, size_t *length);
 
-/* The descriptor that a path such as /dev/stdout or /dev/fd/3 names, or -1. */
+/* Returns the descriptor that a path such as /dev/stdout or /dev/fd/3 names, or -1. */
 int offhost_named_descriptor(const char *path);
 
 #endif

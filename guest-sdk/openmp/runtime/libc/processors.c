@@ -1,5 +1,5 @@
-/* The host side of a guest has one thread, and so it sees a machine with one processor, as `sysconf` says.
- * These are weak, since a program may define what it did not find. */
+/* The host side of a guest has one thread, so it sees one processor, as `sysconf` also reports. These functions are
+ * weak, because a program may define its own fallbacks for them. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <sched.h>

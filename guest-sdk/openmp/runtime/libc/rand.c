@@ -1,4 +1,4 @@
-/* `rand` and its kin with glibc's sequences, so that a program makes the same input here as it does natively. */
+/* The `rand` family with glibc's sequences, so that a program generates the same input here as it does natively. */
 #include <stdint.h>
 
 enum { LENGTH = 31, LAG = 3, DISCARDED = 310 };
@@ -25,7 +25,7 @@ void srand(unsigned seed) {
   for (int i = 0; i < DISCARDED; i++) rand();
 }
 
-/* A program that calls `initstate` gets musl's own. */
+/* These are weak, so that a program which calls `initstate` gets musl's whole implementation. */
 __attribute__((weak)) long random(void) { return rand(); }
 __attribute__((weak)) void srandom(unsigned seed) { srand(seed); }
 

@@ -1,12 +1,12 @@
-/* glibc's `qsort` merges, so it keeps equal elements in their order, and programs come to rely on
- * that. musl's does not. */
+/* A stable `qsort`. glibc's is a merge sort that keeps equal elements in order, and programs come to rely on that.
+ * musl's is not stable. */
 #define _GNU_SOURCE
 #include <stdlib.h>
 #include <string.h>
 
 typedef int compare_t(const void *, const void *, void *);
 
-/* musl's, which needs no memory. */
+/* musl's sort is the fallback, because it needs no extra memory. */
 void __qsort_r(void *, size_t, size_t, compare_t *, void *);
 
 struct sort {

@@ -5,10 +5,10 @@
 void __wasm_call_ctors(void);
 int __main_void(void);
 
-/* It is there if the program can throw. */
+/* This is defined only if the program can throw. */
 __attribute__((weak)) void offhost_terminate_if_it_throws(void (*)(void));
 
-/* The link fills it in, for calls through a pointer of another type. */
+/* The link fills this in with each function pointer's type, for calls through a pointer of another type. */
 uint16_t offhost_function_types[65536];
 
 /* LLVM leaves the tags of a C++ exception and of `longjmp` for the runtime to define. */

@@ -68,7 +68,8 @@ static clock_t ticks_of(clockid_t clock) {
   return time.tv_sec * TICKS + time.tv_nsec / (NANOSECONDS / TICKS);
 }
 
-/* Emscripten's gives zeros. It is not weak, and shares its object with others, so the link wraps it. */
+/* Emscripten's `times` returns zeros. It is not weak and shares its object with other functions, so the link wraps
+ * it. */
 clock_t __wrap_times(struct tms *result) {
   if (result) *result = (struct tms){.tms_utime = ticks_of(CLOCK_PROCESS_CPUTIME_ID)};
   return ticks_of(CLOCK_MONOTONIC);
@@ -76,7 +77,7 @@ clock_t __wrap_times(struct tms *result) {
 
 static long long floor_divide(long long a, long long b) { return a / b - (a % b < 0); }
 
-/* Days from 1970 to the start of a month, counted from 0 and from January 1900. */
+/* Returns the days from 1970 to the start of a month. Month 0 is January 1900. */
 static long long days_before(long long month) {
   // In a year that starts in March, the leap day comes last.
   long long year = 1900 + floor_divide(month - 2, 12), since_march = month - 2 - (year - 1900) * 12;

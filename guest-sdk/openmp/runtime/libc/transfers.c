@@ -1,4 +1,4 @@
-/* Reading, writing and seeking. libc calls WASI for these directly, so they take the place of its imports. */
+/* Reading, writing and seeking. libc calls WASI directly for these, so these functions replace its imports. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -90,7 +90,7 @@ __wasi_errno_t __wasi_fd_sync(__wasi_fd_t descriptor) {
 
 int __syscall_fdatasync(int descriptor) { return -__wasi_fd_sync(descriptor); }
 
-/* libc asks this whether a descriptor is open, and whether it is a terminal. */
+/* libc calls this to learn whether a descriptor is open, and whether it is a terminal. */
 __wasi_errno_t __wasi_fd_fdstat_get(__wasi_fd_t descriptor, __wasi_fdstat_t *status) {
   const struct file *file = offhost_file(descriptor);
   if (!file) return EBADF;

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* As `calloc`, with an alignment that is a power of two. */
+/* Like `calloc`, with an alignment that is a power of two. */
 void *offhost_allocate_zeroed(size_t alignment, size_t bytes);
 
 #endif

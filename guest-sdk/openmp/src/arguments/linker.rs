@@ -1,4 +1,4 @@
-//! The options of a native linker that WebAssembly's does not take as they are.
+//! Handles the native linker's options that `wasm-ld` does not accept.
 
 use anyhow::{Context, Result};
 
@@ -10,7 +10,8 @@ pub const BUILT_IN_LIBRARIES: &[&str] = &[
     "omptarget.devicertl", "stdc++", "stdc++fs", "c++", "c++abi",
 ];
 
-/// They ask for the guest's own CUDA runtime. A call of the driver's API is named at the link.
+/// Linking any of these selects the guest's own CUDA runtime. A call to the driver API then fails
+/// at the link, by name.
 pub const CUDA_LIBRARIES: &[&str] = &["cudart", "cudart_static", "cudadevrt", "cuda"];
 
 #[rustfmt::skip]
@@ -19,7 +20,7 @@ pub const CLOSED_LIBRARIES: &[&str] = &[
     "nppc", "nvjpeg", "nvrtc", "nvidia-ml",
 ];
 
-/// The options for shared libraries and ELF, and whether each takes a value.
+/// Options that only apply to shared libraries or ELF, each with whether it takes a value.
 #[rustfmt::skip]
 const IGNORED: &[(&str, bool)] = &[
     ("-rpath", true), ("--rpath", true), ("-rpath-link", true), ("--as-needed", false),
@@ -29,10 +30,10 @@ const IGNORED: &[(&str, bool)] = &[
     ("--enable-new-dtags", false), ("--disable-new-dtags", false), ("--eh-frame-hdr", false),
 ];
 
-/// All of a guest's memory.
+/// A guest cannot have more memory than this.
 const MOST_STACK_BYTES: u64 = 256 << 30;
 
-/// Takes those options out, and gives the size of the stack if they name one.
+/// Removes those options from the inputs. Returns the stack size, if they set one.
 pub fn take_options(inputs: &mut Vec<Input>) -> Result<Option<u64>> {
     let (mut is_value, mut stack_size) = (false, None);
     inputs.retain(|input| {

@@ -1,4 +1,4 @@
-//! Sorts clang's usual arguments by the tool that needs them.
+//! Parses clang's command line, and sorts its arguments by the tool that needs them.
 
 pub mod linker;
 pub mod nvcc;
@@ -28,7 +28,7 @@ const WITH_VALUE: &[&str] = &[
 ];
 const DEPENDENCY_OPTIONS: [&str; 4] = ["-MF", "-MT", "-MQ", "-MJ"];
 
-/// These ask for what a guest always has, or for what means nothing in one.
+/// These flags ask for something that a guest always has, or that has no meaning in one.
 #[rustfmt::skip]
 const IGNORED: &[&str] = &[
     "-fopenmp", "-pthread", "-static", "-rdynamic", "-pie", "-no-pie", "-fPIC", "-fpic", "-fPIE",
@@ -45,13 +45,13 @@ const IGNORED_PREFIXES: &[&str] = &[
 const REFUSED_PREFIXES: &[&str] =
     &["-fsanitize=", "--coverage", "-fprofile-", "-pg", "-Xarch_host", "-m32", "-mlong-double-"];
 
-/// What is asked for. Of several, the first of these counts.
+/// What the driver should produce. If the flags ask for several, the earliest in this list wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Goal {
     CmakeToolchain,
-    /// Such as `--version`.
+    /// Information about the compiler, as for `--version`.
     Question,
-    /// What clang writes without making code, as for `-E`.
+    /// Output that needs no code generation, as for `-E`.
     Text,
     Assembly,
     Objects,
@@ -62,7 +62,7 @@ pub enum Goal {
 #[derive(Debug, PartialEq)]
 pub struct Source {
     pub path: PathBuf,
-    /// From `-x`.
+    /// The language that `-x` selected.
     pub language: Option<OsString>,
 }
 
@@ -82,7 +82,7 @@ impl Source {
         }
     }
 
-    /// Its file name with another ending.
+    /// Returns the source's file name with another extension.
     pub fn renamed(&self, ending: &str) -> PathBuf {
         Path::new(self.path.file_name().unwrap_or_default()).with_extension(ending)
     }
@@ -98,27 +98,27 @@ pub enum Input {
 pub struct Invocation {
     pub goal: Goal,
     pub output: Option<PathBuf>,
-    /// In their order, which matters to the linker.
+    /// The inputs in their original order, which matters to the linker.
     pub inputs: Vec<Input>,
-    /// For the compiler's front end.
+    /// Flags for the front end of every side.
     pub flags: Vec<OsString>,
-    /// For that of the device alone.
+    /// Flags for the devices' front ends only.
     pub device_flags: Vec<OsString>,
-    /// Those that ask for a file of dependencies.
+    /// Flags that ask for a dependency file.
     pub dependency_flags: Vec<OsString>,
-    /// For both back ends.
+    /// Flags for every back end.
     pub optimiser_flags: Vec<OsString>,
-    /// For the device's back end alone.
+    /// Flags for the CPU device's back end only.
     pub processor_flags: Vec<OsString>,
-    /// From `-z stack-size`.
+    /// The value of `-z stack-size`.
     pub stack_bytes: Option<u64>,
     pub wants_debug_information: bool,
     /// The level of x86-64 that `-march` names, if it names one.
     pub device_level: Option<u8>,
     pub gpus: Wishes,
-    /// For `offhost nvcc`, and for any link that asks for CUDA's runtime.
+    /// Set by `offhost nvcc`, and by any link that asks for CUDA's runtime.
     pub cuda: Option<Cuda>,
-    /// Only the link needs the files that it is given.
+    /// Whether any input file or library was given.
     has_files: bool,
 }
 
@@ -179,7 +179,7 @@ impl Invocation {
         })
     }
 
-    /// What the user knows as the product of a source.
+    /// Returns the output path that the user expects for a source.
     pub fn output_for(&self, source: &Source) -> PathBuf {
         let ending = match self.goal {
             _ if self.cuda.as_ref().is_some_and(|cuda| cuda.wants_ptx) => "ptx",
@@ -193,7 +193,8 @@ impl Invocation {
         has_any(&self.flags, prefixes)
     }
 
-    /// With the names that clang would give the file and its rule, if it made the object itself.
+    /// Returns the dependency flags, with the file and target names that clang would choose if it
+    /// wrote the object itself.
     pub fn dependency_flags_for(&self, source: &Source) -> Vec<OsString> {
         let (mut flags, object) = (self.dependency_flags.clone(), self.output_for(source));
         if has_any(&flags, &["-MD", "-MMD"]) {
@@ -341,7 +342,7 @@ fn has_any(flags: &[OsString], prefixes: &[&str]) -> bool {
         .any(|flag| prefixes.iter().any(|prefix| flag.as_bytes().starts_with(prefix.as_bytes())))
 }
 
-/// A build that names the usual machine gets a guest, which behaves as a program for it would.
+/// Accepts only x86-64 targets, because a guest behaves as a program for x86-64 would.
 fn check_target(triple: &OsStr) -> Result<()> {
     ensure!(
         triple.as_bytes().starts_with(b"x86_64"),

@@ -1,4 +1,4 @@
-//! Turns nvcc's arguments into clang's, and takes out those about CUDA itself.
+//! Translates nvcc's arguments to clang's, and extracts the options that are specific to CUDA.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::gpu::{Gpu, Vendor};
 
-/// The oldest that CUDA 13 builds for. Its PTX runs on the simulator and on every later GPU.
+/// The default target, which is the oldest that CUDA 13 builds for. Its PTX runs on the simulator
+/// and on every later GPU.
 const USUAL_GPU: &str = "sm_75";
 
 /// What to do with an option.
@@ -15,17 +16,17 @@ const USUAL_GPU: &str = "sm_75";
 enum Meaning {
     /// Pass it on under this name.
     Clang(&'static str),
-    /// The same for each of the values, which have commas between them.
+    /// Pass it on once for each of its comma-separated values.
     ClangEach(&'static str),
-    /// [`Cuda::take`] knows it by its short name.
+    /// Handle it in [`Cuda::take`], by its short name.
     Own,
     Ignored,
-    /// With the reason.
+    /// Refuse it, for this reason.
     Refused(&'static str),
 }
 use Meaning::{Clang, ClangEach, Ignored, Own, Refused};
 
-/// Each has a short name and a long one.
+/// The options that take a value, each with its short name and its long name.
 #[rustfmt::skip]
 const WITH_VALUE: &[(&str, &str, Meaning)] = &[
     ("arch", "gpu-architecture", Own), ("code", "gpu-code", Own), ("gencode", "generate-code", Own),
@@ -58,7 +59,7 @@ const WITHOUT_VALUE: &[(&str, &str, Meaning)] = &[
     ("c", "compile", Clang("-c")), ("dw", "device-w", Clang("-c")), ("g", "debug", Clang("-g")),
     ("E", "preprocess", Clang("-E")), ("w", "disable-warnings", Clang("-w")),
     ("V", "version", Clang("--version")), ("shared", "shared", Clang("-shared")),
-    // Guests always have lines.
+    // Guests always have line information.
     ("lineinfo", "generate-line-info", Ignored), ("v", "verbose", Ignored),
     ("extended-lambda", "extended-lambda", Ignored), ("expt-extended-lambda", "expt-extended-lambda", Ignored),
     ("expt-relaxed-constexpr", "expt-relaxed-constexpr", Ignored), ("restrict", "restrict", Ignored),
@@ -79,9 +80,9 @@ const JOINABLE: [&str; 7] = ["D", "U", "I", "l", "L", "O", "m"];
 /// One version of a file's device code.
 #[derive(Debug, PartialEq)]
 pub struct Variant {
-    /// What its PTX is written for.
+    /// The GPU that its PTX targets.
     pub gpu: Gpu,
-    /// The GPUs for which that is also compiled ahead of time.
+    /// The GPUs that the PTX is also compiled for ahead of time.
     pub cubins: Vec<Gpu>,
 }
 
@@ -95,11 +96,11 @@ pub struct Cuda {
     pub is_unoptimised: bool,
     pub has_openmp: bool,
     pub has_approximate_roots: bool,
-    /// For the device's front end.
+    /// Flags for the device's front end.
     pub maths_flags: Vec<&'static str>,
 }
 
-/// Gives the arguments that are left, as clang takes them.
+/// Returns the CUDA options, and the remaining arguments in clang's spelling.
 pub fn translate(mut rest: VecDeque<OsString>) -> Result<(Cuda, Vec<OsString>)> {
     let (mut cuda, mut clangs) = (Cuda::default(), Vec::new());
     while let Some(argument) = rest.pop_front() {
@@ -113,7 +114,7 @@ pub fn translate(mut rest: VecDeque<OsString>) -> Result<(Cuda, Vec<OsString>)> 
             value.map_or_else(|| rest.pop_front().with_context(needs_value), |it| Ok(it.into()))?;
         let text = value.to_string_lossy();
         match meaning {
-            // clang tells some options from their values only if those stand apart.
+            // clang needs these options' values as separate arguments.
             Clang(option @ ("-o" | "-MF" | "-MT")) => clangs.extend([option.into(), value]),
             Clang(option) => clangs.push(super::joined(option, &value)),
             ClangEach(option) => clangs.extend(text.split(',').map(|it| super::joined(option, it))),
@@ -122,12 +123,13 @@ pub fn translate(mut rest: VecDeque<OsString>) -> Result<(Cuda, Vec<OsString>)> 
             Refused(reason) => bail!("{} is not supported: {reason}", argument.display()),
         }
     }
-    // CMake gives this to every link of device code.
+    // CMake passes `-shared` to every link of device code.
     clangs.retain(|argument| !(cuda.is_device_link && argument == "-shared"));
     Ok((cuda, clangs))
 }
 
-/// The short name, the meaning, and the value unless that is the next argument.
+/// Looks up an option. Returns its short name, its meaning, and its value unless that is the next
+/// argument.
 fn recognise(argument: &str) -> Option<(&'static str, Meaning, Option<&str>)> {
     let word = argument.strip_prefix("--").or(argument.strip_prefix('-'))?;
     let (name, value) =
@@ -145,7 +147,7 @@ fn recognise(argument: &str) -> Option<(&'static str, Meaning, Option<&str>)> {
     )
 }
 
-/// Takes `sm_80`, `compute_80` or `lto_80`.
+/// Parses `sm_80`, `compute_80` or `lto_80`.
 fn gpu_named(name: &str) -> Result<Gpu> {
     let number = ["sm_", "compute_", "lto_"].iter().find_map(|start| name.strip_prefix(start));
     let gpu = number.and_then(|number| Gpu::named(&format!("sm_{number}")).ok());
@@ -154,7 +156,7 @@ fn gpu_named(name: &str) -> Result<Gpu> {
 }
 
 impl Cuda {
-    /// Gives what clang must be told too.
+    /// Applies one option. Returns any arguments that clang needs for it too.
     fn take(
         &mut self,
         name: &str,
@@ -168,7 +170,7 @@ impl Cuda {
         };
         match name {
             "arch" if value == "native" => self.wants_native = true,
-            // The usual PTX runs on them all.
+            // The default PTX runs on all GPUs.
             "arch" if value.starts_with("all") => {}
             "arch" => self.add_code(Some(value), value)?,
             "code" => self.add_code(None, value)?,
@@ -224,7 +226,7 @@ impl Cuda {
         Ok(Vec::new())
     }
 
-    /// Without an `arch`, the codes are for the latest that was named.
+    /// Adds the targets of `-code`. Without `arch`, they belong to the most recent `-arch`.
     fn add_code(&mut self, arch: Option<&str>, codes: &str) -> Result<()> {
         let latest =
             || self.variants.last().map(|it| it.gpu).context("-code needs an -arch before it");
@@ -251,7 +253,8 @@ impl Cuda {
         !self.variants.iter().any(|variant| variant.gpu.can_be_simulated())
     }
 
-    /// Call it last. `installed` gives this machine's GPUs.
+    /// Resolves `native` and the default, once all options are parsed. `installed` lists this
+    /// machine's GPUs.
     pub fn choose_gpus(&mut self, installed: impl FnOnce() -> Vec<Gpu>) -> Result<()> {
         if self.wants_native {
             let own = installed().into_iter().filter(|gpu| gpu.vendor == Vendor::Nvidia);

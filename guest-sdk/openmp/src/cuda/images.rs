@@ -1,4 +1,4 @@
-//! Makes PTX and cubins of CUDA's device code, file by file or at the link.
+//! Compiles CUDA device code to PTX and cubins, either for each file or at the link.
 
 use std::fs;
 use std::process::Command;
@@ -14,7 +14,8 @@ use crate::gpu::Gpu;
 use crate::toolchain::{output_of, run};
 use crate::{Build, back_end};
 
-/// Relocatable code is marked as this in an object, so that the link tells it from OpenMP's.
+/// This prefix marks relocatable CUDA code in an object, so that the link can tell it from
+/// OpenMP's.
 const RELOCATABLE: &[u8] = b"offhost: CUDA\0\0\0";
 /// The driver gives every module these.
 const GIVEN: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -26,12 +27,12 @@ static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// As the guest's runtime takes a container.
+/// Prefixes a container with its length, which is the form that the guest's runtime reads.
 pub fn with_length(container: &[u8]) -> Vec<u8> {
     [&(container.len() as u64).to_le_bytes(), container].concat()
 }
 
-/// Takes IR that no pass has run on.
+/// Optimises unoptimised IR, and compiles it to PTX.
 pub fn ptx(build: &Build<'_>, gpu: Gpu, code: impl AsRef<[u8]>, cuda: &Cuda) -> Result<String> {
     let (input, output) = (build.scratch.join("gpu.ll"), build.scratch.join("image.ptx"));
     fs::write(&input, code)?;
@@ -61,7 +62,8 @@ pub fn add_images(
     Ok(())
 }
 
-/// Gives nothing without a `ptxas` that serves the GPU, whose driver can still compile the PTX.
+/// Compiles PTX to a cubin. Returns `None` if no `ptxas` supports the GPU, whose driver can still
+/// compile the PTX.
 pub fn cubin(build: &Build<'_>, gpu: Gpu, ptx: &[u8]) -> Result<Option<Vec<u8>>> {
     let Some(ptxas) = build.toolchain.ptxas() else { return Ok(None) };
     let (input, output) = (build.scratch.join("cubin.ptx"), build.scratch.join("image.cubin"));
@@ -120,8 +122,8 @@ pub fn is_relocatable(object: &Member<'_>) -> bool {
     object.bytes.starts_with(RELOCATABLE)
 }
 
-/// Gives a container with the images of all relocatable code. A GPU gets one only if every file was
-/// compiled for it, and a cubin if the link names it too.
+/// Links all relocatable code, and returns a container of its images. A GPU gets PTX only if every
+/// file was compiled for it, and a cubin if the link's flags name it too.
 pub fn link(build: &Build<'_>, mut objects: Vec<Member<'_>>) -> Result<Vec<u8>> {
     let (usual, mut container) = (Cuda::default(), Vec::new());
     let cuda = build.invocation.cuda.as_ref().unwrap_or(&usual);

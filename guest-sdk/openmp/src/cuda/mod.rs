@@ -1,7 +1,7 @@
 //! Compiles a CUDA file to a wasm64 object.
 //!
-//! Its device code becomes a container among the object's data, which the guest loads on first use.
-//! Relocatable device code waits in the object for the link, as OpenMP's does.
+//! Its device code becomes a container in the object's data, which the guest loads on first use.
+//! Relocatable device code is instead carried in the object until the link, as OpenMP's is.
 
 pub mod images;
 
@@ -23,7 +23,7 @@ use crate::{Build, back_end, compile, ir};
 #[rustfmt::skip]
 const BOTH_SIDES: &[&str] = &[
     "-nogpuinc", "-nogpulib", "--no-offload-new-driver", "-include", "offhost_cuda.h",
-    // nvcc accepts all this, at most with a warning.
+    // These make clang accept what nvcc accepts with at most a warning.
     "-fgpu-defer-diag", "-Xclang=-fcuda-allow-variadic-functions", "-Wno-c++11-narrowing",
     "-Wno-register", "-Wno-reserved-user-defined-literal", "-Wno-unknown-cuda-version",
     "-Wno-missing-template-arg-list-after-template-kw", "-Wno-vla-cxx-extension",
@@ -36,7 +36,8 @@ pub struct Unit<'a> {
 }
 
 impl Unit<'_> {
-    /// For the host, or else for a GPU. It lacks the source.
+    /// Returns the front end's command for a GPU or, given `None`, for the host. The caller adds
+    /// the source.
     pub fn front_end(&self, gpu: Option<Gpu>) -> Result<Command> {
         let Build { toolchain, libraries, invocation, .. } = self.build;
         let toolkit = toolchain.toolkit()?;
@@ -45,7 +46,7 @@ impl Unit<'_> {
         clang.args(BOTH_SIDES).args(version_flags(&toolkit));
         clang.arg("-Xclang=-U__CUDA_ARCH_LIST__").arg(architecture_list(self.cuda));
         if self.cuda.is_relocatable {
-            // It tells apart the static kernels and variables of different files.
+            // The unit's id keeps the static kernels and variables of different files apart.
             let name = ir::UnitName::of_file(
                 &std::path::absolute(invocation.output_for(self.source))?,
                 &self.source.path,
@@ -58,7 +59,7 @@ impl Unit<'_> {
                 .args(["--cuda-host-only", "-gline-tables-only"])
                 .args(invocation.wants_debug_information.then_some("-g"))
                 .args(self.cuda.has_openmp.then_some("-Xclang=-fopenmp")),
-            // nvcc optimises device code whatever is asked for the host.
+            // nvcc optimises device code regardless of the host's optimisation level.
             Some(gpu) => clang
                 .args(["--cuda-device-only", "-O3", "-fno-fast-math", "-ffp-contract=fast"])
                 .args(["-gline-directives-only", "-fno-stack-protector", &gpu.version_flag()])
@@ -91,7 +92,8 @@ impl Unit<'_> {
         for variant in variants {
             codes.push((variant, self.device_code(variant.gpu, Stdio::inherit())?));
         }
-        // The program should run with no GPU too, unless it needs a later one than the simulator's.
+        // Also build for the simulator, so that the program runs with no GPU. That may fail, if the
+        // source needs a newer GPU.
         let simulated = Variant { gpu: Gpu::SIMULATED, cubins: Vec::new() };
         if self.cuda.needs_variant_for_simulator() {
             codes.extend(
@@ -135,7 +137,8 @@ impl Unit<'_> {
         self.code(clang).map(|code| ir::with_modf_defined(&code))
     }
 
-    /// clang has it register its kernels and variables with these images.
+    /// Returns the host's IR, in which clang registers the kernels and variables with the images in
+    /// `container`.
     fn host_code(&self, container: &[u8]) -> Result<String> {
         let (mut clang, images) = (self.front_end(None)?, self.build.scratch.join("images"));
         fs::write(&images, images::with_length(container))?;
@@ -145,7 +148,7 @@ impl Unit<'_> {
     }
 }
 
-/// clang chooses the calls for a launch by the toolkit's version, and programs ask for it.
+/// Passes on the toolkit's version. clang chooses its launch calls by it, and programs test it.
 fn version_flags(toolkit: &Toolkit) -> [String; 3] {
     let [major, minor] = toolkit.version;
     [
@@ -167,13 +170,14 @@ fn architecture_list(cuda: &Cuda) -> String {
     format!("-Xclang=-D__CUDA_ARCH_LIST__={}", list.join(","))
 }
 
-/// The toolkit's headers, and then ours for those that it may lack. A program without CUDA has none.
+/// Returns the toolkit's header folders, followed by ours for the headers that it may lack. A
+/// program without CUDA gets none.
 pub fn header_folders(build: &Build<'_>) -> Result<Vec<PathBuf>> {
     let Some(own) = build.libraries.cuda_headers() else { return Ok(Vec::new()) };
     Ok(build.toolchain.toolkit()?.header_folders().chain([own]).collect())
 }
 
-/// The link does all, so the object that nvcc would make of relocatable code is empty.
+/// Handles `-dlink`. The final link does all the device linking, so this step's object is empty.
 pub fn write_empty_object(build: &Build<'_>) -> Result<()> {
     let output = build.invocation.output.as_deref().unwrap_or(Path::new("a_dlink.o"));
     run(back_end::host(&build.toolchain).args(["-c", "-x", "c", "/dev/null", "-o"]).arg(output))

@@ -1,4 +1,4 @@
-//! Gives the device the constants that its functions use.
+//! Copies into the device's IR the constants that its functions use.
 //!
 //! clang compiles a function for the device as soon as a region calls it, but not the tables that
 //! it reads, such as `std::piecewise_construct` or a `static const` array. Those cannot change, so
@@ -16,11 +16,12 @@ static CONSTANT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!("^@({SYMBOL}) = ([a-z_ ]*)constant (.*?)(?:, comdat)?(, align [0-9]+)"))
 });
 static TYPE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^%({SYMBOL}) = type (.*)")));
-/// A string is matched so that nothing in it is taken for a name.
+/// Matches a global's or a type's name. It also matches strings, so that their contents are
+/// skipped.
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r#"c"[^"]*"|([@%])({SYMBOL})"#)));
 
 struct Host<'a> {
-    /// The linkage, the type with the value, and the alignment.
+    /// For each constant: its linkage, its type and value, and its alignment.
     constants: HashMap<&'a str, [&'a str; 3]>,
     types: HashMap<&'a str, &'a str>,
 }
@@ -50,8 +51,8 @@ pub fn with_constants_of_host(device: &str, host: &str) -> String {
 }
 
 impl<'a> Host<'a> {
-    /// Those of a constant, and of what it points to and has not been copied. There are none if it
-    /// points to anything that may change.
+    /// Returns the definitions of a constant and of everything that it points to and that is not
+    /// yet in `copied`. Returns `None` if it points to anything mutable.
     fn definitions(&self, name: &str, copied: &mut HashSet<&'a str>) -> Option<String> {
         let [linkage, value, alignment] = self.constants.get(name)?;
         let is_local = linkage.contains("internal") || linkage.contains("private");
@@ -71,7 +72,8 @@ impl<'a> Host<'a> {
         Some(text)
     }
 
-    /// The sides may give one name to unlike things, so types lose theirs and globals get others.
+    /// Expands named types and renames globals, because one name may mean different things on the
+    /// two sides. It adds the globals that it meets to `targets`.
     fn spelled_out(&self, text: &'a str, targets: &mut Vec<&'a str>) -> String {
         let (mut spelled, mut copied) = (String::new(), 0);
         for found in NAME.captures_iter(text) {

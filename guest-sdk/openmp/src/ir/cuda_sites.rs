@@ -1,7 +1,7 @@
-//! Tells the guest's CUDA runtime where each of its calls stands, and which variable is allocated.
+//! Tells the guest's CUDA runtime the source line of each call, and the variable that it allocates.
 //!
-//! Before such a call in the program's own code, it stores the address of a `struct site`, which
-//! `guest-sdk/cuda/runtime/runtime.h` describes.
+//! Before each such call in the program's own code, the edit stores the address of a `struct site`,
+//! which `guest-sdk/cuda/runtime/runtime.h` declares.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -14,11 +14,11 @@ use regex::Regex;
 
 use super::pattern;
 
-/// Of the source, after the start of a call, in which its first argument is looked for.
+/// How many source lines, from the start of a call, are searched for its first argument.
 const SEARCHED_LINES: usize = 4;
 const MAX_NAME_CHARACTERS: usize = 200;
 
-/// The runtime's functions, the templates around them, and what Thrust does on the device.
+/// Matches calls to the runtime, to the templates that wrap it, and to Thrust's device containers.
 static CALL: LazyLock<Regex> = LazyLock::new(|| {
     let runtime = "(?:__|_ZL?[0-9]+)?cuda(?:Malloc|Memcpy|Push)[A-Za-z0-9_]*";
     let thrust = "_ZNK?6thrust[A-Za-z0-9_$]*device_(?:vector|ptr|reference)[A-Za-z0-9_$]*";
@@ -32,13 +32,14 @@ static VALUE_NAME: LazyLock<Regex> =
 
 struct Place {
     file: PathBuf,
-    /// As the compiler was given it.
+    /// The file's name as the compiler was given it.
     shown: Vec<u8>,
     line: usize,
     column: usize,
 }
 
-/// Calls in files under `system_folders` are passed over, so a library's work counts at its caller.
+/// Calls in files under `system_folders` are skipped, so that a library's work is attributed to its
+/// caller.
 pub fn with_cuda_sites(code: &str, system_folders: &[PathBuf]) -> String {
     if !CALL.is_match(code) {
         return code.into();
@@ -48,7 +49,7 @@ pub fn with_cuda_sites(code: &str, system_folders: &[PathBuf]) -> String {
     let (mut mended, mut sites, mut sources) = (String::new(), String::new(), HashMap::new());
     let lines = Vec::from_iter(code.lines());
     for (index, line) in lines.iter().enumerate() {
-        // An `invoke` goes on in a second line.
+        // An `invoke` continues on a second line, which has its location.
         let place = || lines[index..].iter().take(2).find_map(|line| place_of(line, &nodes));
         let is_own =
             |place: &Place| !system_folders.iter().any(|folder| place.file.starts_with(folder));
@@ -82,7 +83,7 @@ pub fn with_cuda_sites(code: &str, system_folders: &[PathBuf]) -> String {
     mended + &sites + "@offhost_cuda_site = weak global ptr null\n"
 }
 
-/// The text of a field of a node, such as `12` for `line: 12`.
+/// Returns a field of a metadata node, such as `12` for `line: 12`.
 fn field<'a>(node: &'a str, name: &str) -> Option<&'a str> {
     let (_, rest) = node.split_once(&format!("{name}: "))?;
     match rest.strip_prefix('"') {
@@ -100,7 +101,7 @@ fn place_of(instruction: &str, nodes: &HashMap<&str, &str>) -> Option<Place> {
     Some(Place { file, shown, line: number("line"), column: number("column") })
 }
 
-/// IR writes an unusual byte as a backslash and two hexadecimal digits.
+/// Decodes an IR string, in which a special byte is a backslash and two hexadecimal digits.
 fn unescaped(text: &str) -> Vec<u8> {
     let mut parts = text.split('\\');
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
@@ -113,7 +114,8 @@ fn unescaped(text: &str) -> Vec<u8> {
     bytes
 }
 
-/// What the memory of a call is known as. Where a macro hides the call, IR's name for its argument serves.
+/// Returns the name of the variable that a call allocates. If a macro hides the call in the source,
+/// the IR's name for its argument is used.
 fn variable(function: &str, first_argument: &str, source: &str, place: &Place) -> String {
     let value = VALUE_NAME.captures(first_argument).map(|name| name[1].to_owned());
     if function.contains("6thrust") {
@@ -132,7 +134,8 @@ fn variable(function: &str, first_argument: &str, source: &str, place: &Place) -
     written.or(value).filter(|_| function.contains("cudaMalloc")).unwrap_or_default()
 }
 
-/// Takes `(void **)&(plan[i].data)` or `reinterpret_cast<void **>(&data)`, and gives the pointer's name.
+/// Extracts the pointer's name from an argument such as `(void **)&(plan[i].data)` or
+/// `reinterpret_cast<void **>(&data)`.
 fn pointee(argument: &str) -> String {
     let (mark, mut name) = match argument.split_once('&') {
         Some((_, name)) => ("", name.trim()),

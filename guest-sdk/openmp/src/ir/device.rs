@@ -1,8 +1,9 @@
-//! Makes x86-64's IR of wasm64's.
+//! Retargets IR from wasm64 to x86-64, for the CPU device.
 //!
-//! The two have the same sizes and alignments. Calls keep WebAssembly's conventions, such as a
-//! struct that is passed in memory, so device code reaches only those functions of the machine's
-//! libraries for which that makes no difference. `runtime/device/shared-symbols.txt` lists them.
+//! The two targets have the same sizes and alignments. Calls keep WebAssembly's conventions, such
+//! as passing a struct in memory. Device code may therefore call only those functions of the
+//! machine's libraries for which that makes no difference. `runtime/device/shared-symbols.txt`
+//! lists them.
 
 use std::sync::LazyLock;
 
@@ -11,7 +12,7 @@ use regex::{Captures, Regex};
 use super::{SYMBOL, kernels, pattern};
 use crate::toolchain::DEVICE_TRIPLE;
 
-/// With probes, a large frame cannot step over the guard page of a small stack.
+/// Stack probes keep a large frame from stepping over the guard page of a small stack.
 const ATTRIBUTES: &str = r#"uwtable "probe-stack"="inline-asm""#;
 
 static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^target (datalayout|triple) = .*\n"));
@@ -28,18 +29,20 @@ static FOREIGN_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn retarget(code: &str) -> String {
     let code = TARGET.replace_all(code, "");
-    // With this flag LLVM reasons as for a GPU, and can drop a store that another thread waits for.
+    // With this flag LLVM optimises as for a GPU, and may drop a store that another thread waits
+    // for.
     let code = code.replace("!\"openmp-device\"", "!\"offhost-device\"");
     let code = PROCESSOR.replace_all(&code, ATTRIBUTES);
     let code = DEFINITION.replace_all(&code, hidden);
-    // Should one of these be missing, the link must not take it for a function.
+    // Mark these as objects, so that the link does not stub a missing one as a function.
     let variables: String = (FOREIGN_VARIABLE.captures_iter(&code))
         .map(|variable| format!("module asm \".type {}, @object\"\n", &variable[1]))
         .collect();
     format!("target triple = \"{DEVICE_TRIPLE}\"\n{code}{variables}")
 }
 
-/// The link keeps all that an image exports, and the guest asks only for kernels and variables.
+/// Hides a function or vtable, so that the link can drop it if it is unused. The guest looks up
+/// only kernels and variables.
 fn hidden(definition: &Captures<'_>) -> String {
     let (whole, [start, next_word, rest]) = definition.extract();
     let settled =

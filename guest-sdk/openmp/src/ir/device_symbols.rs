@@ -1,5 +1,5 @@
-//! Shows the host's linker what a file's relocatable device code defines and needs, so that it takes
-//! from an archive the members which only device code refers to.
+//! Shows the host's linker which symbols a file's relocatable device code defines and needs. The
+//! linker then also takes from an archive the members that only device code refers to.
 
 use std::sync::LazyLock;
 
@@ -12,11 +12,14 @@ static FUNCTION: LazyLock<Regex> =
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^@([A-Za-z_][A-Za-z0-9_$]*) = ([a-z_]+)"));
 
-/// Other files have their own copy of these, or cannot name them.
+/// Symbols with these linkages are either private to the file, or defined in every file that uses
+/// them.
 const NOT_SHARED: [&str; 4] = ["internal", "private", "linkonce_odr", "available_externally"];
 
-/// Gives IR for the host. Nothing refers to its list of needs, so the linker drops that, and says
-/// nothing of what it cannot find. The device's link names that better.
+/// Returns IR to append to the host's.
+///
+/// Nothing refers to its list of needed symbols, so the linker drops the list and does not report
+/// those that are missing. The device's link reports them with a better message.
 pub fn device_symbols_for_host(device_code: &str) -> String {
     let functions = FUNCTION.captures_iter(device_code).map(|it| it.extract().1);
     let variables = VARIABLE.captures_iter(device_code).map(|it| it.extract().1);

@@ -1,4 +1,4 @@
-//! What is read from a GPU's IR, and changed in it.
+//! Checks and edits of a GPU's IR.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::{SYMBOL, kernels, pattern};
 
-/// A number after a type's name depends on the order in which clang has met the types.
+/// Skips types with a numeric suffix, which depends on the order in which clang met the types.
 static CLASS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^%"?(?:class|struct)\.([^ ".]+)"? = type (.*)"#));
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,8 +24,10 @@ static WRITABLE_CONSTANT: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"^@({SYMBOL}) = internal addrspace\(4\) global ")));
 static KEPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^@llvm\.(compiler\.)?used = .*\n"));
 
-/// WebAssembly's C++ ABI leaves the padding at the end of some base classes unused where a GPU's
-/// puts members there. clang names such a shortened base `NAME.base`.
+/// Refuses a class whose layout differs between the host and a GPU.
+///
+/// WebAssembly's C++ ABI leaves the tail padding of some base classes unused, where a GPU's ABI
+/// puts members there. clang names a base without its tail padding `NAME.base`.
 pub fn check_layouts(host: &str, gpu: &str) -> Result<()> {
     let shortened_bases = |code| -> HashMap<&str, usize> {
         let classes = CLASS.captures_iter(code).map(|class| class.extract().1);
@@ -43,7 +45,7 @@ pub fn check_layouts(host: &str, gpu: &str) -> Result<()> {
     }
 }
 
-/// clang makes an intrinsic of `modf`, which no GPU's back end has.
+/// Defines the intrinsic that clang emits for `modf`, because no GPU back end implements it.
 pub fn with_modf_defined(code: &str) -> String {
     const DEFINITION: &str = "define internal { $1, $1 } @offhost.modf.$2($1 %x) {
   %whole = call $1 @llvm.trunc.$2($1 %x)
@@ -58,8 +60,8 @@ pub fn with_modf_defined(code: &str) -> String {
     MODF.replace_all(code, DEFINITION).replace("@llvm.modf.", "@offhost.modf.")
 }
 
-/// clang puts a private variable that has `omp_const_mem_alloc` in constant memory, and then stores
-/// its first value there, which is lost.
+/// Moves private variables with `omp_const_mem_alloc` to global memory. clang puts them in constant
+/// memory and then stores their initial values, which would be lost.
 pub fn with_privates_writable(code: String) -> String {
     let names = WRITABLE_CONSTANT.captures_iter(&code).map(|found| regex::escape(&found[1]));
     let names = Vec::from_iter(names).join("|");
@@ -71,7 +73,7 @@ pub fn with_privates_writable(code: String) -> String {
     WRITABLE_CONSTANT.replace_all(&code, "@$1 = internal addrspace(1) global ").into_owned()
 }
 
-/// The kernels and variables of a program's own code, which the guest looks up by name.
+/// Lists the program's kernels and variables, which the guest looks up by name.
 pub fn exported(code: &str) -> Vec<&str> {
     let names = |pattern: &Regex| -> Vec<_> {
         pattern
@@ -86,8 +88,10 @@ pub fn exported(code: &str) -> Vec<&str> {
     variables.chain(names(&KERNEL)).collect()
 }
 
-/// Where LLVM has all of a team's threads run its serial code, one thread makes the stores, and a
-/// barrier follows. Another thread may still be reading the old value then, so one must come before.
+/// Adds a barrier before each store that LLVM's SPMD conversion has guarded.
+///
+/// All threads of a team run the serial code, one thread makes the stores, and a barrier follows.
+/// Another thread may still be reading the old value, so a barrier must come before the stores too.
 pub fn with_barriers_before_guarded_stores(code: &str) -> Result<String> {
     ensure!(
         GUARD.is_match(code) || !code.contains("\nregion.guarded"),
@@ -97,7 +101,8 @@ pub fn with_barriers_before_guarded_stores(code: &str) -> Result<String> {
     Ok(GUARD.replace_all(code, barrier).into_owned())
 }
 
-/// LLVM's device runtime insists on its memory pool, for which offhost would set memory aside.
+/// Removes the `llvm.used` lists. LLVM's device runtime keeps its memory pool alive through them,
+/// and offhost would then reserve memory for a pool that nothing uses.
 pub fn without_kept_globals(code: &str) -> String {
     KEPT.replace_all(code, "").into_owned()
 }

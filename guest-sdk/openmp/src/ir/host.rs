@@ -1,4 +1,4 @@
-//! Mends the host's LLVM IR where clang's OpenMP code assumes ELF, or loses what the runtime needs.
+//! Edits the host's IR where clang's OpenMP code assumes ELF, or omits what the runtime needs.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -15,7 +15,7 @@ const REQUIRES_ENTRY: &str = "i32 16, ptr null";
 const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 const USED: &str = "@llvm.used = appending global [";
 
-/// libc starts no `main` that takes the environment.
+/// A wrapper for a `main` that takes the environment as a third parameter, which libc cannot call.
 const CALL_OF_LONG_MAIN: &str = "
 declare ptr @offhost_environment()
 define i32 @__main_argc_argv(i32 %count, ptr %arguments) {
@@ -26,10 +26,10 @@ define i32 @__main_argc_argv(i32 %count, ptr %arguments) {
 
 pub fn mend(code: &str) -> Result<String> {
     let mut mended = String::with_capacity(code.len());
-    // The linker drops what nothing refers to, and nothing refers to an entry.
+    // Nothing refers to an offload entry, so the linker would drop it unless it is in `llvm.used`.
     let mut kept = Vec::new();
     let mut kept_count = 0;
-    // The number of dimensions in each array of them that this function has.
+    // The length of each array of dimensions in the current function.
     let mut ranks = HashMap::new();
     let mut member_sections = MemberSections::default();
     let (mut has_strides, mut has_long_main) = (false, false);
@@ -89,8 +89,8 @@ pub fn mend(code: &str) -> Result<String> {
     Ok(mended)
 }
 
-/// A module with nothing but the list of regions and variables, which is all that the device's
-/// side reads of the host's.
+/// Returns a module with only the metadata that lists regions and variables. The device's front end
+/// reads nothing else of the host's IR.
 pub fn offload_records(code: &str) -> String {
     let metadata = || code.lines().filter(|line| line.starts_with('!'));
     let Some(list) = metadata().find(|line| line.starts_with("!omp_offload.info = ")) else {
@@ -107,7 +107,7 @@ fn used_list(line: &str) -> Option<(usize, &str)> {
     Some((count.parse().ok()?, rest.rsplit_once("], section")?.0))
 }
 
-/// The entry of a `requires` directive has its clauses as its last number.
+/// Returns the clauses of a `requires` directive, which are the last number of its offload entry.
 fn requirements(entry: &str) -> u64 {
     let last_number = || {
         let (_, fields) = entry.split_once(REQUIRES_ENTRY)?;
@@ -120,7 +120,7 @@ fn rank_of(definition: &str) -> Option<&str> {
     Some(definition.strip_prefix("alloca [")?.split_once(" x %struct.descriptor_dim")?.0)
 }
 
-/// The value, and the place with its type.
+/// Parses a `store ptr`. Returns the value, and the destination with its type.
 pub fn stored_pointer(line: &str) -> Option<(&str, &str)> {
     let mut operands = line.strip_prefix("  store ptr ")?.split(", ");
     Some((operands.next()?, operands.next()?))

@@ -1,4 +1,4 @@
-//! The names of kernels, by which the guest finds the device's code for a region.
+//! Renames and checks kernels. The guest finds a region's device code by its kernel's name.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -13,7 +13,8 @@ use super::pattern;
 
 pub const PREFIX: &str = "__omp_offloading_";
 
-/// clang follows the prefix with the device and the inode of the source file.
+/// Matches the prefix and the number after it, which is the source file's device. Its inode
+/// follows.
 static FILE_SYSTEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{PREFIX}[0-9a-f]+_")));
 static NAME_STRING: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"\[[0-9]+ x i8\] c"([^"]*{PREFIX}[^"]*)""#)));
@@ -22,14 +23,14 @@ static REGION: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"^@"?\.({PREFIX}[^ "]*_l([0-9]+)[_0-9]*)\.region_id"#)));
 static KERNEL: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"^define [^@]*@"?({PREFIX}[^ "(]*)"#)));
-/// How a mangled name spells a type that has no name. The sides may number those differently.
+/// Matches an unnamed type in a mangled name. The two sides may number such types differently.
 static UNNAMED_TYPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]\$_[0-9]+"));
 
-/// What tells apart the objects that are made of one source file.
+/// A hash that distinguishes the objects which are compiled from one source file.
 #[derive(Clone, Copy)]
 pub struct UnitName(u64);
 
-/// Whether an object has the kernel of a region.
+/// Returns whether an object contains the kernel of any target region.
 pub fn has_kernels(object: &[u8]) -> bool {
     object.windows(PREFIX.len()).any(|window| window == PREFIX.as_bytes())
 }
@@ -56,10 +57,11 @@ pub fn digest(parts: &[&[u8]]) -> u64 {
     digest[..8].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
-/// Kernels are weak symbols, so a file that is compiled twice would keep one version of each.
+/// Puts the unit's name into each kernel's name. Kernels are weak symbols, so the link would
+/// otherwise keep only one version of a file that is compiled twice.
 pub fn renamed(code: &str, unit: UnitName) -> String {
     let code = FILE_SYSTEM.replace_all(code, format!("{PREFIX}{unit}_"));
-    // WebAssembly has a name of its own for `main`, which users would not know in a message.
+    // WebAssembly renames `main`, and users would not recognise that name in a message.
     let code = code.replace("___main_argc_argv_l", "_main_l");
     // A string's length is part of its type, and an escape such as `\00` is one byte.
     let with_length = |string: &Captures<'_>| {
@@ -69,7 +71,7 @@ pub fn renamed(code: &str, unit: UnitName) -> String {
     NAME_STRING.replace_all(&code, with_length).into_owned()
 }
 
-/// Makes sure that each region will run its own kernel.
+/// Checks that each of the host's regions has its own kernel on the device.
 pub fn check_kernels(host: &str, device: &str) -> Result<()> {
     let kernels: HashSet<_> =
         KERNEL.captures_iter(device).map(|name| name.extract::<1>().1[0]).collect();

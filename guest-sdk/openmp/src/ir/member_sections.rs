@@ -1,26 +1,27 @@
-//! Mends `use_device_addr` of a section behind a member that is a pointer.
+//! Fixes `use_device_addr` of a section that a pointer member points to.
 //!
-//! The runtime gives the pointer's device value, and clang keeps that in a slot. It should then
+//! The runtime returns the pointer's device value, and clang stores that in a slot. It should then
 //! bind the member's name to the slot, but binds it to the slot's contents.
 
 use std::collections::{HashMap, HashSet};
 
 use super::host::stored_pointer;
 
-/// What one function has done so far.
+/// The data flow of one function, up to the current line.
 #[derive(Default)]
 pub struct MemberSections<'a> {
-    /// The place that each value was loaded from. References are left out.
+    /// The address that each value was loaded from. Loads of C++ references are left out.
     sources: HashMap<&'a str, &'a str>,
-    /// The latest value in each place.
+    /// The latest value that was stored at each address.
     contents: HashMap<&'a str, &'a str>,
     members: HashSet<&'a str>,
-    /// The places through which the runtime is given a base, and gives one back.
+    /// The elements of `.offload_baseptrs`, through which a base goes to the runtime and comes
+    /// back.
     bases: HashSet<&'a str>,
 }
 
 impl<'a> MemberSections<'a> {
-    /// Takes each line in turn, and gives another for the one that is wrong.
+    /// Call it with each line of a function in turn. Returns a replacement for the faulty store.
     pub fn mended(&mut self, line: &'a str) -> Option<String> {
         if let Some((value, place)) = stored_pointer(line) {
             let place = place.strip_prefix("ptr ")?;
@@ -43,7 +44,8 @@ impl<'a> MemberSections<'a> {
         None
     }
 
-    /// Follows a value back through the slot and the runtime to a member.
+    /// Returns the slot that a value was loaded from, if the value traces back through the runtime
+    /// to a member.
     fn slot_of_member(&self, value: &str) -> Option<&'a str> {
         let origin_of = |place: &str| self.sources.get(self.contents.get(place)?).copied();
         let slot = *self.sources.get(value)?;

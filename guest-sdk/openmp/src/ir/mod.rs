@@ -33,7 +33,8 @@ pub fn mend_host(code: &str, unit: UnitName, vtables: &Vtables) -> Result<String
     host::mend(&(code + &vtables.host_rows()))
 }
 
-/// With relocatable device code, clang expects nvcc's link to define a function for each file.
+/// Edits the host's IR of a CUDA file. With relocatable device code, clang expects nvcc's link to
+/// define a registration function for each file. All files call the runtime's one function instead.
 pub fn mend_cuda_host(code: &str) -> Result<String> {
     let registration = pattern("@__cudaRegisterLinkedBinary[A-Za-z0-9_]+");
     let own_symbol = pattern(r"^(@__fatbinwrap[A-Za-z0-9_]+) = (?:hidden )?alias ");
@@ -41,7 +42,8 @@ pub fn mend_cuda_host(code: &str) -> Result<String> {
     host::mend(&own_symbol.replace_all(&code, "$1 = internal alias "))
 }
 
-/// `teams_only_loop` says that each `teams` directive of the file is combined with a loop.
+/// Edits the CPU device's IR. `teams_only_loop` says that each `teams` directive of the file is
+/// combined with a loop.
 pub fn mend_device(
     code: &str,
     host_code: &str,
@@ -56,12 +58,13 @@ pub fn mend_device(
     vtables::with_none_local(&(retarget(&code) + &vtables.device_rows(&code)), unit)
 }
 
-/// WebAssembly has a name of its own for `main`, and a region is known by its function.
+/// Returns the offload metadata for a GPU. It identifies a region by its function, and only
+/// WebAssembly renames `main`.
 pub fn offload_records_for_gpu(host_code: &str) -> String {
     offload_records(host_code).replace("!\"__main_argc_argv\"", "!\"main\"")
 }
 
-/// Makes sure that a GPU's code has the host's kernels, and its classes the host's layouts.
+/// Checks that a GPU's code has the host's kernels, and that its classes have the host's layouts.
 pub fn check_for_gpu(host_code: &str, code: &str) -> Result<()> {
     check_kernels(host_code, code).and_then(|()| gpu::check_layouts(host_code, code))
 }
@@ -72,7 +75,7 @@ pub fn mend_for_gpu(code: &str, host_code: &str, unit: UnitName) -> String {
     gpu::with_privates_writable(gpu::with_modf_defined(&code))
 }
 
-/// A pattern whose `^` and `$` stand for the ends of a line.
+/// Compiles a pattern in which `^` and `$` match at the ends of each line.
 fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?m){text}")).expect("the pattern is valid")
 }

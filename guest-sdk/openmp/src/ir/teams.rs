@@ -1,8 +1,8 @@
-//! Tells the device's runtime what each kernel needs of its teams and threads.
+//! Analyses what each kernel needs of its teams and threads, and passes that to the CPU device's
+//! runtime in `device/teams.c`.
 //!
-//! A kernel that never asks for its team or its thread cannot tell how its loops are shared out,
-//! so it runs on as many threads as there are cores. One that asks gets the shape that it names.
-//! `device/teams.c` acts on this.
+//! A kernel that never asks for its team or thread number cannot tell how its loops are divided, so
+//! it runs on one thread for each core. A kernel that asks gets the shape that its clauses name.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -13,7 +13,7 @@ use regex::{Captures, Regex};
 use super::{SYMBOL, kernels, pattern};
 
 bitflags! {
-    /// `device/league.h` describes all but the last.
+    /// All but the last of these match `enum needs` in `device/league.h`.
     #[derive(Clone, Copy, Default, PartialEq)]
     struct Needs: u32 {
         const FORKS = 1;
@@ -27,22 +27,25 @@ bitflags! {
     }
 }
 
-/// A file defines one of these where other files can reach a function of its that has the need.
-/// One that forks may be called in a parallel region, and fibers do not nest.
+/// A file defines one of these symbols if other files can call a function in it that has the need.
+///
+/// A function that forks needs real threads, because it may be called in a parallel region and
+/// fibers do not nest.
 const MARKERS: [(Needs, &str); 3] = [
     (Needs::ASKS_FOR_TEAM, "offhost_callees_ask_for_team"),
     (Needs::ASKS_FOR_THREAD, "offhost_callees_ask_for_thread"),
     (Needs::REAL_THREADS.union(Needs::FORKS), "offhost_callees_need_real_threads"),
 ];
 
-/// The starts of the other routines' names that work in a fiber.
+/// The prefixes of the other runtime functions that work in a fiber.
 const FOR_FIBERS: &str = "__kmpc_aligned_alloc __kmpc_alloc __kmpc_barrier \
     __kmpc_end_masked __kmpc_end_master __kmpc_end_reduce __kmpc_end_single \
     __kmpc_error __kmpc_for_static_fini __kmpc_fork_teams __kmpc_free __kmpc_global_thread_num \
     __kmpc_masked __kmpc_master __kmpc_push_num_teams __kmpc_reduce __kmpc_single \
     omp_get_device_num omp_get_thread_limit omp_get_wtime omp_is_initial_device";
 
-/// A thread may be waiting for another's store, or have a variable to itself.
+/// A thread that does one of these may be spinning on another's store, or using a thread-local
+/// variable. Neither works in a fiber.
 const NOT_FOR_FIBERS: [&str; 3] = ["load atomic", "load volatile", "@llvm.threadlocal"];
 
 static FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -54,7 +57,8 @@ static PARALLEL_REGION: LazyLock<Regex> = LazyLock::new(|| {
 });
 static INDIRECT_CALL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^  (%[^ ]+ = )?(call|invoke) [^@\n]* %[-A-Za-z0-9_$.]+\("));
-/// What clang reads atomically is mostly the first guess of a loop that compares and exchanges.
+/// Matches the atomic load that starts a compare-and-exchange loop, which is not a sign of
+/// spinning.
 static UPDATE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"load atomic .*\n *br label %atomic_cont"));
 
@@ -70,7 +74,7 @@ fn needs_of_routine(name: &str) -> Needs {
         "omp_get_ancestor_thread_num" | "omp_get_team_size" => {
             Needs::ASKS_FOR_THREAD | Needs::REAL_THREADS
         }
-        // What these use belongs to the real thread.
+        // These use state that belongs to the operating system's thread.
         "__errno_location" | "__cxa_end_catch" | "fesetround" | "fesetenv" | "fetestexcept" => {
             Needs::REAL_THREADS
         }
@@ -82,7 +86,7 @@ fn needs_of_routine(name: &str) -> Needs {
     }
 }
 
-/// Begins each kernel with a call that says its needs.
+/// Inserts a call at the start of each kernel, which declares its needs to the runtime.
 pub fn with_needs_declared(code: &str, teams_only_loop: bool) -> String {
     let (calls, called_by_pointer) = (CallGraph::of(code), taken_addresses(code));
     let mut shared_needs = Needs::empty();
@@ -115,7 +119,7 @@ pub fn with_needs_declared(code: &str, teams_only_loop: bool) -> String {
     mended
 }
 
-/// Each name that is mentioned, and whether that is a call.
+/// Yields each global name that the code mentions, and whether the mention is a call.
 fn references(code: &str) -> impl Iterator<Item = (&str, bool)> {
     REFERENCE
         .captures_iter(code)
@@ -123,14 +127,14 @@ fn references(code: &str) -> impl Iterator<Item = (&str, bool)> {
         .map(|[name, call]| (name, call == "("))
 }
 
-/// The functions that something other than libomp may call through a pointer.
+/// Returns the functions that something other than libomp may call through a pointer.
 fn taken_addresses(code: &str) -> HashSet<&str> {
     let is_use = |line: &&str| !line.contains("@__kmpc_") && !line.starts_with("@.offloading");
     let mentions = code.lines().filter(is_use).flat_map(references);
     mentions.filter(|(_, is_call)| !is_call).map(|(name, _)| name).collect()
 }
 
-/// What each function needs, itself or through those that it names.
+/// The needs of each function, including those of all functions that it refers to.
 #[derive(Default)]
 struct CallGraph<'a> {
     callers: HashMap<&'a str, Vec<&'a str>>,
@@ -172,7 +176,7 @@ impl<'a> CallGraph<'a> {
         self.needs.get(function).copied().unwrap_or_default()
     }
 
-    /// Adds needs to functions, and to all that lead to them.
+    /// Adds needs to functions, and propagates them to all their callers.
     fn spread(&mut self, mut pending: Vec<(&'a str, Needs)>) {
         while let Some((name, added)) = pending.pop() {
             let known = self.needs.entry(name).or_default();
@@ -185,10 +189,11 @@ impl<'a> CallGraph<'a> {
     }
 }
 
-/// What follows from a function being the body of a parallel region.
+/// Returns the extra needs of a function that is the body of a parallel region.
 fn needs_of_region(body: Needs) -> Needs {
     let mut needs = Needs::empty();
-    // With no loop to share, it does its work once for each thread.
+    // Without a worksharing loop, the body runs once for each thread, so their number is
+    // observable.
     needs.set(Needs::ASKS_FOR_THREAD, !body.contains(Needs::SHARES_LOOP));
     needs.set(Needs::REAL_THREADS, body.contains(Needs::FORKS));
     needs

@@ -1,8 +1,8 @@
-//! Virtual calls on mapped objects.
+//! Makes virtual calls work on mapped objects.
 //!
-//! A mapped object keeps the guest's pointer to its vtable, so it is still whole when it comes
-//! back. Each side gets a row for every vtable of the host, and device code looks up each pointer
-//! that it loads. `device/vtables.h` describes the rows.
+//! A mapped object keeps the guest's vtable pointer, so that it is still valid when it is copied
+//! back. Each side gets a row for every vtable of the host, and device code translates each vtable
+//! pointer that it loads. `device/vtables.h` declares the rows.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -17,7 +17,8 @@ use crate::toolchain::Toolchain;
 
 const ROW_MARKER: &str = "offhost: vtable:";
 
-/// The inner template is instantiated at the end of the file, when destructors have been defined.
+/// The templates that [`Vtables::requests`] instantiates. There are two, so that the inner one is
+/// instantiated at the end of the file, after all destructors are defined.
 pub const REQUEST: &str = "
 template <class Class> void offhost_map(Class &object) {
 #pragma omp target enter data map(to : object)
@@ -38,11 +39,11 @@ struct Vtable {
     /// Its type in the IR.
     layout: String,
     class: String,
-    /// The same in each file that has this vtable.
+    /// A hash that is the same in each file that has this vtable.
     key: u64,
 }
 
-/// Those that the host's side of one file defines.
+/// The vtables that the host's side of one file defines.
 pub struct Vtables {
     all: Vec<Vtable>,
     unit: UnitName,
@@ -67,9 +68,10 @@ impl Vtables {
         Ok(Self { all: found.into_iter().zip(names).map(vtable).collect(), unit })
     }
 
-    /// Lines for the end of the source file, after [`REQUEST`]. clang gives the device a vtable only
-    /// where a variable of that very class is mapped, and an object is mostly mapped through a
-    /// pointer to its base.
+    /// Returns source lines that map each class once, to be appended after [`REQUEST`].
+    ///
+    /// clang emits a vtable for the device only where a variable of exactly that class is mapped,
+    /// but objects are usually mapped through a pointer to their base.
     pub fn requests(&self) -> Vec<String> {
         let is_programs_own = |vtable: &&Vtable| !vtable.class.starts_with("std::");
         let request = |vtable: &Vtable| {
@@ -121,7 +123,8 @@ impl Vtables {
     }
 }
 
-/// clang's own entries for vtables are for GPUs, and name symbols that the device may lack.
+/// Removes clang's own offload entries for vtables. They are meant for GPUs, and name symbols that
+/// the device may lack.
 pub fn without_clangs_entries(code: &str) -> String {
     let is_for_vtable = |line: &&str| {
         line.starts_with('@')
@@ -131,7 +134,8 @@ pub fn without_clangs_entries(code: &str) -> String {
     code.split_inclusive('\n').filter(|line| !is_for_vtable(line)).collect()
 }
 
-/// The check is inlined, so an object that was made on the device costs only a comparison.
+/// Translates a guest's vtable pointer. It is inlined, so an object that was constructed on the
+/// device costs only a comparison.
 const TRANSLATION: &str = "
 define internal ptr @offhost.own_vtable(ptr %vtable) alwaysinline nounwind {
   %address = ptrtoint ptr %vtable to i64
@@ -154,7 +158,8 @@ pub fn with_pointers_translated(code: &str) -> String {
     }
 }
 
-/// The link can set a vtable aside only if it is a global symbol.
+/// Makes local vtables global, under names that include the unit's. The trial link can only
+/// override a global symbol.
 pub fn with_none_local(code: &str, unit: UnitName) -> String {
     let locals: HashSet<_> =
         LOCAL.captures_iter(code).map(|local| local.extract::<1>().1[0]).collect();

@@ -1,4 +1,4 @@
-//! The guest's CUDA runtime, built against the user's toolkit.
+//! Builds the guest's CUDA runtime against the user's toolkit.
 
 use std::path::Path;
 
@@ -26,7 +26,7 @@ pub fn build(
     SOURCES.extract(folder)?;
     let mut clang = runtime::for_host(toolchain, libraries);
     clang.args(FLAGS.split(' ')).arg(joined("-isystem", &toolkit.headers));
-    // The interface's header is there.
+    // That folder has `offhost_abi.h`.
     clang.arg(joined("-idirafter", libraries.runtime.join("guest")));
     runtime::archive(toolchain, folder, clang, &[&SOURCES], ARCHIVE)
 }

@@ -1,7 +1,8 @@
-//! The parts of the guest's C and C++ libraries that device code links too.
+//! Builds the parts of the guest's C and C++ libraries that the CPU device's code links too.
 //!
-//! The machine's own will not do for these: libstdc++ has other containers than libc++, and glibc
-//! takes and gives structs and complex numbers in registers. They are compiled as a user's code is.
+//! The machine's own libraries cannot serve: libstdc++'s containers differ from libc++'s, and glibc
+//! passes structs and complex numbers in registers. These parts are compiled as a user's device
+//! code is.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ pub const ARCHIVE: &str = "libraries.a";
 #[derive(Debug)]
 struct Part {
     folder: &'static str,
-    /// None stands for all.
+    /// `None` means all files in the folder.
     files: Option<&'static str>,
     flags: &'static str,
     header_folders: &'static [&'static str],

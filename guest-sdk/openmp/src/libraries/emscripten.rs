@@ -1,4 +1,4 @@
-//! Emscripten's C and C++ libraries, built by its own script for the platform that guests have.
+//! Builds Emscripten's C and C++ libraries for the guests' platform, with Emscripten's own script.
 
 use std::fs;
 use std::path::Path;
@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 use crate::front_end::PLATFORM_MACROS;
 use crate::toolchain::{HOST_TARGET, Toolchain, output_of};
 
-/// In the order of the link.
+/// The libraries, in link order.
 pub const LIBRARIES: [&str; 9] = [
     "libc++-wasmexcept",
     "libc++abi-wasmexcept",
     "libunwind-wasmexcept",
-    // What libc would ask of JavaScript.
+    // This implements the calls that libc would otherwise make to JavaScript.
     "libstandalonewasm-memgrow-pure",
     // libc's own `printf` rounds a `long double` to a `double`.
     "libprintf_long_double",
@@ -26,8 +26,8 @@ pub const LIBRARIES: [&str; 9] = [
 
 const TYPES: &str = include_str!("../../runtime/include/bits/alltypes.h");
 
-/// The script takes no flags, but clang lets a variable edit its arguments: `+` adds one, `x` takes
-/// one out, and `#` has it say nothing of that.
+/// Returns the value of `CCC_OVERRIDE_OPTIONS`, because the script takes no compiler flags. In it,
+/// `+` adds an argument, `x` removes one, and `#` silences clang's notes about the edits.
 fn argument_edits() -> String {
     let added =
         PLATFORM_MACROS.split_whitespace().chain([HOST_TARGET, "-DMALLOC_ALIGNMENT=16", "-w"]);

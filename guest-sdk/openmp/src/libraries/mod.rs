@@ -1,4 +1,4 @@
-//! Builds, once, the libraries that every guest links.
+//! Builds and caches the libraries that every guest links.
 
 mod cuda;
 mod device;
@@ -15,19 +15,19 @@ use sha2::{Digest, Sha256};
 use crate::Folders;
 use crate::toolchain::Toolchain;
 
-/// The crate carries these so that an installed binary has them.
+/// The runtime's sources are embedded, so that an installed binary has them.
 static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/runtime");
 
-/// The last file of a product, so one that was interrupted is built again.
+/// This file is written last, so a build that was interrupted is started again.
 const FINISHED: &str = "finished";
 
-/// Each product has a folder that is named after all that goes into it.
+/// The folders of the built libraries. Each is named by a hash of everything that goes into it.
 pub struct Libraries {
     /// Emscripten's C and C++ libraries, for the host.
     system: PathBuf,
-    /// The parts of those that the device needs too.
+    /// The parts of those libraries that the CPU device needs too.
     device: PathBuf,
-    /// What `runtime/` has for both sides.
+    /// The archives and headers that are built from `runtime/`.
     runtime: PathBuf,
     /// CUDA's runtime, for a program that has CUDA.
     cuda: Option<PathBuf>,
@@ -87,12 +87,13 @@ impl Libraries {
         self.system.join("cache/sysroot")
     }
 
-    /// They stand before Emscripten's, and amend them.
+    /// Returns the folder of offhost's own headers, which are searched before Emscripten's and
+    /// amend them.
     pub fn headers(&self) -> PathBuf {
         self.runtime.join("include")
     }
 
-    /// In the order of the link.
+    /// Returns Emscripten's archives, in link order.
     pub fn system_archives(&self) -> impl Iterator<Item = PathBuf> {
         let folder = self.sysroot().join("lib/wasm64-emscripten");
         emscripten::LIBRARIES.iter().map(move |name| folder.join(format!("{name}.a")))
@@ -102,12 +103,13 @@ impl Libraries {
         self.runtime.join(runtime::GUEST_ARCHIVE)
     }
 
-    /// What only a program that throws needs.
+    /// Returns the archive that only a program which throws needs.
     pub fn exception_runtime(&self) -> PathBuf {
         self.runtime.join(runtime::EXCEPTIONS_ARCHIVE)
     }
 
-    /// It has empty libraries for CMake to find, where a program expects some of libc's to be apart.
+    /// Returns a folder of empty archives such as `libm.a`, for CMake to find when a program links
+    /// them by name.
     pub fn placeholders(&self) -> &Path {
         &self.runtime
     }
@@ -124,7 +126,7 @@ impl Libraries {
         self.runtime.join(runtime::DEVICE_ARCHIVE)
     }
 
-    /// The sources of what a GPU's image needs beside LLVM's device runtime.
+    /// Returns the sources that a GPU's image needs in addition to LLVM's device runtime.
     pub fn gpu_sources(&self) -> [PathBuf; 2] {
         ["gpu/bridge.c", "gpu/maths.c"].map(|name| self.runtime.join(name))
     }

@@ -1,4 +1,4 @@
-//! The archives that are made of `runtime/`.
+//! Builds the archives from the sources in `runtime/`.
 
 use std::fs;
 use std::path::Path;
@@ -20,7 +20,8 @@ pub const DEVICE_ARCHIVE: &str = "device.a";
 const FLAGS: &str = "-c -O2 -Wall -Wextra -Wno-c23-extensions -Wno-deprecated-non-prototype";
 /// Up to C17 a function can be called without its prototype, which `guest/teams.c` needs.
 const GUEST_FLAGS: &str = "-std=gnu17";
-/// It is the bridge to the machine's libraries, so it is native code with their headers.
+/// The device's runtime calls the machine's libraries, so it is compiled natively with their
+/// headers.
 const DEVICE_FLAGS: &str = "-D_GNU_SOURCE -fPIC -fvisibility=hidden -ffunction-sections \
     -fdata-sections -fno-builtin -mlong-double-128";
 
@@ -58,7 +59,7 @@ pub fn for_host(toolchain: &Toolchain, libraries: &Libraries) -> Command {
     clang
 }
 
-/// Compiles the sources of some parts, which have been extracted to the folder.
+/// Compiles and archives the sources of `parts`, which must already be extracted to `folder`.
 pub fn archive(
     toolchain: &Toolchain,
     folder: &Path,

@@ -1,7 +1,7 @@
-//! Links the CPU device's objects as one shared library.
+//! Links the CPU device's objects into one shared library.
 //!
-//! They were compiled against the guest's headers, and will run with the machine's libraries. So a
-//! trial link comes first, which has only those symbols on which the two agree.
+//! They were compiled against the guest's headers, but will run with the machine's libraries. So a
+//! trial link comes first, which provides only the symbols whose ABI is the same in both.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -19,9 +19,10 @@ use crate::toolchain::{DEVICE_TRIPLE, output_of, run};
 const SHARED_SYMBOLS: &str = include_str!("../../runtime/device/shared-symbols.txt");
 
 const FLAGS: &str = "-shared -fuse-ld=lld -Wl,-Bsymbolic,--gc-sections,--as-needed";
-/// These agree with the guest in all that they have.
+/// Every symbol of these libraries has the same ABI as the guest expects.
 const TRUSTED_LIBRARIES: [&str; 3] = ["-lomp", "-l:libatomic.so.1", "-lgcc"];
-/// libstdc++ is for `new`, exceptions and the guards of statics, which the C++ ABI lays down.
+/// libstdc++ provides `new`, exceptions and the guards of statics, all of which the C++ ABI
+/// specifies.
 const OTHER_LIBRARIES: [&str; 2] = ["-lm", "-l:libstdc++.so.6"];
 
 const KEEP_VTABLES: &str = "OVERWRITE_SECTIONS { offhost_vtables : { KEEP(*(offhost_vtables)) } }";
@@ -60,7 +61,7 @@ pub fn link(build: &Build<'_>, members: &[Member<'_>]) -> Result<Vec<u8>> {
 struct Symbols {
     defined: BTreeSet<String>,
     undefined: BTreeSet<String>,
-    /// Of either kind.
+    /// The symbols that are variables, whether defined or not.
     variables: BTreeSet<String>,
 }
 
@@ -107,7 +108,8 @@ impl Image<'_> {
         clang
     }
 
-    /// A link in which the runtime and the shared symbols are mere names.
+    /// Returns the command for a trial link, in which the runtime and the shared symbols are
+    /// defined only as placeholders.
     fn trial(&self, script: &str) -> Result<Command> {
         let listed = SHARED_SYMBOLS.lines().filter(|line| !line.starts_with('#'));
         let own = self.runtime.defined.iter().map(|name| name.trim_start_matches("__wrap_"));
@@ -122,8 +124,11 @@ impl Image<'_> {
         Ok(clang)
     }
 
-    /// A class may have virtual functions that only the host can run. That is a fault only if a
-    /// region calls one, so a function that they lack says so, and such a variable is null.
+    /// Stubs the symbols that only vtables need.
+    ///
+    /// A class may have virtual functions that only the host can run, which is an error only if a
+    /// region calls one. So a missing function becomes a stub that reports its name, and a missing
+    /// variable gets a null address.
     fn add_stubs_for_vtables(&self, clang: &mut Command) -> Result<()> {
         if !self.program.defined.iter().any(|name| name.starts_with("_ZTV")) {
             return Ok(());

@@ -13,24 +13,25 @@ use crate::gpu::{Gpu, Vendor};
 use crate::toolchain::{output_of, run};
 use crate::{Build, back_end, ir};
 
-/// They multiply and divide complex numbers. Emscripten has compiler-rt's sources.
+/// The compiler-rt functions that multiply and divide complex numbers. Emscripten has their
+/// sources.
 const COMPLEX_ARITHMETIC: [&str; 4] = ["mulsc3", "muldc3", "divsc3", "divdc3"];
 const LIBRARY_FLAGS: &str = "-O2 -std=gnu23 -ffreestanding -fvisibility=hidden -emit-llvm -c";
 
-/// What a vendor's image needs.
+/// The settings of the link that differ between vendors.
 struct Needs {
-    /// LLVM's passes that come before all others.
+    /// The LLVM passes that run before all others.
     first_passes: &'static str,
     /// The globals of the runtime that offhost fills in.
     settings: &'static [&'static str],
     /// The symbols that the driver or the loader defines.
     given: &'static [&'static str],
-    /// The functions that LLVM's runtime has only as traps.
+    /// The functions that LLVM's runtime defines only as traps.
     unusable: &'static [&'static str],
 }
 
 const NVIDIA: Needs = Needs {
-    // NVIDIA's maths asks which GPU it is for, and the first pass answers.
+    // NVIDIA's maths library asks which GPU it is compiled for, and `nvvm-reflect` answers.
     first_passes: "nvvm-reflect,internalize",
     settings: &["__omp_rtl_device_environment"],
     given: &["vprintf", "malloc", "free", "__assertfail", "DynamicSharedBuffer"],
@@ -44,7 +45,7 @@ const AMD: Needs = Needs {
     unusable: &["omp_init_lock", "omp_set_lock", "omp_test_lock"],
 };
 
-/// Gives the images: a code object, or PTX and perhaps its cubin.
+/// Returns the GPU's images: a code object, or PTX and perhaps its cubin.
 pub fn link(build: &Build<'_>, gpu: Gpu, objects: &[Member<'_>]) -> Result<Vec<(Format, Vec<u8>)>> {
     let needs = if gpu.vendor == Vendor::Nvidia { &NVIDIA } else { &AMD };
     let link = Link { build, gpu, needs, folder: build.scratch.join(gpu.to_string()) };
@@ -63,7 +64,7 @@ pub fn link(build: &Build<'_>, gpu: Gpu, objects: &[Member<'_>]) -> Result<Vec<(
     }
 }
 
-/// Each step reads and writes files in a folder of the GPU's own.
+/// The link for one GPU. Each step reads and writes files in `folder`.
 struct Link<'a> {
     build: &'a Build<'a>,
     gpu: Gpu,
@@ -84,7 +85,8 @@ impl Link<'_> {
         clang
     }
 
-    /// The libraries come from other versions of LLVM, whose targets are spelled differently.
+    /// Warnings are off, because the libraries come from other LLVM versions that spell targets
+    /// differently.
     fn llvm_link(&self) -> Command {
         let mut linker = self.tool("llvm-link");
         linker.arg("--suppress-warnings");
@@ -128,8 +130,8 @@ impl Link<'_> {
         Ok(fs::write(&whole, ir::without_kept_globals(&fs::read_to_string(&whole)?))?)
     }
 
-    /// No pass may drop unused functions before this. LLVM's pass for OpenMP brings in calls of the
-    /// runtime, and without those functions it silently leaves a team with no workers.
+    /// No pass may drop unused functions before this step. LLVM's OpenMP pass inserts calls to the
+    /// runtime, and if those functions are gone it silently leaves a team with no workers.
     fn optimise(&self, exported: &[&str]) -> Result<()> {
         fs::write(
             self.folder.join("exported"),
@@ -151,7 +153,8 @@ impl Link<'_> {
         ]))?;
         let teams = self.folder.join("teams.ll");
         fs::write(&teams, ir::with_barriers_before_guarded_stores(&fs::read_to_string(&teams)?)?)?;
-        // Its warnings are about loops that a GPU has no need to vectorise.
+        // The output is discarded. It warns about loops that were not vectorised, which a GPU does
+        // not need.
         output_of(optimiser("default<O2>").args([
             "-openmp-opt-disable-spmdization",
             "teams.ll",
@@ -202,7 +205,8 @@ impl Link<'_> {
     }
 }
 
-/// Users know a function of the runtime by the directive or the clause that calls it.
+/// Names the directive or clause that calls a runtime function, because users do not know the
+/// function itself.
 fn construct_of(function: &str) -> String {
     const CONSTRUCTS: [(&str, &str); 7] = [
         ("__kmpc_task_allow_completion", "detach"),

@@ -1,8 +1,8 @@
 //! Lets a function be called through a pointer of another type, as it can be on x86-64.
 //!
-//! WebAssembly traps there. So each indirect call goes to a dispatcher for its type, which looks up
-//! the callee's. If they differ, an adapter deals the arguments out as x86-64's registers would:
-//! integers in their order, and floating-point numbers in theirs.
+//! WebAssembly traps on such a call. So each indirect call is redirected to a dispatcher for its
+//! type, which looks up the callee's type. If the two differ, an adapter passes the arguments as
+//! x86-64's registers would: the integers in order, and the floating-point numbers in order.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,19 +13,19 @@ use wasmparser::{
     BinaryReader, ElementItems, ElementKind, FuncType, Operator, Parser, Payload, TypeRef, ValType,
 };
 
-/// The array of `libc/start.c`. It has a `u16` for each function pointer: the callee's type plus one,
-/// or zero where no adapter can serve.
+/// An array in `libc/start.c` with a `u16` for each function pointer. An entry is the callee's type
+/// index plus one, or zero if the adapter cannot call that type.
 pub const TYPES_SYMBOL: &str = "offhost_function_types";
 const MOST_POINTERS: usize = 65536;
 
-/// The adapter takes so many of each kind, and then the pointer. It gives one of each.
+/// The adapter takes this many integers and floats, and then the pointer. It returns one of each.
 const INTEGERS: u32 = 16;
 const FLOATS: u32 = 8;
 
 const CALL: u8 = 0x10;
 const NOP: u8 = 0x01;
 
-/// What the change needs to know of a module.
+/// What the rewrite needs to know about a module.
 #[derive(Default)]
 struct Survey {
     types: Vec<FuncType>,
@@ -48,7 +48,8 @@ pub fn made_lenient(module: &[u8]) -> Result<Vec<u8>> {
         let signature = FuncType::new(parameters, signature.results().iter().copied());
         added.function(&survey, &signature, &survey.dispatcher(called_as, adapter));
 
-        // The linker pads a call's numbers, so the new call fits and debug information stays right.
+        // The linker pads a call's indices, so the new call fits in place and debug offsets stay
+        // valid.
         let mut call = vec![CALL];
         dispatcher.encode(&mut call);
         for place in calls.iter().filter(|place| place.len() >= call.len()) {
@@ -133,7 +134,7 @@ impl Survey {
         Ok(())
     }
 
-    /// Whether the adapter can carry a type's arguments and its result.
+    /// Returns whether the adapter can carry a type's arguments and result.
     fn fits(&self, type_index: u32) -> bool {
         let signature = &self.types[type_index as usize];
         let is_scalar = |kind: &ValType| is_integer(kind) || is_float(kind);
@@ -146,7 +147,8 @@ impl Survey {
             && count(is_float) <= FLOATS as usize
     }
 
-    /// Pushes the entry for the pointer in a local.
+    /// Emits code that pushes the [`TYPES_SYMBOL`] entry of the function pointer in local
+    /// `pointer`.
     fn load_type(&self, code: &mut InstructionSink<'_>, pointer: u32) {
         let entry = MemArg { offset: self.types_address, align: 1, memory_index: 0 };
         code.local_get(pointer).i64_const(1).i64_shl().i32_load16_u(entry);
@@ -236,7 +238,7 @@ fn is_float(kind: &ValType) -> bool {
     matches!(kind, ValType::F32 | ValType::F64)
 }
 
-/// A value of 32 bits is the low half of its register.
+/// Emits code that widens a 32-bit value, which occupies the low half of its register.
 fn widen(code: &mut InstructionSink<'_>, kind: &ValType) {
     match kind {
         ValType::I32 => code.i64_extend_i32_u(),
@@ -260,14 +262,14 @@ fn number(expression: &wasmparser::ConstExpr<'_>) -> Result<u64> {
     }
 }
 
-/// Encoded entries for the ends of a module's sections.
+/// Encoded entries to append to a module's sections.
 #[derive(Default)]
 struct Additions {
     function_count: u32,
     types: Vec<u8>,
     functions: Vec<u8>,
     code: Vec<u8>,
-    /// One segment.
+    /// One data segment.
     data: Vec<u8>,
 }
 

@@ -1,5 +1,5 @@
-//! Links a guest. The first pass finds which objects it needs, and so which device code. The
-//! second adds that code, linked as one image for each device.
+//! Links a guest in two passes. The first finds which objects it needs, and so which device code.
+//! The second adds that code, linked into one image for each device.
 
 mod cpu;
 mod gpu;
@@ -18,14 +18,14 @@ use crate::gpu::Gpu;
 use crate::toolchain::{HOST_TARGET, run};
 use crate::{Build, ir, output};
 
-/// The stack comes first, so that its overflow traps.
+/// The stack is placed first in memory, so that an overflow traps.
 const FLAGS: &str =
     "-mwasm64 --stack-first --export=__stack_pointer --wrap=__cxa_throw --wrap=times";
-/// As on Linux.
+/// The default stack size is Linux's.
 const USUAL_STACK_BYTES: u64 = 8 << 20;
 const STACK_ALIGNMENT: u64 = 16;
 
-/// `libc/maths.c` has these set `errno`, for each of the three types.
+/// `libc/maths.c` wraps these functions to set `errno`, for each of the three floating-point types.
 const MATHS_WITH_ERRNO: &str = "acos acosh asin atanh cos cosh exp exp2 expm1 fmod hypot lgamma log \
     log10 log1p log2 pow remainder sin sinh sqrt tan tgamma";
 
@@ -56,7 +56,8 @@ pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
     if !of_cuda.is_empty() {
         embedded.push(embed(build, "cuda", CUDA_IMAGES, &images::link(build, of_cuda)?)?);
     }
-    // With an idle image for the CPU, a CUDA program would not be known to need a GPU.
+    // A CUDA program with no target region gets no CPU image. If it had one, `offhost run` could
+    // not tell that it needs a GPU.
     if of_openmp
         .iter()
         .any(|object| build.invocation.cuda.is_none() || ir::has_kernels(&object.bytes))
@@ -69,7 +70,7 @@ pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
     output::write(build.invocation.output.as_deref().unwrap_or(Path::new("a.out")), &module)
 }
 
-/// Gives a container with an image for the CPU, and one or two for each GPU.
+/// Returns a container with an image for the CPU, and one or two for each GPU.
 fn link_images(build: &Build<'_>, objects: Vec<Member<'_>>) -> Result<Vec<u8>> {
     let (for_cpu, mut for_gpus): (Vec<_>, Vec<_>) =
         objects.into_iter().partition(|object| object.label.starts_with("x86-64"));
@@ -100,13 +101,13 @@ fn link_guest(build: &Build<'_>, inputs: &[OsString], images: &[PathBuf]) -> Res
     linker.arg(format!("--export={}", indirect_calls::TYPES_SYMBOL));
     linker.args((!build.invocation.wants_debug_information).then_some("--strip-debug"));
     linker.arg("-o").arg(&module).args(images).args(inputs).args(libraries.cuda_runtime());
-    // All of it, since it replaces weak functions of libc.
+    // The whole archive is linked, because it replaces weak functions of libc.
     linker.arg("--whole-archive").arg(libraries.guest_runtime()).arg("--no-whole-archive");
     run(linker.arg(libraries.exception_runtime()).args(libraries.system_archives()))?;
     Ok(fs::read(module)?)
 }
 
-/// Makes an object of a source that embeds the bytes as `images`.
+/// Compiles `source`, which embeds the bytes of `images`, and returns the object's path.
 fn embed(build: &Build<'_>, name: &str, source: &str, images: &[u8]) -> Result<PathBuf> {
     let path = build.scratch.join(format!("{name}-images.c"));
     fs::write(build.scratch.join("images"), images)?;

@@ -1,4 +1,4 @@
-//! The device code that the linker gathers from all objects, in one custom section.
+//! Reads the device code that the linker has concatenated from all objects into one custom section.
 
 use anyhow::{Context, Result};
 use offhost_image::Member;
@@ -6,7 +6,7 @@ use wasmparser::{Parser, Payload};
 
 const SECTION: &str = ".llvm.offloading";
 
-/// A module without that section, and the section's contents.
+/// Returns the module without that section, and the section's contents.
 pub fn split(module: &[u8]) -> Result<(Vec<u8>, &[u8])> {
     let mut start = 0;
     for payload in Parser::new(0).parse_all(module) {
@@ -21,8 +21,8 @@ pub fn split(module: &[u8]) -> Result<(Vec<u8>, &[u8])> {
     Ok((module.to_vec(), &[]))
 }
 
-/// The device's object files. Each has an OffloadBinary to itself, and there may be more of those
-/// than one container may hold.
+/// Returns the devices' object files. Each is in its own OffloadBinary. They are parsed one at a
+/// time, because there may be more than one container is allowed to hold.
 pub fn device_objects(mut section: &[u8]) -> Result<Vec<Member<'_>>> {
     let mut objects = Vec::new();
     while let Some(start) = section.iter().position(|&byte| byte != 0) {

@@ -16,7 +16,7 @@ const ROCM_VARIABLE: &str = "ROCM_PATH";
 const RUNTIME_FOLDER: &str = "usr/lib/llvm-19/lib";
 pub const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
 
-/// AMD's maths is told how exact to be by linking one file for each setting.
+/// ROCm's maths library is configured by linking one bitcode file for each setting.
 const AMD_SETTINGS: [&str; 5] = [
     "abi_version_500",
     "correctly_rounded_sqrt_on",
@@ -31,7 +31,7 @@ fn find(what: &str, variable: &str, places: &[PathBuf], file: &str) -> Result<Pa
     })
 }
 
-/// The folder with a file of bitcode for each GPU.
+/// Finds the folder of LLVM's device runtime, which has a bitcode file for each GPU.
 pub fn find_device_runtimes(installed: &Installed) -> Result<PathBuf> {
     let part = format!("device-runtime/{RUNTIME_FOLDER}");
     let places = installed.places(RUNTIME_VARIABLE, &part, &[Path::new("/").join(RUNTIME_FOLDER)]);
@@ -52,7 +52,7 @@ pub fn find_cuda(installed: &Installed) -> Result<PathBuf> {
     find("CUDA's maths library", CUDA_VARIABLE, &places, LIBDEVICE)
 }
 
-/// The folder with ROCm's bitcode.
+/// Finds the folder with ROCm's bitcode.
 pub fn find_rocm(installed: &Installed) -> Result<PathBuf> {
     let prefixes = installed.places(ROCM_VARIABLE, "rocm", &["/opt/rocm".into()]);
     let within =
@@ -86,7 +86,7 @@ impl Toolchain {
         })
     }
 
-    /// Files of bitcode, each of which may need those after it.
+    /// Returns the bitcode files of the vendor's maths library. Each may depend on those after it.
     pub fn gpu_maths(&self, gpu: Gpu) -> Result<Vec<PathBuf>> {
         if gpu.vendor == Vendor::Nvidia {
             return Ok(vec![find_cuda(&self.installed)?.join(LIBDEVICE)]);

@@ -13,7 +13,7 @@ use crate::Folders;
 pub use gpu::{find_cuda, find_device_runtimes, find_rocm};
 pub use toolkit::Toolkit;
 
-/// The runtime knows the calls and records of this version alone.
+/// The runtime implements the OpenMP calls and records of exactly this version.
 const LLVM_VERSION: &str = "22";
 const EMSCRIPTEN_VERSION: &str = "4.0.9";
 const CLANG_VARIABLE: &str = "OFFHOST_CLANG";
@@ -25,7 +25,7 @@ pub const HOST_TARGET: &str = "--target=wasm64-unknown-unknown";
 pub const HOST_TRIPLE: &str = "wasm64-unknown-unknown";
 pub const DEVICE_TRIPLE: &str = "x86_64-pc-linux-gnu";
 
-/// A tool failed, and has said why.
+/// A compiler or linker failed, and has already printed the cause.
 #[derive(Debug)]
 pub struct ToolFailed;
 
@@ -45,7 +45,7 @@ pub fn run(command: &mut Command) -> Result<()> {
     if status.success() { Ok(()) } else { Err(ToolFailed.into()) }
 }
 
-/// Runs a tool for what it prints. Its messages are part of the error.
+/// Runs a tool and captures its output. If it fails, the error includes its messages.
 pub fn output_of(command: &mut Command) -> Result<Output> {
     let program = PathBuf::from(command.get_program());
     let output = command.output().with_context(|| format!("cannot run {program:?}"))?;
@@ -72,7 +72,7 @@ impl Toolchain {
         })
     }
 
-    /// clang's own, such as `stddef.h` and `omp.h`.
+    /// Returns the folder of clang's own headers, such as `stddef.h` and `omp.h`.
     pub fn builtin_headers(&self) -> PathBuf {
         builtin_headers(&self.llvm)
     }
@@ -85,7 +85,7 @@ impl Toolchain {
         Command::new(self.tool(name))
     }
 
-    /// Gives each symbol as it is written in C++.
+    /// Demangles each symbol.
     pub fn demangle<'a>(&self, symbols: impl IntoIterator<Item = &'a str>) -> Result<Vec<String>> {
         let lines: String = symbols.into_iter().flat_map(|symbol| [symbol, "\n"]).collect();
         if lines.is_empty() {
@@ -113,7 +113,8 @@ impl Installed {
         Self(beside.into_iter().chain(folders.data.clone()).collect())
     }
 
-    /// Where a part may be: in the folder that a variable names, or else in any usual one.
+    /// Lists where to look for a part: only the folder that `variable` names if it is set, and
+    /// otherwise all the usual ones.
     fn places(&self, variable: &str, part: &str, others: &[PathBuf]) -> Vec<PathBuf> {
         match chosen(variable).and_then(|folder| std::path::absolute(folder).ok()) {
             Some(folder) => vec![folder],

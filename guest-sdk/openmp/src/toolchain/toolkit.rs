@@ -13,7 +13,7 @@ const OLDEST_MAJOR_VERSION: u32 = 12;
 pub struct Toolkit {
     pub folder: PathBuf,
     pub headers: PathBuf,
-    /// The major and the minor.
+    /// The major and minor version.
     pub version: [u32; 2],
 }
 

@@ -1,4 +1,4 @@
-//! What this machine's processor is.
+//! Describes this machine's processor as a device.
 
 use std::io::{BufRead, BufReader};
 
@@ -7,7 +7,7 @@ use offhost_image::Architecture;
 
 use crate::{Description, DeviceId, machine_memory};
 
-/// At least what any GPU offers, so that a launch which suits a GPU can be tried here.
+/// These are at least as high as any GPU's, so that every launch which suits a GPU runs here too.
 pub const LIMITS: KernelLimits = KernelLimits {
     block_threads: 1024,
     axis_threads: u64::MAX,
@@ -36,7 +36,7 @@ fn model_name() -> Option<String> {
     Some(line.split_once(':')?.1.trim().to_owned())
 }
 
-/// The microarchitecture level of the x86-64 psABI.
+/// Returns the processor's microarchitecture level, as the x86-64 psABI defines it.
 fn level() -> u8 {
     macro_rules! has {
         ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };

@@ -1,4 +1,4 @@
-//! The CPU back end. It does each command at once, so all queues keep one order.
+//! The CPU back end. It executes each command as it arrives, so all queues share one order.
 
 mod machine;
 mod native;
@@ -23,7 +23,8 @@ use crate::protocol::{self, Listed, Open};
 use crate::shared::SharedMemory;
 use crate::{Description, children};
 
-/// The address space beyond the arena, for code, globals and what kernels allocate themselves.
+/// Address space that the process may use beyond the arena, for code, globals and kernels' own
+/// allocations.
 const SPARE_BYTES: u64 = 1 << 30;
 
 /// The machine's one CPU device.
@@ -46,9 +47,10 @@ impl Platform for Processor {
 
 #[derive(Clone, Copy)]
 enum Kernel {
-    /// Written with the kernel header, and called for ranges of blocks.
+    /// A kernel that was written with `offhost_kernel.h`. It is called once for each range of
+    /// blocks.
     Blocks(Function),
-    /// Any other function, which is called once with its arguments as words.
+    /// Any other function. It is called once, with each argument in a 64-bit word.
     Plain(Function),
 }
 
@@ -57,11 +59,11 @@ struct Cpu {
     arena: Option<SharedMemory>,
     pool: Pool,
     programs: HashMap<ProgramId, Library>,
-    /// By their numbers, which are small.
+    /// Indexed by [`KernelId`]. The agent hands out small ids.
     kernels: Vec<Kernel>,
     times_kernels: bool,
     events: HashMap<EventId, Instant>,
-    /// Reused, so that a launch of one block needs no heap.
+    /// Reused between launches, so that a launch of one block does not allocate.
     grid: Grid,
 }
 
@@ -99,7 +101,7 @@ impl Backend for Cpu {
     fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
         let arena = SharedMemory::map(protocol::receive_file()?).context("no memory for it")?;
         let arena = self.arena.insert(arena);
-        // An image may bring an OpenMP runtime, with a second thread for each core.
+        // An image may link an OpenMP runtime, which starts a second thread for each core.
         let stacks = 2 * u64::from(settings.cores) * pool::STACK_BYTES as u64;
         children::limit(Resource::As, arena.len() as u64 + stacks + SPARE_BYTES)?;
         self.times_kernels = settings.time_kernels;

@@ -1,7 +1,7 @@
-//! Loads and calls a guest's native code, and touches the memory that it names.
+//! Loads and calls a guest's native code, and copies within the CPU device's memory.
 //!
-//! No check can make that code sound: it may do anything to this process. What makes it acceptable
-//! is that the process is jailed, serves one run, and is trusted by no one.
+//! No check can make that code sound, because it may do anything to this process. Running it is
+//! acceptable only because the process is jailed, serves one run, and is not trusted by the agent.
 
 #![allow(unsafe_code)]
 
@@ -19,7 +19,8 @@ use offhost_core::Dispatch;
 
 pub struct Library {
     library: Option<dl::Library>,
-    /// The loader knows a library by its path, so no other image may get this file's number.
+    /// The loader identifies a library by its path, `/proc/self/fd/N`. The file stays open while
+    /// the library is loaded, so that no other image gets the same path.
     file: ManuallyDrop<File>,
 }
 
@@ -28,7 +29,8 @@ impl Library {
         let path = path_of(&image);
         // Without deep binding, an image's global `step` or `gamma` would be libc's function.
         let flags = dl::RTLD_NOW | dl::RTLD_LOCAL | libc::RTLD_DEEPBIND;
-        // SAFETY: this runs the image's constructors; see the module's comment.
+        // SAFETY: this runs the image's constructors, which are untrusted native code. The jail
+        // contains them, as the module's comment explains.
         let library = unsafe { dl::Library::open(Some(&path), flags) };
         let library = library.map_err(|error| explain(error, &path))?;
         Ok(Self { library: Some(library), file: ManuallyDrop::new(image) })
@@ -46,7 +48,8 @@ impl Library {
 impl Drop for Library {
     fn drop(&mut self) {
         self.library = None;
-        // C++ images often cannot be unloaded, and then their path stays taken.
+        // C++ images often cannot be unloaded. The file is then leaked, to keep its path reserved.
+        //
         // SAFETY: with `RTLD_NOLOAD` no code runs. The file is not used after it is dropped.
         unsafe {
             if dl::Library::open(Some(path_of(&self.file)), dl::RTLD_LAZY | libc::RTLD_NOLOAD)
@@ -76,7 +79,8 @@ pub struct Function(usize);
 
 const REGISTER_WORDS: usize = 6;
 
-/// Passed by value, this lies on the stack exactly where further arguments would.
+/// When passed by value, this struct lies on the stack exactly where the seventh and later
+/// arguments would.
 #[repr(C)]
 struct StackWords([u64; limits::UNLISTED_ARGUMENTS - REGISTER_WORDS]);
 
@@ -92,8 +96,8 @@ impl Function {
     pub fn call_with_words(self, arguments: &[u8]) {
         let mut words = arguments.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
         let [a, b, c, d, e, f] = std::array::from_fn(|_| words.next().unwrap_or(0));
-        // SAFETY: in the System V convention a callee ignores the arguments that it does not have.
-        // For what it then does, see the module's comment.
+        // SAFETY: the contract of `at` makes this a loaded function. In the System V convention, a
+        // callee ignores surplus arguments. The jail contains whatever it then does.
         unsafe {
             if words.len() == 0 {
                 std::mem::transmute::<*const (), WithRegisters>(self.code())(a, b, c, d, e, f);
@@ -109,7 +113,7 @@ impl Function {
     }
 }
 
-/// Memory that is aligned for any vector type.
+/// One cache line of bytes, which is aligned enough for any vector type.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 struct Line([u8; 64]);
@@ -154,8 +158,9 @@ impl Grid {
         SHARED.with_borrow_mut(|shared| {
             let lines = (self.shared_bytes as usize).div_ceil(size_of::<Line>());
             shared.resize(lines.max(shared.len()), Line([0; _]));
-            // SAFETY: the kernel's descriptor promises this signature, and the pointers outlive the
-            // call. For what it then does, see the module's comment.
+            // SAFETY: the contract of `Function::at` makes this a loaded function, its descriptor
+            // declares this signature, and the pointers outlive the call. The jail contains
+            // whatever it then does.
             unsafe {
                 let entry = std::mem::transmute::<*const (), WithBlocks>(self.function.code());
                 let arguments = self.arguments.as_ptr();

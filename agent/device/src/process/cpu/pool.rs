@@ -1,8 +1,8 @@
-//! Spreads a launch's blocks over threads that live as long as the process.
+//! A thread pool that runs the blocks of a launch. Its threads live as long as the process.
 //!
-//! Each thread starts on its own share of the grid, which is likely in its cache from the launch
-//! before, and then helps with the others. No one waits for a thread that has claimed nothing, so
-//! a launch is never held up by a core that is busy elsewhere.
+//! Each thread starts on its own share of the grid, whose data is probably in its cache from the
+//! previous launch, and then steals from the other shares. A launch waits only for blocks that have
+//! been claimed, so a core that is busy elsewhere does not delay it.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -11,20 +11,20 @@ use std::sync::{Arc, Mutex};
 use super::native::Grid;
 use crate::waiting::{Bell, Spinner};
 
-/// Block-shared arrays live on the stack.
+/// Block-shared arrays live on a thread's stack, so it must be large.
 pub const STACK_BYTES: usize = 8 << 20;
 
-/// A share is claimed in this many parts: enough to even out, too few to cost anything.
+/// A share is claimed in this many parts. That balances the load, and keeps claims cheap.
 const CLAIMS_PER_SHARE: u64 = 8;
 
-/// Kept on cache lines of its own.
+/// Gives a value its own cache lines, to avoid false sharing.
 #[derive(Default)]
 #[repr(align(128))]
 struct Apart<T>(T);
 
 struct Job {
     grid: Grid,
-    /// The next unclaimed block of each thread's share, and its end.
+    /// For each thread's share: its next unclaimed block, and its end.
     shares: Vec<Apart<(AtomicU64, u64)>>,
     claim_blocks: u64,
     unfinished: Apart<AtomicU64>,
@@ -42,7 +42,7 @@ impl Job {
         }
     }
 
-    /// Runs blocks until none is unclaimed, and says whether the job's last one was among them.
+    /// Runs blocks until all are claimed. Returns whether this thread finished the job.
     fn work(&self, thread: usize) -> bool {
         let mut finished = 0;
         let (others, own_and_later) = self.shares.split_at(thread % self.shares.len());
@@ -61,7 +61,7 @@ impl Job {
 struct Board {
     job: Mutex<Option<Arc<Job>>>,
     generation: Apart<AtomicU64>,
-    /// One for each thread. The first belongs to the thread that posts jobs.
+    /// Each thread sleeps on its own word. The first belongs to the thread that posts jobs.
     bells: Vec<Apart<AtomicU32>>,
 }
 
@@ -86,13 +86,13 @@ impl Board {
 
 pub struct Pool {
     board: Arc<Board>,
-    /// Helpers start with the first launch that has work for them.
+    /// How many threads have been started. Each starts with the first launch that has work for it.
     started: usize,
     spinner: Spinner,
 }
 
 impl Pool {
-    /// A pool of `threads`, of which the caller is one.
+    /// Creates a pool of `threads` threads, counting the caller.
     pub fn new(threads: usize) -> Self {
         let bells = (0..threads).map(|_| Apart::default()).collect();
         let board = Board { job: Mutex::new(None), generation: Apart::default(), bells };

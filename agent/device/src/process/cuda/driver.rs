@@ -20,11 +20,12 @@ use offhost_core::Dispatch;
 
 use crate::process::backend::{Failure, Outcome};
 
-/// The unversioned name belongs to the toolkit, where it may be a stub that only satisfies linkers.
+/// The name without `.1` belongs to the toolkit, where it may be a stub that only satisfies
+/// linkers.
 pub const LIBRARY: &str = "libcuda.so.1";
 
 const NOT_READY: u32 = 600;
-/// Codes after which the context is unusable: a kernel's faults, and failing hardware.
+/// Error codes after which the context is unusable: kernel faults and hardware failures.
 const STICKY: [u32; 14] = [214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721];
 
 macro_rules! functions {
@@ -97,7 +98,8 @@ functions! {
     cuEventElapsedTime(*mut f32, CUevent, CUevent);
 }
 
-/// Calls the driver and checks its code. With `=> initial`, the first parameter is a result.
+/// Calls the driver and checks its result code. With `=> initial`, the driver's first parameter is
+/// an output, which starts as `initial` and is returned.
 macro_rules! call {
     ($driver:ident.$name:ident($($argument:expr),*)) => {
         // SAFETY: see the module's comment.
@@ -140,14 +142,14 @@ impl Driver {
         Ok(text(&name))
     }
 
-    /// Such as `0000:3B:00.0`.
+    /// Returns an address such as `0000:3B:00.0`.
     pub fn pci_address(&self, device: CUdevice) -> Outcome<String> {
         let mut address = [0_u8; 32];
         call!(self.cuDeviceGetPCIBusId(address.as_mut_ptr().cast(), 31, device))?;
         Ok(text(&address))
     }
 
-    /// That of the whole GPU, and that of the device. They differ for a MIG instance.
+    /// Returns the UUIDs of the whole GPU and of the device. They differ for a MIG instance.
     pub fn uuids(&self, device: CUdevice) -> Outcome<[[u8; 16]; 2]> {
         let whole = call!(self.cuDeviceGetUuid(device) => [0; 16])?;
         Ok([whole, call!(self.cuDeviceGetUuid_v2(device) => [0; 16])?])
@@ -161,7 +163,8 @@ impl Driver {
         Ok(call!(self.cuDeviceTotalMem_v2(device) => 0)? as u64)
     }
 
-    /// Waits in this context sleep. By default they would spin, and each take a core.
+    /// Makes the device's primary context current. Waits in it are set to sleep, because by default
+    /// each would spin on a core.
     pub fn enter_context(&self, device: CUdevice) -> Outcome<()> {
         let flags = sys::CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as c_uint;
         call!(self.cuDevicePrimaryCtxSetFlags_v2(device, flags))?;
@@ -219,7 +222,7 @@ impl Driver {
         call!(self.cuMemsetD8Async(to, byte, length, on))
     }
 
-    /// Makes a cubin for the context's GPU, and allocates nothing there.
+    /// Compiles PTX to a cubin for the context's GPU, without allocating device memory.
     pub fn compile(&self, mut ptx: Vec<u8>) -> Outcome<Vec<u8>> {
         ptx.push(0);
         let mut log = [0_u8; 4096];
@@ -246,7 +249,7 @@ impl Driver {
         call!(self.cuLinkAddData_v2(linker, kind, start, length, name, 0, null_mut(), null_mut()))?;
         let (mut cubin, mut length) = (std::ptr::null(), 0);
         call!(self.cuLinkComplete(linker, &raw mut cubin, &raw mut length))?;
-        // SAFETY: the linker owns so many bytes there, until it is destroyed.
+        // SAFETY: on success the linker owns `length` bytes at `cubin`, until it is destroyed.
         Ok(unsafe { std::slice::from_raw_parts(cubin, length) }.to_vec())
     }
 
@@ -331,7 +334,7 @@ impl Driver {
         call!(self.cuEventSynchronize(event))
     }
 
-    /// It is 0 if `end` came first.
+    /// Returns 0 if `end` came first.
     pub fn nanoseconds_between(&self, start: CUevent, end: CUevent) -> Outcome<u64> {
         let milliseconds = call!(self.cuEventElapsedTime(start, end) => 0.0)?;
         Ok((f64::from(milliseconds) * 1e6) as u64)

@@ -1,4 +1,4 @@
-//! What an NVIDIA GPU is, and where.
+//! Describes an NVIDIA GPU, and finds its device node.
 
 use std::ffi::c_int;
 use std::path::PathBuf;
@@ -14,8 +14,8 @@ use crate::{Description, DeviceId, Family};
 
 /// A new context has a stack of this size for every thread that the GPU can hold at once.
 pub const CONTEXT_STACK_BYTES: u64 = 1024;
-/// A context takes a fixed part, and a part for each such thread, its stack included. For an H100
-/// this gives 590 MiB, where driver 595 asks for 513.
+/// A context takes a fixed amount of memory, plus an amount for each resident thread that includes
+/// its stack. For an H100 this estimate is 590 MiB, where driver 595 asks for 513.
 const CONTEXT_BASE_BYTES: u64 = 128 << 20;
 const CONTEXT_THREAD_BYTES: u64 = 1792;
 
@@ -45,7 +45,7 @@ pub fn describe(driver: &Driver, ordinal: c_int) -> Outcome<Listed> {
     Ok(Listed { description, location })
 }
 
-/// How many threads the GPU can hold at once.
+/// Returns how many threads the GPU can hold at once.
 pub fn resident_threads(driver: &Driver, device: CUdevice) -> Outcome<u64> {
     let attribute =
         |attribute: CUdevice_attribute| driver.attribute(device, attribute as u32).map(u64::from);
@@ -53,14 +53,15 @@ pub fn resident_threads(driver: &Driver, device: CUdevice) -> Outcome<u64> {
         * attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?)
 }
 
-/// The UUID as `CUDA_VISIBLE_DEVICES` takes it.
+/// Formats the UUID as `CUDA_VISIBLE_DEVICES` takes it.
 fn identity([whole, own]: [[u8; 16]; 2]) -> String {
     let kind = if whole == own { "GPU" } else { "MIG" };
     let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&own[group]));
     format!("{kind}-{}", groups.join("-"))
 }
 
-/// A node's number follows neither the driver's order of GPUs nor that of their PCI addresses.
+/// Reads the GPU's `/dev/nvidiaN` from `/proc`, because N follows neither the driver's order of
+/// GPUs nor that of their PCI addresses.
 fn node(pci_address: &str) -> Option<PathBuf> {
     let path = format!("/proc/driver/nvidia/gpus/{}/information", pci_address.to_lowercase());
     let information = std::fs::read_to_string(path).ok()?;

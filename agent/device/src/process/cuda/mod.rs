@@ -72,7 +72,7 @@ impl Platform for Driver {
 struct Kernel {
     function: CUfunction,
     offsets: Vec<u32>,
-    /// The dynamic shared memory that the driver allows it so far.
+    /// The dynamic shared memory that the kernel has opted in to so far.
     shared_bytes: u32,
 }
 
@@ -83,16 +83,16 @@ struct Cuda {
     staging: Range<u64>,
     max_shared_bytes: u32,
     resident_threads: u64,
-    /// New memory is cleared here, so that it need not wait for the run's own streams.
+    /// New memory is cleared on this stream, so that clearing does not wait for the run's own work.
     clearing: CUstream,
-    /// The cubin of the PTX that is to be loaded next.
+    /// The cubin that `compile` made, which the next `load` of PTX takes.
     compiled: Vec<u8>,
     modules: HashMap<ProgramId, CUmodule>,
     kernels: HashMap<KernelId, Kernel>,
     streams: HashMap<QueueId, CUstream>,
     events: HashMap<EventId, CUevent>,
     stopwatch: Option<Stopwatch>,
-    /// Whether an image has been loaded that calls `printf`.
+    /// Whether any loaded image has called for `printf`.
     may_print: bool,
 }
 
@@ -142,7 +142,8 @@ impl Cuda {
         }
     }
 
-    /// Addresses are unified, so no device memory has an address that staging has.
+    /// Infers the direction from the addresses. They are unified, so a device address is never also
+    /// an address in staging.
     fn copy(&self, to: u64, from: u64, length: usize, stream: CUstream) -> Outcome<()> {
         if self.staging.contains(&from) {
             self.driver.upload(to, Staged(from), length, stream)
@@ -255,13 +256,13 @@ impl Backend for Cuda {
     }
 
     fn wait(&mut self, until: Until) -> Outcome<()> {
-        // The driver's own waits sleep, and waking takes longer than most kernels run.
+        // Poll first. The driver's own waits sleep, and waking takes longer than most kernels run.
         let mut finished = Ok(false);
         Spinner::default().wait(false, || {
             finished = self.has_finished(until);
             !matches!(finished, Ok(false))
         });
-        // The driver writes out what kernels have printed only in its own waits.
+        // The driver flushes kernels' `printf` output only inside its own waits.
         if !finished? || self.may_print {
             self.sleep(until)?;
         }

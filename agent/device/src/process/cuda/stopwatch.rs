@@ -9,7 +9,7 @@ use super::driver::Driver;
 use crate::channel::Channel;
 use crate::process::backend::Outcome;
 
-/// About as many launches as the driver queues before it blocks anyway.
+/// The most launches that are timed at once. The driver blocks at about this many anyway.
 const MAX_RUNNING: usize = 1024;
 
 pub struct Stopwatch {
@@ -45,7 +45,7 @@ impl Stopwatch {
         Ok(())
     }
 
-    /// Books the times of the oldest launches, up to the first that has not finished.
+    /// Records the times of the oldest launches, up to the first that has not finished.
     pub fn collect(&mut self, driver: &Driver) -> Outcome<()> {
         while let Some(&(kernel, [start, end])) = self.running.front()
             && driver.has_reached(end)?

@@ -1,7 +1,7 @@
-//! What went wrong, in words.
+//! Reports the GPU's faults, and ends the process.
 //!
-//! After a fault no signal need ever change, and the main thread may be blocked inside the runtime.
-//! So the runtime's own thread, which reports the fault, ends the process.
+//! After a fault, a signal may never change and the main thread may be blocked inside the runtime.
+//! So the process is ended from the runtime's own thread, which delivers the fault.
 
 use super::printing;
 use super::sys::*;
@@ -32,7 +32,7 @@ pub fn report_stopped_queue(meaning: &str) -> ! {
     end(&format!("the GPU stopped a queue: {meaning}"))
 }
 
-/// What a kernel printed before its fault, such as a failed assertion, often explains that.
+/// Flushes kernels' output first, because it often explains the fault, as a failed assertion does.
 fn end(cause: &str) -> ! {
     printing::flush();
     crash::end(cause)

@@ -11,25 +11,25 @@ use crate::protocol::{Listed, Location};
 use crate::{Description, DeviceId};
 
 const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
-/// What a process takes of the GPU. ROCr 6.3 reserves 140 MiB for stacks with its first queue, and the
-/// rest is for page tables and the runtime's own kernels.
+/// The GPU memory that a process takes before it allocates any. ROCr 6.3 reserves 140 MiB for
+/// stacks with the first queue. The rest is for page tables and the runtime's own kernels.
 const CONTEXT_BYTES: u64 = 192 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Gpu {
     pub runtime: &'static Runtime,
     pub agent: Agent,
-    /// Its own memory.
+    /// The pool that device memory is allocated from.
     pub pool: Pool,
-    /// Whether that pool is in fact the host's.
+    /// Whether `pool` is host memory, as on an integrated GPU.
     pub uses_host_memory: bool,
-    /// The CPU that owns `host_pool`, from which kernels may take their arguments.
+    /// The CPU agent that owns `host_pool`, which holds kernels' arguments.
     pub host: Agent,
     host_pool: Pool,
     pub ticks_per_second: u64,
 }
 
-/// The agents of one `DEVICE_TYPE`, in the runtime's order.
+/// Lists the agents of one `DEVICE_TYPE`, in the runtime's order.
 pub fn agents(runtime: &Runtime, kind: u32) -> Outcome<Vec<Agent>> {
     let mut found = Vec::new();
     for agent in runtime.agents()? {
@@ -50,7 +50,7 @@ fn pools_in(runtime: &Runtime, agent: Agent, segment: u32) -> Outcome<Vec<Pool>>
     Ok(found)
 }
 
-/// The first pool of the agents that has `flag` and can be allocated from.
+/// Finds the first pool of these agents that has `flag` and allows allocation.
 fn find_pool(runtime: &Runtime, agents: &[Agent], flag: u32) -> Outcome<Option<(Agent, Pool)>> {
     for &agent in agents {
         for pool in pools_in(runtime, agent, AMD_SEGMENT_GLOBAL)? {
@@ -70,7 +70,7 @@ impl Gpu {
         let (host, host_pool) =
             find_pool(runtime, &cpus, AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT)?
                 .context("the ROCm runtime has no memory for kernels' arguments")?;
-        // A GPU within a processor may have no memory but the host's.
+        // An integrated GPU may have no pool of its own, and then uses the host's.
         let owners = [&[agent], &cpus[..]].concat();
         let (owner, pool) =
             find_pool(runtime, &owners, AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED)?
@@ -87,7 +87,7 @@ impl Gpu {
         let size = |pool| runtime.pool_info(pool, AMD_MEMORY_POOL_INFO_SIZE);
         let shared = pools_in(runtime, agent, AMD_SEGMENT_GROUP)?.first().copied();
         let mut warnings = Vec::new();
-        // A runtime that does not know the question has no such access.
+        // A runtime that does not know this attribute has no such access.
         let access = runtime.system_info(AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT);
         if access.is_ok_and(|access| access.number() != 0) {
             warnings.push(reaches_host_memory("XNACK"));
@@ -115,7 +115,7 @@ impl Gpu {
         Ok(Listed { description, location })
     }
 
-    /// How many threads the GPU can hold at once.
+    /// Returns how many threads the GPU can hold at once.
     pub fn resident_threads(&self) -> Outcome<u64> {
         [
             AMD_AGENT_INFO_COMPUTE_UNIT_COUNT,
@@ -133,7 +133,7 @@ impl Gpu {
 
     pub fn allocate(&self, length: usize) -> Outcome<u64> {
         let address = self.runtime.allocate(self.pool, length)?;
-        // The pool may be the host's, which is closed to a GPU until it is opened.
+        // If the pool is the host's, the GPU cannot access the memory until it is allowed to.
         let opened = self.runtime.allow(self.agent, address);
         opened
             .and_then(|()| self.runtime.clear(address, length))
@@ -145,7 +145,7 @@ impl Gpu {
         self.runtime.allocate_on_host(self.host_pool, length, self.agent)
     }
 
-    /// It is 0 if `end` came first.
+    /// Returns 0 if `end` came first.
     pub fn nanoseconds_between(&self, start: u64, end: u64) -> u64 {
         let ticks = u128::from(end.saturating_sub(start));
         (ticks * 1_000_000_000 / u128::from(self.ticks_per_second)) as u64

@@ -1,4 +1,4 @@
-//! Has a C compiler check the bindings against HSA's headers.
+//! Tests that have a C compiler check the bindings in `sys` against HSA's headers.
 
 use std::ffi::c_void;
 use std::io::Write;

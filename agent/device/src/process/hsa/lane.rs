@@ -1,7 +1,8 @@
-//! One hardware queue, and the copies between its packets, as a single line of steps.
+//! A lane is an in-order sequence of steps: the packets of one hardware queue, and the copies
+//! between them.
 //!
-//! Packets follow each other by their barrier bit. Copies run on other engines, so a copy waits for
-//! the signal of the step before it, and a barrier packet makes the step after it wait in turn.
+//! The barrier bit keeps packets in order. Copies run on separate engines, so a copy waits for the
+//! signal of the previous step, and a barrier packet makes the next step wait for the copy.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -17,7 +18,8 @@ use super::sys::AGENT_INFO_QUEUE_MAX_SIZE;
 use crate::process::backend::Outcome;
 
 const RING_PACKETS: u32 = 1024;
-/// Arguments lie in a ring of their own. Positions in it count bytes since the start.
+/// The size of the ring buffer for kernels' arguments. Positions in it grow without bound, and are
+/// taken modulo this size.
 const ARGUMENT_BYTES: usize = 4 * MAX_SEGMENT_BYTES as usize;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,9 +32,10 @@ pub enum Kind {
 pub struct Step {
     pub kind: Kind,
     pub done: Rc<Completion>,
-    /// The GPU reads these until the step has started, so they must not be used again before.
+    /// The signals that this step waits for. Holding them keeps them from being reused while the
+    /// GPU may still read them.
     _after: [Option<Rc<Completion>>; 2],
-    /// The position from which arguments belong to this step or later ones.
+    /// The position in the argument ring from which this step and later ones have their arguments.
     arguments: usize,
 }
 
@@ -45,7 +48,7 @@ pub struct Lane {
     segment: Vec<u8>,
     /// The steps that are not known to have finished.
     pub pending: VecDeque<Step>,
-    /// How many came before those.
+    /// How many steps have finished and been removed from `pending`.
     pub retired: u64,
 }
 
@@ -65,12 +68,13 @@ impl Lane {
         })
     }
 
-    /// How many steps it has been given.
+    /// Returns how many steps have ever been added.
     pub fn posted(&self) -> u64 {
         self.retired + self.pending.len() as u64
     }
 
-    /// Whether any step fits, even the largest arguments after a gap at the end of their ring.
+    /// Returns whether any step would fit, even one with the largest arguments that must wrap
+    /// around the argument ring.
     pub fn has_room(&self) -> bool {
         let used = self.pending.front().map_or(0, |oldest| self.arguments_end - oldest.arguments);
         self.pending.len() < self.max_steps && used <= ARGUMENT_BYTES / 4
@@ -102,7 +106,7 @@ impl Lane {
         Ok(())
     }
 
-    /// A step that does nothing, once `also` has finished as well as the steps before it.
+    /// Adds an empty step, which finishes after `also` and all earlier steps.
     pub fn barrier(&mut self, also: Option<Rc<Completion>>, done: Rc<Completion>) {
         let after = [self.latest_copy(), also];
         self.ring.barrier(after.iter().flatten().map(|after| after.signal), Some(done.signal));

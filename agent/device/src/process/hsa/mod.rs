@@ -31,7 +31,7 @@ use crate::channel::{Channel, STAGING_BYTES};
 use crate::protocol::{Listed, Open};
 use crate::{Description, DeviceId, Family};
 
-/// A fill starts from so many bytes of its value.
+/// The size of the pattern that a fill copies first.
 const PATTERN_BYTES: usize = 4096;
 /// ROCr's default for `HSA_SCRATCH_SINGLE_LIMIT`.
 const CHEAP_STACK_BYTES: u64 = 140 << 20;
@@ -75,9 +75,9 @@ impl Platform for Runtime {
 struct Hsa {
     gpu: Gpu,
     channel: &'static Channel,
-    /// Where the GPU has the channel's staging.
+    /// The GPU's address for the channel's staging.
     pinned_staging: u64,
-    /// A pattern for each value of a byte, from the first fill on.
+    /// One fill pattern for each byte value. They are allocated by the first fill.
     patterns: Option<HostMemory>,
     max_block_threads: u32,
     max_shared_bytes: u32,
@@ -88,7 +88,8 @@ struct Hsa {
 }
 
 impl Hsa {
-    /// Addresses are unified, so no device memory has an address that staging has.
+    /// Finds which agent owns an address. Addresses are unified, so a device address is never also
+    /// an address in staging.
     fn place(&self, address: u64) -> Place {
         match address.wrapping_sub(self.channel.staging_address()) {
             offset if offset < STAGING_BYTES as u64 => {
@@ -113,8 +114,9 @@ impl Hsa {
         Ok(Place(self.gpu.host, address))
     }
 
-    /// The runtime's own fill takes whole words, blocks, and knows no order. So this copies a
-    /// pattern to the start of the range, and doubles it there.
+    /// Copies a pattern to the start of the range, and doubles it until the range is full. The
+    /// runtime's own fill is no use here: it takes whole words, blocks, and is not ordered with a
+    /// queue.
     fn fill(&mut self, queue: QueueId, start: u64, byte: u8, length: u64) -> Outcome<()> {
         let (pattern, mut filled) = (self.pattern(byte)?, length.min(PATTERN_BYTES as u64));
         self.queues.copy(queue, [self.place(start), pattern], filled)?;
@@ -169,8 +171,8 @@ impl Backend for Hsa {
         _offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
         let kernel = self.programs[&program].kernel(name)?;
-        // Each hardware queue has stacks of its own. ROCr provides for all threads that the GPU can
-        // hold while that is cheap, and otherwise for those of the dispatch.
+        // Each hardware queue has its own stacks. While that is cheap, ROCr allocates them for all
+        // threads that the GPU can hold, and otherwise only for the threads of the dispatch.
         let stacks = (kernel.private_bytes > 0).then(|| Stacks {
             thread_bytes: u64::from(kernel.private_bytes) * u64::from(queues::MAX_LANES),
             least_threads: (CHEAP_STACK_BYTES / u64::from(kernel.private_bytes))

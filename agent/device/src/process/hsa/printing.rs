@@ -1,6 +1,7 @@
-//! The ring in which kernels leave what they print, since AMD's runtime has none.
+//! Prints kernels' `printf` output, which AMD's runtime does not do.
 //!
-//! `guest-sdk/openmp/runtime/gpu/print_buffer.h` has the kernels' side, and describes the layout.
+//! Kernels write records to a ring buffer in host memory. Their side, and the layout, are in
+//! `guest-sdk/openmp/runtime/gpu/print_buffer.h`.
 
 use std::io::Write;
 use std::sync::Mutex;
@@ -14,17 +15,17 @@ use crate::process::backend::Outcome;
 const RECORDS: usize = 4096;
 const RECORD_BYTES: usize = 1024;
 
-/// Offsets in the ring. Its own address comes last, from where it is copied into each image.
+/// Offsets in the ring. Its last word holds its own address, which is copied into each image.
 const PRINTED: usize = 8;
 const LOST: usize = 16;
 const FIRST_RECORD: usize = 24;
 const OWN_ADDRESS: usize = FIRST_RECORD + RECORDS * RECORD_BYTES;
 
-/// Offsets in a record, which starts with its number.
+/// Offsets in a record, which starts with its sequence number.
 const ARGUMENTS: u64 = 8;
 const FORMAT: u64 = 264;
 
-/// The runtime's own thread prints from it too, when it reports a fault.
+/// This is a static because the runtime's own thread flushes it too, when it reports a fault.
 static RING: Mutex<Option<Ring>> = Mutex::new(None);
 
 struct Ring {
@@ -33,7 +34,8 @@ struct Ring {
     lost: u64,
 }
 
-/// Makes the ring if there is none, and gives the place in the host's memory that holds its address.
+/// Creates the ring on first use. Returns the host address of the word that holds the ring's
+/// address.
 pub fn open(gpu: &Gpu) -> Outcome<u64> {
     let mut ring = RING.lock().expect("a panic ends the process");
     if let Some(ring) = &*ring {
@@ -48,14 +50,14 @@ pub fn open(gpu: &Gpu) -> Outcome<u64> {
 /// Prints the records that are complete.
 pub fn flush() {
     if let Some(ring) = &mut *RING.lock().expect("a panic ends the process") {
-        // A kernel cannot learn that nobody reads its output.
+        // A kernel has no way to learn of a failed write, so the error is dropped.
         let _ = ring.print(&mut std::io::stdout().lock());
     }
 }
 
 impl Ring {
     fn print(&mut self, stdout: &mut impl Write) -> std::io::Result<()> {
-        // A kernel that goes on printing must not keep the wait from returning.
+        // The loop is bounded, so that a kernel which keeps printing cannot stall a wait.
         for _ in 0..RECORDS {
             let start = FIRST_RECORD + self.printed as usize % RECORDS * RECORD_BYTES;
             if self.memory.load(start) != self.printed + 1 {

@@ -12,9 +12,11 @@ use super::sys::*;
 use crate::process::backend::{Failure, Outcome};
 
 pub const MAX_SEGMENT_BYTES: u32 = 64 << 10;
-/// HSA's least alignment of arguments, and that of the pages in which they lie.
+/// The least alignment that HSA requires of arguments, and the most that the argument ring's pages
+/// can give.
 const SEGMENT_ALIGNMENTS: [u32; 2] = [16, 4096];
-/// The stack of each thread where the compiler could not tell its size, as with recursion.
+/// Extra stack for each thread of a kernel whose stack the compiler could not size, as with
+/// recursion.
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 const DIMENSIONS: u16 = 3;
 
@@ -81,7 +83,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Lays out the guest's arguments and the hidden ones. All else is zero.
+    /// Writes the guest's arguments and the hidden ones into `segment`, and zeroes the rest.
     pub fn fill_segment(&self, segment: &mut Vec<u8>, dispatch: &Dispatch<'_>, queue: QueueFacts) {
         segment.clear();
         segment.extend_from_slice(dispatch.arguments);
@@ -101,7 +103,8 @@ impl Kernel {
         }
     }
 
-    /// The agent has held the shape to the kernel's limits, so nothing here overflows.
+    /// The agent has checked the launch's shape against the kernel's limits, so nothing here
+    /// overflows.
     pub fn packet(&self, dispatch: &Dispatch<'_>, segment: u64, done: Signal) -> DispatchPacket {
         let Dispatch { grid: [x, y, z], block: [i, j, k], shared_bytes, .. } = *dispatch;
         DispatchPacket {

@@ -1,7 +1,7 @@
-//! A run's many queues and its events, on a few lanes.
+//! Multiplexes a run's queues and events onto a few lanes.
 //!
-//! Queues that share a lane run in the order of posting. That cannot deadlock, since work only ever
-//! waits for what was posted before it.
+//! Queues that share a lane run in the order in which their work was posted. That cannot deadlock,
+//! because work only waits for work that was posted before it.
 
 use std::rc::Rc;
 
@@ -18,12 +18,12 @@ use super::sys::AGENT_INFO_QUEUES_MAX;
 use crate::channel::Channel;
 use crate::process::backend::{Failure, Outcome};
 
-/// A GPU's few hardware queues serve all its processes, and it slows down when they run out.
+/// All processes share a GPU's few hardware queues, and it slows down when they run out.
 pub const MAX_LANES: u32 = 4;
-/// A wait looks this often for a failed copy, after which the awaited signal would never change.
+/// How often a wait checks for a failed copy, after which the awaited signal would never change.
 const CHECKS_PER_SECOND: u64 = 20;
 
-/// The point after so many steps of a lane.
+/// A position in a lane: the moment when its first `steps` steps have finished.
 #[derive(Clone, Copy)]
 struct Point {
     lane: usize,
@@ -38,7 +38,7 @@ pub struct Queues {
     /// Where each queue's latest work ends.
     ends: HashMap<QueueId, Point>,
     events: HashMap<EventId, (Point, Rc<Completion>)>,
-    /// Where kernels' times are booked, if they are wanted.
+    /// The channel that receives kernels' times, if the run asked for them.
     pub timesheet: Option<&'static Channel>,
 }
 
@@ -112,14 +112,14 @@ impl Queues {
         Ok(self.gpu.nanoseconds_between(times(start)?.end, times(end)?.end))
     }
 
-    /// Makes room for one more step of a queue, and gives the point after it with its signal.
+    /// Makes room for one more step of a queue. Returns the point after that step, and its signal.
     fn next_step(&mut self, queue: QueueId) -> Outcome<(Point, Rc<Completion>)> {
         let lane = match self.ends.get(&queue) {
             Some(end) => end.lane,
             None => self.choose_lane(),
         };
         while !self.lanes[lane].has_room() {
-            // Waiting for half of them spares a wake-up for each.
+            // Waiting for half of the pending steps avoids one wake-up for each step.
             let Lane { retired, pending, .. } = &self.lanes[lane];
             self.reach(Point { lane, steps: retired + pending.len().div_ceil(2) as u64 })?;
         }
@@ -129,7 +129,8 @@ impl Queues {
         Ok((point, done))
     }
 
-    /// A new queue gets a lane of its own while the GPU has one to give.
+    /// A new queue gets its own lane while hardware queues are available, and shares one after
+    /// that.
     fn choose_lane(&mut self) -> usize {
         if self.ends.len() == self.lanes.len() && self.lanes.len() < self.max_lanes {
             self.lanes.extend(Lane::new(self.gpu).ok());
@@ -137,7 +138,7 @@ impl Queues {
         self.ends.len() % self.lanes.len()
     }
 
-    /// Waits for a point, and frees what the steps up to it held.
+    /// Waits for a point, and releases the signals and arguments of the steps before it.
     fn reach(&mut self, Point { lane, steps }: Point) -> Outcome<()> {
         let Gpu { runtime, agent, ticks_per_second, .. } = self.gpu;
         let count = steps.saturating_sub(self.lanes[lane].retired) as usize;

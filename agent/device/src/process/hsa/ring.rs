@@ -9,15 +9,15 @@ use super::runtime::Runtime;
 use super::sys::*;
 use crate::process::backend::Outcome;
 
-/// A packet starts once those before it have ended, sees what the host and other queues wrote, and
-/// leaves its results visible to them.
+/// Header bits that make a packet start after all earlier ones have ended, see what the host and
+/// other queues wrote, and publish its own results to them.
 const IN_ORDER: u32 = 1 << PACKET_HEADER_BARRIER
     | FENCE_SCOPE_SYSTEM << PACKET_HEADER_SCACQUIRE_FENCE_SCOPE
     | FENCE_SCOPE_SYSTEM << PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
 
 type Words = [u32; 16];
 
-/// What a kernel may ask to know of its queue.
+/// The properties of a queue that a kernel can ask for in its hidden arguments.
 #[derive(Clone, Copy)]
 pub struct QueueFacts {
     pub address: u64,
@@ -29,7 +29,7 @@ pub struct QueueFacts {
 pub struct Ring {
     runtime: &'static Runtime,
     queue: *const Queue,
-    /// A copy of the part that never changes.
+    /// A copy of the queue's header, which never changes.
     layout: Queue,
     pub facts: QueueFacts,
 }
@@ -51,7 +51,7 @@ impl Ring {
         self.publish(PACKET_TYPE_KERNEL_DISPATCH, bytemuck::cast(packet));
     }
 
-    /// Holds later packets back until all of `after`, at most five, are 0.
+    /// Blocks later packets until all the signals in `after`, at most five, are 0.
     pub fn barrier(&mut self, after: impl IntoIterator<Item = Signal>, done: Option<Signal>) {
         let mut packet =
             BarrierPacket { completion_signal: done.unwrap_or_default(), ..Default::default() };

@@ -1,7 +1,10 @@
-//! AMD's runtime, ROCr, loaded at run time and put behind safe calls.
+//! AMD's runtime, ROCr, loaded at run time.
 //!
-//! Every handle comes from the runtime, and those that can end have an owner here. Host pointers
-//! are to live locals unless a comment says otherwise. The agent has checked all device addresses.
+//! ROCr does not validate handles or addresses, and these wrappers do not either. They rely on the
+//! rest of the HSA back end, which alone can call them. It passes only handles that the runtime
+//! returned, and only device addresses that the agent has checked. The handles that can be
+//! destroyed are owned by [`Code`]. Host pointers are to live locals unless a comment says
+//! otherwise.
 
 #![allow(unsafe_code)]
 
@@ -17,14 +20,15 @@ use super::sys::*;
 use crate::process::backend::{Failure, Outcome};
 
 pub const LIBRARY: &str = "libhsa-runtime64.so.1";
-/// AMD's packages put it where the loader may not look.
+/// AMD's packages install the library here, where the loader may not look.
 const LIBRARY_OF_ROCM: &str = "/opt/rocm/lib/libhsa-runtime64.so.1";
 
 macro_rules! bind {
     ($($name:ident($($parameter:ty),*) -> $result:ty;)*) => {
         fn bind(library: &'static Library) -> anyhow::Result<Functions> {
             Ok(Functions {
-                // SAFETY: a test holds the type to the headers', and the library is never unloaded.
+                // SAFETY: a test checks each type against the headers, and the library is never
+                // unloaded.
                 $($name: *unsafe { library.get(stringify!($name)) }
                     .context(concat!("the ROCm runtime is too old to have ", stringify!($name)))?,)*
             })
@@ -33,10 +37,11 @@ macro_rules! bind {
 }
 with_functions!(bind);
 
-/// Calls the runtime and checks its status. With `=> Type`, the last parameter is a result.
+/// Calls the runtime and checks its status. With `=> Type`, the runtime's last parameter is an
+/// output, which is returned.
 macro_rules! call {
     ($runtime:ident.$name:ident($($argument:expr),*)) => {
-        // SAFETY: see the module's comment.
+        // SAFETY: the handles and pointers are valid, for the reasons in the module's comment.
         $runtime.check(stringify!($name), unsafe { ($runtime.0.$name)($($argument),*) })
     };
     ($runtime:ident.$name:ident($($argument:expr),*) => $result:ty) => {{
@@ -45,7 +50,7 @@ macro_rules! call {
     }};
 }
 
-/// Lists what the runtime iterates over.
+/// Collects the items of one of the runtime's `iterate` functions into a vector.
 macro_rules! list {
     ($runtime:ident.$name:ident($($argument:expr),*) => $item:ty) => {{
         let mut items = Vec::<$item>::new();
@@ -59,8 +64,8 @@ extern "C" fn collect<T>(item: T, items: *mut c_void) -> Status {
     STATUS_SUCCESS
 }
 
-/// An attribute's value, with room for the largest that [`super::sys`] names apart from an ISA's
-/// name. What the runtime does not write stays zero.
+/// A buffer for an attribute's value. It is large enough for every attribute in [`super::sys`] but
+/// an ISA's name. Bytes that the runtime does not write stay zero.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Value([u64; 9]);
@@ -79,7 +84,7 @@ fn text(buffer: &[u8]) -> String {
     CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().trim().to_owned()
 }
 
-/// One end of a copy: the agent that owns the memory, and the address at which the GPU has it.
+/// One end of a copy: the agent that owns the memory, and the GPU's address for it.
 #[derive(Clone, Copy)]
 pub struct Place(pub Agent, pub u64);
 
@@ -113,7 +118,7 @@ impl Runtime {
         call!(self.hsa_agent_get_info(agent, attribute) => Value)
     }
 
-    /// The first is the agent's own, and any others are generic.
+    /// Returns the name of the agent's first ISA. Any later ones are generic targets.
     pub fn isa_name(&self, agent: Agent) -> Outcome<String> {
         let isas = list!(self.hsa_agent_iterate_isas(agent) => Isa)?;
         let isa = *isas.first().context("the GPU names no instruction set")?;
@@ -148,19 +153,20 @@ impl Runtime {
         call!(self.hsa_amd_agents_allow_access(1, &raw const gpu, null(), allocation as _))
     }
 
-    /// Takes memory of the host that `gpu` may read, for good.
+    /// Allocates host memory that `gpu` may access. It is never freed.
     pub fn allocate_on_host(&self, pool: Pool, length: usize, gpu: Agent) -> Outcome<HostMemory> {
         let address = self.allocate(pool, length)?;
         self.allow(gpu, address)?;
         Ok(HostMemory { address, length })
     }
 
-    /// Pins memory that is mapped for good, and gives the address at which `gpu` has it.
+    /// Pins memory that is never unmapped, and returns the address at which `gpu` sees it.
     pub fn pin(&self, address: u64, length: usize, mut gpu: Agent) -> Outcome<u64> {
         call!(self.hsa_amd_memory_lock(address as _, length, &raw mut gpu, 1) => u64)
     }
 
-    /// Copies once `after` is 0, and then lowers `done`. An empty copy would never lower it.
+    /// Starts a copy that waits for `after` to be 0, and decrements `done` when it has finished.
+    /// The length must not be 0, because an empty copy never decrements `done`.
     pub fn copy(
         &self,
         [Place(receiver, to), Place(sender, from)]: [Place; 2],
@@ -175,7 +181,8 @@ impl Runtime {
         )
     }
 
-    /// The loader ignores the length. The image's tables have been checked to stay within it.
+    /// ROCr's loader ignores the length. The caller has checked that the image's tables lie within
+    /// it.
     pub fn load_code(&'static self, gpu: Agent, image: &[u8]) -> Outcome<Code> {
         let mut aligned = vec![0_u64; image.len().div_ceil(8)];
         bytemuck::cast_slice_mut(&mut aligned)[..image.len()].copy_from_slice(image);
@@ -205,34 +212,36 @@ impl Runtime {
     }
 
     pub fn store(&self, signal: Signal, value: i64) {
-        // SAFETY: see the module's comment.
+        // SAFETY: the signal came from the runtime, and signals are never destroyed.
         unsafe { (self.0.hsa_signal_store_screlease)(signal, value) }
     }
 
-    /// Unlike [`Self::acquire`], it does not make the work's results visible.
+    /// Reads a signal with relaxed ordering. Unlike [`Self::acquire`], it does not make the work's
+    /// results visible.
     pub fn peek(&self, signal: Signal) -> i64 {
-        // SAFETY: see the module's comment.
+        // SAFETY: as in `store`.
         unsafe { (self.0.hsa_signal_load_relaxed)(signal) }
     }
 
     pub fn acquire(&self, signal: Signal) -> i64 {
-        // SAFETY: see the module's comment.
+        // SAFETY: as in `store`.
         unsafe { (self.0.hsa_signal_load_scacquire)(signal) }
     }
 
-    /// Gives the signal's value once that is below 1, after about `ticks`, or for no reason.
+    /// Waits until the signal is below 1, and returns its value. It also returns after about
+    /// `ticks`, and may return spuriously.
     pub fn wait(&self, signal: Signal, ticks: u64) -> i64 {
         let wait = self.0.hsa_signal_wait_scacquire;
-        // SAFETY: see the module's comment.
+        // SAFETY: as in `store`.
         unsafe { wait(signal, SIGNAL_CONDITION_LT, 1, ticks, WAIT_STATE_BLOCKED) }
     }
 
-    /// When the packet that completed `signal` ran, in ticks.
+    /// Returns the start and end, in ticks, of the packet that completed `signal`.
     pub fn times(&self, gpu: Agent, signal: Signal) -> Outcome<Times> {
         call!(self.hsa_amd_profiling_get_dispatch_time(gpu, signal) => Times)
     }
 
-    /// Makes a queue that notes the times of its packets. It is never destroyed.
+    /// Creates a hardware queue with profiling on. It is never destroyed.
     pub(super) fn create_queue(&'static self, gpu: Agent, packets: u32) -> Outcome<*mut Queue> {
         let (runtime, unknown) = (std::ptr::from_ref(self).cast_mut().cast(), u32::MAX);
         let queue = call!(self.hsa_queue_create(
@@ -273,7 +282,7 @@ extern "C" fn on_event(event: *const Event, _: *mut c_void) -> Status {
 }
 
 extern "C" fn on_queue_error(status: Status, _: *mut Queue, runtime: *mut c_void) {
-    // SAFETY: `create_queue` passed the runtime, which lives for good.
+    // SAFETY: `create_queue` passed a `&'static Runtime`.
     faults::report_stopped_queue(&unsafe { &*runtime.cast::<Runtime>() }.meaning(status))
 }
 

@@ -1,4 +1,4 @@
-//! Completion signals. One is used again only when no work and no event refers to it any more.
+//! A pool of completion signals. A signal is reused only when no step or event refers to it.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -7,11 +7,11 @@ use super::runtime::Runtime;
 use super::sys::Signal;
 use crate::process::backend::Outcome;
 
-/// The signals that are spare.
+/// The signals that are free for reuse.
 #[derive(Clone, Default)]
 pub struct Signals(Rc<RefCell<Vec<Signal>>>);
 
-/// Its signal is 1 until the work has finished, and then 0. A copy that fails makes it negative.
+/// A signal that is 1 until its work has finished, and then 0. A failed copy makes it negative.
 pub struct Completion {
     pub signal: Signal,
     home: Signals,

@@ -1,6 +1,7 @@
-//! What offhost uses of `hsa.h`, `hsa_ext_amd.h` and `amd_hsa_queue.h`.
+//! Bindings for the parts of `hsa.h`, `hsa_ext_amd.h` and `amd_hsa_queue.h` that offhost uses.
 //!
-//! The macros also describe each declaration in C, which a test compiles against those headers.
+//! The macros also generate a C assertion for each declaration, which a test compiles against those
+//! headers.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -87,7 +88,7 @@ constants! {
     AMD_MEMORY_FAULT_HANG = 1 << 31,
 }
 
-/// A record that is `whole` has the size of C's. Of one that is a `start`, C's goes on.
+/// A `whole` record has the same size as C's struct. A `start` record is only a prefix of it.
 macro_rules! records {
     ($(
         $(#[$more:meta])* $extent:ident $name:ident = $in_c:ident { $($field:ident: $ty:ty),* $(,)? }
@@ -155,7 +156,7 @@ records! {
     start Event = hsa_amd_event_t { event_type: u32, memory_fault: MemoryFault }
 }
 
-/// Gives the list of functions to a macro.
+/// Passes the list of functions to another macro.
 macro_rules! with_functions {
     ($consumer:ident) => { $consumer! {
         hsa_init() -> Status;

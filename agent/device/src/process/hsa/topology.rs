@@ -1,4 +1,5 @@
-//! Finds a GPU's render node, which the runtime does not tell, in the kernel driver's topology.
+//! Finds a GPU's render node in the kernel driver's topology, because the runtime does not report
+//! it.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The `sim` back end. It does each command at once, so all queues keep one order.
+//! The `sim` back end. It executes each command as it arrives, so all queues share one order.
 
 mod output;
 
@@ -74,7 +74,7 @@ struct Simulated {
     cores: u32,
     times_kernels: bool,
     memory: Memory,
-    /// The program that is to be loaded next.
+    /// The program that `compile` made, which the next `load` takes.
     compiled: Option<Program>,
     programs: HashMap<ProgramId, Program>,
     kernels: HashMap<KernelId, (ProgramId, Kernel)>,
@@ -152,7 +152,7 @@ impl Backend for Simulated {
     }
 
     fn compile(&mut self, ptx: File) -> Outcome<u64> {
-        // The core has found no room for that one.
+        // The core never loaded the previous program, because the run had no memory for it.
         if let Some(unused) = self.compiled.take() {
             unused.unload(&self.memory);
         }
@@ -211,7 +211,8 @@ impl Backend for Simulated {
             Work::Copy { destination, source, length } => self.copy(destination, source, length),
             Work::Fill { destination, byte, length } => self.memory.fill(destination, length, byte),
             Work::Record(event) => {
-                // A wait for an event does not come here.
+                // The agent waits for an event without calling `wait`, so the output is flushed
+                // now.
                 self.output.write();
                 self.events.insert(event, Instant::now());
                 Some(())
@@ -230,7 +231,7 @@ impl Backend for Simulated {
         Ok(self.events.contains_key(&event))
     }
 
-    /// The time that the simulation took, which says nothing of a GPU's.
+    /// Returns the time that the simulation took, which says nothing about a GPU's time.
     fn elapsed(&mut self, start: EventId, end: EventId) -> Outcome<u64> {
         Ok(self.events[&end].saturating_duration_since(self.events[&start]).as_nanos() as u64)
     }

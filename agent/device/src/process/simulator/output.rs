@@ -1,5 +1,7 @@
-//! What kernels have printed. A GPU's driver writes that out when the host waits, after whatever the
-//! host has printed since the launch, and programs' expected outputs have that order.
+//! Buffers kernels' `printf` output until the host next waits.
+//!
+//! A GPU's driver does the same, so the host's own lines since the launch come first. Programs'
+//! expected outputs have that order.
 
 use std::io::Write;
 use std::sync::Mutex;
@@ -8,12 +10,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const MAX_HELD_BYTES: usize = 1 << 20;
-/// What a long or endless kernel prints is still seen.
+/// Output is flushed after this long, so that a long or endless kernel's is still seen.
 const MAX_HELD_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct HeldOutput {
-    /// With the time of its first byte.
+    /// The buffered text, and the time when its first byte was added.
     held: Mutex<Option<(Vec<u8>, Instant)>>,
     has_any: AtomicBool,
 }
@@ -43,7 +45,7 @@ impl HeldOutput {
         if let Some((text, _)) = held.take_if(|(text, since)| is_due(text.len(), *since)) {
             self.has_any.store(false, Relaxed);
             let mut stdout = std::io::stdout().lock();
-            // A kernel cannot learn that nobody reads its output.
+            // A kernel has no way to learn of a failed write, so the error is dropped.
             let _ = stdout.write_all(&text).and_then(|()| stdout.flush());
         }
     }

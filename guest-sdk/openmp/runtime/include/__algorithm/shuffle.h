@@ -1,4 +1,5 @@
-// It draws as libstdc++'s does: for each element a place at or before it, two at a time if it can.
+// Shuffles as libstdc++ does: it swaps each element with one at or before it, and draws two positions at once if it
+// can.
 #pragma once
 
 #include <__algorithm/iterator_operations.h>

@@ -1,5 +1,5 @@
-// The standard leaves this engine open, and how the distributions beside it draw. A seeded program
-// should make the input that it makes natively, so these files give what libstdc++ gives.
+// The standard does not specify this engine, or how the distributions draw numbers. A seeded program should generate
+// the same input here as natively, so the headers in this folder reproduce libstdc++'s results.
 #pragma once
 
 #include <__random/linear_congruential_engine.h>

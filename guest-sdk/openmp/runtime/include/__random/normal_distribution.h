@@ -1,4 +1,4 @@
-// libc++ and libstdc++ make the same pair of numbers at a time, and give them in opposite orders.
+// libc++ and libstdc++ generate the same pair of numbers at a time, but return them in opposite orders.
 #pragma once
 
 #include <__random/uniform_real_distribution.h>

@@ -1,4 +1,4 @@
-// It draws as libstdc++'s does, for a range that the engine's covers.
+// Draws as libstdc++ does, provided that the engine's range covers the distribution's.
 #pragma once
 
 #include <__random/is_valid.h>
@@ -42,7 +42,7 @@ class uniform_int_distribution : public __libcpp_uniform_int_distribution<_Integ
     for (;;) {
       uint64_t __draw = __engine() - _Engine::min();
       if (__has_whole_word) {
-        // Lemire's method: the high half of a product, unless its low half is among the uneven rest.
+        // Lemire's method: take the high half of a product, and reject it if the low half would bias the result.
         __uint128_t __product = __uint128_t(__draw) * __count;
         uint64_t __low = __product & __given;
         if (__low >= __count || __low >= (-__count & __given) % __count)

@@ -1,4 +1,4 @@
-/* Emscripten gives these 32 bits, and Linux 64. `clock` would overflow after 36 minutes, and `%ld`
+/* These types have 32 bits in Emscripten and 64 on Linux. With 32, `clock` would overflow after 36 minutes, and `%ld`
  * would print the others wrongly. libc itself is built with this file too. */
 
 #if defined(__NEED_clock_t) && !defined(__DEFINED_clock_t)

@@ -1,4 +1,4 @@
-// libstdc++ has this name for all of its headers.
+// libstdc++ has this header, which includes all the others.
 #include <algorithm>
 #include <array>
 #include <atomic>

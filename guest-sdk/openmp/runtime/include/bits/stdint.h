@@ -1,4 +1,4 @@
-/* As on Linux, the fast types have 64 bits. Arithmetic on what `std::mt19937` gives depends on it. */
+/* As on Linux, the fast types have 64 bits. Arithmetic on the results of `std::mt19937` depends on that. */
 typedef long int_fast16_t, int_fast32_t;
 typedef unsigned long uint_fast16_t, uint_fast32_t;
 

@@ -1,8 +1,8 @@
-/* Comes before each file on the device's side.
+/* This is included before each file that is compiled for the CPU device.
  *
- * WebAssembly's `va_list` is a pointer, and its front end would walk the arguments as they lie in a
- * guest. On the device they lie as x86-64 has them. So there the pointer leads to x86-64's record,
- * which is also what `vprintf` and its kin expect. `device/variadics.c` walks it. */
+ * WebAssembly's `va_list` is a pointer, and its front end would read the arguments in a guest's layout. On the device
+ * they have x86-64's layout. So here the pointer leads to an x86-64 `va_list`, which is also what the `vprintf` family
+ * expects. `device/variadics.c` reads it. */
 #pragma clang system_header
 
 #ifdef __cplusplus
