@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 4;
 /// One image, not yet checked.
 #[derive(Clone, Debug)]
 pub struct Member<'a> {
-    /// What its container says that it is for; empty for a bare image.
+    /// The target that its container labels it with. It is empty for an image in no container.
     pub label: Cow<'a, str>,
     /// The image.
     pub bytes: Cow<'a, [u8]>,
