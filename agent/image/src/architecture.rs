@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Format, Gfx};
+use crate::amd::Gfx;
+use crate::format::Format;
 
 /// An instruction set, of an image or of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,9 +3,11 @@
 use object::read::elf::{FileHeader, Sym as _};
 use object::{LittleEndian as Le, elf};
 
+use crate::architecture::Architecture;
 use crate::elf::{Definition, Elf};
+use crate::error::Cause;
 use crate::reader::Reader;
-use crate::{Architecture, Cause, Kernel, Parameter, Signature, Symbols};
+use crate::symbols::{Kernel, Parameter, Signature, Symbols};
 
 /// `offhost_kernel.h` describes kernel `k` in a variable whose name is this prefix followed by `k`.
 const DESCRIPTOR_PREFIX: &str = "__offhost_kernel_";

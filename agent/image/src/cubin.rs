@@ -3,9 +3,11 @@
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, elf};
 
+use crate::architecture::Sm;
 use crate::elf::{Elf, Section};
+use crate::error::{Cause, Error, damaged};
 use crate::reader::Reader;
-use crate::{Cause, Error, Kernel, Parameter, Resources, Signature, Sm, Symbols, damaged};
+use crate::symbols::{Kernel, Parameter, Resources, Signature, Symbols};
 
 /// The bit of `st_other` that tells a kernel from a device function.
 const ENTRY_POINT: u8 = 0x10;

@@ -6,7 +6,7 @@
 use object::read::elf::{FileHeader, ProgramHeader, Rel, Rela, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as Le, SectionIndex, elf};
 
-use crate::Cause;
+use crate::error::Cause;
 use crate::reader::slice;
 
 pub type Header = elf::FileHeader64<Le>;

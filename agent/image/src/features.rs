@@ -1,7 +1,7 @@
 //! Optional features that LLVM's compilers and libraries add to an image, for the runtime to act
 //! on. Each is detected by a symbol.
 
-use crate::Symbols;
+use crate::symbols::Symbols;
 
 /// The symbol of the statistics that a device's `malloc` keeps in four 64-bit words: the number of
 /// allocations, and their total, least and greatest size.

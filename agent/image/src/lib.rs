@@ -9,107 +9,38 @@ mod container;
 mod cpu;
 mod cubin;
 mod elf;
+mod error;
 mod features;
+mod format;
 mod names;
 mod ptx;
 mod reader;
 mod symbols;
 
-use std::fmt;
-
-pub use amd::{AmdDispatch, Gfx, Hidden};
+pub use amd::Gfx;
 pub use architecture::{Architecture, Sm};
 pub use container::{
     MAX_MEMBERS, MAX_UNPACKED_BYTES, Member, container_name, find_containers, members, pack,
 };
 pub use cubin::loaded_cubin_bytes;
+pub use error::Error;
+use error::damaged;
 pub use features::{Feature, Hook, POOL, POOL_TRACKER, PRINT_BUFFER};
+pub use format::Format;
 pub use names::{ReadableNames, Spelling, demangle};
 pub use symbols::{
-    Global, Kernel, MAX_ARGUMENT_BYTES, MAX_SYMBOLS, Parameter, Resources, Signature, Symbols,
+    AmdDispatch, Global, Hidden, Kernel, MAX_ARGUMENT_BYTES, MAX_STATIC_BYTES, MAX_SYMBOLS,
+    Parameter, Resources, Signature, Symbols,
 };
-
-/// The most memory that an image's variables may take.
-pub const MAX_STATIC_BYTES: u64 = 1 << 30;
-
-/// Why bytes cannot be used as an image.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// The bytes are in no format that offhost reads.
-    #[error("not a device image: {0}")]
-    Unrecognised(String),
-    /// The bytes are in a known format, but are not valid in it.
-    #[error("damaged {format}: {cause}")]
-    Damaged {
-        /// The name of the format.
-        format: &'static str,
-        /// What is wrong with them.
-        cause: String,
-    },
-    /// The image or container exceeds a limit.
-    #[error("{0}")]
-    TooLarge(String),
-    /// A container unpacks to more than its caller has room for.
-    #[error("the container unpacks to more than the {room} bytes of memory that are left")]
-    NoRoom {
-        /// The bytes of memory that were available.
-        room: u64,
-    },
-    /// No image suits the device.
-    #[error("no image runs on {device}; on offer: {}", offered.join(", "))]
-    NoMatch {
-        /// The device's architecture.
-        device: Architecture,
-        /// What the images were built for.
-        offered: Vec<String>,
-    },
-}
-
-/// A parser's error. [`damaged`] adds the name of the format to it.
-type Cause = Box<dyn std::error::Error>;
-
-fn damaged(format: &'static str) -> impl FnOnce(Cause) -> Error {
-    move |cause| Error::Damaged { format, cause: cause.to_string() }
-}
-
-/// The kind of code in an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Format {
-    /// An x86-64 shared object.
-    Elf,
-    /// NVIDIA's portable assembly, which the driver compiles.
-    Ptx,
-    /// NVIDIA machine code.
-    Cubin,
-    /// AMD machine code.
-    CodeObject,
-}
-
-impl Format {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Elf => "ELF",
-            Self::Ptx => "PTX",
-            Self::Cubin => "cubin",
-            Self::CodeObject => "AMD code object",
-        }
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
 
 /// The description of an image that has passed all checks.
 #[derive(Debug)]
 pub struct Image {
     /// The kind of code.
     pub format: Format,
-    /// What it was built for.
+    /// The architecture that it was built for.
     pub architecture: Architecture,
-    /// What it exports.
+    /// Its kernels and globals.
     pub symbols: Symbols,
 }
 

@@ -1,6 +1,6 @@
 //! Checked little-endian reads.
 
-use crate::Cause;
+use crate::error::Cause;
 
 /// Returns the `length` bytes at `offset`, or an error that says `what` runs past the end.
 pub fn slice<'a>(bytes: &'a [u8], offset: u64, length: u64, what: &str) -> Result<&'a [u8], Cause> {

@@ -1,10 +1,12 @@
 //! What an image exports.
 
-use crate::{AmdDispatch, Cause};
+use crate::error::Cause;
 
 /// The most bytes that a kernel's packed arguments may take. This is CUDA's own limit.
 pub const MAX_ARGUMENT_BYTES: u32 = 32_764;
 
+/// The most memory that an image's variables may take.
+pub const MAX_STATIC_BYTES: u64 = 1 << 30;
 /// The most kernels and globals in one image.
 pub const MAX_SYMBOLS: usize = 1 << 20;
 
@@ -71,6 +73,41 @@ pub struct Resources {
     pub scalar_registers: Option<u32>,
     /// Static shared memory, including what the hardware reserves.
     pub shared_bytes: Option<u64>,
+}
+
+/// What the HSA back end needs to launch a kernel, beyond its explicit arguments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AmdDispatch {
+    /// The size of the argument segment.
+    pub segment_bytes: u32,
+    /// The alignment of the argument segment, a power of two.
+    pub segment_alignment: u32,
+    /// The hidden arguments that the runtime must write, each with its place in the segment. The
+    /// rest of the segment stays zero.
+    pub hidden: Vec<(Hidden, Parameter)>,
+    /// The most threads in a block.
+    pub max_block_threads: u32,
+    /// Whether the runtime must choose the size of the stack.
+    pub uses_dynamic_stack: bool,
+}
+
+/// An argument that the runtime supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hidden {
+    /// The number of blocks along this axis, in 4 bytes.
+    BlockCount(usize),
+    /// The number of threads in a block along this axis, in 2 bytes.
+    GroupSize(usize),
+    /// How many axes the grid has, in 2 bytes.
+    GridDimensions,
+    /// The size of the dynamic shared memory, in 4 bytes.
+    DynamicSharedBytes,
+    /// The high half of the private aperture's address, in 4 bytes.
+    PrivateBase,
+    /// The high half of the shared aperture's address, in 4 bytes.
+    SharedBase,
+    /// The address of the queue, in 8 bytes.
+    Queue,
 }
 
 /// A variable in device memory.

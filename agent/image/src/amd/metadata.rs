@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::{Cause, Kernel, MAX_ARGUMENT_BYTES, Parameter, Resources, Signature};
+use crate::error::Cause;
+use crate::symbols::{
+    AmdDispatch, Hidden, Kernel, MAX_ARGUMENT_BYTES, Parameter, Resources, Signature,
+};
 
 /// Compilers nest the metadata five levels deep.
 const MAX_DEPTH: usize = 16;
@@ -10,41 +13,6 @@ const MAX_DEPTH: usize = 16;
 /// ones.
 const MAX_SEGMENT_BYTES: u32 = MAX_ARGUMENT_BYTES + 1024;
 const MAX_SEGMENT_ALIGNMENT: u32 = 4096;
-
-/// What the HSA back end needs to launch a kernel, beyond its explicit arguments.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AmdDispatch {
-    /// The size of the argument segment.
-    pub segment_bytes: u32,
-    /// The alignment of the argument segment, a power of two.
-    pub segment_alignment: u32,
-    /// The hidden arguments that the runtime must write, each with its place in the segment. The
-    /// rest of the segment stays zero.
-    pub hidden: Vec<(Hidden, Parameter)>,
-    /// The most threads in a block.
-    pub max_block_threads: u32,
-    /// Whether the runtime must choose the size of the stack.
-    pub uses_dynamic_stack: bool,
-}
-
-/// An argument that the runtime supplies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hidden {
-    /// The number of blocks along this axis, in 4 bytes.
-    BlockCount(usize),
-    /// The number of threads in a block along this axis, in 2 bytes.
-    GroupSize(usize),
-    /// How many axes the grid has, in 2 bytes.
-    GridDimensions,
-    /// The size of the dynamic shared memory, in 4 bytes.
-    DynamicSharedBytes,
-    /// The high half of the private aperture's address, in 4 bytes.
-    PrivateBase,
-    /// The high half of the shared aperture's address, in 4 bytes.
-    SharedBase,
-    /// The address of the queue, in 8 bytes.
-    Queue,
-}
 
 impl Hidden {
     /// Parses the metadata's name for a hidden argument. Returns the argument and its size.
@@ -66,12 +34,12 @@ impl Hidden {
 #[derive(Deserialize)]
 struct Note<'a> {
     #[serde(rename = "amdhsa.kernels", borrow, default)]
-    kernels: Vec<Described<'a>>,
+    kernels: Vec<KernelEntry<'a>>,
 }
 
 /// One kernel's entry in the note.
 #[derive(Deserialize)]
-pub struct Described<'a> {
+pub struct KernelEntry<'a> {
     #[serde(rename = ".name")]
     pub name: &'a str,
     #[serde(rename = ".symbol")]
@@ -106,14 +74,14 @@ struct Argument<'a> {
     kind: &'a str,
 }
 
-pub fn read(note: &[u8]) -> Result<Vec<Described<'_>>, Cause> {
+pub fn read(note: &[u8]) -> Result<Vec<KernelEntry<'_>>, Cause> {
     let mut reader = rmp_serde::Deserializer::from_read_ref(note);
     reader.set_max_depth(MAX_DEPTH);
     let note = Note::deserialize(&mut reader);
     Ok(note.map_err(|cause| format!("its metadata: {:.200}", cause.to_string()))?.kernels)
 }
 
-impl Described<'_> {
+impl KernelEntry<'_> {
     pub fn check(&self) -> Result<Kernel, Cause> {
         let &Self { name, segment_bytes, segment_alignment, .. } = self;
         if segment_bytes > MAX_SEGMENT_BYTES

@@ -5,14 +5,14 @@ mod target;
 
 use std::ops::Range;
 
-pub use metadata::{AmdDispatch, Hidden};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, elf};
 pub use target::Gfx;
 
 use crate::elf::{Definition, Elf, Header};
+use crate::error::Cause;
 use crate::reader::Reader;
-use crate::{Cause, MAX_STATIC_BYTES, Symbols};
+use crate::symbols::{MAX_STATIC_BYTES, Symbols};
 
 const HSA: u8 = 0x40;
 const METADATA_NOTE: u32 = 32;

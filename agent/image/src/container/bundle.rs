@@ -1,8 +1,8 @@
 //! clang's offload bundle, which hipcc makes, plain or compressed as a whole.
 
 use super::compression::{Method, Packing};
-use super::{Entry, add};
-use crate::Cause;
+use super::entry::{Entry, MAX_MEMBERS, add, too_many};
+use crate::error::Cause;
 use crate::reader::{Reader, slice};
 
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -13,8 +13,8 @@ const HASH_BYTES: usize = 8;
 pub fn read<'a>(bytes: &'a [u8], entries: &mut Vec<Entry<'a>>) -> Result<usize, Cause> {
     let mut list = Reader::new(&bytes[MAGIC.len()..], "the list of images");
     let count = list.u64()?;
-    if count > super::MAX_MEMBERS as u64 {
-        return Err(super::too_many());
+    if count > MAX_MEMBERS as u64 {
+        return Err(too_many());
     }
     let mut end = 0;
     for _ in 0..count {

@@ -1,6 +1,6 @@
 //! Decompression into a buffer of the stated size, which the data must fill exactly.
 
-use crate::Cause;
+use crate::error::Cause;
 
 #[derive(Clone, Copy)]
 pub enum Method {

@@ -1,8 +1,8 @@
 //! NVIDIA's fatbin: cubins and PTX, each perhaps compressed.
 
 use super::compression::{Method, Packing};
-use super::{Entry, add};
-use crate::Cause;
+use super::entry::{Entry, add};
+use crate::error::Cause;
 use crate::reader::{Reader, slice};
 
 pub const MAGIC: &[u8] = &0xBA55_ED50_u32.to_le_bytes();

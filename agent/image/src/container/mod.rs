@@ -2,20 +2,20 @@
 
 mod bundle;
 mod compression;
+mod entry;
 mod fatbin;
 mod offload_binary;
 
 use std::borrow::Cow;
 
-use compression::Packing;
+pub use entry::MAX_MEMBERS;
+use entry::{Entry, too_many};
 pub use offload_binary::pack;
 
-use crate::{Cause, Error, damaged};
+use crate::error::{Cause, Error, damaged};
 
 /// The most that a container's images may take together once they are decompressed.
 pub const MAX_UNPACKED_BYTES: u64 = 1 << 28;
-/// The most images in a container, with those of the containers inside it.
-pub const MAX_MEMBERS: usize = 256;
 /// An OffloadBinary may hold a compressed bundle, which holds a plain one.
 const MAX_DEPTH: usize = 4;
 
@@ -33,13 +33,6 @@ impl<'a> Member<'a> {
     pub fn bare(bytes: &'a [u8]) -> Self {
         Self { label: "".into(), bytes: bytes.into() }
     }
-}
-
-/// A member as its container holds it.
-struct Entry<'a> {
-    label: Cow<'a, str>,
-    bytes: &'a [u8],
-    packing: Option<Packing>,
 }
 
 /// Parses the container at the start of the bytes. It appends the entries, and returns the
@@ -93,15 +86,6 @@ impl Kind {
         }
         Err(damaged(self.name)(too_many()))
     }
-}
-
-fn add<'a>(entries: &mut Vec<Entry<'a>>, entry: Entry<'a>) -> Result<(), Cause> {
-    entries.push(entry);
-    if entries.len() > MAX_MEMBERS { Err(too_many()) } else { Ok(()) }
-}
-
-fn too_many() -> Cause {
-    format!("it has more than {MAX_MEMBERS} images").into()
 }
 
 /// Returns the images of a container, decompressed. Any other file counts as one bare image.

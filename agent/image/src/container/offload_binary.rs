@@ -1,8 +1,10 @@
 //! LLVM's OffloadBinary, which the SDK also uses as its container by concatenating several.
 
-use super::{Entry, add};
+use super::entry::{Entry, add};
+use crate::architecture::Architecture;
+use crate::error::Cause;
+use crate::format::Format;
 use crate::reader::{Reader, slice};
-use crate::{Architecture, Cause, Format};
 
 pub const MAGIC: &[u8] = &[0x10, 0xFF, 0x10, 0xAD];
 const HEADER_BYTES: u64 = 32;

@@ -4,7 +4,9 @@ mod tokens;
 
 use tokens::Tokens;
 
-use crate::{Architecture, Cause, Kernel, MAX_ARGUMENT_BYTES, Parameter, Signature, Sm, Symbols};
+use crate::architecture::{Architecture, Sm};
+use crate::error::Cause;
+use crate::symbols::{Kernel, MAX_ARGUMENT_BYTES, Parameter, Signature, Symbols};
 
 pub fn is_ptx(bytes: &[u8]) -> bool {
     Tokens::new(bytes).accept(b".version")
