@@ -79,7 +79,7 @@ impl fmt::Display for Fault {
 
 /// A fault as an instruction reports it. The scheduler adds the place, block and thread to make a
 /// [`Fault`].
-pub struct Mistake {
+pub struct LaneFault {
     pub cause: Cause,
     pub lane: usize,
     pub deed: String,
@@ -87,9 +87,9 @@ pub struct Mistake {
 
 /// The result of executing an instruction. The error is boxed, so that success is returned in a
 /// register.
-pub type Attempt<T = ()> = std::result::Result<T, Box<Mistake>>;
+pub type LaneResult<T = ()> = std::result::Result<T, Box<LaneFault>>;
 
 #[cold]
-pub fn mistake<T>(cause: Cause, lane: usize, deed: impl Into<String>) -> Attempt<T> {
-    Err(Box::new(Mistake { cause, lane, deed: deed.into() }))
+pub fn lane_fault<T>(cause: Cause, lane: usize, deed: impl Into<String>) -> LaneResult<T> {
+    Err(Box::new(LaneFault { cause, lane, deed: deed.into() }))
 }

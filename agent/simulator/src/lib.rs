@@ -14,6 +14,8 @@ mod machine;
 mod memory;
 pub mod printf;
 mod program;
+mod scheduler;
+mod symbols;
 mod syntax;
 
 pub use attributes::device_attribute;
@@ -28,9 +30,6 @@ pub const ARCHITECTURE: &str = "sm_80";
 pub const MAX_BLOCK_THREADS: u32 = 1024;
 /// The most shared memory of one block, static and dynamic together.
 pub const MAX_SHARED_BYTES: u32 = 163 << 10;
-
-/// The most blocks of a cooperative launch, each of which takes a thread of the host.
-pub const MAX_COOPERATIVE_BLOCKS: u32 = 64;
 
 /// The size limit of one thread's stack, which holds its local variables.
 const MAX_STACK_BYTES: u32 = 128 << 10;

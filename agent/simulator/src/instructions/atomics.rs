@@ -1,9 +1,10 @@
 //! The atomic instructions: `atom`, `red` and `mbarrier`.
 
+use super::decoder::Decoder;
+use super::operation::{Operation, action};
 use super::rounding::{Arithmetic, NEAREST};
-use super::{Decoder, Operation, action, each_lane};
 use crate::error::Result;
-use crate::machine::{Access, LANES, Verb};
+use crate::machine::{Access, AccessMode, LANES};
 use crate::syntax::{Real, Space, Type};
 
 pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
@@ -38,12 +39,12 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             |kind, old, [b, _]| kind.as_integer().value(old).max(kind.as_integer().value(b)) as u64
         }
     };
-    let access = Access { space, address, bytes: kind.bytes(), verb: Verb::Change };
+    let access = Access { space, address, bytes: kind.bytes(), mode: AccessMode::Atomic };
     let (integer, may_be_lock) = (kind.as_integer(), matches!(name, "cas" | "exch"));
     action(move |lanes| {
         let (given, mut old) = (operands.map(|operand| *lanes.row(operand)), [0; LANES]);
         let mut is_waiting = may_be_lock;
-        lanes.reach(&access, |lane, bytes, offset| {
+        lanes.for_each_access(&access, |lane, bytes, offset| {
             let given = [given[0][lane], given[1][lane]].map(|bits| integer.extend(bits));
             let changed = |old| change(kind, integer.extend(old), given);
             old[lane] = bytes.update(offset, kind.bytes() as usize, changed);
@@ -91,8 +92,7 @@ pub fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("b64")?;
     let name = decoder.required("init inval arrive arrive_drop test_wait pending_count")?;
     if name == "pending_count" {
-        let (result, sources) = decoder.usual(Type::U64)?;
-        return each_lane(result, sources, |[token]| token & COUNT);
+        return decoder.scalar(Type::U64, |[token]| token & COUNT);
     }
     let (space, is_for_copies) = (decoder.space(), decoder.opcode == "cp");
     let has_result = !is_for_copies && !matches!(name, "init" | "inval");
@@ -112,10 +112,10 @@ pub fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         "arrive_drop" => |state, count| arrived(state, count, true),
         _ => |state, _| state,
     };
-    let access = Access { space, address, bytes: 8, verb: Verb::Change };
+    let access = Access { space, address, bytes: 8, mode: AccessMode::Atomic };
     action(move |lanes| {
         let (given, mut row) = (*lanes.row(operand), [0; LANES]);
-        lanes.reach(&access, |lane, bytes, offset| {
+        lanes.for_each_access(&access, |lane, bytes, offset| {
             row[lane] = bytes.update(offset, 8, |state| change(state, given[lane]));
         })?;
         if name == "test_wait" {

@@ -1,6 +1,7 @@
 //! Logic, shifts and bit fields.
 
-use super::{Decoder, Operation, all_lanes, each_lane};
+use super::decoder::Decoder;
+use super::operation::Operation;
 use crate::error::Result;
 use crate::syntax::Integer;
 
@@ -10,81 +11,74 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let kind = decoder.kind()?;
     let integer = kind.as_integer();
     let (bits, unsigned) = (u64::from(integer.bits), Integer { is_signed: false, ..integer });
-    macro_rules! lanes {
-        (|$operands:pat_param| $result:expr) => {{
-            let (result, sources) = decoder.usual(kind)?;
-            each_lane(result, sources, move |$operands| $result)
-        }};
-    }
-    macro_rules! vector {
-        (|$operands:pat_param| $result:expr) => {{
-            let (result, sources) = decoder.usual(kind)?;
-            all_lanes(result, sources, move |$operands| $result)
-        }};
-    }
     match decoder.opcode {
-        "and" => vector!(|[a, b]| a & b),
-        "or" => vector!(|[a, b]| a | b),
-        "xor" => vector!(|[a, b]| a ^ b),
-        "not" => vector!(|[a]| !a),
-        "cnot" => lanes!(|[a]| u64::from(unsigned.extend(a) == 0)),
-        "lop3" => lanes!(|[a, b, c, table]| look_up(table, [a, b, c])),
-        "shl" => vector!(|[a, b]| if b & WORD < 64 { a << (b & 63) } else { 0 }),
-        "shr" if integer.is_signed => {
-            vector!(|[a, b]| (integer.extend(a).cast_signed() >> (b & WORD).min(63)).cast_unsigned())
-        }
-        "shr" => vector!(|[a, b]| if b & WORD < 64 { integer.extend(a) >> (b & 63) } else { 0 }),
+        "and" => decoder.simd(kind, move |[a, b]| a & b),
+        "or" => decoder.simd(kind, move |[a, b]| a | b),
+        "xor" => decoder.simd(kind, move |[a, b]| a ^ b),
+        "not" => decoder.simd(kind, move |[a]| !a),
+        "cnot" => decoder.scalar(kind, move |[a]| u64::from(unsigned.extend(a) == 0)),
+        "lop3" => decoder.scalar(kind, move |[a, b, c, table]| look_up(table, [a, b, c])),
+        "shl" => decoder.simd(kind, move |[a, b]| if b & WORD < 64 { a << (b & 63) } else { 0 }),
+        "shr" if integer.is_signed => decoder.simd(kind, move |[a, b]| {
+            (integer.extend(a).cast_signed() >> (b & WORD).min(63)).cast_unsigned()
+        }),
+        "shr" => decoder.simd(
+            kind,
+            move |[a, b]| if b & WORD < 64 { integer.extend(a) >> (b & 63) } else { 0 },
+        ),
         "shf" => {
             let (is_left, amount) = (decoder.required("l r")? == "l", amount(decoder)?);
-            lanes!(|[low, high, n]| match (high << 32 | low & WORD, is_left) {
+            decoder.scalar(kind, move |[low, high, n]| match (high << 32 | low & WORD, is_left) {
                 (both, true) => both << amount(n) >> 32,
                 (both, false) => both >> amount(n),
             })
         }
-        "popc" => lanes!(|[a]| unsigned.extend(a).count_ones().into()),
-        "clz" => lanes!(|[a]| u64::from(unsigned.extend(a).leading_zeros()) + bits - 64),
-        "brev" => lanes!(|[a]| a.reverse_bits() >> (64 - bits)),
+        "popc" => decoder.scalar(kind, move |[a]| unsigned.extend(a).count_ones().into()),
+        "clz" => decoder
+            .scalar(kind, move |[a]| u64::from(unsigned.extend(a).leading_zeros()) + bits - 64),
+        "brev" => decoder.scalar(kind, move |[a]| a.reverse_bits() >> (64 - bits)),
         "bfind" => {
             let gives_shift = decoder.flag("shiftamt");
-            lanes!(|[a]| match integer
-                .value(a)
-                .max(!integer.value(a))
-                .checked_ilog2()
-                .map(u64::from)
-            {
-                None => WORD,
-                Some(position) if gives_shift => bits - 1 - position,
-                Some(position) => position,
+            decoder.scalar(kind, move |[a]| {
+                match integer.value(a).max(!integer.value(a)).checked_ilog2().map(u64::from) {
+                    None => WORD,
+                    Some(position) if gives_shift => bits - 1 - position,
+                    Some(position) => position,
+                }
             })
         }
-        "fns" => lanes!(|[mask, base, offset]| find_set_bit(mask, base & WORD, offset as i32)),
-        "bfe" => lanes!(|[a, position, length]| match (position & 0xff, length & 0xff) {
-            (_, 0) => 0,
-            // The value is extended first, so a field that reaches past its top gets the right
-            // fill.
-            (position, length) => {
-                Integer { bits: length.min(64) as u32, ..integer }
-                    .extend((integer.value(a) >> position.min(64)) as u64)
+        "fns" => decoder.scalar(kind, move |[mask, base, offset]| {
+            find_set_bit(mask, base & WORD, offset as i32)
+        }),
+        "bfe" => decoder.scalar(kind, move |[a, position, length]| {
+            match (position & 0xff, length & 0xff) {
+                (_, 0) => 0,
+                // The value is extended first, so a field that reaches past its top gets the right
+                // fill.
+                (position, length) => Integer { bits: length.min(64) as u32, ..integer }
+                    .extend((integer.value(a) >> position.min(64)) as u64),
             }
         }),
-        "bfi" => lanes!(|[field, base, position, length]| {
+        "bfi" => decoder.scalar(kind, move |[field, base, position, length]| {
             let mask = ones(length & 0xff).unbounded_shl(position as u32 & 0xff);
             base & !mask | field.unbounded_shl(position as u32 & 0xff) & mask
         }),
         "bmsk" => {
             let amount = amount(decoder)?;
-            lanes!(|[position, length]| ones(amount(length)) << amount(position))
+            decoder.scalar(kind, move |[position, length]| ones(amount(length)) << amount(position))
         }
         "szext" => {
             let amount = amount(decoder)?;
-            lanes!(|[a, length]| match amount(length) as u32 {
+            decoder.scalar(kind, move |[a, length]| match amount(length) as u32 {
                 0 => 0,
                 bits => Integer { bits, ..integer }.extend(a),
             })
         }
         _ => {
             let mode = decoder.one_of("f4e b4e rc8 ecl ecr rc16");
-            lanes!(|[low, high, selector]| permute(high << 32 | low & WORD, selector, mode))
+            decoder.scalar(kind, move |[low, high, selector]| {
+                permute(high << 32 | low & WORD, selector, mode)
+            })
         }
     }
 }

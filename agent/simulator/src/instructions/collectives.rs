@@ -1,8 +1,9 @@
 //! Warp collectives: `shfl`, `vote`, `match`, `redux`, `activemask` and `bar.warp`.
 
-use super::{Action, Condition, Decoder, Exchange, Operation, Register, Source, infallible};
+use super::decoder::Decoder;
+use super::operation::{Action, Exchange, Operation, infallible};
 use crate::error::Result;
-use crate::machine::{LANES, Row, each};
+use crate::machine::{Condition, LANES, Register, Row, Source, each};
 use crate::syntax::Type;
 
 /// One lane's inputs to a collective, once all the lanes in its member mask have arrived.
@@ -50,12 +51,12 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             let mode = decoder.required("all any uni ballot")?;
             let Condition { predicate, is_negated } = decoder.condition()?;
             exchange(decoder, results, [predicate; 3], move |view| {
-                let ayes = view.members_whose_offer(|offer| (offer & 1 == 1) != is_negated);
+                let true_lanes = view.members_whose_offer(|offer| (offer & 1 == 1) != is_negated);
                 let outcome = match mode {
-                    "all" => (ayes == view.members).into(),
-                    "any" => (ayes != 0).into(),
-                    "uni" => (ayes == 0 || ayes == view.members).into(),
-                    _ => ayes.into(),
+                    "all" => (true_lanes == view.members).into(),
+                    "any" => (true_lanes != 0).into(),
+                    "uni" => (true_lanes == 0 || true_lanes == view.members).into(),
+                    _ => true_lanes.into(),
                 };
                 (outcome, false)
             })

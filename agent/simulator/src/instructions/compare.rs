@@ -1,10 +1,11 @@
 //! Comparisons and selections.
 
+use super::decoder::Decoder;
+use super::operation::{Operation, all_lanes, each_lane, infallible};
 use super::real::single;
 use super::rounding::NEAREST;
-use super::{Condition, Decoder, Operation, Register, Source, all_lanes, each_lane, infallible};
 use crate::error::Result;
-use crate::machine::{Lanes, Row};
+use crate::machine::{Condition, Lanes, Register, Row, Source};
 use crate::syntax::{Real, Type};
 
 /// A comparison is encoded as the set of these outcomes for which it is true.
@@ -76,7 +77,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         }
         "selp" => {
             let ((result, [a, b]), Condition { predicate, is_negated }) =
-                (decoder.usual(kind)?, decoder.condition()?);
+                (decoder.result_and_sources(kind)?, decoder.condition()?);
             all_lanes(
                 result,
                 [a, b, predicate],
@@ -85,7 +86,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         }
         "slct" => {
             let ((result, [a, b]), chooser, flushes) =
-                (decoder.usual(kind)?, decoder.kind()?, decoder.flag("ftz"));
+                (decoder.result_and_sources(kind)?, decoder.kind()?, decoder.flag("ftz"));
             let is_positive = move |c| match chooser {
                 Type::Real(real) => real.value(real.flushed(c, flushes)) >= 0.0,
                 _ => c as i32 >= 0,
@@ -100,8 +101,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             let Type::Real(real) = kind else { return decoder.unsupported() };
             let property =
                 decoder.required("finite infinite number notanumber normal subnormal")?;
-            let (result, sources) = decoder.usual(kind)?;
-            each_lane(result, sources, move |[a]| has_property(real, a, property).into())
+            decoder.scalar(kind, move |[a]| has_property(real, a, property).into())
         }
     }
 }
@@ -176,7 +176,7 @@ impl Comparison {
             }
         };
         let Some((name, third)) = self.combination else { return row };
-        let third = lanes.holding(third);
+        let third = lanes.mask_where(third);
         std::array::from_fn(|lane| match (name, u64::from(third >> lane & 1)) {
             ("and", third) => row[lane] & third,
             ("or", third) => row[lane] | third,

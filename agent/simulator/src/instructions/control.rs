@@ -1,40 +1,11 @@
 //! Branches, calls and barriers.
 
-use super::{Condition, Decoder, Operation, Register, Source, action, infallible};
-use crate::error::{Cause, Result, mistake};
-use crate::machine::Routine;
-use crate::program::{Slot, Symbol};
+use super::decoder::Decoder;
+use super::operation::{Barrier, Call, Callee, Operation, Reduction, action, infallible};
+use crate::error::{Cause, Result, lane_fault};
+use crate::machine::{Slot, Source};
+use crate::symbols::Symbol;
 use crate::syntax::{Operand, Type};
-
-pub struct Call {
-    pub callee: Callee,
-    /// The arguments' slots, which are in the caller's frame like those of the results.
-    pub arguments: Vec<Slot>,
-    pub results: Vec<Slot>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Callee {
-    /// A register, or the constant address of a function.
-    At(Source),
-    Routine(Routine),
-}
-
-pub struct Barrier {
-    pub number: Source,
-    /// How many threads take part. `None` means all threads of the block that have not exited.
-    pub threads: Option<Source>,
-    /// This is false only for `bar.arrive`.
-    pub waits: bool,
-    pub reduction: Option<Reduction>,
-}
-
-pub struct Reduction {
-    pub result: Register,
-    pub condition: Condition,
-    /// Computes the result from the numbers of threads whose condition is true and false.
-    pub outcome: fn(u32, u32) -> u64,
-}
 
 pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.flag("uni");
@@ -56,7 +27,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             decoder.kind().and_then(|kind| decoder.source(kind))?;
             infallible(|lanes| lanes.note_waiting())
         }
-        _ => action(|lanes| mistake(Cause::Other, lanes.first(), "reached a `trap`")),
+        _ => action(|lanes| lane_fault(Cause::Other, lanes.first(), "reached a `trap`")),
     }
 }
 
@@ -109,9 +80,9 @@ fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         decoder.peek(usize::from(kind == "red")).map(|_| decoder.source(Type::U32)).transpose()?;
     let reduction = result.map(|result| {
         let outcome: fn(u32, u32) -> u64 = match decoder.required("popc and or")? {
-            "popc" => |ayes, _| ayes.into(),
-            "and" => |_, noes| (noes == 0).into(),
-            _ => |ayes, _| (ayes > 0).into(),
+            "popc" => |true_count, _| true_count.into(),
+            "and" => |_, false_count| (false_count == 0).into(),
+            _ => |true_count, _| (true_count > 0).into(),
         };
         decoder.kind()?;
         Ok(Reduction { result, condition: decoder.condition()?, outcome })

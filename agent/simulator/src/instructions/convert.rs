@@ -1,8 +1,10 @@
 //! Conversions between types: `cvt`.
 
+use super::decoder::Decoder;
+use super::operation::{Operation, all_lanes, each_lane};
 use super::real::{single, single_bits};
-use super::rounding::{self, NEAREST};
-use super::{Decoder, Operation, all_lanes, each_lane};
+use super::rounding;
+use super::rounding::NEAREST;
 use crate::error::Result;
 use crate::syntax::{Integer, Real, Type};
 
@@ -15,7 +17,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     }
     let (to, from) = (decoder.kind()?, decoder.kind()?);
     let [flushes, saturates] = ["ftz", "sat"].map(|name| decoder.flag(name));
-    let (result, [source]) = decoder.usual(from)?;
+    let (result, [source]) = decoder.result_and_sources(from)?;
     // `.ftz` applies only to single precision.
     let flushed = move |real: Real, bits| real.flushed(bits, flushes && real == Real::Single);
 
@@ -118,8 +120,7 @@ fn integer_of(to: Integer, from: Real, whole: f64) -> u64 {
 fn to_tensor_float(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("rna")?;
     decoder.required("f32")?;
-    let (result, sources) = decoder.usual(Type::Real(Real::Single))?;
-    each_lane(result, sources, |[a]| match f32::from_bits(a as u32) {
+    decoder.scalar(Type::Real(Real::Single), |[a]| match f32::from_bits(a as u32) {
         value if value.is_nan() => Real::Single.nan() & !0x1fff,
         _ => a.wrapping_add(0x1000) & !0x1fff,
     })
@@ -129,7 +130,7 @@ fn to_tensor_float(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
 fn pack(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("sat")?;
     let (to, from) = (decoder.integer_kind()?, decoder.integer_kind()?);
-    let (result, [a, b]) = decoder.usual(Type::U32)?;
+    let (result, [a, b]) = decoder.result_and_sources(Type::U32)?;
     let rest = match to.bits {
         8 => decoder.required("b32").and_then(|_| decoder.source(Type::U32))?,
         16 => decoder.constant(0)?,

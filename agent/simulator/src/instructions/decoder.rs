@@ -1,22 +1,11 @@
 //! Consumes an instruction's modifiers and operands. An instruction with any left over is refused.
 
-use foldhash::HashMap;
-
-use super::{Address, Condition, Register, Source};
+use super::operation::{Operation, all_lanes, each_lane};
 use crate::error::{Result, refuse};
-use crate::machine::{AlignedRow, LANES};
-use crate::memory::windows;
-use crate::program::{FRAME_POINTER, Scope, Symbol, shared_address};
+use crate::machine::{Address, Condition, FRAME_POINTER, Register, Source};
+use crate::memory::{shared_address, windows};
+use crate::symbols::{Scope, Symbol};
 use crate::syntax::{Instruction, Integer, Operand, Space, Type};
-
-const MAX_CONSTANTS: usize = 1 << 18;
-
-/// Each has a whole row, so that an instruction reads it as it does a register.
-#[derive(Default)]
-pub struct Constants {
-    pub rows: Vec<AlignedRow>,
-    numbers: HashMap<u64, u32>,
-}
 
 pub struct Decoder<'d, 'a, 'module> {
     pub opcode: &'a str,
@@ -161,14 +150,7 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
     }
 
     pub fn constant(&mut self, value: u64) -> Result<Source> {
-        let Constants { rows, numbers } = self.scope.constants;
-        if rows.len() == MAX_CONSTANTS {
-            refuse!(self.line, "a module may have {MAX_CONSTANTS} different constants");
-        }
-        Ok(Source::Constant(*numbers.entry(value).or_insert_with(|| {
-            rows.push(AlignedRow([value; LANES]));
-            rows.len() as u32 - 1
-        })))
+        self.scope.constant(value, self.line)
     }
 
     fn source_of(&mut self, operand: &'a Operand<'a>, kind: Type) -> Result<Source> {
@@ -191,10 +173,33 @@ impl<'d, 'a, 'module> Decoder<'d, 'a, 'module> {
     }
 
     /// Consumes a result followed by `N` sources, which is the form of most instructions.
-    pub fn usual<const N: usize>(&mut self, kind: Type) -> Result<(Register, [Source; N])> {
+    pub fn result_and_sources<const N: usize>(
+        &mut self,
+        kind: Type,
+    ) -> Result<(Register, [Source; N])> {
         let (result, mut sources) = (self.result()?, [Source::Constant(0); N]);
         sources.iter_mut().try_for_each(|source| self.source(kind).map(|given| *source = given))?;
         Ok((result, sources))
+    }
+
+    /// Consumes a result and `N` sources, and computes the result one lane at a time.
+    pub fn scalar<const N: usize>(
+        &mut self,
+        kind: Type,
+        function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
+    ) -> Result<Operation> {
+        let (result, sources) = self.result_and_sources(kind)?;
+        each_lane(result, sources, function)
+    }
+
+    /// Like [`Self::scalar`], for a function that is simple enough to be vectorised.
+    pub fn simd<const N: usize>(
+        &mut self,
+        kind: Type,
+        function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
+    ) -> Result<Operation> {
+        let (result, sources) = self.result_and_sources(kind)?;
+        all_lanes(result, sources, function)
     }
 
     pub fn next_is_predicate(&mut self) -> Result<bool> {

@@ -4,10 +4,10 @@
 //! of a tile. Each of them holds one register of that row for a factor (A or B), and two elements
 //! for an accumulator (C or D). B is held transposed.
 
+use super::decoder::Decoder;
 use super::rounding::NEAREST;
-use super::{Decoder, Register, Source};
 use crate::error::Result;
-use crate::machine::{LANES, Lanes};
+use crate::machine::{LANES, Lanes, Register, Source};
 use crate::syntax::{Integer, Real, Type};
 
 /// The most elements in any matrix operand.

@@ -1,6 +1,7 @@
 //! Integer arithmetic.
 
-use super::{Decoder, Operation, action, all_lanes, each_lane};
+use super::decoder::Decoder;
+use super::operation::{Operation, action};
 use crate::error::Result;
 use crate::machine::each;
 use crate::syntax::{Integer, Type};
@@ -12,51 +13,53 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     if decoder.has("cc") || ["addc", "subc", "madc"].contains(&decoder.opcode) {
         return with_carry(decoder, integer);
     }
-    macro_rules! lanes {
-        (|$operands:pat_param| $result:expr) => {{
-            let (result, sources) = decoder.usual(kind)?;
-            each_lane(result, sources, move |$operands| $result)
-        }};
-    }
-    macro_rules! vector {
-        (|$operands:pat_param| $result:expr) => {{
-            let (result, sources) = decoder.usual(kind)?;
-            all_lanes(result, sources, move |$operands| $result)
-        }};
-    }
     let is_narrow = integer.bits <= 32;
     let is_saturating = matches!(decoder.opcode, "add" | "sub") && decoder.flag("sat");
     match decoder.opcode {
-        "add" if is_saturating => lanes!(|[a, b]| integer.saturate(value(a) + value(b))),
-        "sub" if is_saturating => lanes!(|[a, b]| integer.saturate(value(a) - value(b))),
-        "add" => vector!(|[a, b]| a.wrapping_add(b)),
-        "sub" => vector!(|[a, b]| a.wrapping_sub(b)),
-        "neg" => vector!(|[a]| a.wrapping_neg()),
-        "abs" => lanes!(|[a]| value(a).unsigned_abs() as u64),
-        "min" => vector!(|[a, b]| if integer.rank(a) < integer.rank(b) { a } else { b }),
-        "max" => vector!(|[a, b]| if integer.rank(a) > integer.rank(b) { a } else { b }),
-        "sad" => lanes!(|[a, b, c]| c.wrapping_add(value(a).abs_diff(value(b)) as u64)),
+        "add" if is_saturating => {
+            decoder.scalar(kind, move |[a, b]| integer.saturate(value(a) + value(b)))
+        }
+        "sub" if is_saturating => {
+            decoder.scalar(kind, move |[a, b]| integer.saturate(value(a) - value(b)))
+        }
+        "add" => decoder.simd(kind, move |[a, b]| a.wrapping_add(b)),
+        "sub" => decoder.simd(kind, move |[a, b]| a.wrapping_sub(b)),
+        "neg" => decoder.simd(kind, move |[a]| a.wrapping_neg()),
+        "abs" => decoder.scalar(kind, move |[a]| value(a).unsigned_abs() as u64),
+        "min" => {
+            decoder.simd(kind, move |[a, b]| if integer.rank(a) < integer.rank(b) { a } else { b })
+        }
+        "max" => {
+            decoder.simd(kind, move |[a, b]| if integer.rank(a) > integer.rank(b) { a } else { b })
+        }
+        "sad" => decoder
+            .scalar(kind, move |[a, b, c]| c.wrapping_add(value(a).abs_diff(value(b)) as u64)),
         // PTX leaves division by zero unspecified. Here it gives all ones, and does not trap.
-        "div" => lanes!(|[a, b]| divide(integer, a, b).0),
-        "rem" => lanes!(|[a, b]| divide(integer, a, b).1),
+        "div" => decoder.scalar(kind, move |[a, b]| divide(integer, a, b).0),
+        "rem" => decoder.scalar(kind, move |[a, b]| divide(integer, a, b).1),
         "mul" => match decoder.required("lo hi wide")? {
-            "lo" if is_narrow => vector!(|[a, b]| word_product(a, b)),
-            "wide" if kind == Type::U32 => vector!(|[a, b]| word_product(a, b)),
-            "lo" => vector!(|[a, b]| a.wrapping_mul(b)),
-            "hi" => lanes!(|[a, b]| high_product(integer, a, b)),
-            _ => vector!(|[a, b]| integer.extend(a).wrapping_mul(integer.extend(b))),
+            "lo" if is_narrow => decoder.simd(kind, move |[a, b]| word_product(a, b)),
+            "wide" if kind == Type::U32 => decoder.simd(kind, move |[a, b]| word_product(a, b)),
+            "lo" => decoder.simd(kind, move |[a, b]| a.wrapping_mul(b)),
+            "hi" => decoder.scalar(kind, move |[a, b]| high_product(integer, a, b)),
+            _ => {
+                decoder.simd(kind, move |[a, b]| integer.extend(a).wrapping_mul(integer.extend(b)))
+            }
         },
         "mad" => match decoder.required("lo hi wide")? {
-            "lo" if is_narrow => vector!(|[a, b, c]| word_product(a, b).wrapping_add(c)),
-            "lo" => vector!(|[a, b, c]| a.wrapping_mul(b).wrapping_add(c)),
-            "hi" if decoder.flag("sat") => {
-                lanes!(|[a, b, c]| integer.saturate(value(high_product(integer, a, b)) + value(c)))
+            "lo" if is_narrow => {
+                decoder.simd(kind, move |[a, b, c]| word_product(a, b).wrapping_add(c))
             }
-            "hi" => lanes!(|[a, b, c]| high_product(integer, a, b).wrapping_add(c)),
-            _ => vector!(|[a, b, c]| integer
-                .extend(a)
-                .wrapping_mul(integer.extend(b))
-                .wrapping_add(c)),
+            "lo" => decoder.simd(kind, move |[a, b, c]| a.wrapping_mul(b).wrapping_add(c)),
+            "hi" if decoder.flag("sat") => decoder.scalar(kind, move |[a, b, c]| {
+                integer.saturate(value(high_product(integer, a, b)) + value(c))
+            }),
+            "hi" => {
+                decoder.scalar(kind, move |[a, b, c]| high_product(integer, a, b).wrapping_add(c))
+            }
+            _ => decoder.simd(kind, move |[a, b, c]| {
+                integer.extend(a).wrapping_mul(integer.extend(b)).wrapping_add(c)
+            }),
         },
         "mul24" | "mad24" => {
             let (narrow, shift) = (
@@ -66,11 +69,11 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             let product = move |a, b| ((narrow.value(a) * narrow.value(b)) >> shift) as u64;
             let saturates = decoder.opcode == "mad24" && shift > 0 && decoder.flag("sat");
             match decoder.opcode {
-                "mul24" => lanes!(|[a, b]| product(a, b)),
-                _ if saturates => {
-                    lanes!(|[a, b, c]| integer.saturate(value(product(a, b)) + value(c)))
-                }
-                _ => lanes!(|[a, b, c]| product(a, b).wrapping_add(c)),
+                "mul24" => decoder.scalar(kind, move |[a, b]| product(a, b)),
+                _ if saturates => decoder.scalar(kind, move |[a, b, c]| {
+                    integer.saturate(value(product(a, b)) + value(c))
+                }),
+                _ => decoder.scalar(kind, move |[a, b, c]| product(a, b).wrapping_add(c)),
             }
         }
         _ => {
@@ -86,9 +89,9 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             let term = move |a: u64, b: u64, i: u32| {
                 left.value(a >> (i * left.bits)) * right.value(b >> (skipped + 8 * i))
             };
-            lanes!(
-                |[a, b, c]| c.wrapping_add((0..count).map(|i| term(a, b, i)).sum::<i128>() as u64)
-            )
+            decoder.scalar(kind, move |[a, b, c]| {
+                c.wrapping_add((0..count).map(|i| term(a, b, i)).sum::<i128>() as u64)
+            })
         }
     }
 }
@@ -122,7 +125,7 @@ fn divide(integer: Integer, a: u64, b: u64) -> (u64, u64) {
 /// does not say so, but nvcc's 128-bit division depends on it.
 fn with_carry(decoder: &mut Decoder<'_, '_, '_>, integer: Integer) -> Result<Operation> {
     let (reads, writes) = (decoder.opcode.ends_with('c'), decoder.flag("cc"));
-    let (result, [a, b]) = decoder.usual(Type::Integer(integer))?;
+    let (result, [a, b]) = decoder.result_and_sources(Type::Integer(integer))?;
     let (is_subtraction, half) = match decoder.opcode {
         "add" | "addc" => (false, None),
         "sub" | "subc" => (true, None),

@@ -1,9 +1,10 @@
 //! The tensor core instructions, which a whole warp executes together.
 
+use super::decoder::Decoder;
 use super::fragments::{Element, Layout, MAX_ELEMENTS};
-use super::{Decoder, Operation, Source};
-use crate::error::{Attempt, Result};
-use crate::machine::{Access, LANES, Lanes, Verb, vectorised};
+use super::operation::Operation;
+use crate::error::{LaneResult, Result};
+use crate::machine::{Access, AccessMode, LANES, Lanes, Source, vectorised};
 use crate::memory::Bytes;
 use crate::syntax::{Real, Space, Type};
 
@@ -52,7 +53,7 @@ impl Shape {
 fn can_sum(sum: Element, factor: Element) -> bool {
     match (sum, factor) {
         (Element::Integer(sum), Element::Integer(_)) => sum.bits == 32,
-        (Element::Real(Real::Single), Element::Real(Real::Half | Real::Brain)) => true,
+        (Element::Real(Real::Single), Element::Real(Real::Half | Real::BFloat)) => true,
         (Element::Real(Real::Single), Element::TensorFloat) => true,
         (Element::Real(Real::Half | Real::Double), _) => sum == factor,
         _ => false,
@@ -76,7 +77,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
 }
 
 fn together(
-    act: impl Fn(&mut Lanes<'_, '_>) -> Attempt + Send + Sync + 'static,
+    act: impl Fn(&mut Lanes<'_, '_>) -> LaneResult + Send + Sync + 'static,
 ) -> Result<Operation> {
     Ok(Operation::DoTogether(Box::new(act)))
 }
@@ -89,11 +90,13 @@ fn load_tiles(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let (is_transposed, space, results) =
         (decoder.flag("trans"), decoder.space(), decoder.results(count)?);
     let (space, address) = decoder.address(space)?;
-    let access = Access { space, address, bytes: 16, verb: Verb::Read };
+    let access = Access { space, address, bytes: 16, mode: AccessMode::Read };
     together(move |lanes| {
         let mut rows = [[0_u16; 8]; LANES];
         let all = std::mem::replace(&mut lanes.mask, u32::MAX >> (LANES - 8 * count));
-        lanes.reach(&access, |lane, bytes, offset| rows[lane] = bytes.chunks(offset)[0].load())?;
+        lanes.for_each_access(&access, |lane, bytes, offset| {
+            rows[lane] = bytes.chunks(offset)[0].load()
+        })?;
         lanes.mask = all;
         for (tile, &result) in rows.chunks(8).zip(&results) {
             Layout::factor(HALF, 8, 8).write(lanes, &[result], |place| match is_transposed {
@@ -109,7 +112,7 @@ fn transpose(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     for modifier in ["m8n8", "trans", "b16"] {
         decoder.required(modifier)?;
     }
-    let (result, sources) = decoder.usual::<1>(Type::U32)?;
+    let (result, sources) = decoder.result_and_sources::<1>(Type::U32)?;
     together(move |lanes| {
         let (layout, mut tile) = (Layout::factor(HALF, 8, 8), [0; 64]);
         layout.read(lanes, &sources, |place, bits| tile[place % 8 * 8 + place / 8] = bits);
@@ -181,7 +184,7 @@ impl Storage {
         &self,
         lanes: &mut Lanes<'_, '_>,
         mut act: impl FnMut(usize, &Bytes, usize),
-    ) -> Attempt {
+    ) -> LaneResult {
         let (Layout { rows, columns, .. }, all) = (self.layout, lanes.mask);
         let stride = lanes.row(self.stride)[lanes.first()] & 0xffff_ffff;
         // All lanes give the same address, so the first does the work.
@@ -191,7 +194,7 @@ impl Storage {
                 ((place / columns) as u64, (place % columns) as u64, self.access);
             let index = if self.is_by_rows { row * stride + column } else { column * stride + row };
             access.address.offset = access.address.offset.wrapping_add(index * access.bytes);
-            lanes.reach(&access, |_, bytes, offset| act(place, bytes, offset))?;
+            lanes.for_each_access(&access, |_, bytes, offset| act(place, bytes, offset))?;
         }
         lanes.mask = all;
         Ok(())
@@ -220,8 +223,9 @@ fn load_or_store(decoder: &mut Decoder<'_, '_, '_>, shape: Shape) -> Result<Oper
         Some(_) => decoder.source(Type::U32)?,
         None => decoder.constant(if is_by_rows { layout.columns } else { layout.rows } as u64)?,
     };
-    let (size, verb) = (element.bits() / 8, if is_load { Verb::Read } else { Verb::Write });
-    let access = Access { space, address, bytes: size as u64, verb };
+    let (size, mode) =
+        (element.bits() / 8, if is_load { AccessMode::Read } else { AccessMode::Write });
+    let access = Access { space, address, bytes: size as u64, mode };
     let storage = Storage { access, layout, is_by_rows, stride };
     together(move |lanes| {
         let mut elements = [0; MAX_ELEMENTS];

@@ -2,9 +2,13 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use super::{Decoder, Operation, Register, Source, action, atomics, infallible};
-use crate::error::{Attempt, Result};
-use crate::machine::{Access, Coalesced, LANES, Lanes, Verb, each, vectorised};
+use super::atomics;
+use super::decoder::Decoder;
+use super::operation::{Operation, action, infallible};
+use crate::error::{LaneResult, Result};
+use crate::machine::{
+    Access, AccessMode, Coalesced, LANES, Lanes, Register, Source, each, vectorised,
+};
 use crate::memory::CHUNK_BYTES;
 use crate::syntax::{Integer, Number, Operand, Space, Type};
 
@@ -47,18 +51,19 @@ fn load_or_store(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     if kind == Type::Predicate || bytes > CHUNK_BYTES as u64 {
         return decoder.unsupported();
     }
-    let access = |decoder: &mut Decoder<'_, '_, '_>, verb| {
-        decoder.address(space).map(|(space, address)| Access { space, address, bytes, verb })
+    let access = |decoder: &mut Decoder<'_, '_, '_>, mode| {
+        decoder.address(space).map(|(space, address)| Access { space, address, bytes, mode })
     };
     if decoder.opcode == "st" {
-        let (access, values) = (access(decoder, Verb::Write)?, decoder.source_vector(kind, count)?);
+        let (access, values) =
+            (access(decoder, AccessMode::Write)?, decoder.source_vector(kind, count)?);
         return match (&values[..], bytes) {
             (&[value], 4) => store::<4>(access, value),
             (&[value], 8) => store::<8>(access, value),
             _ => action(move |lanes| scatter(lanes, &access, &values, integer.bits as usize)),
         };
     }
-    let (results, access) = (decoder.results(count)?, access(decoder, Verb::Read)?);
+    let (results, access) = (decoder.results(count)?, access(decoder, AccessMode::Read)?);
     match (&results[..], bytes) {
         (&[result], 4) if integer.is_signed => load::<4, true>(access, result),
         (&[result], 4) => load::<4, false>(access, result),
@@ -126,13 +131,14 @@ fn gather(
     access: &Access,
     results: &[Register],
     member: Integer,
-) -> Attempt {
+) -> LaneResult {
     let mut words = [[0; 2]; LANES];
     match access.bytes as usize {
-        CHUNK_BYTES => {
-            lanes.reach(access, |lane, bytes, at| words[lane] = bytes.chunks(at)[0].load())
+        CHUNK_BYTES => lanes
+            .for_each_access(access, |lane, bytes, at| words[lane] = bytes.chunks(at)[0].load()),
+        size => {
+            lanes.for_each_access(access, |lane, bytes, at| words[lane][0] = bytes.load(at, size))
         }
-        size => lanes.reach(access, |lane, bytes, at| words[lane][0] = bytes.load(at, size)),
     }?;
     for (index, &result) in results.iter().enumerate() {
         let position = index * member.bits as usize;
@@ -144,7 +150,12 @@ fn gather(
 }
 
 #[inline(never)]
-fn scatter(lanes: &mut Lanes<'_, '_>, access: &Access, values: &[Source], bits: usize) -> Attempt {
+fn scatter(
+    lanes: &mut Lanes<'_, '_>,
+    access: &Access,
+    values: &[Source],
+    bits: usize,
+) -> LaneResult {
     let mut words = [[0; 2]; LANES];
     for (index, &value) in values.iter().enumerate() {
         let (row, position) = (lanes.row(value), index * bits);
@@ -154,9 +165,11 @@ fn scatter(lanes: &mut Lanes<'_, '_>, access: &Access, values: &[Source], bits: 
     }
     match access.bytes as usize {
         CHUNK_BYTES => {
-            lanes.reach(access, |lane, bytes, at| bytes.chunks(at)[0].store(words[lane]))
+            lanes.for_each_access(access, |lane, bytes, at| bytes.chunks(at)[0].store(words[lane]))
         }
-        size => lanes.reach(access, |lane, bytes, at| bytes.store(at, size, words[lane][0])),
+        size => {
+            lanes.for_each_access(access, |lane, bytes, at| bytes.store(at, size, words[lane][0]))
+        }
     }
 }
 
@@ -185,7 +198,7 @@ fn copy(decoder: &mut Decoder<'_, '_, '_>, has_policy: bool) -> Result<Operation
     let is_predicate = has_length && decoder.next_is_predicate()?;
     let length = if has_length { decoder.source(Type::U32)? } else { decoder.constant(bytes)? };
 
-    let access = Access { space: Space::Shared, address: to, bytes, verb: Verb::Write };
+    let access = Access { space: Space::Shared, address: to, bytes, mode: AccessMode::Write };
     action(move |lanes| {
         let mut copied = [[0; CHUNK_BYTES]; LANES];
         for lane in each(lanes.mask) {
@@ -198,7 +211,7 @@ fn copy(decoder: &mut Decoder<'_, '_, '_>, has_policy: bool) -> Result<Operation
                 lanes.read_aligned(lane, address, bytes, &mut copied[lane][..length as usize])?;
             }
         }
-        lanes.reach(&access, |lane, shared, offset| {
+        lanes.for_each_access(&access, |lane, shared, offset| {
             shared.write(offset, &copied[lane][..bytes as usize])
         })
     })

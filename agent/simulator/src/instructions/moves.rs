@@ -1,11 +1,11 @@
 //! `mov`, the special registers, and conversions between generic addresses and those of a state
 //! space.
 
-use super::{Address, Decoder, Operation, Register, all_lanes, each_lane, infallible};
+use super::decoder::Decoder;
+use super::operation::{Operation, all_lanes, each_lane, infallible};
 use crate::error::Result;
-use crate::machine::{LANES, Position, Row, vectorised};
-use crate::memory::windows;
-use crate::program::{RESERVED_ARRAY, shared_address};
+use crate::machine::{Address, LANES, Position, Register, Row, vectorised};
+use crate::memory::{RESERVED_ARRAY, shared_address, windows};
 use crate::syntax::{Integer, Operand, Space, Type};
 
 pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
@@ -23,7 +23,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         _ => return decoder.unsupported(),
     };
     if decoder.opcode == "isspacep" {
-        let (result, sources) = decoder.usual(Type::U64)?;
+        let (result, sources) = decoder.result_and_sources(Type::U64)?;
         let addresses =
             if window == 0 { windows::GLOBAL..u64::MAX } else { window..window + windows::BYTES };
         return each_lane(result, sources, move |[a]| addresses.contains(&a).into());
@@ -108,12 +108,11 @@ impl Special {
             "nsmid" => of_warp(|at, _| at.grid.launch.cores.max(1).into()),
             "dynamic_smem_size" => of_warp(|at, _| at.grid.launch.shared_bytes.into()),
             "total_smem_size" => of_warp(|at, _| {
-                at.grid.kernel.static_shared_bytes + u64::from(at.grid.launch.shared_bytes)
+                at.grid.static_shared_bytes + u64::from(at.grid.launch.shared_bytes)
             }),
             // These hold the address of a cooperative launch's workspace. No launch here is
             // cooperative.
-            "envreg1" => of_warp(|at, _| at.grid.workspace >> 32),
-            "envreg2" => of_warp(|at, _| at.grid.workspace),
+            "envreg1" | "envreg2" => Self::Constant(0),
             "clock" | "clock64" | "globaltimer" | "globaltimer_lo" => of_warp(|_, _| nanoseconds()),
             "clock_hi" | "globaltimer_hi" => of_warp(|_, _| nanoseconds() >> 32),
             "laneid" => Self::OfLane(|lane| lane),

@@ -2,9 +2,12 @@
 //!
 //! The `.approx` instructions are computed to full precision, which is within their error bounds.
 
-use super::rounding::{self, Arithmetic, NEAREST};
-use super::{Decoder, Operation, Register, Source, all_lanes, each_lane};
+use super::decoder::Decoder;
+use super::operation::{Operation, all_lanes, each_lane};
+use super::rounding;
+use super::rounding::{Arithmetic, NEAREST};
 use crate::error::Result;
+use crate::machine::{Register, Source};
 use crate::syntax::{Real, Type};
 
 /// The operands of an instruction, and the modifiers that apply before and after its operation.

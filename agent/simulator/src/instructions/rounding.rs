@@ -40,7 +40,7 @@ impl Real {
     fn fraction_bits(self) -> u32 {
         match self {
             Self::Half => 10,
-            Self::Brain => 7,
+            Self::BFloat => 7,
             Self::Single => 23,
             Self::Double => 52,
         }
@@ -70,7 +70,7 @@ impl Real {
                     false => f64::from_bits(moved.to_bits() | Self::Double.infinity()),
                 }
             }
-            Self::Brain => f32::from_bits((bits as u32) << 16).into(),
+            Self::BFloat => f32::from_bits((bits as u32) << 16).into(),
             Self::Single => f32::from_bits(bits as u32).into(),
             Self::Double => f64::from_bits(bits),
         }

@@ -3,7 +3,8 @@
 //! Operand selectors are not supported. Compilers and CUDA's headers do not use them.
 
 use super::compare::{holds, outcomes};
-use super::{Decoder, Operation, each_lane};
+use super::decoder::Decoder;
+use super::operation::{Operation, each_lane};
 use crate::error::Result;
 use crate::syntax::{Integer, Type};
 
@@ -41,7 +42,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let to = if name == "vset" { Integer { bits, is_signed: false } } else { part()? };
     let (left, right) = (part()?, part()?);
     let (saturates, accumulates) = (decoder.flag("sat"), decoder.flag("add"));
-    let (result, [a, b]) = decoder.usual(Type::U32)?;
+    let (result, [a, b]) = decoder.result_and_sources(Type::U32)?;
     let c = if parts > 1 || accumulates { decoder.source(Type::U32)? } else { b };
     each_lane(result, [a, b, c], move |[a, b, c]| {
         let outcomes = (0..32).step_by(bits as usize).map(|shift| {

@@ -1,9 +1,12 @@
 //! Checks each memory access, and describes those that fail.
 
+use super::grid::Grid;
+use super::lanes::Lanes;
+use super::operands::Address;
+use super::rows::{LANES, Row, each};
 use super::spaces::Window;
-use super::{LANES, Lanes, Row, each};
-use crate::error::{Attempt, Cause, mistake};
-use crate::instructions::Address;
+use super::stacks::STACK_START;
+use crate::error::{Cause, LaneResult, lane_fault};
 use crate::memory::{Bytes, CHUNK_BYTES, Chunk, POISON, windows};
 use crate::syntax::Space;
 
@@ -11,10 +14,10 @@ use crate::syntax::Space;
 const NULL_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verb {
+pub enum AccessMode {
     Read,
     Write,
-    Change,
+    Atomic,
 }
 
 #[derive(Clone, Copy)]
@@ -23,7 +26,7 @@ pub struct Access {
     pub address: Address,
     /// The size of the access. It is a power of two, and is also the required alignment.
     pub bytes: u64,
-    pub verb: Verb,
+    pub mode: AccessMode,
 }
 
 /// An access by a whole warp that needs only one bounds check.
@@ -46,8 +49,8 @@ const fn steps(size: usize) -> Row {
 
 impl Window<'_> {
     #[inline(always)]
-    fn allows(&self, address: u64, bytes: u64, verb: Verb) -> bool {
-        self.holds(address, bytes) && (self.is_writable || verb == Verb::Read)
+    fn allows(&self, address: u64, bytes: u64, mode: AccessMode) -> bool {
+        self.holds(address, bytes) && (self.is_writable || mode == AccessMode::Read)
     }
 
     fn describe_miss(&self, address: u64, bytes: u64) -> String {
@@ -84,7 +87,7 @@ impl Lanes<'_, '_> {
         }
         let bytes = if is_uniform { size } else { size * LANES as u64 };
         let window = self.window(access.space, first)?;
-        if !window.allows(first, bytes, access.verb) || window.lane_stride != 0 {
+        if !window.allows(first, bytes, access.mode) || window.lane_stride != 0 {
             return None;
         }
         match window.offset(0, first) {
@@ -99,13 +102,17 @@ impl Lanes<'_, '_> {
     /// Checks the access of each active lane, and calls `act` with the lane, its buffer and its
     /// offset in that buffer.
     #[inline(always)]
-    pub fn reach(&mut self, access: &Access, mut act: impl FnMut(usize, &Bytes, usize)) -> Attempt {
-        let &Access { space, address, bytes, verb } = access;
+    pub fn for_each_access(
+        &mut self,
+        access: &Access,
+        mut act: impl FnMut(usize, &Bytes, usize),
+    ) -> LaneResult {
+        let &Access { space, address, bytes, mode } = access;
         let (bases, mut rest) = (*self.row(address.base), self.mask);
         while let Some(first) = each(rest).next() {
             let at = address.of(bases[first]);
-            let Some(window) = self.checked(space, at, bytes, bytes, verb) else {
-                return self.blame(first, space, at, bytes, verb);
+            let Some(window) = self.checked(space, at, bytes, bytes, mode) else {
+                return self.report_fault(first, space, at, bytes, mode);
             };
             // Most lanes share a window, so a new one is looked up only when a lane falls outside
             // it.
@@ -128,14 +135,44 @@ impl Lanes<'_, '_> {
         address: u64,
         alignment: u64,
         bytes: &mut [u8],
-    ) -> Attempt {
+    ) -> LaneResult {
         let length = bytes.len() as u64;
-        let Some(window) = self.checked(Space::Generic, address, length, alignment, Verb::Read)
+        let Some(window) =
+            self.checked(Space::Generic, address, length, alignment, AccessMode::Read)
         else {
-            return self.blame(lane, Space::Generic, address, alignment, Verb::Read);
+            return self.report_fault(lane, Space::Generic, address, alignment, AccessMode::Read);
         };
         window.bytes.read(window.offset(lane, address), bytes);
         Ok(())
+    }
+
+    /// Finds the window that contains an address, or else the nearest one.
+    #[inline(always)]
+    fn window(&mut self, space: Space, address: u64) -> Option<Window<'_>> {
+        let is_in = |window: u64| address.wrapping_sub(window) < windows::BYTES;
+        match space {
+            Space::Shared => self.spaces.shared(address, 0),
+            Space::Generic | Space::Parameter if is_in(windows::PARAMETERS) => {
+                let Grid { arguments, launch, .. } = self.spaces.grid;
+                let (length, name) = (launch.arguments.len() as u64, "the kernel's parameters");
+                let window = Window::new(arguments, windows::PARAMETERS, length, name);
+                Some(Window { is_writable: false, ..window })
+            }
+            Space::Generic if is_in(windows::SHARED) => {
+                self.spaces.shared(address, windows::SHARED)
+            }
+            Space::Generic if is_in(windows::LOCAL) => Some(self.stack(windows::LOCAL)),
+            Space::Local | Space::Parameter if is_in(0) => Some(self.stack(0)),
+            Space::Local | Space::Parameter => None,
+            _ => self.spaces.global(address),
+        }
+    }
+
+    #[inline(always)]
+    fn stack(&self, window: u64) -> Window<'_> {
+        let (start, length) = (window + u64::from(STACK_START), self.stack_top - STACK_START);
+        let stack = Window::new(&self.stacks.bytes, start, length.into(), "its stack");
+        Window { lane_stride: self.stacks.length, ..stack }
     }
 
     fn checked(
@@ -144,23 +181,23 @@ impl Lanes<'_, '_> {
         address: u64,
         bytes: u64,
         alignment: u64,
-        verb: Verb,
+        mode: AccessMode,
     ) -> Option<Window<'_>> {
         let is_aligned = address & (alignment - 1) == 0;
-        self.window(space, address).filter(|it| is_aligned && it.allows(address, bytes, verb))
+        self.window(space, address).filter(|it| is_aligned && it.allows(address, bytes, mode))
     }
 
     #[cold]
-    fn blame(
+    fn report_fault(
         &mut self,
         lane: usize,
         space: Space,
         address: u64,
         bytes: u64,
-        verb: Verb,
-    ) -> Attempt {
+        mode: AccessMode,
+    ) -> LaneResult {
         let (cause, place) = match self.window(space, address) {
-            Some(window) if window.allows(address, bytes, verb) => {
+            Some(window) if window.allows(address, bytes, mode) => {
                 let (offset, name) = (address - window.start, window.name);
                 (Cause::Alignment, format!("at a misaligned address, {offset} bytes into {name}"))
             }
@@ -172,13 +209,13 @@ impl Lanes<'_, '_> {
                 (Cause::Address, format!("at {address:#x}, which {meaning}"))
             }
         };
-        let verb = match verb {
-            Verb::Read => "read",
-            Verb::Write => "wrote",
-            Verb::Change => "atomically changed",
+        let verb = match mode {
+            AccessMode::Read => "read",
+            AccessMode::Write => "wrote",
+            AccessMode::Atomic => "atomically changed",
         };
         let plural = if bytes == 1 { "" } else { "s" };
-        mistake(cause, lane, format!("{verb} {bytes} byte{plural} {place}"))
+        lane_fault(cause, lane, format!("{verb} {bytes} byte{plural} {place}"))
     }
 
     /// Explains an address that is not near any allocation or variable.
@@ -191,7 +228,7 @@ impl Lanes<'_, '_> {
             _ if address >> 32 == u64::from_ne_bytes([POISON; 8]) >> 32 => {
                 "was read from memory that was never written"
             }
-            _ if self.spaces.grid.memory.has_given(address) => {
+            _ if self.spaces.grid.memory.was_allocated(address) => {
                 "has been freed, or is far past its allocation"
             }
             _ => "is not the device's",

@@ -1,32 +1,13 @@
 //! The lanes of a warp that execute an instruction together, and their registers.
 
-use super::Grid;
+use super::grid::Grid;
+use super::operands::{Condition, Register, Source};
+use super::rows::{AlignedRow, LANES, Row, each};
 use super::spaces::Spaces;
 use super::stacks::Stacks;
-use crate::instructions::{Condition, Register, Source};
-
-pub const LANES: usize = 32;
-
-/// The values of one register in all lanes.
-pub type Row = [u64; LANES];
-
-/// A row that starts on a cache line, so that no vector load of it straddles two lines.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub struct AlignedRow(pub Row);
 
 /// A sign of spin-waiting counts as this many loop iterations of a warp's turn.
 const LOOPS_FOR_WAITING: u32 = 64;
-
-/// Iterates over the lanes whose bits are set in a mask.
-#[inline(always)]
-pub fn each(mut mask: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
 
 /// A warp's position in its launch.
 pub struct Position<'a> {
@@ -44,19 +25,19 @@ pub struct Lanes<'a, 'grid> {
     /// The lanes of the warp that have not exited.
     pub alive: u32,
     /// The running function's registers.
-    pub(super) registers: &'a mut [AlignedRow],
-    pub(super) constants: &'a [AlignedRow],
+    pub registers: &'a mut [AlignedRow],
+    pub constants: &'a [AlignedRow],
     /// Each lane's carry flag.
     pub carries: &'a mut u32,
     /// The value that each lane offered in its latest collective.
     pub offers: &'a mut Row,
     /// How many loop iterations and calls the warp has made in this turn.
-    pub(super) loops: &'a mut u32,
+    pub loops: &'a mut u32,
     pub position: &'a Position<'grid>,
-    pub(super) spaces: &'a mut Spaces<'grid>,
-    pub(super) stacks: &'a Stacks,
+    pub spaces: &'a mut Spaces<'grid>,
+    pub stacks: &'a Stacks,
     /// The end of the running function's frame.
-    pub(super) stack_top: u32,
+    pub stack_top: u32,
 }
 
 impl Lanes<'_, '_> {
@@ -131,7 +112,7 @@ impl Lanes<'_, '_> {
 
     /// Returns the mask of all lanes for which a condition is true.
     #[inline(always)]
-    pub fn holding(&self, condition: Condition) -> u32 {
+    pub fn mask_where(&self, condition: Condition) -> u32 {
         let mut bits = 0;
         for (lane, &value) in self.row(condition.predicate).iter().enumerate() {
             bits |= (value & 1) << lane;

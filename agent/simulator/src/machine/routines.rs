@@ -1,10 +1,10 @@
 //! The functions that NVIDIA's driver provides to every module.
 
-use super::{Lanes, each};
-use crate::error::{Attempt, Cause, mistake};
-use crate::instructions::Call;
+use super::lanes::Lanes;
+use super::operands::Slot;
+use super::rows::each;
+use crate::error::{Cause, LaneResult, lane_fault};
 use crate::printf;
-use crate::program::Slot;
 
 #[derive(Clone, Copy)]
 pub enum Routine {
@@ -27,7 +27,13 @@ impl Routine {
 
     /// Runs the routine for each active lane. `frame` is the local address of the caller's frame,
     /// which holds the call's slots.
-    pub fn call(self, call: &Call, frame: u32, lanes: &mut Lanes<'_, '_>) -> Attempt {
+    pub fn call(
+        self,
+        arguments: &[Slot],
+        results: &[Slot],
+        frame: u32,
+        lanes: &mut Lanes<'_, '_>,
+    ) -> LaneResult {
         let (stacks, grid) = (lanes.stacks, lanes.spaces.grid);
         for lane in each(lanes.mask) {
             let place = |slot: &Slot| {
@@ -35,7 +41,7 @@ impl Routine {
             };
             let argument = |index: usize| {
                 let mut bytes = [0; 8];
-                if let Some((at, size)) = call.arguments.get(index).map(place) {
+                if let Some((at, size)) = arguments.get(index).map(place) {
                     stacks.bytes.read(at, &mut bytes[..size]);
                 }
                 u64::from_le_bytes(bytes)
@@ -56,7 +62,7 @@ impl Routine {
                         "freed {:#x}, which is not from `malloc` or has been freed",
                         argument(0)
                     );
-                    return mistake(Cause::Address, lane, deed);
+                    return lane_fault(Cause::Address, lane, deed);
                 }
                 Self::FailAssertion => {
                     let [condition, file] =
@@ -67,10 +73,10 @@ impl Routine {
                         "failed the assertion `{condition:.1000}` of {file:.400}:{}",
                         argument(2)
                     );
-                    return mistake(Cause::Assertion, lane, deed);
+                    return lane_fault(Cause::Assertion, lane, deed);
                 }
             };
-            if let Some((at, size)) = call.results.first().map(place) {
+            if let Some((at, size)) = results.first().map(place) {
                 stacks.bytes.write(at, &result.to_le_bytes()[..size]);
             }
         }

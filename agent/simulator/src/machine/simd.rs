@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use super::Lanes;
+use super::lanes::Lanes;
 
 pub type OnLanes<R> = Box<dyn Fn(&mut Lanes<'_, '_>) -> R + Send + Sync>;
 

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::stacks::STACK_START;
-use super::{Grid, Lanes};
+use super::grid::Grid;
 use crate::MAX_SHARED_BYTES;
-use crate::memory::{Bytes, Kind, POISON, Region, windows};
-use crate::program::{RESERVED_BYTES, SHARED_ARRAY_SPACING, shared_address};
-use crate::syntax::Space;
+use crate::memory::{
+    Bytes, Kind, POISON, RESERVED_BYTES, Region, SHARED_ARRAY_SPACING, shared_address,
+};
 
 const RECENT_REGIONS: usize = 8;
 
@@ -38,7 +37,7 @@ pub struct Window<'a> {
     pub start: u64,
     pub length: u64,
     /// The offset in `bytes` of the address `start`.
-    lead: usize,
+    pub lead: usize,
     /// The distance between the lanes' private copies, or zero if all lanes share one.
     pub lane_stride: usize,
     pub is_writable: bool,
@@ -47,7 +46,7 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     #[inline(always)]
-    fn new(bytes: &'a Bytes, start: u64, length: u64, name: &'a str) -> Self {
+    pub fn new(bytes: &'a Bytes, start: u64, length: u64, name: &'a str) -> Self {
         Self { bytes, start, length, lead: 0, lane_stride: 0, is_writable: true, name }
     }
 
@@ -72,7 +71,7 @@ impl<'a> Spaces<'a> {
     }
 
     #[inline(always)]
-    fn global(&mut self, address: u64) -> Option<Window<'_>> {
+    pub fn global(&mut self, address: u64) -> Option<Window<'_>> {
         let holds = |region: &Arc<Region>| {
             address.wrapping_sub(region.start) < region.length && !region.is_freed.load(Relaxed)
         };
@@ -93,7 +92,7 @@ impl<'a> Spaces<'a> {
 
     /// `window` is the base of shared memory among generic addresses, or 0 for a `.shared` access.
     #[inline(always)]
-    fn shared(&mut self, address: u64, window: u64) -> Option<Window<'_>> {
+    pub fn shared(&mut self, address: u64, window: u64) -> Option<Window<'_>> {
         let index = (address.wrapping_sub(window) / SHARED_ARRAY_SPACING) as usize;
         if !self.shared_arrays.get(index).is_some_and(|array| array.is_used) {
             self.prepare_shared(index)?;
@@ -106,7 +105,7 @@ impl<'a> Spaces<'a> {
     /// previous block's data.
     #[cold]
     fn prepare_shared(&mut self, index: usize) -> Option<()> {
-        let array = self.grid.program.shared_arrays.get(index)?;
+        let array = self.grid.shared_arrays.get(index)?;
         let length = if index == 0 { self.grid.launch.shared_bytes.into() } else { array.bytes };
         if self.shared_arrays.len() <= index {
             self.shared_arrays.resize_with(index + 1, SharedCopy::default);
@@ -121,36 +120,5 @@ impl<'a> Spaces<'a> {
         }
         (copy.length, copy.name, copy.is_used) = (length, &array.name, true);
         Some(())
-    }
-}
-
-impl Lanes<'_, '_> {
-    /// Finds the window that contains an address, or else the nearest one.
-    #[inline(always)]
-    pub(super) fn window(&mut self, space: Space, address: u64) -> Option<Window<'_>> {
-        let is_in = |window: u64| address.wrapping_sub(window) < windows::BYTES;
-        match space {
-            Space::Shared => self.spaces.shared(address, 0),
-            Space::Generic | Space::Parameter if is_in(windows::PARAMETERS) => {
-                let Grid { arguments, launch, .. } = self.spaces.grid;
-                let (length, name) = (launch.arguments.len() as u64, "the kernel's parameters");
-                let window = Window::new(arguments, windows::PARAMETERS, length, name);
-                Some(Window { is_writable: false, ..window })
-            }
-            Space::Generic if is_in(windows::SHARED) => {
-                self.spaces.shared(address, windows::SHARED)
-            }
-            Space::Generic if is_in(windows::LOCAL) => Some(self.stack(windows::LOCAL)),
-            Space::Local | Space::Parameter if is_in(0) => Some(self.stack(0)),
-            Space::Local | Space::Parameter => None,
-            _ => self.spaces.global(address),
-        }
-    }
-
-    #[inline(always)]
-    fn stack(&self, window: u64) -> Window<'_> {
-        let (start, length) = (window + u64::from(STACK_START), self.stack_top - STACK_START);
-        let stack = Window::new(&self.stacks.bytes, start, length.into(), "its stack");
-        Window { lane_stride: self.stacks.length, ..stack }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::LANES;
+use super::rows::LANES;
 use crate::MAX_STACK_BYTES;
 use crate::memory::{Bytes, POISON};
 
@@ -19,7 +19,7 @@ pub struct Stacks {
 
 impl Stacks {
     /// Grows the stacks to reach the local address `top`. Returns whether that succeeded.
-    pub fn reach(&mut self, top: u32) -> bool {
+    pub fn grow_to(&mut self, top: u32) -> bool {
         let needed = (top - STACK_START) as usize;
         needed <= self.length
             || needed <= MAX_STACK_BYTES as usize

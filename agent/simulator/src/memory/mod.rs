@@ -1,6 +1,7 @@
 //! The device's global memory. Each allocation and variable is a region, with a wide gap around it.
 
 mod bytes;
+mod shared;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub use bytes::{Bytes, CHUNK_BYTES, Chunk, POISON};
 use parking_lot::RwLock;
+pub use shared::{
+    RESERVED_ARRAY, RESERVED_BYTES, SHARED_ARRAY_SPACING, SharedArray, shared_address,
+};
 
 /// The base of each state space among generic addresses. A guest's addresses are below all of them.
 pub mod windows {
@@ -91,19 +95,19 @@ impl Memory {
     /// Copies from the device. Like `write` and `fill`, it returns `None` unless the whole range
     /// lies in one allocation or variable.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
-        self.holding(address, bytes.len() as u64)
+        self.region_containing(address, bytes.len() as u64)
             .map(|(region, offset)| region.bytes.read(offset, bytes))
     }
 
     /// Copies to the device.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Option<()> {
-        self.holding(address, bytes.len() as u64)
+        self.region_containing(address, bytes.len() as u64)
             .map(|(region, offset)| region.bytes.write(offset, bytes))
     }
 
     /// Sets each byte of a range.
     pub fn fill(&self, address: u64, length: u64, byte: u8) -> Option<()> {
-        self.holding(address, length)
+        self.region_containing(address, length)
             .map(|(region, offset)| region.bytes.fill(offset, length as usize, byte))
     }
 
@@ -147,12 +151,12 @@ impl Memory {
     }
 
     /// Returns whether an address lies in the part of the address space that has been handed out.
-    pub(crate) fn has_given(&self, address: u64) -> bool {
+    pub(crate) fn was_allocated(&self, address: u64) -> bool {
         address.wrapping_sub(windows::GLOBAL + self.skipped_addresses)
             < self.used_addresses.load(Relaxed)
     }
 
-    fn holding(&self, address: u64, length: u64) -> Option<(Arc<Region>, usize)> {
+    fn region_containing(&self, address: u64, length: u64) -> Option<(Arc<Region>, usize)> {
         let region = self.nearest(address)?;
         let offset = address
             .checked_sub(region.start)

@@ -2,33 +2,18 @@
 
 use foldhash::HashSet;
 
-use super::{Code, Globals, Scope, temporaries};
+use super::places::Places;
 use crate::error::Result;
 use crate::instructions::{self, Instruction};
+use crate::symbols::{Constants, Function, Globals, Scope, temporaries};
 use crate::syntax::{self, Operand, Statement};
 
-pub struct Function {
-    pub name: String,
-    pub is_kernel: bool,
-    pub first_instruction: u32,
-    pub register_count: u32,
-    pub frame_bytes: u32,
-    pub frame_alignment: u32,
-    pub has_local_variables: bool,
-    /// The parameters' slots. They are in the function's frame or, for a kernel, in the launch's
-    /// arguments.
-    pub parameters: Vec<Slot>,
-    pub results: Vec<Slot>,
-    pub most_threads: u32,
-    pub shared_arrays: HashSet<usize>,
-    /// The functions that this one calls, or takes the address of.
-    pub named_functions: HashSet<usize>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Slot {
-    pub offset: u32,
-    pub bytes: u32,
+/// The tables that a module's functions are decoded into, one after another.
+#[derive(Default)]
+pub struct Code {
+    pub instructions: Vec<Instruction>,
+    pub places: Places,
+    pub constants: Constants,
 }
 
 pub fn decode<'a>(
@@ -56,7 +41,7 @@ pub fn decode<'a>(
             }
             Statement::Instruction(instruction) => {
                 let decoded = instructions::decode(instruction, &mut scope)?;
-                joins.extend(decoded.may_part_lanes().then_some(instructions.len() as u32 + 1));
+                joins.extend(decoded.may_diverge().then_some(instructions.len() as u32 + 1));
                 instructions.push(decoded);
                 places.add_instruction(instruction.line);
                 scope.free_temporaries(instruction, index);

@@ -1,23 +1,18 @@
 //! Loads a PTX module: decodes its functions, and allocates its variables.
 
 mod function;
-mod globals;
 mod places;
-mod scope;
-mod temporaries;
 
 use foldhash::{HashMap, HashSet};
-pub use function::{Function, Slot};
-pub use globals::{
-    Globals, RESERVED_ARRAY, RESERVED_BYTES, SHARED_ARRAY_SPACING, SharedArray, shared_address,
-};
+use function::Code;
 use places::Places;
-pub use scope::{FRAME_POINTER, Scope, Symbol};
 
 use crate::error::{Result, refuse};
-use crate::instructions::{Constants, Instruction};
-use crate::machine::AlignedRow;
-use crate::{Memory, syntax};
+use crate::instructions::Instruction;
+use crate::machine::{AlignedRow, Slot};
+use crate::memory::{Memory, SharedArray};
+use crate::symbols::{Function, Globals};
+use crate::syntax;
 
 /// A module that is ready to run, on the [`Memory`] that it was loaded into.
 pub struct Program {
@@ -58,14 +53,6 @@ pub struct Parameter {
     pub offset: u32,
     /// Its size.
     pub bytes: u32,
-}
-
-/// The tables that a module's functions are decoded into, one after another.
-#[derive(Default)]
-struct Code {
-    instructions: Vec<Instruction>,
-    places: Places,
-    constants: Constants,
 }
 
 impl Program {

@@ -1,10 +1,13 @@
 //! Parses PTX into a syntax tree. It knows the form of instructions, but not their meaning.
 
+mod numbers;
 mod tokens;
 mod types;
 mod variables;
 
 use foldhash::HashMap;
+pub use numbers::Number;
+use numbers::{number, offset};
 use tokens::Tokens;
 pub use types::{Integer, Real, Space, Type};
 pub use variables::{Initial, Variable};
@@ -92,32 +95,6 @@ pub enum Operand<'a> {
     List(Vec<Operand<'a>>),
 }
 
-#[derive(Clone, Copy)]
-pub enum Number {
-    Integer(u64),
-    /// An `f32`, stored as bits so that a NaN keeps its payload.
-    Single(u32),
-    Double(f64),
-}
-
-impl Number {
-    pub fn bits_as(self, kind: Type) -> u64 {
-        match (self, kind) {
-            (Self::Integer(value), Type::Predicate) => u64::from(value != 0),
-            (Self::Integer(value), Type::Real(Real::Single | Real::Double)) => {
-                Self::Double(value.cast_signed() as f64).bits_as(kind)
-            }
-            (Self::Single(bits), Type::Real(Real::Double)) => {
-                f64::from(f32::from_bits(bits)).to_bits()
-            }
-            (Self::Double(value), _) if kind.bits() == 32 => (value as f32).to_bits().into(),
-            (Self::Integer(value), _) => value,
-            (Self::Single(bits), _) => bits.into(),
-            (Self::Double(value), _) => value.to_bits(),
-        }
-    }
-}
-
 pub fn parse(text: &str) -> Result<Module<'_>> {
     if text.len() > MAX_TEXT_BYTES {
         refuse!(1, "the simulator takes at most {} MiB", MAX_TEXT_BYTES >> 20);
@@ -126,15 +103,15 @@ pub fn parse(text: &str) -> Result<Module<'_>> {
     tokens.expect(".version")?;
     tokens.take();
     module.target = target(tokens)?;
-    let mut is_foreign = false;
+    let mut is_extern = false;
     while !tokens.next.is_empty() {
         let (line, word) = (tokens.line, tokens.take());
         match word {
-            ".extern" => is_foreign = true,
+            ".extern" => is_extern = true,
             ".visible" | ".weak" | ".common" => {}
             ".entry" | ".func" => module.functions.push(function(tokens, word == ".entry")?),
             ".global" | ".const" | ".shared" => {
-                module.variables.extend(variables::declaration(tokens, word, is_foreign)?);
+                module.variables.extend(variables::declaration(tokens, word, is_extern)?);
             }
             ".alias" => {
                 let [alias, name] = tokens.list(";", Tokens::name)?[..] else {
@@ -153,7 +130,7 @@ pub fn parse(text: &str) -> Result<Module<'_>> {
             ".pragma" => tokens.skip_through(";")?,
             _ => refuse!(line, "`{}` is not supported here", word.escape_debug()),
         }
-        is_foreign &= word == ".extern";
+        is_extern &= word == ".extern";
     }
     Ok(module)
 }
@@ -313,29 +290,4 @@ fn plain_operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>> {
         true => Ok(Operand::Both(name, tokens.name()?)),
         false => Ok(Operand::Name(name, offset(tokens)?)),
     }
-}
-
-fn offset(tokens: &mut Tokens<'_>) -> Result<u64> {
-    if tokens.accept("+") || tokens.next == "-" { tokens.integer() } else { Ok(0) }
-}
-
-fn number(tokens: &mut Tokens<'_>) -> Result<Number> {
-    let is_negative = tokens.accept("-");
-    let word = tokens.next;
-    let number = match word.as_bytes() {
-        [b'0', b'f' | b'F', ..] => u32::from_str_radix(&word[2..], 16).ok().map(Number::Single),
-        [b'0', b'd' | b'D', ..] => {
-            u64::from_str_radix(&word[2..], 16).ok().map(f64::from_bits).map(Number::Double)
-        }
-        [b'0'..=b'9', ..] if word.contains('.') => word.parse().ok().map(Number::Double),
-        _ => tokens::integer(word).map(Number::Integer),
-    };
-    let Some(number) = number else { return tokens.lacks("a name or a number") };
-    tokens.take();
-    Ok(match number {
-        _ if !is_negative => number,
-        Number::Integer(value) => Number::Integer(value.wrapping_neg()),
-        Number::Single(bits) => Number::Single(bits ^ 1 << 31),
-        Number::Double(value) => Number::Double(-value),
-    })
 }

@@ -36,14 +36,14 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn expect(&mut self, expected: &str) -> Result<()> {
-        if self.accept(expected) { Ok(()) } else { self.lacks(&format!("`{expected}`")) }
+        if self.accept(expected) { Ok(()) } else { self.unexpected(&format!("`{expected}`")) }
     }
 
-    pub fn lacks<T>(&self, expected: &str) -> Result<T> {
+    pub fn unexpected<T>(&self, expected: &str) -> Result<T> {
         match self.next {
-            "" => refuse!(self.line, "the text ends where {expected} should come"),
+            "" => refuse!(self.line, "expected {expected}, but the text ends"),
             found => {
-                refuse!(self.line, "`{}` stands where {expected} should", found.escape_debug())
+                refuse!(self.line, "expected {expected}, but found `{}`", found.escape_debug())
             }
         }
     }
@@ -53,13 +53,13 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn name(&mut self) -> Result<&'a str> {
-        if self.has_name() { Ok(self.take()) } else { self.lacks("a name") }
+        if self.has_name() { Ok(self.take()) } else { self.unexpected("a name") }
     }
 
     /// Parses an integer. A negative one is returned in two's complement.
     pub fn integer(&mut self) -> Result<u64> {
         let is_negative = self.accept("-");
-        let Some(value) = integer(self.next) else { return self.lacks("an integer") };
+        let Some(value) = integer(self.next) else { return self.unexpected("an integer") };
         self.take();
         Ok(if is_negative { value.wrapping_neg() } else { value })
     }
@@ -73,7 +73,7 @@ impl<'a> Tokens<'a> {
         let mut items = Vec::new();
         while !self.accept(closer) {
             if !items.is_empty() && !self.accept(",") {
-                return self.lacks(&format!("`,` or `{closer}`"));
+                return self.unexpected(&format!("`,` or `{closer}`"));
             }
             items.push(item(self)?);
         }

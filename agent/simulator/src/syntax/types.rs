@@ -38,7 +38,7 @@ impl Integer {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Real {
     Half,
-    Brain,
+    BFloat,
     Single,
     Double,
 }
@@ -47,7 +47,7 @@ impl Real {
     #[inline(always)]
     pub fn bits(self) -> u32 {
         match self {
-            Self::Half | Self::Brain => 16,
+            Self::Half | Self::BFloat => 16,
             Self::Single => 32,
             Self::Double => 64,
         }
@@ -72,11 +72,11 @@ impl Type {
         Some(match name {
             "pred" => Self::Predicate,
             "f16" => Self::Real(Real::Half),
-            "bf16" => Self::Real(Real::Brain),
+            "bf16" => Self::Real(Real::BFloat),
             "f32" => Self::Real(Real::Single),
             "f64" => Self::Real(Real::Double),
             "f16x2" => Self::Pair(Real::Half),
-            "bf16x2" => Self::Pair(Real::Brain),
+            "bf16x2" => Self::Pair(Real::BFloat),
             _ => {
                 let bits = name.strip_prefix(['b', 'u', 's'])?.parse().ok();
                 let bits = bits.filter(|bits| [8, 16, 32, 64].contains(bits))?;

@@ -1,7 +1,8 @@
 //! The declarations of variables, registers and parameters.
 
+use super::numbers::{Number, number, offset};
 use super::tokens::Tokens;
-use super::{Number, Space, Type, number, offset};
+use super::types::{Space, Type};
 use crate::error::{Result, refuse};
 
 const MAX_ALIGNMENT: u64 = 1 << 16;
@@ -12,7 +13,7 @@ pub struct Variable<'a> {
     pub name: &'a str,
     pub space: Space,
     /// Whether it is `.extern`.
-    pub is_foreign: bool,
+    pub is_extern: bool,
     pub element: Type,
     pub alignment: u64,
     pub bytes: u64,
@@ -37,15 +38,15 @@ pub enum Initial<'a> {
 pub fn declaration<'a>(
     tokens: &mut Tokens<'a>,
     space: &str,
-    is_foreign: bool,
+    is_extern: bool,
 ) -> Result<Vec<Variable<'a>>> {
-    let shared_part = Variable { is_foreign, ..qualifiers(tokens, space)? };
+    let shared_part = Variable { is_extern, ..qualifiers(tokens, space)? };
     tokens.list(";", |tokens| declarator(tokens, shared_part.clone()))
 }
 
 pub fn parameter<'a>(tokens: &mut Tokens<'a>) -> Result<Variable<'a>> {
     if tokens.next != ".param" {
-        return tokens.lacks("`.param`");
+        return tokens.unexpected("`.param`");
     }
     let space = tokens.take();
     let variable = qualifiers(tokens, space)?;
@@ -75,7 +76,7 @@ fn qualifiers<'a>(tokens: &mut Tokens<'a>, space: &str) -> Result<Variable<'a>> 
         }
     }
     let (Some(element), Some(space)) = (element, Space::named(&space[1..])) else {
-        return tokens.lacks("a type");
+        return tokens.unexpected("a type");
     };
     let (bytes, alignment) = (element.bytes(), alignment.unwrap_or(element.bytes()));
     if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT {
@@ -86,7 +87,7 @@ fn qualifiers<'a>(tokens: &mut Tokens<'a>, space: &str) -> Result<Variable<'a>> 
         line,
         name,
         space,
-        is_foreign: false,
+        is_extern: false,
         element,
         alignment,
         bytes,

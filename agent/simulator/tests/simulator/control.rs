@@ -1,8 +1,8 @@
 //! Divergence, barriers, calls and the shapes of launches.
 
-use offhost_simulator::{Launch, Memory, Options, Program};
+use offhost_simulator::{Launch, Memory, Program};
 
-use crate::rig::{HEADER, Kernel, kernel};
+use crate::rig::{HEADER, kernel};
 
 const FIBONACCI: &str = ".func (.param .b32 result) fibonacci(.param .b32 n) {
     .reg .b32 %r<5>; .reg .pred %p;
@@ -131,15 +131,6 @@ fn a_block_may_wait_for_an_earlier_one() {
         wait: ld.acquire.gpu.u32 %r0, [%own+-4]; setp.eq.u32 %p0, %r0, 0; @%p0 bra wait;
         go: add.u32 %r0, %r0, 1;";
     kernel(body).on(40, 1).gives(|i| i + 1);
-}
-
-#[test]
-fn the_blocks_of_a_cooperative_launch_meet_in_their_workspace() {
-    let body = "mov.u32 %r1, %envreg1; mov.u32 %r2, %envreg2; mov.b64 %d0, {%r2, %r1};
-        red.add.u32 [%d0+4], 1;
-        wait: ld.acquire.gpu.u32 %r0, [%d0+4]; setp.lt.u32 %p0, %r0, 12; @%p0 bra wait;";
-    let options = Options { is_cooperative: true, ..Options::default() };
-    Kernel { options, ..kernel(body).on(6, 2) }.gives(|_| 12);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Each kind of mistake, and what is said about it.
 
-use offhost_simulator::{Cause, MAX_COOPERATIVE_BLOCKS, MAX_SHARED_BYTES, Options};
+use offhost_simulator::{Cause, MAX_SHARED_BYTES, Options};
 
 use crate::memory::{FREE, HEAP, malloc};
 use crate::rig::{Kernel, kernel};
@@ -39,7 +39,7 @@ fn says_how_an_access_misses() {
         ("ld.u32 %r0, [-4];", "which is not the device's"),
         (".local .u64 cell; ld.local.u64 %d0, [cell]; ld.u8 %h0, [%d0];", "that was never written"),
         ("cp.async.ca.shared.global [cells], [%data+128], 4;", "read 4 bytes just past `data`"),
-        ("call %data, type;", "which is no function of the device"),
+        ("call %data, type;", "which is not a function of the device"),
     ] {
         expect(kernel(body).with(declarations), Cause::Address, ending);
     }
@@ -151,7 +151,7 @@ fn an_endless_kernel_can_be_stopped() {
     for body in ["spin: bra spin;", "call f0;"] {
         let turns = std::sync::atomic::AtomicU32::new(0);
         let should_stop = || turns.fetch_add(1, std::sync::atomic::Ordering::Relaxed) > 3;
-        let options = Options { should_stop: Some(&should_stop), ..Options::default() };
+        let options = Options { should_stop: Some(&should_stop) };
         let declarations = &format!("{calls} .func f60() {{}}");
         expect(Kernel { options, declarations, ..kernel(body) }, Cause::Other, "was stopped");
     }
@@ -163,7 +163,4 @@ fn refuses_launches_that_are_too_large() {
     let shared = kernel(".shared .u32 cell; st.shared.u32 [cell], 0;");
     let shared = Kernel { shared_bytes: MAX_SHARED_BYTES, ..shared };
     expect(shared, Cause::Other, "needs more shared memory than a block has");
-    let options = Options { is_cooperative: true, ..Options::default() };
-    let cooperative = Kernel { options, ..kernel("").on(MAX_COOPERATIVE_BLOCKS + 1, 1) };
-    expect(cooperative, Cause::Other, "more blocks than can run at once");
 }

@@ -39,12 +39,12 @@ fn refuses_what_it_does_not_know_by_name_and_line() {
 fn refuses_other_machines_and_broken_text() {
     for (text, reason) in [
         (".version 8.0 .target sm_90 .address_size 64".into(), "cannot run code for sm_90"),
-        (".version 8.0 .target sm_80 .address_size 32".into(), "`32` stands where `64` should"),
-        (String::new(), "the text ends where `.version` should come"),
+        (".version 8.0 .target sm_80 .address_size 32".into(), "expected `64`, but found `32`"),
+        (String::new(), "expected `.version`, but the text ends"),
         (format!("{HEADER} .entry k() {{ ret;"), "the text ends inside a function"),
         (format!("{HEADER} .entry k() {{}} .entry k() {{}}"), "there are two kernels `k`"),
         (format!("{HEADER} .entry k() .explicitcluster {{}}"), "is for clusters"),
-        (format!("{HEADER} .entry k(.param .b8 a[32765]) {{}}"), "does not fit in the 32764 bytes"),
+        (format!("{HEADER} .entry k(.param .b8 a[32765]) {{}}"), "limited to 32764 bytes"),
         (" ".repeat((64 << 20) + 1), "at most 64 MiB"),
     ] {
         let refusal = Program::load(text.as_bytes(), &Memory::default(), 0).err().expect(reason);
@@ -57,13 +57,13 @@ fn has_limits() {
     let repeated = |count, part: fn(u32) -> String| (0..count).map(part).collect::<String>();
     for (body, reason) in [
         ("{".repeat(65), "braces may be nested 64 deep"),
-        (".local .b8 room[131073];".into(), "does not fit in the 131072 bytes"),
-        (".shared .b8 room[166913];".into(), "shared arrays of 166912 bytes"),
+        (".local .b8 room[131073];".into(), "limited to 131072 bytes"),
+        (".shared .b8 room[166913];".into(), "shared arrays, of 166912 bytes"),
         (".global .b64 room[0xffffffffffffffff];".into(), "the device has no room"),
         (".global .b8 a[1048576]; .global .b8 b;".into(), "no room for the 1 bytes of `b`"),
         (".global .b8 a[1] = {1, 2};".into(), "more values than elements"),
         (".local .align 3 .b8 a;".into(), "an alignment is a power of two"),
-        (repeated(4096, |n| format!(".shared .b8 s{n};")), "may have 4096 shared arrays"),
+        (repeated(4096, |n| format!(".shared .b8 s{n};")), "the limit of 4096 shared arrays"),
         (repeated(16384, |n| format!(".reg .b8 r{n};")), "may use 16384 registers"),
     ] {
         expect(kernel(&body), 2, reason);

@@ -13,7 +13,7 @@ use offhost_image::Format;
 use offhost_simulator::{
     ARCHITECTURE, Kernel, Launch, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Memory, Options, Program,
 };
-use output::HeldOutput;
+use output::BufferedOutput;
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
 use crate::channel::{Channel, STAGING_BYTES};
@@ -80,7 +80,7 @@ struct Simulated {
     kernels: HashMap<KernelId, (ProgramId, Kernel)>,
     events: HashMap<EventId, Instant>,
     piece: Vec<u8>,
-    output: HeldOutput,
+    output: BufferedOutput,
 }
 
 impl Simulated {
@@ -94,7 +94,7 @@ impl Simulated {
             self.output.write_if_stale();
             false
         };
-        let options = Options { should_stop: Some(&never_stops), ..Options::default() };
+        let options = Options { should_stop: Some(&never_stops) };
         let outcome = self.programs[program].launch_with(kernel, &launch, options, &self.memory);
         if let Some(start) = start {
             self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
@@ -144,11 +144,18 @@ impl Backend for Simulated {
     }
 
     fn release(&mut self, segment: DeviceAddress) -> Outcome<()> {
-        Ok(self.memory.free(segment).then_some(()).context("it is no allocation")?)
+        Ok(self
+            .memory
+            .free(segment)
+            .then_some(())
+            .context("nothing is allocated at that address")?)
     }
 
     fn describe(&mut self, address: DeviceAddress, length: u64, name: &str) -> Outcome<()> {
-        Ok(self.memory.describe(address, length, name).context("a mapping is in no allocation")?)
+        Ok(self
+            .memory
+            .describe(address, length, name)
+            .context("a mapping lies outside every allocation")?)
     }
 
     fn compile(&mut self, ptx: File) -> Outcome<u64> {
@@ -179,7 +186,7 @@ impl Backend for Simulated {
         _offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
         let kernel =
-            self.programs[&program].kernel(name).context("it is declared and not defined")?;
+            self.programs[&program].kernel(name).context("it is declared but not defined")?;
         let Some(shared_bytes) =
             u64::from(MAX_SHARED_BYTES).checked_sub(kernel.static_shared_bytes)
         else {
@@ -194,7 +201,7 @@ impl Backend for Simulated {
     }
 
     fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress> {
-        Ok(self.programs[&program].variable(name).context("it is declared and not defined")?.0)
+        Ok(self.programs[&program].variable(name).context("it is declared but not defined")?.0)
     }
 
     fn attribute(&mut self, kernel: Option<KernelId>, number: u32) -> Outcome<u32> {

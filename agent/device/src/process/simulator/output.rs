@@ -9,24 +9,24 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-const MAX_HELD_BYTES: usize = 1 << 20;
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
 /// Output is flushed after this long, so that a long or endless kernel's is still seen.
-const MAX_HELD_TIME: Duration = Duration::from_millis(500);
+const MAX_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct HeldOutput {
+pub struct BufferedOutput {
     /// The buffered text, and the time when its first byte was added.
-    held: Mutex<Option<(Vec<u8>, Instant)>>,
+    buffer: Mutex<Option<(Vec<u8>, Instant)>>,
     has_any: AtomicBool,
 }
 
-impl HeldOutput {
+impl BufferedOutput {
     pub fn add(&self, text: &[u8]) {
-        let mut held = self.held.lock().expect("a panic ends the process");
-        held.get_or_insert_with(|| (Vec::new(), Instant::now())).0.extend(text);
+        let mut buffer = self.buffer.lock().expect("a panic ends the process");
+        buffer.get_or_insert_with(|| (Vec::new(), Instant::now())).0.extend(text);
         self.has_any.store(true, Relaxed);
-        drop(held);
-        self.write_if(|bytes, _| bytes > MAX_HELD_BYTES);
+        drop(buffer);
+        self.write_if(|bytes, _| bytes > MAX_BUFFERED_BYTES);
     }
 
     pub fn write(&self) {
@@ -34,15 +34,15 @@ impl HeldOutput {
     }
 
     pub fn write_if_stale(&self) {
-        self.write_if(|_, since| since.elapsed() > MAX_HELD_TIME);
+        self.write_if(|_, since| since.elapsed() > MAX_DELAY);
     }
 
     fn write_if(&self, is_due: impl Fn(usize, Instant) -> bool) {
         if !self.has_any.load(Relaxed) {
             return;
         }
-        let mut held = self.held.lock().expect("a panic ends the process");
-        if let Some((text, _)) = held.take_if(|(text, since)| is_due(text.len(), *since)) {
+        let mut buffer = self.buffer.lock().expect("a panic ends the process");
+        if let Some((text, _)) = buffer.take_if(|(text, since)| is_due(text.len(), *since)) {
             self.has_any.store(false, Relaxed);
             let mut stdout = std::io::stdout().lock();
             // A kernel has no way to learn of a failed write, so the error is dropped.

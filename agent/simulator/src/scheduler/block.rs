@@ -2,36 +2,33 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::spaces::Spaces;
-use super::warp::{Located, State, Strand, Warp};
-use super::{Grid, LANES, each, volume};
-use crate::error::Mistake;
+use super::warp::{BARRIERS, Located, State, Strand, Warp};
+use crate::error::{Cause, Fault, LaneFault};
 use crate::instructions::{Barrier, Operation};
-use crate::program::Program;
-use crate::{Cause, Fault};
-
-pub const BARRIERS: usize = 16;
+use crate::machine::{Grid, LANES, Spaces, each, volume};
+use crate::program::{Kernel, Program};
 
 /// The state of one barrier. A warp arrives when all of its live lanes have, and counts as 32
 /// threads however many those are.
 #[derive(Clone, Copy, Default)]
-struct Meeting {
+struct BarrierState {
     warp_count: u32,
     /// The mask of the warps that wait.
     waiting: u32,
     /// `None` means all threads that have not exited.
     expected_threads: Option<u32>,
-    ayes: u32,
-    noes: u32,
+    true_count: u32,
+    false_count: u32,
 }
 
 /// The state of a running block. A core reuses it for block after block, to avoid allocations.
 pub struct Block<'a> {
+    kernel: &'a Kernel,
     spaces: Spaces<'a>,
     warps: Vec<Warp<'a>>,
     /// The mask of the warps that have not exited.
-    living: u32,
-    meetings: [Meeting; BARRIERS],
+    live_warps: u32,
+    barriers: [BarrierState; BARRIERS],
 }
 
 fn barrier_of<'a>(program: &'a Program, strand: &Strand) -> &'a Barrier {
@@ -42,36 +39,38 @@ fn barrier_of<'a>(program: &'a Program, strand: &Strand) -> &'a Barrier {
 }
 
 impl<'a> Block<'a> {
-    pub fn new(grid: &'a Grid<'a>, core: u32) -> Self {
+    pub fn new(program: &'a Program, kernel: &'a Kernel, grid: &'a Grid<'a>, core: u32) -> Self {
         let warps = 0..volume(grid.launch.block).div_ceil(LANES as u64) as u32;
-        let warps = warps.map(|warp| Warp::new(grid, core, warp)).collect();
-        Self { spaces: Spaces::new(grid), warps, living: 0, meetings: Default::default() }
+        let warps = warps.map(|warp| Warp::new(program, grid, core, warp)).collect();
+        Self {
+            kernel,
+            spaces: Spaces::new(grid),
+            warps,
+            live_warps: 0,
+            barriers: Default::default(),
+        }
     }
 
     pub fn run(&mut self, index: [u32; 3], between_turns: &mut dyn FnMut()) -> Result<(), Fault> {
         let grid = self.spaces.grid;
         self.spaces.begin_block();
-        self.meetings = Default::default();
-        self.living = u32::MAX >> (32 - self.warps.len());
+        self.barriers = Default::default();
+        self.live_warps = u32::MAX >> (32 - self.warps.len());
         for warp in &mut self.warps {
-            warp.start(grid.kernel.function, index).map_err(|located| fault(warp, located))?;
+            warp.start(self.kernel.function, index).map_err(|located| locate(warp, located))?;
         }
         // Stop if another block has failed, because this one may be waiting for it.
-        while self.living != 0 && !grid.has_failed.load(Relaxed) {
+        while self.live_warps != 0 && !grid.has_failed.load(Relaxed) {
             between_turns();
             if grid.options.should_stop.is_some_and(|should_stop| should_stop()) {
-                return Err(self.blame_first(Cause::Other, "was stopped".into()));
-            }
-            if grid.options.is_cooperative {
-                // There may be more blocks than cores, and this one may be spinning for another.
-                std::thread::yield_now();
+                return Err(self.fault_of_first_thread(Cause::Other, "was stopped".into()));
             }
             let mut has_moved = false;
-            for number in each(self.living) {
+            for number in each(self.live_warps) {
                 let warp = &mut self.warps[number];
                 has_moved |=
-                    warp.take_turn(&mut self.spaces).map_err(|located| fault(warp, located))?;
-                self.living &= !(u32::from(warp.alive == 0) << number);
+                    warp.take_turn(&mut self.spaces).map_err(|located| locate(warp, located))?;
+                self.live_warps &= !(u32::from(warp.alive == 0) << number);
                 has_moved |= self.arrive(number);
             }
             // A warp that has exited is no longer waited for.
@@ -92,24 +91,27 @@ impl<'a> Block<'a> {
         else {
             return false;
         };
-        let meeting = &mut self.meetings[barrier];
-        if meeting.waiting >> number & 1 == 1
+        let arrivals = &mut self.barriers[barrier];
+        if arrivals.waiting >> number & 1 == 1
             || warp.strands.iter().any(|strand| strand.state != state)
         {
             return false;
         }
-        meeting.warp_count = meeting.warp_count.saturating_add(1);
+        arrivals.warp_count = arrivals.warp_count.saturating_add(1);
         let mut strands = std::mem::take(&mut warp.strands);
         for strand in &mut strands {
             let Barrier { threads, waits, reduction, .. } = barrier_of(warp.program, strand);
             let lanes = warp.lanes(&strand.frame, strand.mask, &mut self.spaces);
-            meeting.expected_threads =
+            arrivals.expected_threads =
                 threads.map(|threads| lanes.row(threads)[strand.first()] as u32);
-            let ayes = reduction.as_ref().map_or(0, |reduction| lanes.holding(reduction.condition));
-            meeting.ayes = meeting.ayes.wrapping_add((strand.mask & ayes).count_ones());
-            meeting.noes = meeting.noes.wrapping_add((strand.mask & !ayes).count_ones());
+            let true_lanes =
+                reduction.as_ref().map_or(0, |reduction| lanes.mask_where(reduction.condition));
+            arrivals.true_count =
+                arrivals.true_count.wrapping_add((strand.mask & true_lanes).count_ones());
+            arrivals.false_count =
+                arrivals.false_count.wrapping_add((strand.mask & !true_lanes).count_ones());
             match waits {
-                true => meeting.waiting |= 1 << number,
+                true => arrivals.waiting |= 1 << number,
                 false => strand.advance(),
             }
         }
@@ -120,21 +122,22 @@ impl<'a> Block<'a> {
 
     /// Lets the waiting warps go on if the barrier is complete. Returns whether it was.
     fn release(&mut self, barrier: usize) -> bool {
-        let meeting = self.meetings[barrier];
-        if meeting.warp_count == 0
-            || meeting.warp_count.saturating_mul(LANES as u32) < self.expected_threads(&meeting)
+        let arrivals = self.barriers[barrier];
+        if arrivals.warp_count == 0
+            || arrivals.warp_count.saturating_mul(LANES as u32) < self.expected_threads(&arrivals)
         {
             return false;
         }
-        self.meetings[barrier] = Meeting::default();
-        for number in each(meeting.waiting) {
+        self.barriers[barrier] = BarrierState::default();
+        for number in each(arrivals.waiting) {
             let warp = &mut self.warps[number];
             let mut strands = std::mem::take(&mut warp.strands);
             for strand in
                 strands.iter_mut().filter(|strand| strand.state == State::AtBarrier(barrier))
             {
                 if let Some(reduction) = &barrier_of(warp.program, strand).reduction {
-                    let outcome = [(reduction.outcome)(meeting.ayes, meeting.noes); LANES];
+                    let outcome =
+                        [(reduction.outcome)(arrivals.true_count, arrivals.false_count); LANES];
                     warp.lanes(&strand.frame, strand.mask, &mut self.spaces)
                         .write(reduction.result, &outcome);
                 }
@@ -145,8 +148,8 @@ impl<'a> Block<'a> {
         true
     }
 
-    fn expected_threads(&self, meeting: &Meeting) -> u32 {
-        meeting.expected_threads.unwrap_or(self.living.count_ones() * LANES as u32)
+    fn expected_threads(&self, arrivals: &BarrierState) -> u32 {
+        arrivals.expected_threads.unwrap_or(self.live_warps.count_ones() * LANES as u32)
     }
 
     fn strands(&self) -> impl Iterator<Item = (&Warp<'a>, &Strand)> {
@@ -154,21 +157,21 @@ impl<'a> Block<'a> {
     }
 
     #[cold]
-    fn blame_first(&self, cause: Cause, deed: String) -> Fault {
-        let (warp, strand) = self.strands().next().expect("a living lane is in a strand");
-        let mistake = Box::new(Mistake { cause, lane: strand.first(), deed });
-        fault(warp, (mistake, strand.reported_at(warp.program)))
+    fn fault_of_first_thread(&self, cause: Cause, deed: String) -> Fault {
+        let (warp, strand) = self.strands().next().expect("a live lane is in a strand");
+        let fault = Box::new(LaneFault { cause, lane: strand.first(), deed });
+        locate(warp, (fault, strand.reported_at(warp.program)))
     }
 
     #[cold]
     fn deadlock(&self) -> Fault {
         let mut waiters = self.strands();
-        let (warp, strand) = waiters.next().expect("a living lane is in a strand");
+        let (warp, strand) = waiters.next().expect("a live lane is in a strand");
         let awaited = match strand.state {
             State::AtBarrier(barrier) => {
                 format!(
                     "at barrier {barrier} for {} threads",
-                    self.expected_threads(&self.meetings[barrier])
+                    self.expected_threads(&self.barriers[barrier])
                 )
             }
             State::Exchanging(mask) => format!("for the lanes {mask:#010x} of its warp"),
@@ -180,13 +183,13 @@ impl<'a> Block<'a> {
             }
             None => "no more will come".into(),
         };
-        self.blame_first(Cause::Deadlock, format!("waits {awaited}, but {reason}"))
+        self.fault_of_first_thread(Cause::Deadlock, format!("waits {awaited}, but {reason}"))
     }
 }
 
 #[cold]
-fn fault(warp: &Warp<'_>, (mistake, instruction): Located) -> Fault {
-    let Mistake { cause, lane, deed } = *mistake;
+fn locate(warp: &Warp<'_>, (fault, instruction): Located) -> Fault {
+    let LaneFault { cause, lane, deed } = *fault;
     let (block, thread) =
         (warp.position.block, warp.position.threads.map(|axis| axis[lane] as u32));
     Fault { cause, deed, place: warp.program.places.describe(instruction as usize), block, thread }

@@ -4,15 +4,19 @@
 //! strand that is furthest behind runs first, so the others wait for it where their paths
 //! reconverge. A strand that loops for long yields, because it may be spinning until another acts.
 
-use super::spaces::Spaces;
-use super::stacks::{STACK_START, Stacks};
-use super::{AlignedRow, Grid, LANES, Lanes, Position, Row, coordinates, each, volume};
-use crate::error::{Attempt, Cause, Mistake, mistake};
-use crate::instructions::{Instruction, Operation, Source};
+use crate::error::{Cause, LaneFault, LaneResult, lane_fault};
+use crate::instructions::{Instruction, Operation};
+use crate::machine::{
+    AlignedRow, Grid, LANES, Lanes, Position, Row, STACK_START, Source, Spaces, Stacks,
+    coordinates, each, volume,
+};
 use crate::program::Program;
 
 /// A strand yields after this many backward branches and calls.
 const LOOPS_IN_TURN: u32 = 256;
+
+/// How many barriers a block has.
+pub const BARRIERS: usize = 16;
 
 /// One call of a function.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -29,7 +33,7 @@ pub struct Frame {
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
     Ready,
-    Resting,
+    Yielded,
     /// It waits for the rest of the warp to reach the same instruction.
     Gathering,
     /// It waits in a collective for the lanes of this member mask.
@@ -48,7 +52,7 @@ pub struct Strand {
 
 impl Strand {
     /// Yields the call instructions on the strand's stack, and then its next instruction.
-    fn way(&self) -> impl Iterator<Item = u32> {
+    fn path(&self) -> impl Iterator<Item = u32> {
         self.callers.iter().chain([&self.frame]).map(|frame| frame.at)
     }
 
@@ -59,7 +63,7 @@ impl Strand {
     /// Returns the instruction to report a fault at. Inside a library, that is the program's own
     /// call that led there.
     pub fn reported_at(&self, program: &Program) -> u32 {
-        let in_program = self.way().filter(|&at| program.places.is_in_program(at as usize));
+        let in_program = self.path().filter(|&at| program.places.is_in_program(at as usize));
         in_program.last().unwrap_or(self.frame.at)
     }
 
@@ -80,7 +84,7 @@ impl Strand {
 }
 
 /// A fault, and the instruction that it is reported at.
-pub type Located = (Box<Mistake>, u32);
+pub type Located = (Box<LaneFault>, u32);
 
 pub struct Warp<'a> {
     pub program: &'a Program,
@@ -97,7 +101,7 @@ pub struct Warp<'a> {
 }
 
 impl<'a> Warp<'a> {
-    pub fn new(grid: &'a Grid<'a>, core: u32, warp: u32) -> Self {
+    pub fn new(program: &'a Program, grid: &'a Grid<'a>, core: u32, warp: u32) -> Self {
         let (launch, first_thread) = (grid.launch, u64::from(warp) * LANES as u64);
         let (mut threads, mut next) = ([[0; LANES]; 3], coordinates(first_thread, launch.block));
         for lane in 0..LANES {
@@ -110,7 +114,7 @@ impl<'a> Warp<'a> {
         }
         let missing = (first_thread + LANES as u64).saturating_sub(volume(launch.block));
         Self {
-            program: grid.program,
+            program,
             position: Position { grid, core, block: [0; 3], warp, threads },
             strands: Vec::new(),
             alive: 0,
@@ -128,7 +132,7 @@ impl<'a> Warp<'a> {
         let outside = Frame { top: STACK_START, ..Frame::default() };
         let frame = self.new_frame(kernel, &outside, 0, self.present);
         let frame =
-            frame.map_err(|mistake| (mistake, self.program.functions[kernel].first_instruction))?;
+            frame.map_err(|fault| (fault, self.program.functions[kernel].first_instruction))?;
         self.strands.push(Strand {
             mask: self.present,
             state: State::Ready,
@@ -163,14 +167,14 @@ impl<'a> Warp<'a> {
     /// Runs until every strand waits or has yielded. Returns whether any strand ran.
     pub fn take_turn(&mut self, spaces: &mut Spaces<'a>) -> Result<bool, Located> {
         let mut has_run = false;
-        for strand in self.strands.iter_mut().filter(|it| it.state == State::Resting) {
+        for strand in self.strands.iter_mut().filter(|it| it.state == State::Yielded) {
             strand.state = State::Ready;
         }
         self.loops = 0;
         while let Some(mut strand) = self.take_next_strand(spaces)? {
             has_run = true;
             self.run(&mut strand, spaces)
-                .map_err(|mistake| (mistake, strand.reported_at(self.program)))?;
+                .map_err(|fault| (fault, strand.reported_at(self.program)))?;
             match self.strands.iter_mut().find(|other| other.can_join(&strand)) {
                 Some(other) => other.mask |= strand.mask,
                 None if strand.mask != 0 => self.strands.push(strand),
@@ -188,7 +192,7 @@ impl<'a> Warp<'a> {
                 || strand.state == State::Gathering && strand.mask == self.alive
         };
         let ready = self.strands.iter().enumerate().filter(|(_, strand)| can_run(strand));
-        let Some((index, _)) = ready.min_by(|(_, a), (_, b)| a.way().cmp(b.way())) else {
+        let Some((index, _)) = ready.min_by(|(_, a), (_, b)| a.path().cmp(b.path())) else {
             return Ok(None);
         };
         let mut strand = Strand { state: State::Ready, ..self.strands.swap_remove(index) };
@@ -201,7 +205,7 @@ impl<'a> Warp<'a> {
     }
 
     /// Runs a strand until it diverges, waits, or reaches a point where another may join it.
-    fn run(&mut self, strand: &mut Strand, spaces: &mut Spaces<'a>) -> Attempt {
+    fn run(&mut self, strand: &mut Strand, spaces: &mut Spaces<'a>) -> LaneResult {
         let (instructions, is_alone) = (&self.program.instructions[..], self.strands.is_empty());
         let (mask, mut at) = (strand.mask, strand.frame.at);
         let mut lanes = self.lanes(&strand.frame, mask, spaces);
@@ -246,29 +250,29 @@ impl<'a> Warp<'a> {
             passing.advance();
             self.strands.push(passing);
         }
-        self.carry_out(operation, strand, spaces)
+        self.execute(operation, strand, spaces)
     }
 
     /// Executes an operation that moves a strand elsewhere, or makes it wait.
-    fn carry_out(
+    fn execute(
         &mut self,
         operation: &Operation,
         strand: &mut Strand,
         spaces: &mut Spaces<'a>,
-    ) -> Attempt {
+    ) -> LaneResult {
         match operation {
             Operation::Do(_) => unreachable!("`run` does these itself"),
             Operation::DoTogether(_) => strand.state = State::Gathering,
             Operation::Exchange(exchange) => {
-                let members = self.agree_on(exchange.members, strand, spaces);
+                let members = self.uniform_value(exchange.members, strand, spaces);
                 strand.state = State::Exchanging(members as u32);
             }
             &Operation::Branch(target) => self.branch(strand, target),
             Operation::BranchByIndex(index, targets) => {
-                let index = self.agree_on(*index, strand, spaces) as u32;
+                let index = self.uniform_value(*index, strand, spaces) as u32;
                 let Some(&target) = targets.get(index as usize) else {
                     let deed = format!("chose branch {index} of {}", targets.len());
-                    return mistake(Cause::Other, strand.first(), deed);
+                    return lane_fault(Cause::Other, strand.first(), deed);
                 };
                 self.branch(strand, target);
             }
@@ -279,10 +283,10 @@ impl<'a> Warp<'a> {
             Operation::Return if !strand.callers.is_empty() => self.return_to_caller(strand),
             Operation::Return | Operation::Exit => self.alive &= !std::mem::take(&mut strand.mask),
             Operation::Barrier(barrier) => {
-                let number = self.agree_on(barrier.number, strand, spaces) as u32 as usize;
-                if number >= super::block::BARRIERS {
+                let number = self.uniform_value(barrier.number, strand, spaces) as u32 as usize;
+                if number >= BARRIERS {
                     let deed = format!("waited at barrier {number}, which no block has");
-                    return mistake(Cause::Other, strand.first(), deed);
+                    return lane_fault(Cause::Other, strand.first(), deed);
                 }
                 strand.state = State::AtBarrier(number);
             }
@@ -292,7 +296,7 @@ impl<'a> Warp<'a> {
 
     /// Returns the first lane's value of `source`. Lanes with a different value are split into a
     /// new strand, which runs later.
-    pub fn agree_on(
+    pub fn uniform_value(
         &mut self,
         source: Source,
         strand: &mut Strand,
@@ -320,7 +324,7 @@ impl<'a> Warp<'a> {
         if self.loops < LOOPS_IN_TURN {
             self.loops += 1;
         } else {
-            (strand.state, self.loops) = (State::Resting, 0);
+            (strand.state, self.loops) = (State::Yielded, 0);
         }
     }
 }

@@ -1,21 +1,20 @@
 //! Synchronises the lanes that take part in a warp collective.
 
-use super::spaces::Spaces;
 use super::warp::{Located, State, Strand, Warp};
-use super::{Lanes, each};
-use crate::error::{Attempt, Cause, mistake};
+use crate::error::{Cause, LaneResult, lane_fault};
 use crate::instructions::{Exchange, Operation};
+use crate::machine::{Lanes, Spaces, each};
 
 impl Lanes<'_, '_> {
     /// Records the values that the active lanes offer. Returns the live lanes in their member masks
     /// that are not active, and so must be waited for.
-    pub(super) fn offer(&mut self, exchange: &Exchange) -> Attempt<u32> {
+    pub(super) fn offer(&mut self, exchange: &Exchange) -> LaneResult<u32> {
         let mut named = 0;
         for lane in each(self.mask) {
             let members = self.row(exchange.members)[lane] as u32;
             if members >> lane & 1 == 0 {
                 let deed = format!("is not in the mask {members:#010x} of its warp's collective");
-                return mistake(Cause::Other, lane, deed);
+                return lane_fault(Cause::Other, lane, deed);
             }
             self.offers[lane] = self.row(exchange.offered)[lane];
             named |= members;
@@ -36,7 +35,7 @@ impl<'a> Warp<'a> {
                     &self.program.instructions[strand.frame.at as usize].operation
                 {
                     (exchange.act)(&mut self.lanes(&strand.frame, strand.mask, spaces))
-                        .map_err(|mistake| (mistake, strand.frame.at))?;
+                        .map_err(|fault| (fault, strand.frame.at))?;
                 }
                 strand.advance();
             }

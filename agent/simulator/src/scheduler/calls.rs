@@ -1,12 +1,10 @@
 //! Calls and returns, which copy parameters between frames.
 
-use super::spaces::Spaces;
 use super::warp::{Frame, Strand, Warp};
-use super::{AlignedRow, LANES, each};
-use crate::error::{Attempt, Cause, mistake};
+use crate::error::{Cause, LaneResult, lane_fault};
 use crate::instructions::{Call, Callee, Operation};
+use crate::machine::{AlignedRow, FRAME_POINTER, LANES, Slot, Spaces, each};
 use crate::memory::{CHUNK_BYTES, POISON, windows};
-use crate::program::{FRAME_POINTER, Slot};
 use crate::{MAX_REGISTERS, MAX_STACK_BYTES};
 
 const MAX_CALL_DEPTH: usize = 4096;
@@ -19,7 +17,7 @@ impl<'a> Warp<'a> {
         caller: &Frame,
         callers_registers: u32,
         mask: u32,
-    ) -> Attempt<Frame> {
+    ) -> LaneResult<Frame> {
         let function = &self.program.functions[index];
         let start = caller.top.next_multiple_of(function.frame_alignment.max(CHUNK_BYTES as u32));
         let (first_register, top) =
@@ -28,7 +26,7 @@ impl<'a> Warp<'a> {
         let added_rows = rows.saturating_sub(self.registers.len());
         if rows > MAX_REGISTERS as usize
             || self.registers.try_reserve(added_rows).is_err()
-            || !self.stacks.reach(top)
+            || !self.stacks.grow_to(top)
         {
             return overflow(mask, &function.name);
         }
@@ -50,15 +48,17 @@ impl<'a> Warp<'a> {
         })
     }
 
-    pub fn call(&mut self, call: &Call, strand: &mut Strand, spaces: &mut Spaces<'a>) -> Attempt {
+    pub fn call(
+        &mut self,
+        call: &Call,
+        strand: &mut Strand,
+        spaces: &mut Spaces<'a>,
+    ) -> LaneResult {
         let address = match call.callee {
-            Callee::At(source) => self.agree_on(source, strand, spaces),
+            Callee::At(source) => self.uniform_value(source, strand, spaces),
             Callee::Routine(routine) => {
-                routine.call(
-                    call,
-                    strand.frame.start,
-                    &mut self.lanes(&strand.frame, strand.mask, spaces),
-                )?;
+                let lanes = &mut self.lanes(&strand.frame, strand.mask, spaces);
+                routine.call(&call.arguments, &call.results, strand.frame.start, lanes)?;
                 strand.frame.at += 1;
                 return Ok(());
             }
@@ -66,17 +66,17 @@ impl<'a> Warp<'a> {
         let (functions, index) =
             (&self.program.functions, address.wrapping_sub(windows::FUNCTIONS) as usize);
         let Some(callee) = functions.get(index).filter(|callee| !callee.is_kernel) else {
-            return mistake(
+            return lane_fault(
                 Cause::Address,
                 strand.first(),
-                format!("called {address:#x}, which is no function of the device"),
+                format!("called {address:#x}, which is not a function of the device"),
             );
         };
         if callee.parameters.len() != call.arguments.len()
             || callee.results.len() < call.results.len()
         {
             let deed = format!("called `{:.400}` through a pointer of another type", callee.name);
-            return mistake(Cause::Other, strand.first(), deed);
+            return lane_fault(Cause::Other, strand.first(), deed);
         }
         if strand.callers.len() == MAX_CALL_DEPTH {
             return overflow(strand.mask, &callee.name);
@@ -119,10 +119,10 @@ impl<'a> Warp<'a> {
     }
 }
 
-fn overflow<T>(mask: u32, function: &str) -> Attempt<T> {
+fn overflow<T>(mask: u32, function: &str) -> LaneResult<T> {
     let deed = format!(
         "ran out of stack for `{function:.400}`; it has {} KiB, {MAX_REGISTERS} registers and {MAX_CALL_DEPTH} calls",
         MAX_STACK_BYTES >> 10
     );
-    mistake(Cause::Stack, mask.trailing_zeros() as usize % LANES, deed)
+    lane_fault(Cause::Stack, mask.trailing_zeros() as usize % LANES, deed)
 }

@@ -4,32 +4,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Symbol;
+use super::symbol::Symbol;
+use crate::MAX_SHARED_BYTES;
 use crate::error::{Result, refuse};
 use crate::machine::Routine;
-use crate::memory::{Kind, Region, windows};
+use crate::memory::{Kind, Memory, RESERVED_BYTES, Region, SharedArray, windows};
 use crate::syntax::{Initial, Module, Space, Variable};
-use crate::{MAX_SHARED_BYTES, Memory};
 
-/// Shared arrays are this far apart, so that an access which misses one does not hit another.
-pub const SHARED_ARRAY_SPACING: u64 = 1 << 19;
 /// With this many arrays, a shared address still fits in a 32-bit register.
 const MAX_SHARED_ARRAYS: usize = 4096;
 const MAX_VARIABLES: usize = 1 << 18;
-
-/// The index of an extra shared array that every block has. Cooperative groups use it as scratch
-/// space.
-pub const RESERVED_ARRAY: usize = 1;
-pub const RESERVED_BYTES: u64 = 1 << 10;
-
-pub struct SharedArray {
-    pub name: String,
-    pub bytes: u64,
-}
-
-pub fn shared_address(array: usize) -> u64 {
-    array as u64 * SHARED_ARRAY_SPACING + SHARED_ARRAY_SPACING / 4
-}
 
 /// Dropping this frees the variables' memory, unless [`Self::keep`] has taken them.
 pub struct Globals<'a> {
@@ -79,7 +63,7 @@ impl<'a> Globals<'a> {
         // one.
         let mut placed = Vec::new();
         for variable in
-            module.variables.iter().filter(|it| !it.is_foreign || it.space == Space::Shared)
+            module.variables.iter().filter(|it| !it.is_extern || it.space == Space::Shared)
         {
             let (symbol, region) = self.place(variable)?;
             self.symbols.insert(variable.name, symbol);
@@ -118,14 +102,14 @@ impl<'a> Globals<'a> {
     }
 
     fn add_shared_array(&mut self, variable: &Variable<'_>) -> Result<usize> {
-        let &Variable { line, name, bytes, is_foreign, .. } = variable;
-        if is_foreign {
+        let &Variable { line, name, bytes, is_extern, .. } = variable;
+        if is_extern {
             return Ok(0);
         }
         if bytes > MAX_SHARED_BYTES.into() || self.shared_arrays.len() == MAX_SHARED_ARRAYS {
             refuse!(
                 line,
-                "a module may have {MAX_SHARED_ARRAYS} shared arrays of {MAX_SHARED_BYTES} bytes, and `{name}` is more"
+                "`{name}` exceeds the limit of {MAX_SHARED_ARRAYS} shared arrays, of {MAX_SHARED_BYTES} bytes each"
             );
         }
         self.shared_arrays
@@ -146,7 +130,7 @@ impl<'a> Globals<'a> {
                     None if name == "__cxa_pure_virtual" => 0,
                     _ => refuse!(
                         variable.line,
-                        "`{name}` is no global variable or function of this module"
+                        "`{name}` is not a global variable or function of this module"
                     ),
                 },
             };

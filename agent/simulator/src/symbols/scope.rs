@@ -4,34 +4,25 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Function, Globals, Slot, temporaries};
+use super::globals::Globals;
+use super::symbol::{Function, Symbol};
+use super::temporaries;
 use crate::error::{Result, refuse};
-use crate::instructions::{Constants, Register};
-use crate::machine::Routine;
-use crate::syntax::{self, Space, Statement, Variable};
-use crate::{MAX_BLOCK_THREADS, MAX_REGISTERS, MAX_STACK_BYTES};
+use crate::machine::{AlignedRow, LANES, Register, Slot, Source};
+use crate::syntax::{Space, Statement, Variable};
+use crate::{MAX_BLOCK_THREADS, MAX_REGISTERS, MAX_STACK_BYTES, syntax};
 
-/// This register holds the local address of the call's frame.
-pub const FRAME_POINTER: Register = Register(0);
 /// This register receives the results that are named `_`.
 const SINK: Register = Register(1);
 const MAX_KERNEL_PARAMETER_BYTES: u32 = 32764;
 
-#[derive(Clone, Copy)]
-pub enum Symbol {
-    /// A register, and its width in bits.
-    Register(Register, u32),
-    /// A global or constant variable, and its address.
-    Global(u64),
-    /// A shared array, and its index.
-    Shared(usize),
-    /// A local variable, or a parameter of a call.
-    InFrame(Slot),
-    KernelParameter(Slot),
-    /// A label, and the index of the instruction that follows it.
-    Label(u32),
-    Function(usize),
-    Routine(Routine),
+const MAX_CONSTANTS: usize = 1 << 18;
+
+/// A module's constants. Each has a whole row, so that instructions read it as they do a register.
+#[derive(Default)]
+pub struct Constants {
+    pub rows: Vec<AlignedRow>,
+    numbers: HashMap<u64, u32>,
 }
 
 /// A name, with the number of the `{ }` block that declares it. Blocks are numbered as they open.
@@ -49,9 +40,9 @@ struct Braces {
 
 /// The names that an instruction can use.
 pub struct Scope<'a, 'module> {
-    pub constants: &'a mut Constants,
+    constants: &'a mut Constants,
     globals: &'a mut Globals<'module>,
-    pub(super) function: Function,
+    pub function: Function,
     open: Vec<Braces>,
     frame_end: u32,
     symbols: HashMap<Key<'a>, Symbol>,
@@ -61,13 +52,13 @@ pub struct Scope<'a, 'module> {
     /// Each table is resolved once, however many instructions use it.
     branch_tables: HashMap<&'a str, Arc<[u32]>>,
     /// The last statement that uses each temporary.
-    pub(super) temporaries: HashMap<&'a str, usize>,
+    pub temporaries: HashMap<&'a str, usize>,
     /// Rows that are free, because their temporaries have had their last use.
     free_registers: Vec<Register>,
 }
 
 impl<'a, 'module> Scope<'a, 'module> {
-    pub(super) fn new(
+    pub fn new(
         declared: &'a syntax::Function<'a>,
         first_instruction: u32,
         globals: &'a mut Globals<'module>,
@@ -124,7 +115,7 @@ impl<'a, 'module> Scope<'a, 'module> {
 
     /// Declares all labels first, because a branch may precede its label. Returns the indices of
     /// the instructions that are branch targets.
-    pub(super) fn declare_labels(
+    pub fn declare_labels(
         &mut self,
         body: &'a [Statement<'a>],
         targets: &HashSet<&str>,
@@ -150,17 +141,17 @@ impl<'a, 'module> Scope<'a, 'module> {
         labels
     }
 
-    pub(super) fn open_braces(&mut self, number: usize) {
+    pub fn open_braces(&mut self, number: usize) {
         self.open.push(Braces { number, frame_end: self.frame_end, registers: Vec::new() });
     }
 
-    pub(super) fn close_braces(&mut self) {
+    pub fn close_braces(&mut self) {
         let closed = self.open.pop().expect("the parser pairs braces");
         self.frame_end = closed.frame_end;
         self.free_registers.extend(closed.registers);
     }
 
-    pub(super) fn declare(&mut self, variable: &'a Variable<'a>) -> Result<()> {
+    pub fn declare(&mut self, variable: &'a Variable<'a>) -> Result<()> {
         let depth = self.open.len() - 1;
         let key = (self.open[depth].number, variable.name);
         let bits = variable.element.bits();
@@ -182,26 +173,17 @@ impl<'a, 'module> Scope<'a, 'module> {
         Ok(())
     }
 
-    pub(super) fn declare_table(
-        &mut self,
-        name: &'a str,
-        labels: &[&'a str],
-        line: u32,
-    ) -> Result<()> {
+    pub fn declare_table(&mut self, name: &'a str, labels: &[&'a str], line: u32) -> Result<()> {
         let table = labels.iter().map(|label| match self.resolve(label, line)? {
             Symbol::Label(instruction) => Ok(instruction),
-            _ => refuse!(line, "`{label}` in the table `{name}` is no label"),
+            _ => refuse!(line, "`{label}` in the table `{name}` is not a label"),
         });
         let table = table.collect::<Result<_>>()?;
         self.branch_tables.insert(name, table);
         Ok(())
     }
 
-    pub(super) fn free_temporaries(
-        &mut self,
-        instruction: &syntax::Instruction<'a>,
-        statement: usize,
-    ) {
+    pub fn free_temporaries(&mut self, instruction: &syntax::Instruction<'a>, statement: usize) {
         for (name, _) in temporaries::uses(instruction) {
             if self.temporaries.get(name) == Some(&statement)
                 && name != "_"
@@ -230,6 +212,17 @@ impl<'a, 'module> Scope<'a, 'module> {
         self.function.frame_alignment =
             self.function.frame_alignment.max(variable.alignment as u32);
         Ok(slot)
+    }
+
+    pub fn constant(&mut self, value: u64, line: u32) -> Result<Source> {
+        let Constants { rows, numbers } = self.constants;
+        if rows.len() == MAX_CONSTANTS {
+            refuse!(line, "a module may have {MAX_CONSTANTS} different constants");
+        }
+        Ok(Source::Constant(*numbers.entry(value).or_insert_with(|| {
+            rows.push(AlignedRow([value; LANES]));
+            rows.len() as u32 - 1
+        })))
     }
 
     pub fn branch_table(&self, name: &str) -> Option<Arc<[u32]>> {
@@ -280,7 +273,7 @@ fn append(end: &mut u32, variable: &Variable<'_>, most_bytes: u32) -> Result<Slo
     if variable.bytes.saturating_add(offset.into()) > most_bytes.into() {
         refuse!(
             variable.line,
-            "`{}` does not fit in the {most_bytes} bytes that there are for its kind",
+            "`{}` does not fit: its state space is limited to {most_bytes} bytes",
             variable.name
         );
     }

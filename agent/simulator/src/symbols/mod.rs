@@ -1,0 +1,10 @@
+//! Resolves the names in PTX to registers, addresses, labels and functions.
+
+mod globals;
+mod scope;
+mod symbol;
+pub mod temporaries;
+
+pub use globals::Globals;
+pub use scope::{Constants, Scope};
+pub use symbol::{Function, Symbol};
