@@ -127,6 +127,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
+    #[allow(unsafe_code)]
     fn kernel(
         &mut self,
         program: ProgramId,
@@ -134,7 +135,10 @@ impl Backend for Cpu {
         name: &str,
         offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
-        let function = Function::at(self.programs[&program].address(name)?);
+        let address = self.programs[&program].address(name)?;
+        // SAFETY: the agent has found `name` among the image's functions, and it launches no kernel
+        // of a program that it has unloaded.
+        let function = unsafe { Function::at(address) };
         let convention = if offsets.is_some() { Kernel::Blocks } else { Kernel::Plain };
         self.kernels.resize(self.kernels.len().max(kernel as usize + 1), convention(function));
         self.kernels[kernel as usize] = convention(function);
@@ -146,11 +150,19 @@ impl Backend for Cpu {
     }
 
     #[inline]
+    #[allow(unsafe_code)]
     fn post(&mut self, _queue: QueueId, work: Work<'_>) -> Outcome<()> {
         match work {
             Work::Launch(dispatch) => self.launch(dispatch),
-            Work::Copy { destination, source, length } => native::copy(destination, source, length),
-            Work::Fill { destination, byte, length } => native::fill(destination, byte, length),
+            // SAFETY: the agent has checked that each range lies in the arena, in staging or in a
+            // loaded image's global. This process holds no reference into any of those.
+            Work::Copy { destination, source, length } => unsafe {
+                native::copy(destination, source, length)
+            },
+            // SAFETY: as for a copy.
+            Work::Fill { destination, byte, length } => unsafe {
+                native::fill(destination, byte, length)
+            },
             Work::Record(event) => _ = self.events.insert(event, Instant::now()),
             Work::Await(_) => {}
         }

@@ -86,10 +86,14 @@ struct StackWords([u64; limits::UNLISTED_ARGUMENTS - REGISTER_WORDS]);
 
 type WithRegisters = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64);
 type WithStack = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, StackWords);
-type WithBlocks = unsafe extern "C" fn(*const Line, *const Shape, *mut Line, u64, u64);
+type WithBlocks = unsafe extern "C" fn(*const CacheLine, *const Shape, *mut CacheLine, u64, u64);
 
 impl Function {
-    pub fn at(address: DeviceAddress) -> Self {
+    /// # Safety
+    ///
+    /// `address` must be a function of a [`Library`] that stays loaded for as long as this value,
+    /// or any copy of it, is called.
+    pub unsafe fn at(address: DeviceAddress) -> Self {
         Self(address as usize)
     }
 
@@ -116,7 +120,7 @@ impl Function {
 /// One cache line of bytes, which is aligned enough for any vector type.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Line([u8; 64]);
+struct CacheLine([u8; 64]);
 
 /// `oh_shape` in `offhost_kernel.h`.
 #[derive(Clone, Copy, Default)]
@@ -132,7 +136,7 @@ pub struct Grid {
     function: Function,
     shape: Shape,
     shared_bytes: u32,
-    arguments: Vec<Line>,
+    arguments: Vec<CacheLine>,
 }
 
 impl Grid {
@@ -141,8 +145,8 @@ impl Grid {
         self.shape = Shape { grid: dispatch.grid, block: dispatch.block };
         self.shared_bytes = dispatch.shared_bytes;
         self.arguments.clear();
-        self.arguments.extend(dispatch.arguments.chunks(size_of::<Line>()).map(|bytes| {
-            let mut line = Line([0; _]);
+        self.arguments.extend(dispatch.arguments.chunks(size_of::<CacheLine>()).map(|bytes| {
+            let mut line = CacheLine([0; _]);
             line.0[..bytes.len()].copy_from_slice(bytes);
             line
         }));
@@ -154,10 +158,10 @@ impl Grid {
 
     /// Runs some of the blocks on this thread.
     pub fn run(&self, blocks: Range<u64>) {
-        thread_local!(static SHARED: RefCell<Vec<Line>> = const { RefCell::new(Vec::new()) });
+        thread_local!(static SHARED: RefCell<Vec<CacheLine>> = const { RefCell::new(Vec::new()) });
         SHARED.with_borrow_mut(|shared| {
-            let lines = (self.shared_bytes as usize).div_ceil(size_of::<Line>());
-            shared.resize(lines.max(shared.len()), Line([0; _]));
+            let lines = (self.shared_bytes as usize).div_ceil(size_of::<CacheLine>());
+            shared.resize(lines.max(shared.len()), CacheLine([0; _]));
             // SAFETY: the contract of `Function::at` makes this a loaded function, its descriptor
             // declares this signature, and the pointers outlive the call. The jail contains
             // whatever it then does.
@@ -174,13 +178,18 @@ fn pointer(address: DeviceAddress) -> *mut u8 {
     ptr::with_exposed_provenance_mut(address as usize)
 }
 
-pub fn copy(destination: DeviceAddress, source: DeviceAddress, length: u64) {
-    // SAFETY: the agent has checked that each range lies in the arena, staging or a global, and
-    // Rust holds no reference into those.
+/// # Safety
+///
+/// Both ranges must be mapped, and no Rust reference may point into them.
+pub unsafe fn copy(destination: DeviceAddress, source: DeviceAddress, length: u64) {
+    // SAFETY: the caller vouches for the ranges, and `copy_from` allows them to overlap.
     unsafe { pointer(destination).copy_from(pointer(source), length as usize) }
 }
 
-pub fn fill(destination: DeviceAddress, byte: u8, length: u64) {
-    // SAFETY: as in `copy`.
+/// # Safety
+///
+/// The range must be mapped, and no Rust reference may point into it.
+pub unsafe fn fill(destination: DeviceAddress, byte: u8, length: u64) {
+    // SAFETY: the caller vouches for the range.
     unsafe { pointer(destination).write_bytes(byte, length as usize) }
 }

@@ -20,14 +20,14 @@ const CLAIMS_PER_SHARE: u64 = 8;
 /// Gives a value its own cache lines, to avoid false sharing.
 #[derive(Default)]
 #[repr(align(128))]
-struct Apart<T>(T);
+struct CachePadded<T>(T);
 
 struct Job {
     grid: Grid,
     /// For each thread's share: its next unclaimed block, and its end.
-    shares: Vec<Apart<(AtomicU64, u64)>>,
+    shares: Vec<CachePadded<(AtomicU64, u64)>>,
     claim_blocks: u64,
-    unfinished: Apart<AtomicU64>,
+    unfinished: CachePadded<AtomicU64>,
 }
 
 impl Job {
@@ -36,9 +36,11 @@ impl Job {
         let bound = |thread| (u128::from(blocks) * u128::from(thread) / u128::from(threads)) as u64;
         Self {
             grid: grid.clone(),
-            shares: (0..threads).map(|t| Apart((AtomicU64::new(bound(t)), bound(t + 1)))).collect(),
+            shares: (0..threads)
+                .map(|t| CachePadded((AtomicU64::new(bound(t)), bound(t + 1))))
+                .collect(),
             claim_blocks: blocks.div_ceil(threads * CLAIMS_PER_SHARE),
-            unfinished: Apart(AtomicU64::new(blocks)),
+            unfinished: CachePadded(AtomicU64::new(blocks)),
         }
     }
 
@@ -46,7 +48,7 @@ impl Job {
     fn work(&self, thread: usize) -> bool {
         let mut finished = 0;
         let (others, own_and_later) = self.shares.split_at(thread % self.shares.len());
-        for Apart((next, end)) in own_and_later.iter().chain(others) {
+        for CachePadded((next, end)) in own_and_later.iter().chain(others) {
             while next.load(Relaxed) < *end {
                 let first = next.fetch_add(self.claim_blocks, Relaxed).min(*end);
                 let blocks = first..(first + self.claim_blocks).min(*end);
@@ -58,14 +60,14 @@ impl Job {
     }
 }
 
-struct Board {
+struct Shared {
     job: Mutex<Option<Arc<Job>>>,
-    generation: Apart<AtomicU64>,
+    generation: CachePadded<AtomicU64>,
     /// Each thread sleeps on its own word. The first belongs to the thread that posts jobs.
-    bells: Vec<Apart<AtomicU32>>,
+    bells: Vec<CachePadded<AtomicU32>>,
 }
 
-impl Board {
+impl Shared {
     fn bell(&self, thread: usize) -> Bell<'_> {
         Bell(&self.bells[thread].0)
     }
@@ -85,7 +87,7 @@ impl Board {
 }
 
 pub struct Pool {
-    board: Arc<Board>,
+    shared: Arc<Shared>,
     /// How many threads have been started. Each starts with the first launch that has work for it.
     started: usize,
     spinner: Spinner,
@@ -94,15 +96,15 @@ pub struct Pool {
 impl Pool {
     /// Creates a pool of `threads` threads, counting the caller.
     pub fn new(threads: usize) -> Self {
-        let bells = (0..threads).map(|_| Apart::default()).collect();
-        let board = Board { job: Mutex::new(None), generation: Apart::default(), bells };
-        Self { board: Arc::new(board), started: 1, spinner: Spinner::default() }
+        let bells = (0..threads).map(|_| CachePadded::default()).collect();
+        let shared = Shared { job: Mutex::new(None), generation: CachePadded::default(), bells };
+        Self { shared: Arc::new(shared), started: 1, spinner: Spinner::default() }
     }
 
     /// Runs every block of a grid.
     #[inline]
     pub fn run(&mut self, grid: &Grid) {
-        match grid.blocks().min(self.board.bells.len() as u64) {
+        match grid.blocks().min(self.shared.bells.len() as u64) {
             1 => grid.run(0..grid.blocks()),
             threads => self.share(grid, threads as usize),
         }
@@ -110,21 +112,21 @@ impl Pool {
 
     fn share(&mut self, grid: &Grid, threads: usize) {
         for thread in self.started..threads {
-            let board = Arc::clone(&self.board);
+            let shared = Arc::clone(&self.shared);
             // If a helper cannot start, the others take its share.
             let _ = std::thread::Builder::new()
                 .stack_size(STACK_BYTES)
-                .spawn(move || board.help(thread));
+                .spawn(move || shared.help(thread));
         }
         self.started = self.started.max(threads);
 
         let job = Arc::new(Job::new(grid, threads as u64));
-        *self.board.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
-        self.board.generation.0.fetch_add(1, Release);
-        (1..threads).for_each(|thread| self.board.bell(thread).ring());
+        *self.shared.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
+        self.shared.generation.0.fetch_add(1, Release);
+        (1..threads).for_each(|thread| self.shared.bell(thread).ring());
         if !job.work(0) {
             let is_done = || job.unfinished.0.load(Acquire) == 0;
-            self.spinner.wait_or_sleep(self.board.bell(0), false, is_done);
+            self.spinner.wait_or_sleep(self.shared.bell(0), false, is_done);
         }
     }
 }

@@ -1,15 +1,17 @@
-//! NVIDIA's driver, loaded at run time and typed by cudarc, behind safe calls.
+//! NVIDIA's driver, loaded at run time, with cudarc's types.
 //!
-//! The functions are bound here as returning `u32`: cudarc's result is a closed enum, and a newer
-//! driver's code would be undefined behaviour in it. A missing function is an error, not a panic.
-//! Every handle comes from the driver, and the agent uses none after its module is unloaded. The
-//! agent has checked all device addresses. Host pointers are to live locals unless a comment says
-//! otherwise.
-
+//! CUDA does not promise to check handles. So each is wrapped in a type that only this module can
+//! construct, and that cannot be used after its object is destroyed. Nor can the driver check an
+//! image's length, a kernel's arguments or whose memory an address is. The calls that take those
+//! are `unsafe`.
+//!
+//! The functions are bound as returning `u32`, because cudarc's result is a closed enum in which a
+//! newer driver's code would be undefined behaviour. A missing function is an error, not a panic.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
+use std::rc::{Rc, Weak};
 
 use anyhow::{Context, anyhow};
 use cudarc::driver::sys::{
@@ -18,6 +20,7 @@ use cudarc::driver::sys::{
 };
 use offhost_core::Dispatch;
 
+use crate::channel::{Channel, STAGING_BYTES};
 use crate::process::backend::{Failure, Outcome};
 
 /// The name without `.1` belongs to the toolkit, where it may be a stub that only satisfies
@@ -102,7 +105,8 @@ functions! {
 /// an output, which starts as `initial` and is returned.
 macro_rules! call {
     ($driver:ident.$name:ident($($argument:expr),*)) => {
-        // SAFETY: see the module's comment.
+        // SAFETY: handles are live by their types. Pointers are to live locals, to staging, or are
+        // covered by the contract of the `unsafe fn` that makes the call.
         $driver.check(stringify!($name), unsafe { ($driver.$name)($($argument),*) })
     };
     ($driver:ident.$name:ident($($argument:expr),*) => $initial:expr) => {{
@@ -111,9 +115,29 @@ macro_rules! call {
     }};
 }
 
-/// The address of the channel's staging, which is mapped for good.
+/// Streams are never destroyed.
 #[derive(Clone, Copy)]
-pub struct Staged(pub u64);
+pub struct Stream(CUstream);
+
+/// Events are never destroyed.
+#[derive(Clone, Copy)]
+pub struct Event(CUevent);
+
+/// A loaded cubin. [`Driver::unload`] consumes it.
+pub struct Module(Rc<CUmodule>);
+
+/// A kernel, whose handle is valid only while its module is loaded.
+pub struct Function {
+    handle: CUfunction,
+    module: Weak<CUmodule>,
+}
+
+impl Function {
+    fn handle(&self) -> Outcome<CUfunction> {
+        let is_loaded = self.module.strong_count() > 0;
+        Ok(is_loaded.then_some(self.handle).context("the kernel's image has been unloaded")?)
+    }
+}
 
 impl Driver {
     pub fn load() -> Outcome<&'static Self> {
@@ -184,42 +208,39 @@ impl Driver {
         call!(self.cuMemFree_v2(address))
     }
 
-    pub fn pin(&self, start: Staged, length: usize) -> Outcome<()> {
-        call!(self.cuMemHostRegister_v2(start.0, length, 0))
+    pub fn pin_staging(&self, channel: &'static Channel) -> Outcome<()> {
+        call!(self.cuMemHostRegister_v2(channel.staging_address(), STAGING_BYTES, 0))
     }
 
-    pub fn upload(
+    /// Copies to, from or within the device. Addresses are unified, so an end that is not in
+    /// staging is on the device.
+    ///
+    /// # Safety
+    ///
+    /// Each range must lie wholly in device memory or wholly in the channel's staging.
+    pub unsafe fn copy(
         &self,
-        to: CUdeviceptr,
-        from: Staged,
+        channel: &'static Channel,
+        to: u64,
+        from: u64,
         length: usize,
-        on: CUstream,
+        on: Stream,
     ) -> Outcome<()> {
-        call!(self.cuMemcpyHtoDAsync_v2(to, from.0, length, on))
+        let is_staged = |at: u64| at.wrapping_sub(channel.staging_address()) < STAGING_BYTES as u64;
+        if is_staged(from) {
+            call!(self.cuMemcpyHtoDAsync_v2(to, from, length, on.0))
+        } else if is_staged(to) {
+            call!(self.cuMemcpyDtoHAsync_v2(to, from, length, on.0))
+        } else {
+            call!(self.cuMemcpyDtoDAsync_v2(to, from, length, on.0))
+        }
     }
 
-    pub fn download(
-        &self,
-        to: Staged,
-        from: CUdeviceptr,
-        length: usize,
-        on: CUstream,
-    ) -> Outcome<()> {
-        call!(self.cuMemcpyDtoHAsync_v2(to.0, from, length, on))
-    }
-
-    pub fn copy(
-        &self,
-        to: CUdeviceptr,
-        from: CUdeviceptr,
-        length: usize,
-        on: CUstream,
-    ) -> Outcome<()> {
-        call!(self.cuMemcpyDtoDAsync_v2(to, from, length, on))
-    }
-
-    pub fn fill(&self, to: CUdeviceptr, byte: u8, length: usize, on: CUstream) -> Outcome<()> {
-        call!(self.cuMemsetD8Async(to, byte, length, on))
+    /// # Safety
+    ///
+    /// The range must lie in device memory.
+    pub unsafe fn fill(&self, to: CUdeviceptr, byte: u8, length: usize, on: Stream) -> Outcome<()> {
+        call!(self.cuMemsetD8Async(to, byte, length, on.0))
     }
 
     /// Compiles PTX to a cubin for the context's GPU, without allocating device memory.
@@ -253,44 +274,54 @@ impl Driver {
         Ok(unsafe { std::slice::from_raw_parts(cubin, length) }.to_vec())
     }
 
-    /// The driver takes no length. The cubin's tables have been checked to stay within it.
-    pub fn load_module(&self, cubin: &[u8]) -> Outcome<CUmodule> {
+    /// # Safety
+    ///
+    /// The driver takes no length, so all the cubin's tables must lie within it.
+    pub unsafe fn load_module(&self, cubin: &[u8]) -> Outcome<Module> {
         let mut aligned = vec![0_u64; cubin.len() / 8 + 1];
         bytemuck::cast_slice_mut(&mut aligned)[..cubin.len()].copy_from_slice(cubin);
-        call!(self.cuModuleLoadData(aligned.as_ptr().cast()) => null_mut())
+        let module = call!(self.cuModuleLoadData(aligned.as_ptr().cast()) => null_mut())?;
+        Ok(Module(Rc::new(module)))
     }
 
-    pub fn unload(&self, module: CUmodule) -> Outcome<()> {
-        call!(self.cuModuleUnload(module))
+    pub fn unload(&self, module: Module) -> Outcome<()> {
+        call!(self.cuModuleUnload(*module.0))
     }
 
-    pub fn function(&self, module: CUmodule, name: &str) -> Outcome<CUfunction> {
+    pub fn function(&self, module: &Module, name: &str) -> Outcome<Function> {
         let name = CString::new(name)?;
-        call!(self.cuModuleGetFunction(module, name.as_ptr()) => null_mut())
+        let handle = call!(self.cuModuleGetFunction(*module.0, name.as_ptr()) => null_mut())?;
+        Ok(Function { handle, module: Rc::downgrade(&module.0) })
     }
 
-    pub fn global(&self, module: CUmodule, name: &str) -> Outcome<CUdeviceptr> {
+    pub fn global(&self, module: &Module, name: &str) -> Outcome<CUdeviceptr> {
         let name = CString::new(name)?;
-        call!(self.cuModuleGetGlobal_v2(null_mut(), module, name.as_ptr()) => 0)
+        call!(self.cuModuleGetGlobal_v2(null_mut(), *module.0, name.as_ptr()) => 0)
     }
 
-    pub fn property(&self, function: CUfunction, property: u32) -> Outcome<u32> {
+    pub fn property(&self, function: &Function, property: u32) -> Outcome<u32> {
+        let function = function.handle()?;
         Ok(call!(self.cuFuncGetAttribute(property, function) => 0)? as u32)
     }
 
-    pub fn allow_dynamic_shared(&self, function: CUfunction, bytes: u32) -> Outcome<()> {
+    pub fn allow_dynamic_shared(&self, function: &Function, bytes: u32) -> Outcome<()> {
         let property = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let function = function.handle()?;
         call!(self.cuFuncSetAttribute(function, property, bytes as c_int))
     }
 
-    /// The driver reads each parameter at its offset, which the agent took from this very image.
-    pub fn launch(
+    /// # Safety
+    ///
+    /// The driver reads each of the kernel's parameters without a bound. So `offsets` must have an
+    /// entry for each, at which the arguments have room for it.
+    pub unsafe fn launch(
         &self,
-        function: CUfunction,
+        function: &Function,
         offsets: &[u32],
         dispatch: Dispatch<'_>,
-        on: CUstream,
+        Stream(on): Stream,
     ) -> Outcome<()> {
+        let function = function.handle()?;
         let Dispatch { grid: [x, y, z], block: [i, j, k], shared_bytes, arguments, .. } = dispatch;
         let mut places: Vec<_> =
             offsets.iter().map(|&at| arguments[at as usize..].as_ptr()).collect();
@@ -298,45 +329,45 @@ impl Driver {
         call!(self.cuLaunchKernel(function, x, y, z, i, j, k, shared_bytes, on, places, null_mut()))
     }
 
-    pub fn create_stream(&self) -> Outcome<CUstream> {
+    pub fn create_stream(&self) -> Outcome<Stream> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
-        call!(self.cuStreamCreate(flags) => null_mut())
+        call!(self.cuStreamCreate(flags) => null_mut()).map(Stream)
     }
 
-    pub fn is_idle(&self, stream: CUstream) -> Outcome<bool> {
-        // SAFETY: see the module's comment.
-        self.readiness("cuStreamQuery", unsafe { (self.cuStreamQuery)(stream) })
+    pub fn is_idle(&self, stream: Stream) -> Outcome<bool> {
+        // SAFETY: streams are never destroyed.
+        self.readiness("cuStreamQuery", unsafe { (self.cuStreamQuery)(stream.0) })
     }
 
-    pub fn wait_for_stream(&self, stream: CUstream) -> Outcome<()> {
-        call!(self.cuStreamSynchronize(stream))
+    pub fn wait_for_stream(&self, stream: Stream) -> Outcome<()> {
+        call!(self.cuStreamSynchronize(stream.0))
     }
 
-    pub fn hold_back(&self, stream: CUstream, until: CUevent) -> Outcome<()> {
-        call!(self.cuStreamWaitEvent(stream, until, 0))
+    pub fn await_event(&self, stream: Stream, until: Event) -> Outcome<()> {
+        call!(self.cuStreamWaitEvent(stream.0, until.0, 0))
     }
 
-    pub fn create_event(&self) -> Outcome<CUevent> {
+    pub fn create_event(&self) -> Outcome<Event> {
         let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as c_uint;
-        call!(self.cuEventCreate(flags) => null_mut())
+        call!(self.cuEventCreate(flags) => null_mut()).map(Event)
     }
 
-    pub fn record(&self, event: CUevent, on: CUstream) -> Outcome<()> {
-        call!(self.cuEventRecord(event, on))
+    pub fn record(&self, event: Event, on: Stream) -> Outcome<()> {
+        call!(self.cuEventRecord(event.0, on.0))
     }
 
-    pub fn has_reached(&self, event: CUevent) -> Outcome<bool> {
-        // SAFETY: see the module's comment.
-        self.readiness("cuEventQuery", unsafe { (self.cuEventQuery)(event) })
+    pub fn has_reached(&self, event: Event) -> Outcome<bool> {
+        // SAFETY: events are never destroyed.
+        self.readiness("cuEventQuery", unsafe { (self.cuEventQuery)(event.0) })
     }
 
-    pub fn wait_for_event(&self, event: CUevent) -> Outcome<()> {
-        call!(self.cuEventSynchronize(event))
+    pub fn wait_for_event(&self, event: Event) -> Outcome<()> {
+        call!(self.cuEventSynchronize(event.0))
     }
 
     /// Returns 0 if `end` came first.
-    pub fn nanoseconds_between(&self, start: CUevent, end: CUevent) -> Outcome<u64> {
-        let milliseconds = call!(self.cuEventElapsedTime(start, end) => 0.0)?;
+    pub fn nanoseconds_between(&self, start: Event, end: Event) -> Outcome<u64> {
+        let milliseconds = call!(self.cuEventElapsedTime(start.0, end.0) => 0.0)?;
         Ok((f64::from(milliseconds) * 1e6) as u64)
     }
 

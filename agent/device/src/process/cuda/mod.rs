@@ -1,30 +1,28 @@
 //! The CUDA back end. A queue is a stream, and copies go through the channel's pinned staging.
+#![allow(unsafe_code)]
 
 mod driver;
 mod gpu;
-mod stopwatch;
+mod timer;
 
 use std::collections::hash_map::Entry;
 use std::fs::File;
-use std::ops::Range;
 
 use cudarc::driver::sys::CUfunction_attribute::*;
-use cudarc::driver::sys::{
-    CUdevice, CUevent, CUfunction, CUfunction_attribute, CUmodule, CUstream,
-};
-use driver::Staged;
+use cudarc::driver::sys::{CUdevice, CUfunction_attribute};
 pub use driver::{Driver, LIBRARY};
+use driver::{Event, Function, Module, Stream};
 use foldhash::HashMap;
 use offhost_abi::DeviceAddress;
 use offhost_core::{
     Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Stacks, Until, Work,
 };
 use offhost_image::Format;
-use stopwatch::Stopwatch;
+use timer::KernelTimer;
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
 use crate::Description;
-use crate::channel::{Channel, STAGING_BYTES};
+use crate::channel::Channel;
 use crate::protocol::{Listed, Open};
 use crate::waiting::Spinner;
 
@@ -42,8 +40,7 @@ impl Platform for Driver {
     ) -> Outcome<Box<dyn Backend>> {
         let device = self.device(position as i32)?;
         self.enter_context(device)?;
-        let staging = channel.staging_address();
-        match self.pin(Staged(staging), STAGING_BYTES) {
+        match self.pin_staging(channel) {
             Err(Failure::Refused(cause)) => {
                 let warning = format!("copies are slow, as no memory can be pinned: {cause}");
                 description.warnings.push(warning);
@@ -54,7 +51,6 @@ impl Platform for Driver {
             driver: self,
             device,
             channel,
-            staging: staging..staging + STAGING_BYTES as u64,
             max_shared_bytes: description.max_shared_bytes,
             resident_threads: gpu::resident_threads(self, device)?,
             clearing: self.create_stream()?,
@@ -63,14 +59,14 @@ impl Platform for Driver {
             kernels: HashMap::default(),
             streams: HashMap::default(),
             events: HashMap::default(),
-            stopwatch: None,
+            timer: None,
             may_print: false,
         }))
     }
 }
 
 struct Kernel {
-    function: CUfunction,
+    function: Function,
     offsets: Vec<u32>,
     /// The dynamic shared memory that the kernel has opted in to so far.
     shared_bytes: u32,
@@ -80,47 +76,49 @@ struct Cuda {
     driver: &'static Driver,
     device: CUdevice,
     channel: &'static Channel,
-    staging: Range<u64>,
     max_shared_bytes: u32,
     resident_threads: u64,
     /// New memory is cleared on this stream, so that clearing does not wait for the run's own work.
-    clearing: CUstream,
+    clearing: Stream,
     /// The cubin that `compile` made, which the next `load` of PTX takes.
     compiled: Vec<u8>,
-    modules: HashMap<ProgramId, CUmodule>,
+    modules: HashMap<ProgramId, Module>,
     kernels: HashMap<KernelId, Kernel>,
-    streams: HashMap<QueueId, CUstream>,
-    events: HashMap<EventId, CUevent>,
-    stopwatch: Option<Stopwatch>,
-    /// Whether any loaded image has called for `printf`.
+    streams: HashMap<QueueId, Stream>,
+    events: HashMap<EventId, Event>,
+    timer: Option<KernelTimer>,
+    /// Whether any loaded image calls `printf`.
     may_print: bool,
 }
 
 impl Cuda {
-    fn stream(&mut self, queue: QueueId) -> Outcome<CUstream> {
+    fn stream(&mut self, queue: QueueId) -> Outcome<Stream> {
         Ok(match self.streams.entry(queue) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => *new.insert(self.driver.create_stream()?),
         })
     }
 
-    fn event(&mut self, event: EventId) -> Outcome<CUevent> {
+    fn event(&mut self, event: EventId) -> Outcome<Event> {
         Ok(match self.events.entry(event) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => *new.insert(self.driver.create_event()?),
         })
     }
 
-    fn launch(&mut self, dispatch: Dispatch<'_>, stream: CUstream) -> Outcome<()> {
-        let Self { driver, kernels, stopwatch, .. } = self;
+    fn launch(&mut self, dispatch: Dispatch<'_>, stream: Stream) -> Outcome<()> {
+        let Self { driver, kernels, timer, .. } = self;
         let kernel = kernels.get_mut(&dispatch.kernel).expect("the agent asked for it first");
         if dispatch.shared_bytes > kernel.shared_bytes {
-            driver.allow_dynamic_shared(kernel.function, dispatch.shared_bytes)?;
+            driver.allow_dynamic_shared(&kernel.function, dispatch.shared_bytes)?;
             kernel.shared_bytes = dispatch.shared_bytes;
         }
-        let launch = || driver.launch(kernel.function, &kernel.offsets, dispatch, stream);
-        match stopwatch {
-            Some(stopwatch) => stopwatch.time(driver, dispatch.kernel, stream, launch),
+        // SAFETY: the agent read the offsets from this kernel's image, and has packed the arguments
+        // to match them.
+        let launch =
+            || unsafe { driver.launch(&kernel.function, &kernel.offsets, dispatch, stream) };
+        match timer {
+            Some(timer) => timer.time(driver, dispatch.kernel, stream, launch),
             None => launch(),
         }
     }
@@ -141,30 +139,19 @@ impl Cuda {
             Until::Idle => self.driver.wait_for_all(),
         }
     }
-
-    /// Infers the direction from the addresses. They are unified, so a device address is never also
-    /// an address in staging.
-    fn copy(&self, to: u64, from: u64, length: usize, stream: CUstream) -> Outcome<()> {
-        if self.staging.contains(&from) {
-            self.driver.upload(to, Staged(from), length, stream)
-        } else if self.staging.contains(&to) {
-            self.driver.download(Staged(to), from, length, stream)
-        } else {
-            self.driver.copy(to, from, length, stream)
-        }
-    }
 }
 
 impl Backend for Cuda {
     fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
-        self.stopwatch = settings.time_kernels.then(|| Stopwatch::new(self.channel));
+        self.timer = settings.time_kernels.then(|| KernelTimer::new(self.channel));
         Ok(None)
     }
 
     fn reserve(&mut self, length: u64) -> Outcome<DeviceAddress> {
         let Self { driver, clearing, .. } = *self;
         let segment = driver.allocate(length as usize)?;
-        let cleared = driver.fill(segment, 0, length as usize, clearing);
+        // SAFETY: this is exactly the range that has just been allocated.
+        let cleared = unsafe { driver.fill(segment, 0, length as usize, clearing) };
         cleared
             .and_then(|()| driver.wait_for_stream(clearing))
             .inspect_err(|_| _ = driver.free(segment))?;
@@ -186,14 +173,13 @@ impl Backend for Cuda {
             _ => read_image(image)?,
         };
         self.may_print |= memchr::memmem::find(&cubin, b"vprintf").is_some();
-        self.modules.insert(program, self.driver.load_module(&cubin)?);
+        // SAFETY: either the driver compiled this cubin, or the agent has checked its tables.
+        self.modules.insert(program, unsafe { self.driver.load_module(&cubin) }?);
         Ok(())
     }
 
     fn unload(&mut self, program: ProgramId) -> Outcome<()> {
-        self.driver.unload(self.modules[&program])?;
-        self.modules.remove(&program);
-        Ok(())
+        self.driver.unload(self.modules.remove(&program).expect("the agent loaded it first"))
     }
 
     fn kernel(
@@ -203,9 +189,9 @@ impl Backend for Cuda {
         name: &str,
         offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
-        let function = self.driver.function(self.modules[&program], name)?;
+        let function = self.driver.function(&self.modules[&program], name)?;
         let property =
-            |property: CUfunction_attribute| self.driver.property(function, property as u32);
+            |property: CUfunction_attribute| self.driver.property(&function, property as u32);
         let static_bytes = property(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         // The driver enlarges the stack of every thread that the GPU can hold, whatever the grid.
         let local_bytes = u64::from(property(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?);
@@ -227,12 +213,12 @@ impl Backend for Cuda {
     }
 
     fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress> {
-        self.driver.global(self.modules[&program], name)
+        self.driver.global(&self.modules[&program], name)
     }
 
     fn attribute(&mut self, kernel: Option<KernelId>, number: u32) -> Outcome<u32> {
         match kernel {
-            Some(kernel) => self.driver.property(self.kernels[&kernel].function, number),
+            Some(kernel) => self.driver.property(&self.kernels[&kernel].function, number),
             None => self.driver.attribute(self.device, number),
         }
     }
@@ -241,17 +227,20 @@ impl Backend for Cuda {
         let stream = self.stream(queue)?;
         match work {
             Work::Launch(dispatch) => self.launch(dispatch, stream),
-            Work::Copy { destination, source, length } => {
-                self.copy(destination, source, length as usize, stream)
-            }
-            Work::Fill { destination, byte, length } => {
+            // SAFETY: the agent has checked that each range lies in staging, in a segment that it
+            // reserved, or in a loaded image's global.
+            Work::Copy { destination, source, length } => unsafe {
+                self.driver.copy(self.channel, destination, source, length as usize, stream)
+            },
+            // SAFETY: the agent has checked that the range lies in a segment or a global.
+            Work::Fill { destination, byte, length } => unsafe {
                 self.driver.fill(destination, byte, length as usize, stream)
-            }
+            },
             Work::Record(event) => {
                 let event = self.event(event)?;
                 self.driver.record(event, stream)
             }
-            Work::Await(event) => self.driver.hold_back(stream, self.events[&event]),
+            Work::Await(event) => self.driver.await_event(stream, self.events[&event]),
         }
     }
 
@@ -266,7 +255,7 @@ impl Backend for Cuda {
         if !finished? || self.may_print {
             self.sleep(until)?;
         }
-        self.stopwatch.as_mut().map_or(Ok(()), |stopwatch| stopwatch.collect(self.driver))
+        self.timer.as_mut().map_or(Ok(()), |timer| timer.collect(self.driver))
     }
 
     fn reached(&mut self, event: EventId) -> Outcome<bool> {

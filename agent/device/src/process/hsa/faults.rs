@@ -28,8 +28,8 @@ pub fn report_event(event: &Event) -> ! {
     end(&format!("GPU memory fault at address {virtual_address:#x}{reasons}"))
 }
 
-pub fn report_stopped_queue(meaning: &str) -> ! {
-    end(&format!("the GPU stopped a queue: {meaning}"))
+pub fn report_stopped_queue(status_text: &str) -> ! {
+    end(&format!("the GPU stopped a queue: {status_text}"))
 }
 
 /// Flushes kernels' output first, because it often explains the fault, as a failed assertion does.

@@ -2,7 +2,8 @@
 
 use anyhow::Context;
 
-use super::runtime::{HostMemory, Runtime, Value};
+use super::host_memory::HostMemory;
+use super::runtime::{Runtime, Value};
 use super::sys::*;
 use super::topology;
 use crate::description::reaches_host_memory;

@@ -10,9 +10,10 @@ use std::rc::Rc;
 use offhost_core::{Dispatch, KernelId};
 
 use super::gpu::Gpu;
+use super::host_memory::HostMemory;
 use super::program::{Kernel, MAX_SEGMENT_BYTES};
 use super::ring::Ring;
-use super::runtime::{HostMemory, Place};
+use super::runtime::CopyEnd;
 use super::signals::Completion;
 use super::sys::AGENT_INFO_QUEUE_MAX_SIZE;
 use crate::process::backend::Outcome;
@@ -81,7 +82,7 @@ impl Lane {
     }
 
     pub fn launch(&mut self, kernel: &Kernel, dispatch: &Dispatch<'_>, done: Rc<Completion>) {
-        kernel.fill_segment(&mut self.segment, dispatch, self.ring.facts);
+        kernel.fill_segment(&mut self.segment, dispatch, self.ring.info);
         let mut start = self.arguments_end.next_multiple_of(kernel.segment_alignment as usize);
         if start % ARGUMENT_BYTES + self.segment.len() > ARGUMENT_BYTES {
             start = start.next_multiple_of(ARGUMENT_BYTES);
@@ -98,7 +99,7 @@ impl Lane {
         self.arguments_end = start + self.segment.len();
     }
 
-    pub fn copy(&mut self, ends: [Place; 2], length: usize, done: Rc<Completion>) -> Outcome<()> {
+    pub fn copy(&mut self, ends: [CopyEnd; 2], length: usize, done: Rc<Completion>) -> Outcome<()> {
         let latest = self.pending.back().map(|step| step.done.clone());
         let after = latest.as_ref().map(|latest| latest.signal);
         self.gpu.runtime.copy(ends, length, after, done.signal)?;

@@ -4,6 +4,7 @@ mod faults;
 mod gpu;
 #[cfg(test)]
 mod headers;
+mod host_memory;
 mod lane;
 mod printing;
 mod program;
@@ -18,12 +19,13 @@ use std::fs::File;
 
 use foldhash::HashMap;
 use gpu::Gpu;
+use host_memory::HostMemory;
 use offhost_abi::DeviceAddress;
 use offhost_core::{EventId, KernelId, KernelLimits, ProgramId, QueueId, Stacks, Until, Work};
 use offhost_image::{Format, PRINT_BUFFER};
 use program::{Kernel, Program};
 use queues::Queues;
-use runtime::{HostMemory, Place};
+use runtime::CopyEnd;
 pub use runtime::{LIBRARY, Runtime};
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
@@ -90,16 +92,16 @@ struct Hsa {
 impl Hsa {
     /// Finds which agent owns an address. Addresses are unified, so a device address is never also
     /// an address in staging.
-    fn place(&self, address: u64) -> Place {
+    fn copy_end(&self, address: u64) -> CopyEnd {
         match address.wrapping_sub(self.channel.staging_address()) {
             offset if offset < STAGING_BYTES as u64 => {
-                Place(self.gpu.host, self.pinned_staging + offset)
+                CopyEnd(self.gpu.host, self.pinned_staging + offset)
             }
-            _ => Place(self.gpu.agent, address),
+            _ => CopyEnd(self.gpu.agent, address),
         }
     }
 
-    fn pattern(&mut self, byte: u8) -> Outcome<Place> {
+    fn pattern(&mut self, byte: u8) -> Outcome<CopyEnd> {
         let patterns = match self.patterns.take() {
             Some(patterns) => patterns,
             None => {
@@ -111,7 +113,7 @@ impl Hsa {
             }
         };
         let address = self.patterns.insert(patterns).address(usize::from(byte) * PATTERN_BYTES);
-        Ok(Place(self.gpu.host, address))
+        Ok(CopyEnd(self.gpu.host, address))
     }
 
     /// Copies a pattern to the start of the range, and doubles it until the range is full. The
@@ -119,10 +121,10 @@ impl Hsa {
     /// queue.
     fn fill(&mut self, queue: QueueId, start: u64, byte: u8, length: u64) -> Outcome<()> {
         let (pattern, mut filled) = (self.pattern(byte)?, length.min(PATTERN_BYTES as u64));
-        self.queues.copy(queue, [self.place(start), pattern], filled)?;
+        self.queues.copy(queue, [self.copy_end(start), pattern], filled)?;
         while filled < length {
             let more = filled.min(length - filled);
-            self.queues.copy(queue, [self.place(start + filled), self.place(start)], more)?;
+            self.queues.copy(queue, [self.copy_end(start + filled), self.copy_end(start)], more)?;
             filled += more;
         }
         Ok(())
@@ -135,7 +137,7 @@ impl Backend for Hsa {
     }
 
     fn open(&mut self, settings: Open) -> Outcome<Option<DeviceAddress>> {
-        self.queues.timesheet = settings.time_kernels.then_some(self.channel);
+        self.queues.kernel_times = settings.time_kernels.then_some(self.channel);
         Ok(None)
     }
 
@@ -150,8 +152,9 @@ impl Backend for Hsa {
     fn load(&mut self, program: ProgramId, _format: Format, image: File) -> Outcome<()> {
         let loaded = Program::load(&self.gpu, &read_image(image)?)?;
         if loaded.has_pointer(PRINT_BUFFER) {
-            let address = Place(self.gpu.host, printing::open(&self.gpu)?);
-            self.queues.copy(0, [self.place(loaded.global(PRINT_BUFFER)?), address], 8)?;
+            let address = printing::open(|length| self.gpu.allocate_on_host(length))?;
+            let address = CopyEnd(self.gpu.host, address);
+            self.queues.copy(0, [self.copy_end(loaded.global(PRINT_BUFFER)?), address], 8)?;
             self.queues.wait(Until::Queue(0))?;
         }
         self.programs.insert(program, loaded);
@@ -200,11 +203,11 @@ impl Backend for Hsa {
                 self.queues.launch(queue, &self.kernels[&dispatch.kernel], &dispatch)
             }
             Work::Copy { destination, source, length } => {
-                self.queues.copy(queue, [self.place(destination), self.place(source)], length)
+                self.queues.copy(queue, [self.copy_end(destination), self.copy_end(source)], length)
             }
             Work::Fill { destination, byte, length } => self.fill(queue, destination, byte, length),
             Work::Record(event) => self.queues.record(queue, event),
-            Work::Await(event) => self.queues.hold_back(queue, event),
+            Work::Await(event) => self.queues.await_event(queue, event),
         }
     }
 

@@ -8,8 +8,7 @@ use std::sync::Mutex;
 
 use offhost_simulator::printf;
 
-use super::gpu::Gpu;
-use super::runtime::HostMemory;
+use super::host_memory::HostMemory;
 use crate::process::backend::Outcome;
 
 const RECORDS: usize = 4096;
@@ -36,12 +35,12 @@ struct Ring {
 
 /// Creates the ring on first use. Returns the host address of the word that holds the ring's
 /// address.
-pub fn open(gpu: &Gpu) -> Outcome<u64> {
+pub fn open(allocate: impl FnOnce(usize) -> Outcome<HostMemory>) -> Outcome<u64> {
     let mut ring = RING.lock().expect("a panic ends the process");
     if let Some(ring) = &*ring {
         return Ok(ring.memory.address(OWN_ADDRESS));
     }
-    let memory = gpu.allocate_on_host(OWN_ADDRESS + 8)?;
+    let memory = allocate(OWN_ADDRESS + 8)?;
     memory.write(0, &vec![0; OWN_ADDRESS]);
     memory.store(OWN_ADDRESS, memory.address(0));
     Ok(ring.insert(Ring { memory, printed: 0, lost: 0 }).memory.address(OWN_ADDRESS))

@@ -6,7 +6,7 @@ use offhost_core::Dispatch;
 use offhost_image::{AmdDispatch, Hidden, Image, Member, Symbols};
 
 use super::gpu::Gpu;
-use super::ring::QueueFacts;
+use super::ring::QueueInfo;
 use super::runtime::Code;
 use super::sys::*;
 use crate::process::backend::{Failure, Outcome};
@@ -84,7 +84,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// Writes the guest's arguments and the hidden ones into `segment`, and zeroes the rest.
-    pub fn fill_segment(&self, segment: &mut Vec<u8>, dispatch: &Dispatch<'_>, queue: QueueFacts) {
+    pub fn fill_segment(&self, segment: &mut Vec<u8>, dispatch: &Dispatch<'_>, queue: QueueInfo) {
         segment.clear();
         segment.extend_from_slice(dispatch.arguments);
         segment.resize(self.metadata.segment_bytes as usize, 0);

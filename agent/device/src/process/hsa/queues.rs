@@ -12,7 +12,7 @@ use offhost_core::{Dispatch, EventId, QueueId, Until};
 use super::gpu::Gpu;
 use super::lane::{Kind, Lane};
 use super::program::Kernel;
-use super::runtime::Place;
+use super::runtime::CopyEnd;
 use super::signals::{Completion, Signals};
 use super::sys::AGENT_INFO_QUEUES_MAX;
 use crate::channel::Channel;
@@ -39,7 +39,7 @@ pub struct Queues {
     ends: HashMap<QueueId, Point>,
     events: HashMap<EventId, (Point, Rc<Completion>)>,
     /// The channel that receives kernels' times, if the run asked for them.
-    pub timesheet: Option<&'static Channel>,
+    pub kernel_times: Option<&'static Channel>,
 }
 
 impl Queues {
@@ -51,7 +51,7 @@ impl Queues {
             signals: Signals::default(),
             ends: HashMap::default(),
             events: HashMap::default(),
-            timesheet: None,
+            kernel_times: None,
         })
     }
 
@@ -67,7 +67,7 @@ impl Queues {
     }
 
     /// `ends` are the destination and the source.
-    pub fn copy(&mut self, queue: QueueId, ends: [Place; 2], length: u64) -> Outcome<()> {
+    pub fn copy(&mut self, queue: QueueId, ends: [CopyEnd; 2], length: u64) -> Outcome<()> {
         if length == 0 {
             return Ok(());
         }
@@ -82,7 +82,7 @@ impl Queues {
         Ok(())
     }
 
-    pub fn hold_back(&mut self, queue: QueueId, event: EventId) -> Outcome<()> {
+    pub fn await_event(&mut self, queue: QueueId, event: EventId) -> Outcome<()> {
         let (point, done) = self.next_step(queue)?;
         self.lanes[point.lane].barrier(Some(self.events[&event].1.clone()), done);
         Ok(())
@@ -152,9 +152,9 @@ impl Queues {
             // A packet's signal may be lowered a moment after the next packet has started.
             while runtime.wait(step.done.signal, ticks_per_second / CHECKS_PER_SECOND) > 0 {}
             check_copy(runtime.peek(step.done.signal))?;
-            if let (Kind::Launch(kernel), Some(timesheet)) = (step.kind, self.timesheet) {
+            if let (Kind::Launch(kernel), Some(kernel_times)) = (step.kind, self.kernel_times) {
                 let times = runtime.times(agent, step.done.signal)?;
-                timesheet
+                kernel_times
                     .add_kernel_time(kernel, self.gpu.nanoseconds_between(times.start, times.end));
             }
         }

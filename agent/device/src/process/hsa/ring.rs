@@ -19,7 +19,7 @@ type Words = [u32; 16];
 
 /// The properties of a queue that a kernel can ask for in its hidden arguments.
 #[derive(Clone, Copy)]
-pub struct QueueFacts {
+pub struct QueueInfo {
     pub address: u64,
     /// The upper halves of the flat addresses at which private and block-shared memory start.
     pub private_base: u32,
@@ -31,7 +31,7 @@ pub struct Ring {
     queue: *const Queue,
     /// A copy of the queue's header, which never changes.
     layout: Queue,
-    pub facts: QueueFacts,
+    pub info: QueueInfo,
 }
 
 impl Ring {
@@ -39,12 +39,12 @@ impl Ring {
         let queue = runtime.create_queue(gpu, packets)?;
         // SAFETY: each of ROCr's queues starts an `amd_queue_t`. The GPU has no work on it yet.
         let whole = unsafe { queue.cast::<AmdQueue>().read() };
-        let facts = QueueFacts {
+        let info = QueueInfo {
             address: queue as u64,
             private_base: whole.private_segment_aperture_base_hi,
             shared_base: whole.group_segment_aperture_base_hi,
         };
-        Ok(Self { runtime, queue, layout: whole.hsa_queue, facts })
+        Ok(Self { runtime, queue, layout: whole.hsa_queue, info })
     }
 
     pub fn dispatch(&mut self, packet: DispatchPacket) {

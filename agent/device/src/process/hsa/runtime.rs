@@ -10,12 +10,12 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, anyhow};
 use libloading::Library;
 
 use super::faults;
+use super::host_memory::HostMemory;
 use super::sys::*;
 use crate::process::backend::{Failure, Outcome};
 
@@ -86,7 +86,7 @@ fn text(buffer: &[u8]) -> String {
 
 /// One end of a copy: the agent that owns the memory, and the GPU's address for it.
 #[derive(Clone, Copy)]
-pub struct Place(pub Agent, pub u64);
+pub struct CopyEnd(pub Agent, pub u64);
 
 pub struct Runtime(pub(super) Functions);
 
@@ -157,7 +157,8 @@ impl Runtime {
     pub fn allocate_on_host(&self, pool: Pool, length: usize, gpu: Agent) -> Outcome<HostMemory> {
         let address = self.allocate(pool, length)?;
         self.allow(gpu, address)?;
-        Ok(HostMemory { address, length })
+        // SAFETY: the allocation is new and in a pool of the host, and it is never freed.
+        Ok(unsafe { HostMemory::new(address, length) })
     }
 
     /// Pins memory that is never unmapped, and returns the address at which `gpu` sees it.
@@ -169,7 +170,7 @@ impl Runtime {
     /// The length must not be 0, because an empty copy never decrements `done`.
     pub fn copy(
         &self,
-        [Place(receiver, to), Place(sender, from)]: [Place; 2],
+        [CopyEnd(receiver, to), CopyEnd(sender, from)]: [CopyEnd; 2],
         length: usize,
         after: Option<Signal>,
         done: Signal,
@@ -258,11 +259,11 @@ impl Runtime {
 
     #[cold]
     fn failure(&self, function: &str, status: Status) -> Failure {
-        let cause = anyhow!("{} (from {function})", self.meaning(status));
+        let cause = anyhow!("{} (from {function})", self.status_text(status));
         if status == STATUS_ERROR_FATAL { Failure::Fatal(cause) } else { Failure::Refused(cause) }
     }
 
-    fn meaning(&self, status: Status) -> String {
+    fn status_text(&self, status: Status) -> String {
         let mut words = null();
         // SAFETY: on success the runtime points `words` at one of its static strings.
         let words = unsafe {
@@ -283,46 +284,7 @@ extern "C" fn on_event(event: *const Event, _: *mut c_void) -> Status {
 
 extern "C" fn on_queue_error(status: Status, _: *mut Queue, runtime: *mut c_void) {
     // SAFETY: `create_queue` passed a `&'static Runtime`.
-    faults::report_stopped_queue(&unsafe { &*runtime.cast::<Runtime>() }.meaning(status))
-}
-
-/// Memory that this process writes and the GPU reads.
-pub struct HostMemory {
-    address: u64,
-    length: usize,
-}
-
-impl HostMemory {
-    pub fn address(&self, offset: usize) -> u64 {
-        self.address + offset as u64
-    }
-
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
-        assert!(offset <= self.length && bytes.len() <= self.length - offset);
-        // SAFETY: the range is checked, the memory is never freed, and no slice lies in it.
-        unsafe {
-            (self.address(offset) as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-        }
-    }
-
-    pub fn load(&self, offset: usize) -> u64 {
-        self.word(offset).load(Ordering::Acquire)
-    }
-
-    pub fn store(&self, offset: usize, value: u64) {
-        self.word(offset).store(value, Ordering::Release);
-    }
-
-    fn word(&self, offset: usize) -> &AtomicU64 {
-        assert!(
-            offset < self.length
-                && self.length - offset >= 8
-                && self.address(offset).is_multiple_of(8)
-        );
-        // SAFETY: the word is aligned and lies in memory that is never freed. Its one owner calls
-        // `write` only while it holds no such reference.
-        unsafe { AtomicU64::from_ptr(self.address(offset) as *mut u64) }
-    }
+    faults::report_stopped_queue(&unsafe { &*runtime.cast::<Runtime>() }.status_text(status))
 }
 
 /// A loaded code object.

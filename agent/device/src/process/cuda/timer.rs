@@ -2,23 +2,22 @@
 
 use std::collections::VecDeque;
 
-use cudarc::driver::sys::{CUevent, CUstream};
 use offhost_core::KernelId;
 
-use super::driver::Driver;
+use super::driver::{Driver, Event, Stream};
 use crate::channel::Channel;
 use crate::process::backend::Outcome;
 
 /// The most launches that are timed at once. The driver blocks at about this many anyway.
 const MAX_RUNNING: usize = 1024;
 
-pub struct Stopwatch {
+pub struct KernelTimer {
     channel: &'static Channel,
-    running: VecDeque<(KernelId, [CUevent; 2])>,
-    spare: Vec<[CUevent; 2]>,
+    running: VecDeque<(KernelId, [Event; 2])>,
+    spare: Vec<[Event; 2]>,
 }
 
-impl Stopwatch {
+impl KernelTimer {
     pub fn new(channel: &'static Channel) -> Self {
         Self { channel, running: VecDeque::new(), spare: Vec::new() }
     }
@@ -27,7 +26,7 @@ impl Stopwatch {
         &mut self,
         driver: &Driver,
         kernel: KernelId,
-        stream: CUstream,
+        stream: Stream,
         launch: impl FnOnce() -> Outcome<()>,
     ) -> Outcome<()> {
         if self.running.len() == MAX_RUNNING {
