@@ -44,7 +44,7 @@ static cudaError_t copy_with_guest(cudaStream_t stream, const struct block *bloc
                                    size_t bytes, oh_map_flags_t direction, bool can_wait) {
   oh_map_item_t item = offhost_cuda_item(block->name);
   item.flags = direction, item.begin = (uintptr_t)guest, item.length = bytes;
-  if (can_wait) return offhost_cuda_keep(stream, (struct kept){.item = item, .source = (uintptr_t)address});
+  if (can_wait) return offhost_cuda_defer(stream, (struct deferred){.item = item, .source = (uintptr_t)address});
   TRY(offhost_cuda_begin_work(stream));
   if (direction == OH_MAP_FROM) fflush(stdout);
   return offhost_cuda_outcome(block->device,

@@ -12,7 +12,7 @@ static struct {
   const struct site *site;
   cudaError_t error;
   unsigned long count;
-} unseen;
+} unchecked;
 
 oh_map_item_t offhost_cuda_item(const char *name) {
   const char *file = offhost_cuda_site ? offhost_cuda_site->texts : "\0";
@@ -53,7 +53,7 @@ static cudaError_t fault_in(const char *message) {
 }
 
 /* Also prints offhost's message, because CUDA's error code alone would not explain the failure. */
-static cudaError_t fail_aloud(cudaError_t error) {
+static cudaError_t fail_with_message(cudaError_t error) {
   fprintf(stderr, "offhost: %s\n", last_message());
   return offhost_cuda_fail(error);
 }
@@ -64,17 +64,17 @@ cudaError_t offhost_cuda_outcome(struct device *device, oh_status_t status) {
     case OH_STATUS_DEVICE_LOST: return offhost_cuda_fail(device->fault = fault_in(last_message()));
     case OH_STATUS_OUT_OF_MEMORY: return offhost_cuda_fail(cudaErrorMemoryAllocation);
     case OH_STATUS_INVALID_HANDLE: return offhost_cuda_fail(cudaErrorInvalidResourceHandle);
-    case OH_STATUS_NOT_FOUND: return fail_aloud(cudaErrorSymbolNotFound);
-    case OH_STATUS_LIMIT_EXCEEDED: return fail_aloud(cudaErrorMemoryAllocation);
-    case OH_STATUS_INVALID_IMAGE: return fail_aloud(cudaErrorInvalidPtx);
-    case OH_STATUS_NO_MATCHING_IMAGE: return fail_aloud(cudaErrorNoKernelImageForDevice);
+    case OH_STATUS_NOT_FOUND: return fail_with_message(cudaErrorSymbolNotFound);
+    case OH_STATUS_LIMIT_EXCEEDED: return fail_with_message(cudaErrorMemoryAllocation);
+    case OH_STATUS_INVALID_IMAGE: return fail_with_message(cudaErrorInvalidPtx);
+    case OH_STATUS_NO_MATCHING_IMAGE: return fail_with_message(cudaErrorNoKernelImageForDevice);
     case OH_STATUS_DEVICE_UNAVAILABLE:
-    case OH_STATUS_IN_USE: return fail_aloud(cudaErrorDevicesUnavailable);
+    case OH_STATUS_IN_USE: return fail_with_message(cudaErrorDevicesUnavailable);
     default: return offhost_cuda_fail(cudaErrorInvalidValue);
   }
 }
 
-cudaError_t offhost_cuda_lacks(const char *what) {
+cudaError_t offhost_cuda_unsupported(const char *what) {
   static const char *said[32];
   size_t index = 0;
   while (index < sizeof said / sizeof *said && said[index] && said[index] != what) index++;
@@ -84,20 +84,21 @@ cudaError_t offhost_cuda_lacks(const char *what) {
 }
 
 void offhost_cuda_note_failed_launch(cudaError_t error) {
-  if (unseen.count++ == 0) unseen.site = offhost_cuda_site, unseen.error = error;
+  if (unchecked.count++ == 0) unchecked.site = offhost_cuda_site, unchecked.error = error;
 }
 
-__attribute__((destructor(101))) static void tell_of_unseen_launches(void) {
-  if (unseen.count == 0) return;
+__attribute__((destructor(101))) static void report_unchecked_launches(void) {
+  if (unchecked.count == 0) return;
   fflush(stdout), fputs("offhost: ", stderr);
-  if (unseen.site) fprintf(stderr, "%s:%u: ", unseen.site->texts, unseen.site->line);
-  fprintf(stderr, "a launch failed with %s (%s)", cudaGetErrorName(unseen.error), cudaGetErrorString(unseen.error));
-  if (unseen.count > 1) fprintf(stderr, ", as did %lu more", unseen.count - 1);
+  if (unchecked.site) fprintf(stderr, "%s:%u: ", unchecked.site->texts, unchecked.site->line);
+  fprintf(stderr, "a launch failed with %s (%s)", cudaGetErrorName(unchecked.error),
+          cudaGetErrorString(unchecked.error));
+  if (unchecked.count > 1) fprintf(stderr, ", as did %lu more", unchecked.count - 1);
   fputs(", and the program never asked. Call cudaGetLastError() after a launch\n", stderr);
 }
 
 cudaError_t cudaPeekAtLastError(void) {
-  unseen.count = 0;
+  unchecked.count = 0;
   return offhost_cuda_current_fault() ?: last_error;
 }
 

@@ -14,7 +14,7 @@ static cudaError_t usable(cudaEvent_t event) {
 /* Posts the event's latest recording, if a stream has deferred it. */
 static cudaError_t post(cudaEvent_t event) {
   TRY(usable(event));
-  return event->keeper ? offhost_cuda_deliver(event->keeper) : cudaSuccess;
+  return event->deferred_on ? offhost_cuda_flush(event->deferred_on) : cudaSuccess;
 }
 
 static void retire(cudaEvent_t event) { event->is_live = false, spare_events[spare_count++] = event; }
@@ -38,7 +38,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *created, unsigned flags) {
   struct device *device;
   oh_handle_t handle;
   TRY(offhost_cuda_current(&device));
-  if (flags & cudaEventInterprocess) return offhost_cuda_lacks("cudaEventInterprocess");
+  if (flags & cudaEventInterprocess) return offhost_cuda_unsupported("cudaEventInterprocess");
   REQUIRE(created && !(flags & ~(cudaEventBlockingSync | cudaEventDisableTiming)), cudaErrorInvalidValue);
   if (spare_count == 0) TRY(add_spare());
   CALL(device, oh_event_create(device->handle, &handle));
@@ -60,9 +60,9 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   TRY(offhost_cuda_stream(&stream));
   REQUIRE(stream->device == event->device, cudaErrorInvalidResourceHandle);
   event->is_recorded = true;
-  if (stream->first_kept) {
-    TRY(offhost_cuda_keep(stream, (struct kept){.event = event}));
-    return event->keeper = stream, cudaSuccess;
+  if (stream->first_deferred) {
+    TRY(offhost_cuda_defer(stream, (struct deferred){.event = event}));
+    return event->deferred_on = stream, cudaSuccess;
   }
   TRY(offhost_cuda_begin_work(stream));
   return offhost_cuda_outcome(event->device, oh_event_record(event->device->handle, stream->queue, event->handle));
@@ -83,7 +83,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
   uint32_t is_reached = true;
   TRY(usable(event));
   // Once that stream is idle, nothing but the event is left to wait for.
-  if (event->keeper) return cudaStreamQuery(event->keeper) ?: cudaEventSynchronize(event);
+  if (event->deferred_on) return cudaStreamQuery(event->deferred_on) ?: cudaEventSynchronize(event);
   if (event->is_recorded) CALL(event->device, oh_event_query(event->device->handle, event->handle, &is_reached));
   return is_reached ? cudaSuccess : cudaErrorNotReady;
 }

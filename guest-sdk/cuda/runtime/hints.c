@@ -39,13 +39,13 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t, enum cudaStreamCaptureStatus *st
  * it. */
 cudaError_t cudaMallocManaged(void **pointer, size_t, unsigned) {
   if (pointer) *pointer = NULL;
-  return offhost_cuda_lacks("cudaMallocManaged");
+  return offhost_cuda_unsupported("cudaMallocManaged");
 }
 
 cudaError_t cudaHostGetDevicePointer(void **, void *, unsigned) {
-  return offhost_cuda_lacks("cudaHostGetDevicePointer");
+  return offhost_cuda_unsupported("cudaHostGetDevicePointer");
 }
 
 cudaError_t cudaLaunchCooperativeKernel(const void *, dim3, dim3, void **, size_t, cudaStream_t) {
-  return offhost_cuda_lacks("cudaLaunchCooperativeKernel");
+  return offhost_cuda_unsupported("cudaLaunchCooperativeKernel");
 }

@@ -76,9 +76,9 @@ cudaError_t cudaLaunchKernel(const void *stub, dim3 grid, dim3 block, void **val
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *given, const void *stub, void **values) {
   REQUIRE(given, cudaErrorInvalidValue);
   for (const cudaLaunchAttribute *attribute = given->attrs; attribute < given->attrs + given->numAttrs; attribute++) {
-    if (attribute->id == cudaLaunchAttributeClusterDimension) return offhost_cuda_lacks("a launch of clusters");
+    if (attribute->id == cudaLaunchAttributeClusterDimension) return offhost_cuda_unsupported("a launch of clusters");
     if (attribute->id == cudaLaunchAttributeCooperative && attribute->val.cooperative)
-      return offhost_cuda_lacks("a cooperative launch");
+      return offhost_cuda_unsupported("a cooperative launch");
   }
   return launch(stub, (struct shape){given->gridDim, given->blockDim, given->dynamicSmemBytes, given->stream}, values);
 }

@@ -117,7 +117,7 @@ cudaError_t cudaFree(void *pointer) { return release(pointer, offhost_cuda_wait_
 
 cudaError_t cudaFreeAsync(void *pointer, cudaStream_t stream) {
   TRY(offhost_cuda_stream(&stream));
-  return release(pointer, offhost_cuda_deliver_all);
+  return release(pointer, offhost_cuda_flush_all);
 }
 
 /* Pinning only marks memory as fit for asynchronous copies, because offhost copies through its own pinned staging. */
@@ -132,7 +132,7 @@ static cudaError_t pin(void *pointer, size_t bytes, enum block_kind kind) {
 static void unpin(struct block *block) {
   struct device *device;
   int count;
-  for (cudaGetDeviceCount(&count); count-- > 0 && !offhost_cuda_find(count, &device);) offhost_cuda_deliver_all(device);
+  for (cudaGetDeviceCount(&count); count-- > 0 && !offhost_cuda_find(count, &device);) offhost_cuda_flush_all(device);
   remove_block(block);
 }
 

@@ -127,7 +127,7 @@ cudaError_t cudaDeviceSetLimit(enum cudaLimit limit, size_t value) {
   size_t present;
   if (limit == cudaLimitPersistingL2CacheSize || limit == cudaLimitMaxL2FetchGranularity) return cudaSuccess;
   TRY(cudaDeviceGetLimit(&present, limit));
-  return value <= present ? cudaSuccess : offhost_cuda_lacks("raising a limit with cudaDeviceSetLimit");
+  return value <= present ? cudaSuccess : offhost_cuda_unsupported("raising a limit with cudaDeviceSetLimit");
 }
 
 cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {

@@ -30,7 +30,7 @@ cudaError_t offhost_cuda_fail(cudaError_t);
 cudaError_t offhost_cuda_outcome(struct device *, oh_status_t);
 
 /* Says on stderr what is missing, once, and fails with `cudaErrorNotSupported`. */
-cudaError_t offhost_cuda_lacks(const char *what);
+cudaError_t offhost_cuda_unsupported(const char *what);
 
 /* Records a failed launch. It is reported when the program ends, unless the program has asked for the last error. */
 void offhost_cuda_note_failed_launch(cudaError_t);

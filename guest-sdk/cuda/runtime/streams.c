@@ -30,7 +30,7 @@ static cudaError_t mark(cudaStream_t stream) {
 
 static cudaError_t follow(cudaStream_t stream, cudaStream_t other) {
   if (other->flags & cudaStreamNonBlocking || other->worked <= stream->joined) return cudaSuccess;
-  TRY(offhost_cuda_deliver(other));
+  TRY(offhost_cuda_flush(other));
   TRY(mark(other));
   return offhost_cuda_outcome(stream->device,
                               oh_queue_wait_event(stream->device->handle, stream->queue, other->marker));
@@ -46,34 +46,34 @@ static cudaError_t join(cudaStream_t stream) {
 }
 
 cudaError_t offhost_cuda_begin_work(cudaStream_t stream) {
-  TRY(offhost_cuda_deliver(stream));
+  TRY(offhost_cuda_flush(stream));
   return join(stream);
 }
 
-cudaError_t offhost_cuda_keep(cudaStream_t stream, struct kept work) {
+cudaError_t offhost_cuda_defer(cudaStream_t stream, struct deferred work) {
   TRY(join(stream));
-  struct kept *kept = malloc(sizeof *kept);
-  REQUIRE(kept, cudaErrorMemoryAllocation);
-  *kept = work;
-  if (stream->first_kept) stream->last_kept->next = kept;
-  else stream->first_kept = kept;
-  return stream->last_kept = kept, cudaSuccess;
+  struct deferred *deferred = malloc(sizeof *deferred);
+  REQUIRE(deferred, cudaErrorMemoryAllocation);
+  *deferred = work;
+  if (stream->first_deferred) stream->last_deferred->next = deferred;
+  else stream->first_deferred = deferred;
+  return stream->last_deferred = deferred, cudaSuccess;
 }
 
-static struct kept take_kept(cudaStream_t stream) {
-  struct kept work = *stream->first_kept;
-  free(stream->first_kept), stream->first_kept = work.next;
-  if (work.event) work.event->keeper = NULL;
+static struct deferred take_deferred(cudaStream_t stream) {
+  struct deferred work = *stream->first_deferred;
+  free(stream->first_deferred), stream->first_deferred = work.next;
+  if (work.event) work.event->deferred_on = NULL;
   return work;
 }
 
 /* Kernels' output appears when they are waited for, and must come after what the host has printed so far. */
 static void flush_output(void) { fflush(stdout); }
 
-cudaError_t offhost_cuda_deliver(cudaStream_t stream) {
+cudaError_t offhost_cuda_flush(cudaStream_t stream) {
   struct device *device = stream->device;
-  while (stream->first_kept) {
-    struct kept work = take_kept(stream);
+  while (stream->first_deferred) {
+    struct deferred work = take_deferred(stream);
     flush_output();
     if (work.event) CALL(device, oh_event_record(device->handle, stream->queue, work.event->handle));
     else CALL(device, oh_copy_named(device->handle, stream->queue, &work.item, work.source));
@@ -81,13 +81,13 @@ cudaError_t offhost_cuda_deliver(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-cudaError_t offhost_cuda_deliver_all(struct device *device) {
-  for (cudaStream_t stream = &device->legacy; stream; stream = stream->next) TRY(offhost_cuda_deliver(stream));
+cudaError_t offhost_cuda_flush_all(struct device *device) {
+  for (cudaStream_t stream = &device->legacy; stream; stream = stream->next) TRY(offhost_cuda_flush(stream));
   return cudaSuccess;
 }
 
 cudaError_t offhost_cuda_wait(cudaStream_t stream) {
-  TRY(offhost_cuda_deliver(stream));
+  TRY(offhost_cuda_flush(stream));
   flush_output();
   return offhost_cuda_outcome(stream->device, oh_queue_wait(stream->device->handle, stream->queue));
 }
@@ -105,7 +105,7 @@ static void retire(cudaStream_t *link) {
 
 void offhost_cuda_forget_streams(struct device *device) {
   for (cudaStream_t stream = &device->legacy; stream; stream = stream->next)
-    while (stream->first_kept) take_kept(stream);
+    while (stream->first_deferred) take_deferred(stream);
   while (device->legacy.next) retire(&device->legacy.next);
   device->legacy = (struct CUstream_st){device, .is_live = true};
   offhost_cuda_forget_events(device);
@@ -156,7 +156,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   TRY(offhost_cuda_stream(&stream));
   TRY(mark(stream));
   CALL(stream->device, oh_event_query(stream->device->handle, stream->marker, &is_idle));
-  return is_idle ? offhost_cuda_deliver(stream) : cudaErrorNotReady;
+  return is_idle ? offhost_cuda_flush(stream) : cudaErrorNotReady;
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *flags) {

@@ -18,13 +18,13 @@ struct CUstream_st {
   /* Logical times: of its latest work, of the work that `marker` follows, and of when it last waited for other
    * streams. */
   uint64_t worked, marked, joined;
-  struct kept *first_kept, *last_kept;
+  struct deferred *first_deferred, *last_deferred;
   struct CUstream_st *next;
 };
 
 /* A deferred copy to the guest or, if `event` is set, a deferred recording of that event. */
-struct kept {
-  struct kept *next;
+struct deferred {
+  struct deferred *next;
   oh_map_item_t item;
   oh_device_address_t source;
   struct CUevent_st *event;
@@ -36,7 +36,7 @@ struct CUevent_st {
   unsigned flags;
   oh_handle_t handle;
   /* The stream that has deferred the event's recording, if any. */
-  cudaStream_t keeper;
+  cudaStream_t deferred_on;
   struct CUevent_st *next;
 };
 
@@ -47,11 +47,11 @@ cudaError_t offhost_cuda_stream(cudaStream_t *);
 cudaError_t offhost_cuda_begin_work(cudaStream_t);
 
 /* Appends work to the stream's deferred list. */
-cudaError_t offhost_cuda_keep(cudaStream_t, struct kept);
+cudaError_t offhost_cuda_defer(cudaStream_t, struct deferred);
 
 /* Does the stream's deferred work. If there is any, this waits for the stream's queue. */
-cudaError_t offhost_cuda_deliver(cudaStream_t);
-cudaError_t offhost_cuda_deliver_all(struct device *);
+cudaError_t offhost_cuda_flush(cudaStream_t);
+cudaError_t offhost_cuda_flush_all(struct device *);
 
 cudaError_t offhost_cuda_wait(cudaStream_t);
 cudaError_t offhost_cuda_wait_for_all(struct device *);

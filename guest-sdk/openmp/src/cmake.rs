@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 
-use crate::Build;
+use crate::context::Build;
 use crate::toolchain::Toolkit;
 
 const SETTINGS: &str = r#"

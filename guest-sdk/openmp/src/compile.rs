@@ -1,5 +1,6 @@
 //! Compiles one file to a wasm64 object, which carries its device code in a custom section.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,12 +9,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use offhost_image::{Architecture, Format};
 
-use crate::arguments::{Goal, Invocation, Source, joined};
-use crate::front_end::{self, PLAIN_IR, Side};
+use crate::arguments::{Input, Invocation, Language, Source, joined};
+use crate::context::Build;
+use crate::front_end::{PLAIN_IR, Side};
 use crate::gpu::Gpu;
-use crate::ir::{self, Vtables};
+use crate::host_object::host_object;
+use crate::ir::Vtables;
 use crate::toolchain::{HOST_TARGET, Toolchain, run};
-use crate::{Build, Language, back_end, cuda, pragmas};
+use crate::{back_end, cuda, front_end, ir, pragmas};
 
 /// The file name under which clang's diagnostics report the appended requests for vtables.
 const REQUESTS_NAME: &str = "offhost-requests";
@@ -42,6 +45,19 @@ pub fn preprocess(build: &Build<'_>) -> Result<()> {
     })
 }
 
+/// Compiles the sources. Returns the linker's arguments, with an object in place of each
+/// source.
+pub fn compile_inputs(build: &Build<'_>) -> Result<Vec<OsString>> {
+    let compile_input = |(index, input): (usize, &Input)| match input {
+        Input::ForLinker(argument) => Ok(argument.clone()),
+        Input::Source(source) => {
+            let object = build.scratch.join(source.renamed(&format!("{index}.o")));
+            compile(build, source, &object).map(|()| object.into())
+        }
+    };
+    build.invocation.inputs.iter().enumerate().map(compile_input).collect()
+}
+
 pub fn compile(build: &Build<'_>, source: &Source, object: &Path) -> Result<()> {
     if source.path == Path::new("-") {
         // The source is read more than once, so standard input is saved to a file.
@@ -58,24 +74,6 @@ pub fn compile(build: &Build<'_>, source: &Source, object: &Path) -> Result<()> 
 fn as_cuda<'a>(build: &'a Build<'a>, source: &'a Source) -> Option<cuda::Unit<'a>> {
     let cuda = build.invocation.cuda.as_ref().filter(|_| source.is_cuda())?;
     Some(cuda::Unit { build, cuda, source })
-}
-
-/// Compiles the host's IR to an object. `container` holds the device code to embed for the link,
-/// and may be empty.
-pub fn host_object(build: &Build<'_>, code: &str, container: &[u8], object: &Path) -> Result<()> {
-    let (invocation, code) =
-        (&build.invocation, ir::with_cuda_sites(code, &build.system_folders()));
-    let [text, embedded] = ["host.ll", "container"].map(|name| build.scratch.join(name));
-    fs::write(&text, code)?;
-    let mut clang = back_end::host(&build.toolchain);
-    clang.args(&invocation.optimiser_flags);
-    clang.arg(if invocation.goal == Goal::Assembly { "-S" } else { "-c" });
-    clang.args(invocation.has_flag(&["-emit-llvm"]).then_some("-emit-llvm"));
-    if !container.is_empty() {
-        fs::write(&embedded, container)?;
-        clang.arg(joined("-Xclang=-fembed-offload-object=", embedded));
-    }
-    run(clang.arg(text).arg("-o").arg(object))
 }
 
 /// One C or C++ translation unit.
@@ -97,30 +95,34 @@ impl<'a> Unit<'a> {
         let path = &self.source.path;
         let in_file = || format!("cannot compile {path:?}");
         let text = self.preprocessed(Side::Host)?;
-        let mended = pragmas::mend(&text).with_context(in_file)?;
-        let host = self.host_code(mended.as_deref())?;
+        let rewritten = pragmas::rewrite(&text).with_context(in_file)?;
+        let host = self.host_code(rewritten.as_deref())?;
 
         let name = ir::UnitName::new(&host, &self.build.invocation.output_for(self.source));
-        let vtables = Vtables::of_host(&host, name, &self.build.toolchain)?;
-        let mended_host = ir::mend_host(&host, name, &vtables).with_context(in_file)?;
+        let vtables =
+            Vtables::of_host(&host, name, |symbols| self.build.toolchain.demangle(symbols))
+                .with_context(in_file)?;
+        let edited_host = ir::edit_host(&host, name, &vtables).with_context(in_file)?;
         if self.build.language == Language::Cuda && !pragmas::has_target(&text) {
-            return host_object(self.build, &mended_host, &[], object);
+            return host_object(self.build, &edited_host, &[], object);
         }
         self.list_regions(&ir::offload_records(&host))?;
-        let device = self.device_code(mended.is_some(), &vtables)?;
+        let device = self.device_code(rewritten.is_some(), &vtables)?;
         ir::check_kernels(&host, &device).with_context(in_file)?;
 
         let device =
-            ir::mend_device(&device, &host, name, &vtables, pragmas::teams_only_loop(&text));
+            ir::edit_device(&device, &host, name, &vtables, pragmas::teams_only_loop(&text))
+                .with_context(in_file)?;
         let mut container = self.device_container(&device)?;
         for &gpu in &self.build.gpus {
             self.list_regions(&ir::offload_records_for_gpu(&host))?;
-            let code = ir::mend_for_gpu(&self.gpu_code(gpu, mended.is_some())?, &host, name);
-            ir::check_for_gpu(&mended_host, &code).with_context(in_file)?;
+            let code = ir::edit_for_gpu(&self.gpu_code(gpu, rewritten.is_some())?, &host, name)
+                .with_context(in_file)?;
+            ir::check_for_gpu(&edited_host, &code).with_context(in_file)?;
             let bitcode = self.gpu_bitcode(gpu, &code)?;
             offhost_image::pack(&mut container, gpu.format(), gpu.architecture, &bitcode);
         }
-        host_object(self.build, &mended_host, &container, object)
+        host_object(self.build, &edited_host, &container, object)
     }
 
     fn front_end(&self, side: Side) -> Command {
@@ -181,14 +183,14 @@ impl<'a> Unit<'a> {
         Ok(fs::read_to_string(code)?)
     }
 
-    fn host_code(&self, mended: Option<&[u8]>) -> Result<String> {
-        if mended.is_some() {
+    fn host_code(&self, rewritten: Option<&[u8]>) -> Result<String> {
+        if rewritten.is_some() {
             // Check the original source too, so that warnings refer to what the user wrote.
             let mut clang = self.front_end(Side::Host);
             self.add_source(clang.arg("-fsyntax-only"));
             run(&mut clang)?;
         }
-        self.code(self.front_end(Side::Host), mended)
+        self.code(self.front_end(Side::Host), rewritten)
     }
 
     fn list_regions(&self, records: &str) -> Result<()> {
@@ -203,12 +205,12 @@ impl<'a> Unit<'a> {
         clang
     }
 
-    fn mended_text(&self, side: Side, needs_mending: bool) -> Result<Option<Vec<u8>>> {
-        if needs_mending { pragmas::mend(&self.preprocessed(side)?) } else { Ok(None) }
+    fn rewritten_text(&self, side: Side, needs_rewriting: bool) -> Result<Option<Vec<u8>>> {
+        if needs_rewriting { pragmas::rewrite(&self.preprocessed(side)?) } else { Ok(None) }
     }
 
-    fn gpu_code(&self, gpu: Gpu, needs_mending: bool) -> Result<String> {
-        let text = self.mended_text(Side::Gpu(gpu), needs_mending)?;
+    fn gpu_code(&self, gpu: Gpu, needs_rewriting: bool) -> Result<String> {
+        let text = self.rewritten_text(Side::Gpu(gpu), needs_rewriting)?;
         self.code(self.front_end_for_regions(Side::Gpu(gpu)), text.as_deref())
     }
 
@@ -225,9 +227,9 @@ impl<'a> Unit<'a> {
         Ok(fs::read(bitcode)?)
     }
 
-    fn device_code(&self, needs_mending: bool, vtables: &Vtables) -> Result<String> {
+    fn device_code(&self, needs_rewriting: bool, vtables: &Vtables) -> Result<String> {
         let front_end = || self.front_end_for_regions(Side::Device);
-        let text = self.mended_text(Side::Device, needs_mending)?;
+        let text = self.rewritten_text(Side::Device, needs_rewriting)?;
         // Requests that fail to compile are dropped. Such a class matters only if a region calls
         // through its vtable, and the runtime reports that when it happens.
         let mut requests = vtables.requests();

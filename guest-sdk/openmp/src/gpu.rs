@@ -10,6 +10,9 @@ use crate::toolchain::{Toolchain, output_of};
 /// The oldest NVIDIA GPU that has every instruction which LLVM's device runtime uses.
 const OLDEST_FOR_OPENMP: u32 = 70;
 
+/// NVIDIA's driver provides these to every module.
+pub const NVIDIA_DRIVER_FUNCTIONS: &[&str] = &["vprintf", "malloc", "free", "__assertfail"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Vendor {
     Nvidia,
@@ -27,16 +30,21 @@ impl Vendor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gpu {
-    pub vendor: Vendor,
+    /// This is always NVIDIA's or AMD's.
     pub architecture: Architecture,
 }
 
 impl Gpu {
     /// The newest GPU whose code the simulator runs.
-    pub const SIMULATED: Self = Self {
-        vendor: Vendor::Nvidia,
-        architecture: Architecture::Nvidia(Sm { number: 80, suffix: None }),
-    };
+    pub const SIMULATED: Self =
+        Self { architecture: Architecture::Nvidia(Sm { number: 80, suffix: None }) };
+
+    pub fn vendor(self) -> Vendor {
+        match self.architecture {
+            Architecture::Amd(_) => Vendor::Amd,
+            _ => Vendor::Nvidia,
+        }
+    }
 
     pub fn can_be_simulated(self) -> bool {
         Self::SIMULATED.architecture.runs(Format::Ptx, self.architecture)
@@ -45,11 +53,8 @@ impl Gpu {
     /// Parses a name such as `sm_80` or `gfx90a:xnack-`.
     pub fn named(name: &str) -> Result<Self> {
         match name.parse() {
-            Ok(architecture @ Architecture::Nvidia(_)) => {
-                Ok(Self { vendor: Vendor::Nvidia, architecture })
-            }
-            Ok(architecture @ Architecture::Amd(_)) => {
-                Ok(Self { vendor: Vendor::Amd, architecture })
+            Ok(architecture @ (Architecture::Nvidia(_) | Architecture::Amd(_))) => {
+                Ok(Self { architecture })
             }
             _ => bail!("{name:?} names no GPU; NVIDIA's are like sm_80, and AMD's like gfx90a"),
         }
@@ -61,7 +66,7 @@ impl Gpu {
     }
 
     pub fn format(self) -> Format {
-        match self.vendor {
+        match self.vendor() {
             Vendor::Nvidia => Format::Ptx,
             Vendor::Amd => Format::CodeObject,
         }
@@ -69,7 +74,7 @@ impl Gpu {
 
     /// Returns clang's flags for this GPU, which serve both for source and for IR.
     pub fn flags(self) -> [String; 4] {
-        let (triple, processor) = match self.vendor {
+        let (triple, processor) = match self.vendor() {
             Vendor::Nvidia => ("nvptx64-nvidia-cuda", "-march"),
             Vendor::Amd => ("amdgcn-amd-amdhsa", "-mcpu"),
         };
@@ -110,14 +115,14 @@ fn ptx_version(sm: u32) -> u32 {
 
 /// The GPUs that the command line asks for.
 #[derive(Debug, Default)]
-pub struct Wishes {
+pub struct GpuRequests {
     pub named: Vec<Gpu>,
     /// The vendors that a triple selects. Each still needs a processor.
     pub vendors: Vec<Vendor>,
     pub wants_native: bool,
 }
 
-impl Wishes {
+impl GpuRequests {
     /// Adds the value of `--offload-arch=` or `-march=`.
     pub fn add_processors(&mut self, names: &str) -> Result<()> {
         for name in names.split(',') {
@@ -150,11 +155,11 @@ impl Wishes {
 
     /// Returns the GPUs to build for. Where no processor is named, this machine's GPUs are used.
     pub fn resolve(&self, toolchain: &Toolchain) -> Result<Vec<Gpu>> {
-        let has = |gpus: &[Gpu], vendor| gpus.iter().any(|gpu| gpu.vendor == vendor);
+        let has = |gpus: &[Gpu], vendor| gpus.iter().any(|gpu| gpu.vendor() == vendor);
         let mut gpus = self.named.clone();
         let unnamed: Vec<_> = self.vendors.iter().filter(|&&vendor| !has(&gpus, vendor)).collect();
         if self.wants_native || !unnamed.is_empty() {
-            let is_wanted = |gpu: &Gpu| self.wants_native || unnamed.contains(&&gpu.vendor);
+            let is_wanted = |gpu: &Gpu| self.wants_native || unnamed.contains(&&gpu.vendor());
             gpus.extend(installed(toolchain).into_iter().filter(is_wanted));
         }
         ensure!(

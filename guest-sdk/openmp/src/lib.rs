@@ -9,9 +9,11 @@ mod arguments;
 mod back_end;
 mod cmake;
 mod compile;
+mod context;
 mod cuda;
 mod front_end;
 mod gpu;
+mod host_object;
 mod ir;
 mod libraries;
 mod link;
@@ -21,33 +23,14 @@ pub mod setup;
 mod toolchain;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use arguments::{Goal, Input, Invocation};
-use gpu::Gpu;
+pub use arguments::Language;
+use arguments::{Goal, Invocation};
+use context::Build;
 use libraries::Libraries;
-pub use toolchain::ToolFailed;
 use toolchain::Toolchain;
-
-/// The language that the driver was invoked for. As with clang, it selects the libraries.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Language {
-    /// `offhost cc`.
-    C,
-    /// `offhost c++`.
-    Cxx,
-    /// `offhost nvcc`.
-    Cuda,
-}
-
-/// The user's folders for offhost. They are `None` for a user with no home folder.
-pub struct Folders {
-    /// Where `offhost setup` installs.
-    pub data: Option<PathBuf>,
-    /// Where libraries are built, if Emscripten's own folder cannot be written.
-    pub cache: Option<PathBuf>,
-}
+pub use toolchain::{Folders, ToolFailed};
 
 /// Does what clang would do with these arguments. If clang or the linker has already printed the
 /// cause of a failure, the error is a [`ToolFailed`].
@@ -74,40 +57,6 @@ pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) ->
         Goal::Guest if build.invocation.cuda.as_ref().is_some_and(|cuda| cuda.is_device_link) => {
             cuda::write_empty_object(&build)
         }
-        Goal::Guest => link::link(&build, &build.compile_inputs()?),
-    }
-}
-
-/// One run of the driver.
-struct Build<'a> {
-    language: Language,
-    invocation: Invocation,
-    /// The GPUs that sources are compiled for. The link builds for every GPU that its objects have
-    /// code for.
-    gpus: Vec<Gpu>,
-    toolchain: Toolchain,
-    libraries: Libraries,
-    scratch: &'a Path,
-}
-
-impl Build<'_> {
-    /// Returns the folders of the headers that are not the program's own.
-    fn system_folders(&self) -> Vec<PathBuf> {
-        let toolkit = self.toolchain.toolkit().ok().map(|toolkit| toolkit.headers);
-        let own = [self.libraries.sysroot(), self.toolchain.builtin_headers()];
-        own.into_iter().chain(toolkit).chain(self.libraries.cuda_headers()).collect()
-    }
-
-    /// Compiles the sources. Returns the linker's arguments, with an object in place of each
-    /// source.
-    fn compile_inputs(&self) -> Result<Vec<OsString>> {
-        let compile = |(index, input): (usize, &Input)| match input {
-            Input::ForLinker(argument) => Ok(argument.clone()),
-            Input::Source(source) => {
-                let object = self.scratch.join(source.renamed(&format!("{index}.o")));
-                compile::compile(self, source, &object).map(|()| object.into())
-            }
-        };
-        self.invocation.inputs.iter().enumerate().map(compile).collect()
+        Goal::Guest => link::link(&build, &compile::compile_inputs(&build)?),
     }
 }

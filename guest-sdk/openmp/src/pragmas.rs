@@ -32,17 +32,17 @@ const STRIDE_DECLARATION: &[u8] =
 
 /// Takes preprocessed text that still has its `#define`s. Returns new text if any directive
 /// changed.
-pub fn mend(text: &[u8]) -> Result<Option<Vec<u8>>> {
-    let (mut mended, mut copied) = (STRIDE_DECLARATION.to_vec(), 0);
+pub fn rewrite(text: &[u8]) -> Result<Option<Vec<u8>>> {
+    let (mut rewritten, mut copied) = (STRIDE_DECLARATION.to_vec(), 0);
     for directive in DIRECTIVE.find_iter(text) {
         let original = directive.as_bytes();
         let line = with_strides_kept(&with_cpu_selected(original))?;
         if line != original {
-            mended.extend([&text[copied..directive.start()], &line].concat());
+            rewritten.extend([&text[copied..directive.start()], &line].concat());
             copied = directive.end();
         }
     }
-    Ok((copied > 0).then(|| without_spent_macros(&[&mended, &text[copied..]].concat())))
+    Ok((copied > 0).then(|| without_spent_macros(&[&rewritten, &text[copied..]].concat())))
 }
 
 /// Returns whether each `teams` directive is certainly combined with a loop.
@@ -107,9 +107,9 @@ fn with_cpu_selected(directive: &[u8]) -> Cow<'_, [u8]> {
 /// Works around clang ignoring a stride that is not a constant. The stride is packed into the
 /// section's length, and replaced by 2.
 fn with_strides_kept(directive: &[u8]) -> Result<Vec<u8>> {
-    let (mut mended, mut rest) = (Vec::new(), directive);
+    let (mut rewritten, mut rest) = (Vec::new(), directive);
     while let Some(open) = rest.iter().position(|&byte| byte == b'[') {
-        mended.extend(rest.split_off(..=open).unwrap_or_default());
+        rewritten.extend(rest.split_off(..=open).unwrap_or_default());
         let parts = subscript_parts(rest).unwrap_or_default();
         if let [first, length, stride] = parts[..]
             && !NUMBER.is_match(stride)
@@ -121,10 +121,10 @@ fn with_strides_kept(directive: &[u8]) -> Result<Vec<u8>> {
                 written.escape_ascii()
             );
             let call: &[u8] = b": offhost_length_and_stride((";
-            mended.extend([first, call, length, b"), (", stride, b")) : 2"].concat());
+            rewritten.extend([first, call, length, b"), (", stride, b")) : 2"].concat());
         }
     }
-    Ok([&mended, rest].concat())
+    Ok([&rewritten, rest].concat())
 }
 
 /// Splits a subscript at its colons, up to its closing bracket.
@@ -170,28 +170,28 @@ pub fn has_target(text: &[u8]) -> bool {
 mod tests {
     use super::*;
 
-    fn mended(directive: &str) -> Option<String> {
-        let text = mend(format!("#pragma omp {directive}\n").as_bytes()).unwrap()?;
+    fn rewritten(directive: &str) -> Option<String> {
+        let text = rewrite(format!("#pragma omp {directive}\n").as_bytes()).unwrap()?;
         let line = String::from_utf8(text[STRIDE_DECLARATION.len()..].to_vec()).unwrap();
         Some(line["#pragma omp ".len()..].trim_end().into())
     }
 
     #[test]
     fn only_strides_that_are_no_numbers_move() {
-        assert_eq!(mended("target update to(a[0:n:2][1:G::n], b[i ? 1 : 2:3])"), None);
+        assert_eq!(rewritten("target update to(a[0:n:2][1:G::n], b[i ? 1 : 2:3])"), None);
         assert_eq!(
-            mended("target update to(a[1:2][f(b[0]):c ? 1 : 2:G::step])").unwrap(),
+            rewritten("target update to(a[1:2][f(b[0]):c ? 1 : 2:G::step])").unwrap(),
             "target update to(a[1:2][f(b[0]): offhost_length_and_stride((c ? 1 : 2), (G::step)) : 2])"
         );
-        let error = mend(b"#pragma omp target update to(a[0::step])").unwrap_err();
+        let error = rewrite(b"#pragma omp target update to(a[0::step])").unwrap_err();
         assert!(error.to_string().contains("[0::step]; give it a length"));
     }
 
     #[test]
     fn selectors_for_the_cpu_hold() {
         let variant = |set: &str| format!("declare variant(f) match(device = {{{set}}})");
-        assert_eq!(mended(&variant("kind(gpu), arch(nvptx)")), None);
-        assert_eq!(mended(&variant("arch(\"x86_64\"), kind(cpu)")), Some(variant("kind(any)")));
-        assert_eq!(mended(&variant("kind(cpu,nohost)")), Some(variant("kind(nohost)")));
+        assert_eq!(rewritten(&variant("kind(gpu), arch(nvptx)")), None);
+        assert_eq!(rewritten(&variant("arch(\"x86_64\"), kind(cpu)")), Some(variant("kind(any)")));
+        assert_eq!(rewritten(&variant("kind(cpu,nohost)")), Some(variant("kind(nohost)")));
     }
 }

@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::Folders;
 use crate::libraries::Libraries;
-use crate::toolchain::{self, Installed, Toolchain, run};
+use crate::toolchain;
+use crate::toolchain::{Folders, Installed, Toolchain, run};
 
 /// Any of these installs packages of conda-forge.
 const CONDA_MANAGERS: [&str; 3] = ["micromamba", "mamba", "conda"];

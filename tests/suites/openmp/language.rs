@@ -118,5 +118,7 @@ fn kernels_that_only_unnamed_types_tell_apart_are_refused() {
          return bytes; }\nstruct { char c; } small; struct { long l; } large;\n\
          int main() { return size(small) + size(large); }",
     );
-    machine.ask("c++ main.cpp").ended(125, &["region at line 2", "has no name, give that one"]);
+    machine
+        .ask("c++ main.cpp")
+        .ended(125, &["region at line 2", "has no name, give that type a name"]);
 }

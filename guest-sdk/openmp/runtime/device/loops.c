@@ -31,8 +31,8 @@ static struct share chunks_of(uint64_t part, uint64_t parts, uint64_t count, int
 static struct share own_share(int32_t kind, uint64_t count, int64_t chunk) {
   if (kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED) {
     int team = __wrap_omp_get_team_num(), teams = offhost_league.working_teams;
-    bool can_tell = kind == DISTRIBUTE_CHUNKED && offhost_kernel.needs & ASKS_FOR_TEAM;
-    return can_tell ? chunks_of(team, teams, count, chunk) : block_of(team, teams, count);
+    bool is_observable = kind == DISTRIBUTE_CHUNKED && offhost_kernel.needs & ASKS_FOR_TEAM;
+    return is_observable ? chunks_of(team, teams, count, chunk) : block_of(team, teams, count);
   }
   int thread = __wrap_omp_get_thread_num(), threads = __wrap_omp_get_num_threads();
   return kind == STATIC ? block_of(thread, threads, count) : chunks_of(thread, threads, count, chunk);

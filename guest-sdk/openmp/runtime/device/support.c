@@ -19,7 +19,7 @@ const volatile struct configuration *offhost_configuration(void) { return &patch
 /* This is null if the program does not link libomp. */
 __attribute__((weak)) int32_t __kmpc_global_thread_num(void *location);
 
-static void *stand_for_the_guest(void *) {
+static void *sleep_in_libomp(void *) {
   __kmpc_global_thread_num(NULL);
   sem_t never;
   for (sem_init(&never, 0, 0);;) sem_wait(&never);
@@ -27,12 +27,12 @@ static void *stand_for_the_guest(void *) {
 
 /* Registers one more thread with libomp, which only sleeps. The guest's thread needs a core between regions, but
  * libomp's threads spin without yielding unless they outnumber the cores. */
-static void count_the_guest(void) {
+static void register_guest_thread(void) {
   __kmpc_global_thread_num(NULL);
   pthread_attr_t small;
   pthread_t thread;
   pthread_attr_init(&small), pthread_attr_setstacksize(&small, 256 << 10);
-  pthread_create(&thread, &small, stand_for_the_guest, NULL);
+  pthread_create(&thread, &small, sleep_in_libomp, NULL);
 }
 
 /* Sets libomp's environment, which libomp reads later, at its first call. */
@@ -47,7 +47,7 @@ __attribute__((constructor(101))) static void configure(void) {
   setenv("OMP_NUM_THREADS", cores, 1);
   for (char *assignment = (char *)patched.configuration.environment; *assignment; assignment += strlen(assignment) + 1)
     putenv(assignment);
-  if (__kmpc_global_thread_num) count_the_guest();
+  if (__kmpc_global_thread_num) register_guest_thread();
 }
 
 int omp_get_device_num(void) { return patched.configuration.device_number; }

@@ -14,8 +14,8 @@ void __real_omp_set_num_threads(int);
 int offhost_most_threads(void) {
   int limit = least(offhost_kernel.thread_limit ?: MOST_THREADS, MOST_THREADS);
   // If the kernel cannot observe the number, more threads than cores would only slow it down.
-  bool can_tell = !offhost_league.region.body || offhost_kernel.needs & ASKS_FOR_THREAD;
-  return can_tell ? limit : least(limit, offhost_kernel.usual_threads);
+  bool is_observable = !offhost_league.region.body || offhost_kernel.needs & ASKS_FOR_THREAD;
+  return is_observable ? limit : least(limit, offhost_kernel.usual_threads);
 }
 
 static void do_nothing(int32_t *, int32_t *) {}

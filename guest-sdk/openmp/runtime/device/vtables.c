@@ -33,7 +33,7 @@ const void *offhost_own_vtable(const void *guests) {
         "a region used the virtual functions or bases of an object that is not of one of the program's "
         "classes. Was it mapped with `to`?");
   if (!row->own)
-    offhost_fail("the device has no code for the virtual functions of `%s`; map a variable of that very class once",
+    offhost_fail("the device has no code for the virtual functions of `%s`; map a variable of exactly that class once",
                  row->class_name);
   return row->own + ((uintptr_t)guests - row->guest_address);
 }

@@ -20,8 +20,8 @@ typedef struct schedule *schedule_pointer;
 static __attribute__((address_space(3), loader_uninitialized)) schedule_pointer schedules[MOST_THREADS];
 #define OWN_SCHEDULE schedules[__kmpc_get_hardware_thread_id_in_block()]
 
-static void begin_schedule(int32_t kind, uint64_t first, uint64_t count, int64_t wished_chunk) {
-  uint64_t chunk = wished_chunk < 1 ? 1 : wished_chunk;
+static void begin_schedule(int32_t kind, uint64_t first, uint64_t count, int64_t given_chunk) {
+  uint64_t chunk = given_chunk < 1 ? 1 : given_chunk;
   // The first thread runs all of an `ordered` loop, so no thread has to wait for its turn.
   if (chunk > count || (kind & SCHEDULE_KIND) >= FIRST_ORDERED_SCHEDULE) chunk = count;
   struct schedule *schedule = malloc(sizeof *schedule);

@@ -99,7 +99,7 @@ oh_device_address_t offhost_global(const location_t *location, const struct devi
 static void bind_function(const location_t *location, const struct device *device, const struct entry *entry) {
   uintptr_t index = (uintptr_t)entry->address;
   if (index >= GUEST_FUNCTIONS)
-    offhost_fail(location, "`indirect` serves programs of %d function pointers", GUEST_FUNCTIONS);
+    offhost_fail(location, "`indirect` supports at most %d function pointers", GUEST_FUNCTIONS);
   oh_device_address_t slot = offhost_global(location, device, "offhost_indirect_functions") + index * sizeof(void *);
   check(location, oh_copy_within_device(device->handle, OH_DEFAULT_QUEUE, slot,
                                         offhost_global(location, device, entry->name), sizeof(void *)));

@@ -112,20 +112,20 @@ static oh_device_address_t launch_environment(const location_t *location, struct
 }
 
 oh_device_address_t offhost_shape_launch(const location_t *location, struct queue *queue, const void *region,
-                                         struct wishes wishes, oh_launch_t *launch) {
+                                         struct request request, oh_launch_t *launch) {
   const struct gpu *gpu = queue->device->gpu;
   const struct kernel *kernel = memo_get(&gpu->kernels, region);
   if (!kernel) kernel = read_kernel(location, queue->device, region, launch->kernel);
   const struct kernel_environment *environment = &kernel->environment;
 
-  uint32_t threads = choose_threads(gpu, kernel, wishes.thread_limit);
-  uint64_t teams = wishes.teams > 0 ? wishes.teams : gpu->usual_teams;
-  if (wishes.teams == 0 && wishes.trip_count > 0) {
+  uint32_t threads = choose_threads(gpu, kernel, request.thread_limit);
+  uint64_t teams = request.teams > 0 ? request.teams : gpu->usual_teams;
+  if (request.teams == 0 && request.trip_count > 0) {
     // A loop that was written for SPMD mode is divided among threads too. Any other is divided only among teams.
     bool is_shared_among_threads = environment->mode == MODE_SPMD;
-    if (is_shared_among_threads && wishes.thread_limit == 0)
-      threads = threads_for_loop(gpu, threads, wishes.trip_count);
-    teams = least(teams, parts(wishes.trip_count, is_shared_among_threads ? threads : 1));
+    if (is_shared_among_threads && request.thread_limit == 0)
+      threads = threads_for_loop(gpu, threads, request.trip_count);
+    teams = least(teams, parts(request.trip_count, is_shared_among_threads ? threads : 1));
   }
   launch->grid[0] = least(teams, gpu->most_teams), launch->block[0] = threads;
   return launch_environment(location, queue, (uint64_t)environment->reduction_bytes * environment->reduction_slots);

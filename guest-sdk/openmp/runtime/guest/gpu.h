@@ -5,7 +5,7 @@
 #include "devices.h"
 
 /* What a region's clauses and its loop ask for. A 0 leaves the choice to the runtime. */
-struct wishes {
+struct request {
   uint32_t teams, thread_limit;
   uint64_t trip_count;
 };
@@ -14,7 +14,7 @@ struct wishes {
 void offhost_start_gpu(const location_t *, struct device *, const oh_device_info_t *);
 
 /* Sets a launch's teams and threads, and returns the kernel's first argument. */
-oh_device_address_t offhost_shape_launch(const location_t *, struct queue *, const void *region, struct wishes,
+oh_device_address_t offhost_shape_launch(const location_t *, struct queue *, const void *region, struct request,
                                          oh_launch_t *);
 
 #endif

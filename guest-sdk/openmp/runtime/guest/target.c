@@ -42,8 +42,8 @@ ALWAYS_INLINE void launch(const location_t *location, struct device *device, str
   struct queue *queue = work ? offhost_queue_for(location, device, work) : default_queue(device);
   uint64_t first_argument = given->thread_limit[0];
   if (device->gpu) {
-    struct wishes wishes = {has_teams ? given->teams[0] : 1, given->thread_limit[0], given->trip_count};
-    first_argument = offhost_shape_launch(location, queue, construct->region, wishes, &construct->launch);
+    struct request request = {has_teams ? given->teams[0] : 1, given->thread_limit[0], given->trip_count};
+    first_argument = offhost_shape_launch(location, queue, construct->region, request, &construct->launch);
     construct->launch.shared_bytes = given->shared_bytes;
   }
   construct->list.arguments[0].value = first_argument;

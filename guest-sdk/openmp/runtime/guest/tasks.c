@@ -177,7 +177,7 @@ static struct task *most_urgent(struct task *task) {
 }
 
 /* Completes the tasks whose devices have finished, and waits for some if too many are unfinished. */
-static void look_after_devices(void) {
+static void poll_device_tasks(void) {
   while (count_on_devices > 0) {
     struct task *task = most_urgent(NULL);
     bool is_awaited = task->work.copy_back || unfinished_count > count_on_devices;
@@ -188,7 +188,7 @@ static void look_after_devices(void) {
 
 int32_t __kmpc_omp_task(const location_t *, int32_t, struct body *body) {
   if (task_of(body) == current) current->has_more_parts = true;
-  else run(task_of(body)), look_after_devices();
+  else run(task_of(body)), poll_device_tasks();
   return 0;
 }
 
@@ -197,7 +197,7 @@ int32_t __kmpc_omp_task_with_deps(const location_t *, int32_t, struct body *body
   struct task *task = task_of(body);
   keep_unfinished(task, count, dependences);
   if (!blocker_of(task)) run(task);
-  look_after_devices();
+  poll_device_tasks();
   return 0;
 }
 
@@ -267,7 +267,7 @@ void __kmpc_omp_taskwait_deps_51(const location_t *location, int32_t, int32_t co
 
 void __kmpc_taskgroup(const location_t *, int32_t) {}
 void __kmpc_end_taskgroup(const location_t *location, int32_t) { offhost_complete_device_tasks(location); }
-int32_t __kmpc_omp_taskyield(const location_t *, int32_t, int32_t) { return look_after_devices(), 0; }
+int32_t __kmpc_omp_taskyield(const location_t *, int32_t, int32_t) { return poll_device_tasks(), 0; }
 int32_t __kmpc_omp_reg_task_with_affinity(const location_t *, int32_t, struct body *, int32_t, void *) { return 0; }
 int omp_in_final(void) { return !!(current->flags & TASK_FINAL); }
 int omp_in_explicit_task(void) { return current != &initial_task && current->region == offhost_region; }

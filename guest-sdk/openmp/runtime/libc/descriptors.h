@@ -8,7 +8,7 @@
 enum file_kind {
   FILE_OF_WASI,
   /* A folder that is not granted itself, but is an ancestor of a granted one. */
-  FILE_WAY_TO_GRANT,
+  FILE_ABOVE_GRANT,
   FILE_NULL,
   FILE_ZERO,
   FILE_FULL,

@@ -7,23 +7,23 @@
 static int raised;
 
 /* Few programs check what these functions return, so the first failure of each prints a warning. */
-static void say_once(bool *is_said, const char *message) {
-  if (!*is_said) fprintf(stderr, "offhost: %s. In a target region it works\n", message);
-  *is_said = true;
+static void warn_once(bool *has_warned, const char *message) {
+  if (!*has_warned) fprintf(stderr, "offhost: %s. In a target region it works\n", message);
+  *has_warned = true;
 }
 
 int fegetround(void) { return FE_TONEAREST; }
 
 int __fesetround(int mode) {
-  static bool is_said;
+  static bool has_warned;
   if (mode == FE_TONEAREST) return 0;
-  say_once(&is_said, "`fesetround` fails, since the host's side always rounds to nearest");
+  warn_once(&has_warned, "`fesetround` fails, since the host's side always rounds to nearest");
   return -1;
 }
 
 int fetestexcept(int flags) {
-  static bool is_said;
-  if (flags & ~raised) say_once(&is_said, "`fetestexcept` cannot see what arithmetic raises on the host's side");
+  static bool has_warned;
+  if (flags & ~raised) warn_once(&has_warned, "`fetestexcept` cannot see what arithmetic raises on the host's side");
   return raised & flags;
 }
 

@@ -32,8 +32,8 @@ static enum file_kind device_at(const char *path) {
 }
 
 /* Returns whether WASI failed only because the path is an ancestor of a grant, and not granted itself. */
-static bool is_only_way_to_grant(const struct place *place, int error) {
-  return (error == ENOENT || error == EBADF) && offhost_is_way_to_grant(place->absolute);
+static bool is_only_above_grant(const struct place *place, int error) {
+  return (error == ENOENT || error == EBADF) && offhost_is_above_grant(place->absolute);
 }
 
 int __syscall_openat(int folder, intptr_t path, int flags, ...) {
@@ -53,8 +53,8 @@ int __syscall_openat(int folder, intptr_t path, int flags, ...) {
   int error =
       __wasi_path_open(place.folder, flags & O_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW, place.path,
                        place.length, how, rights, rights, flags & O_APPEND ? __WASI_FDFLAGS_APPEND : 0, &handle);
-  if (is_only_way_to_grant(&place, error))
-    return writes ? -EISDIR : offhost_add_file(FILE_WAY_TO_GRANT, 0, flags, place.absolute);
+  if (is_only_above_grant(&place, error))
+    return writes ? -EISDIR : offhost_add_file(FILE_ABOVE_GRANT, 0, flags, place.absolute);
   if (error) return offhost_outcome(&place, error);
   int descriptor = offhost_add_file(FILE_OF_WASI, handle, flags, place.absolute);
   if (descriptor >= 0 && flags & O_TRUNC) offhost_refresh_mappings(offhost_file(descriptor), 0, TO_THE_END);
@@ -94,7 +94,7 @@ static int describe_own(enum file_kind kind, const char *path, intptr_t result) 
   __wasi_filestat_t status = {
       .ino = 1,
       .nlink = 1,
-      .filetype = kind == FILE_WAY_TO_GRANT ? __WASI_FILETYPE_DIRECTORY : __WASI_FILETYPE_CHARACTER_DEVICE};
+      .filetype = kind == FILE_ABOVE_GRANT ? __WASI_FILETYPE_DIRECTORY : __WASI_FILETYPE_CHARACTER_DEVICE};
   while (*path) status.ino = status.ino * 131 + *path++;
   return describe(&status, result);
 }
@@ -120,7 +120,7 @@ int __syscall_newfstatat(int folder, intptr_t path, intptr_t result, int flags) 
   __wasi_filestat_t status;
   int error = __wasi_path_filestat_get(place.folder, follows ? __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW : 0, place.path,
                                        place.length, &status);
-  if (is_only_way_to_grant(&place, error)) return describe_own(FILE_WAY_TO_GRANT, place.absolute, result);
+  if (is_only_above_grant(&place, error)) return describe_own(FILE_ABOVE_GRANT, place.absolute, result);
   return error ? offhost_outcome(&place, error) : describe(&status, result);
 }
 
@@ -137,7 +137,7 @@ int __syscall_faccessat(int folder, intptr_t path, int, int) {
 
 int __syscall_mkdirat(int folder, intptr_t path, int) {
   RESOLVE(place, folder, path, false);
-  if (offhost_is_way_to_grant(place.absolute)) return -EEXIST;
+  if (offhost_is_above_grant(place.absolute)) return -EEXIST;
   return offhost_outcome(&place, __wasi_path_create_directory(AT(place)));
 }
 
@@ -160,7 +160,7 @@ int __syscall_readlinkat(int folder, intptr_t path, intptr_t buffer, size_t capa
   RESOLVE(place, folder, path, false);
   size_t length;
   int error = __wasi_path_readlink(AT(place), (uint8_t *)buffer, capacity, &length);
-  if (is_only_way_to_grant(&place, error)) return -EINVAL;
+  if (is_only_above_grant(&place, error)) return -EINVAL;
   return error ? offhost_outcome(&place, error) : (int)length;
 }
 

@@ -86,7 +86,7 @@ static struct dirent *give_folder(DIR *folder, const char *name, size_t length, 
 struct dirent *readdir(DIR *folder) {
   const struct file *file = offhost_file(folder->file);
   if (!file || !file->path) return errno = EBADF, NULL;
-  if (file->kind == FILE_WAY_TO_GRANT && (folder->position == 0 || folder->position == 1))
+  if (file->kind == FILE_ABOVE_GRANT && (folder->position == 0 || folder->position == 1))
     return give_folder(folder, "..", folder->position + 1, folder->position + 1);
   // A grant hides what the folder itself has by that name, as a mount does.
   while (file->kind == FILE_OF_WASI && folder->position >= 0 && read_from_wasi(folder, file))

@@ -160,7 +160,7 @@ const char *offhost_next_granted_name(const char *folder, int *index, size_t *le
   return NULL;
 }
 
-bool offhost_is_way_to_grant(const char *path) { return offhost_next_granted_name(path, &(int){0}, &(size_t){0}); }
+bool offhost_is_above_grant(const char *path) { return offhost_next_granted_name(path, &(int){0}, &(size_t){0}); }
 
 int offhost_named_descriptor(const char *path) {
   static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};

@@ -27,7 +27,7 @@ int offhost_resolve(int folder, intptr_t path, bool follows_last_link, struct pl
 int offhost_outcome(const struct place *, int error);
 
 /* Whether a granted folder lies below an absolute path. */
-bool offhost_is_way_to_grant(const char *path);
+bool offhost_is_above_grant(const char *path);
 
 /* Returns the next name in a folder that leads to a grant, or null. `*index` starts at 0. */
 const char *offhost_next_granted_name(const char *folder, int *index, size_t *length);

@@ -14,7 +14,7 @@ static size_t total(const __wasi_ciovec_t *pieces, size_t count) {
 
 static int read_device(const struct file *file, const __wasi_iovec_t *pieces, size_t count, size_t *read) {
   if (file->flags & O_WRONLY) return EBADF;
-  if (file->kind == FILE_WAY_TO_GRANT) return EISDIR;
+  if (file->kind == FILE_ABOVE_GRANT) return EISDIR;
   *read = 0;
   for (size_t i = 0; i < count && file->kind != FILE_NULL; i++) {
     if (file->kind != FILE_RANDOM) memset(pieces[i].buf, 0, pieces[i].buf_len);

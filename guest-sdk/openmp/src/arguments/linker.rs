@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::Input;
+use super::input::Input;
 
 #[rustfmt::skip]
 pub const BUILT_IN_LIBRARIES: &[&str] = &[

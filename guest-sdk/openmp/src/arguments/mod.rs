@@ -1,24 +1,22 @@
 //! Parses clang's command line, and sorts its arguments by the tool that needs them.
 
+mod input;
 pub mod linker;
 pub mod nvcc;
+mod words;
 
-use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-
-use crate::Language;
-use crate::gpu::Wishes;
+use input::{C_ENDINGS, CUDA_ENDING, CXX_ENDINGS};
+pub use input::{Input, Language, Source};
 use nvcc::Cuda;
+use words::expand;
+pub use words::joined;
 
-const MAX_RESPONSE_FILES: usize = 256;
-
-const C_ENDINGS: [&str; 2] = ["c", "i"];
-const CXX_ENDINGS: [&str; 7] = ["cc", "cp", "cpp", "cxx", "c++", "C", "ii"];
-const CUDA_ENDING: &str = "cu";
+use crate::gpu::GpuRequests;
 
 /// The compiler's options whose value is the next argument.
 #[rustfmt::skip]
@@ -59,41 +57,6 @@ pub enum Goal {
     Guest,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Source {
-    pub path: PathBuf,
-    /// The language that `-x` selected.
-    pub language: Option<OsString>,
-}
-
-impl Source {
-    pub fn is_cxx(&self, driver: Language) -> bool {
-        let ending = self.path.extension().and_then(OsStr::to_str).unwrap_or_default();
-        match &self.language {
-            Some(language) => language.as_bytes().starts_with(b"c++"),
-            None => driver == Language::Cxx || CXX_ENDINGS.contains(&ending),
-        }
-    }
-
-    pub fn is_cuda(&self) -> bool {
-        match &self.language {
-            Some(language) => language == "cuda",
-            None => self.path.extension().is_some_and(|ending| ending == CUDA_ENDING),
-        }
-    }
-
-    /// Returns the source's file name with another extension.
-    pub fn renamed(&self, ending: &str) -> PathBuf {
-        Path::new(self.path.file_name().unwrap_or_default()).with_extension(ending)
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Input {
-    Source(Source),
-    ForLinker(OsString),
-}
-
 #[derive(Debug, Default)]
 pub struct Invocation {
     pub goal: Goal,
@@ -115,7 +78,7 @@ pub struct Invocation {
     pub wants_debug_information: bool,
     /// The level of x86-64 that `-march` names, if it names one.
     pub device_level: Option<u8>,
-    pub gpus: Wishes,
+    pub gpus: GpuRequests,
     /// Set by `offhost nvcc`, and by any link that asks for CUDA's runtime.
     pub cuda: Option<Cuda>,
     /// Whether any input file or library was given.
@@ -346,32 +309,7 @@ fn has_any(flags: &[OsString], prefixes: &[&str]) -> bool {
 fn check_target(triple: &OsStr) -> Result<()> {
     ensure!(
         triple.as_bytes().starts_with(b"x86_64"),
-        "the target {triple:?} cannot be built: a guest stands for a program for x86_64"
+        "the target {triple:?} cannot be built: a guest can only replace a program for x86_64"
     );
     Ok(())
-}
-
-pub fn joined(option: &str, value: impl AsRef<OsStr>) -> OsString {
-    [option.as_ref(), value.as_ref()].into_iter().collect()
-}
-
-/// Replaces each `@FILE` by the arguments in that file.
-fn expand(arguments: Vec<OsString>) -> Result<VecDeque<OsString>> {
-    let (mut pending, mut expanded) = (VecDeque::from(arguments), VecDeque::new());
-    let mut files = 0;
-    while let Some(argument) = pending.pop_front() {
-        let Some(path) = argument.as_bytes().strip_prefix(b"@").map(OsStr::from_bytes) else {
-            expanded.push_back(argument);
-            continue;
-        };
-        files += 1;
-        ensure!(files <= MAX_RESPONSE_FILES, "there may be {MAX_RESPONSE_FILES} response files");
-        let text =
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let words =
-            shlex::split(&text).with_context(|| format!("a quote in {path:?} has no end"))?;
-        words.into_iter().rev().for_each(|word| pending.push_front(word.into()));
-    }
-    Ok(expanded)
 }

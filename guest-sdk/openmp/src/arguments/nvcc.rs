@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail};
 
+use super::words::{expand, joined};
 use crate::gpu::{Gpu, Vendor};
 
 /// The default target, which is the oldest that CUDA 13 builds for. Its PTX runs on the simulator
@@ -116,8 +117,8 @@ pub fn translate(mut rest: VecDeque<OsString>) -> Result<(Cuda, Vec<OsString>)> 
         match meaning {
             // clang needs these options' values as separate arguments.
             Clang(option @ ("-o" | "-MF" | "-MT")) => clangs.extend([option.into(), value]),
-            Clang(option) => clangs.push(super::joined(option, &value)),
-            ClangEach(option) => clangs.extend(text.split(',').map(|it| super::joined(option, it))),
+            Clang(option) => clangs.push(joined(option, &value)),
+            ClangEach(option) => clangs.extend(text.split(',').map(|it| joined(option, it))),
             Own => clangs.extend(cuda.take(name, &text, &mut rest)?.into_iter().map(Into::into)),
             Ignored => {}
             Refused(reason) => bail!("{} is not supported: {reason}", argument.display()),
@@ -151,7 +152,7 @@ fn recognise(argument: &str) -> Option<(&'static str, Meaning, Option<&str>)> {
 fn gpu_named(name: &str) -> Result<Gpu> {
     let number = ["sm_", "compute_", "lto_"].iter().find_map(|start| name.strip_prefix(start));
     let gpu = number.and_then(|number| Gpu::named(&format!("sm_{number}")).ok());
-    gpu.filter(|gpu| gpu.vendor == Vendor::Nvidia)
+    gpu.filter(|gpu| gpu.vendor() == Vendor::Nvidia)
         .with_context(|| format!("{name:?} names no GPU; give one such as sm_80 or compute_80"))
 }
 
@@ -204,7 +205,7 @@ impl Cuda {
             }
             "optf" => {
                 let files = value.split(',').map(|file| format!("@{file}").into());
-                let mut words = super::expand(files.collect())?;
+                let mut words = expand(files.collect())?;
                 if words
                     .iter()
                     .any(|word| recognise(&word.to_string_lossy()).is_some_and(|it| it.0 == name))
@@ -257,7 +258,7 @@ impl Cuda {
     /// machine's GPUs.
     pub fn choose_gpus(&mut self, installed: impl FnOnce() -> Vec<Gpu>) -> Result<()> {
         if self.wants_native {
-            let own = installed().into_iter().filter(|gpu| gpu.vendor == Vendor::Nvidia);
+            let own = installed().into_iter().filter(|gpu| gpu.vendor() == Vendor::Nvidia);
             own.for_each(|gpu| self.add_variant(gpu, vec![gpu]));
         }
         if self.variants.is_empty() {

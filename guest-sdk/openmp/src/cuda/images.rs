@@ -10,15 +10,14 @@ use regex::Regex;
 
 use crate::arguments::joined;
 use crate::arguments::nvcc::{Cuda, Variant};
-use crate::gpu::Gpu;
+use crate::back_end;
+use crate::context::Build;
+use crate::gpu::{Gpu, NVIDIA_DRIVER_FUNCTIONS};
 use crate::toolchain::{output_of, run};
-use crate::{Build, back_end};
 
 /// This prefix marks relocatable CUDA code in an object, so that the link can tell it from
 /// OpenMP's.
 const RELOCATABLE: &[u8] = b"offhost: CUDA\0\0\0";
-/// The driver gives every module these.
-const GIVEN: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
 static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
     let function = r"func +(?:\([^)]*\) *)?([A-Za-z0-9_$]+)";
@@ -89,12 +88,14 @@ fn refuse_foreign_symbols(build: &Build<'_>, ptx: &str) -> Result<()> {
     let symbols = FOREIGN
         .captures_iter(ptx)
         .filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()));
-    let names = build.toolchain.demangle(symbols.filter(|symbol| !GIVEN.contains(symbol)))?;
+    let names = build
+        .toolchain
+        .demangle(symbols.filter(|symbol| !NVIDIA_DRIVER_FUNCTIONS.contains(symbol)))?;
     if names.is_empty() {
         return Ok(());
     }
     bail!(
-        "the device code lacks\n  {}\nWhat is in another file needs -rdc=true for both. A kernel cannot \
+        "the device code lacks\n  {}\nTo use another file's code, compile both with -rdc=true. A kernel cannot \
          launch another, or call CUDA's runtime",
         names.join("\n  ")
     )

@@ -15,10 +15,12 @@ use offhost_image::Architecture;
 
 use crate::arguments::nvcc::{Cuda, Variant};
 use crate::arguments::{Source, joined};
-use crate::front_end::{self, PLAIN_IR, Side};
+use crate::context::Build;
+use crate::front_end::{PLAIN_IR, Side};
 use crate::gpu::Gpu;
+use crate::host_object::host_object;
 use crate::toolchain::{Toolkit, run};
-use crate::{Build, back_end, compile, ir};
+use crate::{back_end, front_end, ir};
 
 #[rustfmt::skip]
 const BOTH_SIDES: &[&str] = &[
@@ -116,11 +118,11 @@ impl Unit<'_> {
         };
         let host = self.host_code(own)?;
         ir::check_layouts(&host, &codes[0].1).with_context(in_file)?;
-        let mut host = ir::mend_cuda_host(&host)?;
+        let mut host = ir::edit_cuda_host(&host)?;
         if self.cuda.is_relocatable {
             host += &ir::device_symbols_for_host(&codes[0].1);
         }
-        compile::host_object(self.build, &host, for_link, output)
+        host_object(self.build, &host, for_link, output)
     }
 
     fn code(&self, mut clang: Command) -> Result<String> {
@@ -134,7 +136,7 @@ impl Unit<'_> {
         let mut clang = self.front_end(Some(gpu))?;
         let maths = self.build.toolchain.toolkit()?.libdevice();
         clang.arg("-Xclang=-mlink-builtin-bitcode").arg(joined("-Xclang=", maths)).stderr(messages);
-        self.code(clang).map(|code| ir::with_modf_defined(&code))
+        ir::with_modf_defined(&self.code(clang)?)
     }
 
     /// Returns the host's IR, in which clang registers the kernels and variables with the images in

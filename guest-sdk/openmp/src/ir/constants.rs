@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{SYMBOL, pattern};
+use super::text::{SYMBOL, pattern};
 
 static MISSING: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^@({SYMBOL}) = external .*")));
 static CONSTANT: LazyLock<Regex> = LazyLock::new(|| {
@@ -26,6 +26,7 @@ struct Host<'a> {
     types: HashMap<&'a str, &'a str>,
 }
 
+/// A constant that this misses stays undefined, which fails the device's link.
 pub fn with_constants_of_host(device: &str, host: &str) -> String {
     if !MISSING.is_match(device) {
         return device.into();

@@ -10,9 +10,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use anyhow::Result;
 use regex::Regex;
 
-use super::pattern;
+use super::text::{pattern, unexpected};
 
 /// How many source lines, from the start of a call, are searched for its first argument.
 const SEARCHED_LINES: usize = 4;
@@ -40,22 +41,20 @@ struct Place {
 
 /// Calls in files under `system_folders` are skipped, so that a library's work is attributed to its
 /// caller.
-pub fn with_cuda_sites(code: &str, system_folders: &[PathBuf]) -> String {
+pub fn with_cuda_sites(code: &str, system_folders: &[PathBuf]) -> Result<String> {
     if !CALL.is_match(code) {
-        return code.into();
+        return Ok(code.into());
     }
     let nodes: HashMap<_, _> =
         NODE.captures_iter(code).map(|node| node.extract().1).map(|[n, text]| (n, text)).collect();
-    let (mut mended, mut sites, mut sources) = (String::new(), String::new(), HashMap::new());
+    let (mut edited, mut sites, mut sources) = (String::new(), String::new(), HashMap::new());
     let lines = Vec::from_iter(code.lines());
     for (index, line) in lines.iter().enumerate() {
-        // An `invoke` continues on a second line, which has its location.
-        let place = || lines[index..].iter().take(2).find_map(|line| place_of(line, &nodes));
         let is_own =
             |place: &Place| !system_folders.iter().any(|folder| place.file.starts_with(folder));
         if let Some((_, [function, first_argument])) =
             CALL.captures(line).map(|call| call.extract())
-            && let Some(place) = place().filter(is_own)
+            && let Some(place) = place_of_call(&lines[index..], &nodes)?.filter(is_own)
         {
             let read = || {
                 String::from_utf8_lossy(&std::fs::read(&place.file).unwrap_or_default())
@@ -76,11 +75,11 @@ pub fn with_cuda_sites(code: &str, system_folders: &[PathBuf]) -> String {
                 "@offhost.site.{index} = private constant {{ i32, {kind} }} {{ i32 {}, {kind} c\"{escaped}\" }}",
                 place.line
             );
-            let _ = writeln!(mended, "  store ptr @offhost.site.{index}, ptr @offhost_cuda_site");
+            let _ = writeln!(edited, "  store ptr @offhost.site.{index}, ptr @offhost_cuda_site");
         }
-        mended.extend([line, "\n"]);
+        edited.extend([line, "\n"]);
     }
-    mended + &sites + "@offhost_cuda_site = weak global ptr null\n"
+    Ok(edited + &sites + "@offhost_cuda_site = weak global ptr null\n")
 }
 
 /// Returns a field of a metadata node, such as `12` for `line: 12`.
@@ -89,6 +88,17 @@ fn field<'a>(node: &'a str, name: &str) -> Option<&'a str> {
     match rest.strip_prefix('"') {
         Some(quoted) => quoted.split('"').next(),
         None => rest.trim_start_matches('!').split([',', ')']).next(),
+    }
+}
+
+/// Returns the source location of the call that starts `lines`, unless the compiler generated it.
+fn place_of_call(lines: &[&str], nodes: &HashMap<&str, &str>) -> Result<Option<Place>> {
+    // An `invoke` continues on a second line, which has its location.
+    let second = lines.get(1).filter(|line| line.trim_start().starts_with("to label "));
+    let line = second.unwrap_or(&lines[0]);
+    match place_of(line, nodes) {
+        None if line.contains(", !dbg !") => unexpected("the source location of a call", line),
+        place => Ok(place),
     }
 }
 

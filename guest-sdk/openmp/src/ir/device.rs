@@ -7,15 +7,19 @@
 
 use std::sync::LazyLock;
 
+use anyhow::Result;
 use regex::{Captures, Regex};
 
-use super::{SYMBOL, kernels, pattern};
+use super::kernels;
+use super::text::{SYMBOL, expect_form, pattern, unexpected};
 use crate::toolchain::DEVICE_TRIPLE;
 
 /// Stack probes keep a large frame from stepping over the guard page of a small stack.
 const ATTRIBUTES: &str = r#"uwtable "probe-stack"="inline-asm""#;
 
-static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^target (datalayout|triple) = .*\n"));
+const GPU_FLAG: &str = "!\"openmp-device\"";
+
+static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern(r"^target (datalayout|triple) = .*\n?"));
 static PROCESSOR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""target-cpu"="[^"]*"( "target-features"="[^"]*")?"#));
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,22 +31,33 @@ static FOREIGN_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^@([A-Za-z0-9_]+) = external (?:unnamed_addr )?(?:global|constant) ")
 });
 
-pub fn retarget(code: &str) -> String {
+/// Renames the module flag that marks device code. With it LLVM optimises as for a GPU, and may
+/// drop a store that another thread waits for.
+pub fn without_gpu_flag(code: &str) -> Result<String> {
+    if !code.contains(GPU_FLAG) {
+        let flags = code.lines().find(|line| line.starts_with("!llvm.module.flags"));
+        return unexpected("the flags of a device's module", flags.unwrap_or_default());
+    }
+    Ok(code.replace(GPU_FLAG, "!\"offhost-device\""))
+}
+
+pub fn retarget(code: &str) -> Result<String> {
+    expect_form(code, "the target", &pattern("^target "), &TARGET)?;
+    expect_form(code, "a processor", &pattern(r#"^attributes .*"target-"#), &PROCESSOR)?;
     let code = TARGET.replace_all(code, "");
-    // With this flag LLVM optimises as for a GPU, and may drop a store that another thread waits
-    // for.
-    let code = code.replace("!\"openmp-device\"", "!\"offhost-device\"");
     let code = PROCESSOR.replace_all(&code, ATTRIBUTES);
     let code = DEFINITION.replace_all(&code, hidden);
     // Mark these as objects, so that the link does not stub a missing one as a function.
     let variables: String = (FOREIGN_VARIABLE.captures_iter(&code))
         .map(|variable| format!("module asm \".type {}, @object\"\n", &variable[1]))
         .collect();
-    format!("target triple = \"{DEVICE_TRIPLE}\"\n{code}{variables}")
+    Ok(format!("target triple = \"{DEVICE_TRIPLE}\"\n{code}{variables}"))
 }
 
 /// Hides a function or vtable, so that the link can drop it if it is unused. The guest looks up
 /// only kernels and variables.
+///
+/// After a linkage that this does not know, the result is invalid IR, which the back end refuses.
 fn hidden(definition: &Captures<'_>) -> String {
     let (whole, [start, next_word, rest]) = definition.extract();
     let settled =

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::pattern;
+use super::text::pattern;
 
 static FUNCTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^((?:define|declare) [^@]*)@([A-Za-z_][A-Za-z0-9_$]*)\("));
@@ -19,7 +19,8 @@ const NOT_SHARED: [&str; 4] = ["internal", "private", "linkonce_odr", "available
 /// Returns IR to append to the host's.
 ///
 /// Nothing refers to its list of needed symbols, so the linker drops the list and does not report
-/// those that are missing. The device's link reports them with a better message.
+/// those that are missing. The device's link reports them with a better message, as it does any
+/// symbol that this function misses.
 pub fn device_symbols_for_host(device_code: &str) -> String {
     let functions = FUNCTION.captures_iter(device_code).map(|it| it.extract().1);
     let variables = VARIABLE.captures_iter(device_code).map(|it| it.extract().1);

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use regex::Regex;
 
-use super::{SYMBOL, kernels, pattern};
+use super::kernels;
+use super::text::{SYMBOL, expect_form, pattern, unexpected};
 
 /// Skips types with a numeric suffix, which depends on the order in which clang met the types.
 static CLASS: LazyLock<Regex> =
@@ -46,7 +47,7 @@ pub fn check_layouts(host: &str, gpu: &str) -> Result<()> {
 }
 
 /// Defines the intrinsic that clang emits for `modf`, because no GPU back end implements it.
-pub fn with_modf_defined(code: &str) -> String {
+pub fn with_modf_defined(code: &str) -> Result<String> {
     const DEFINITION: &str = "define internal { $1, $1 } @offhost.modf.$2($1 %x) {
   %whole = call $1 @llvm.trunc.$2($1 %x)
   %is_whole = fcmp oeq $1 %x, %whole
@@ -57,23 +58,28 @@ pub fn with_modf_defined(code: &str) -> String {
   %both = insertvalue { $1, $1 } %first, $1 %whole, 1
   ret { $1, $1 } %both
 }";
-    MODF.replace_all(code, DEFINITION).replace("@llvm.modf.", "@offhost.modf.")
+    expect_form(code, "`modf`", &pattern(r"^declare [^@\n]*@llvm\.modf\.f(32|64)"), &MODF)?;
+    Ok(MODF.replace_all(code, DEFINITION).replace("@llvm.modf.", "@offhost.modf."))
 }
 
 /// Moves private variables with `omp_const_mem_alloc` to global memory. clang puts them in constant
 /// memory and then stores their initial values, which would be lost.
-pub fn with_privates_writable(code: String) -> String {
-    let names = WRITABLE_CONSTANT.captures_iter(&code).map(|found| regex::escape(&found[1]));
+pub fn with_privates_writable(code: &str) -> Result<String> {
+    let loose = pattern(&format!(r"^@{SYMBOL} = internal [a-z_ ]*addrspace\(4\) global "));
+    expect_form(code, "a variable in constant memory", &loose, &WRITABLE_CONSTANT)?;
+    let names = WRITABLE_CONSTANT.captures_iter(code).map(|found| regex::escape(&found[1]));
     let names = Vec::from_iter(names).join("|");
     if names.is_empty() {
-        return code;
+        return Ok(code.into());
     }
     let uses = pattern(&format!(r"addrspace\(4\)( @(?:{names})[ ,)])"));
-    let code = uses.replace_all(&code, "addrspace(1)$1");
-    WRITABLE_CONSTANT.replace_all(&code, "@$1 = internal addrspace(1) global ").into_owned()
+    let code = uses.replace_all(code, "addrspace(1)$1");
+    Ok(WRITABLE_CONSTANT.replace_all(&code, "@$1 = internal addrspace(1) global ").into_owned())
 }
 
 /// Lists the program's kernels and variables, which the guest looks up by name.
+///
+/// One that this misses is dropped, and the guest then fails with a message when it needs it.
 pub fn exported(code: &str) -> Vec<&str> {
     let names = |pattern: &Regex| -> Vec<_> {
         pattern
@@ -93,16 +99,18 @@ pub fn exported(code: &str) -> Vec<&str> {
 /// All threads of a team run the serial code, one thread makes the stores, and a barrier follows.
 /// Another thread may still be reading the old value, so a barrier must come before the stores too.
 pub fn with_barriers_before_guarded_stores(code: &str) -> Result<String> {
-    ensure!(
-        GUARD.is_match(code) || !code.contains("\nregion.guarded"),
-        "LLVM's pass for OpenMP has guarded a store in a way that offhost does not know"
-    );
+    let guarded = code.lines().find(|line| line.starts_with("region.guarded"));
+    if let Some(line) = guarded.filter(|_| !GUARD.is_match(code)) {
+        return unexpected("a guarded store", line);
+    }
     let barrier = "$0\n  call void @__kmpc_barrier_simple_spmd(ptr null, i32 0)";
     Ok(GUARD.replace_all(code, barrier).into_owned())
 }
 
 /// Removes the `llvm.used` lists. LLVM's device runtime keeps its memory pool alive through them,
 /// and offhost would then reserve memory for a pool that nothing uses.
+///
+/// A miss costs only that memory.
 pub fn without_kept_globals(code: &str) -> String {
     KEPT.replace_all(code, "").into_owned()
 }

@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use regex::Regex;
 
-use super::ENTRY_SECTION;
-use super::member_sections::MemberSections;
+use super::member_sections::{self, MemberSections};
+use super::text::{ENTRY_SECTION, SYMBOL, expect_form, pattern, stored_pointer, unexpected};
 
 pub const NO_UNIFIED_MEMORY: &str = "`requires unified_shared_memory` is not supported: no device \
                                      can reach a guest's memory, so give the data map clauses";
@@ -24,24 +26,39 @@ define i32 @__main_argc_argv(i32 %count, ptr %arguments) {
   ret i32 %status
 }";
 
-pub fn mend(code: &str) -> Result<String> {
-    let mut mended = String::with_capacity(code.len());
+/// Version 1 of an offload entry, which `struct entry` in `guest/devices.c` mirrors.
+static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"%struct\.__tgt_offload_entry \{{ i64 0, i16 1, .* \}}{ENTRY_SECTION}"))
+});
+
+/// A common symbol that this misses fails in the back end, and a missed `main` fails the link.
+pub fn edit(code: &str) -> Result<String> {
+    let any_entry = pattern(&format!(r"^@{SYMBOL} = [a-z_ ]*%struct\.__tgt_offload_entry "));
+    expect_form(code, "an offload entry", &any_entry, &ENTRY)?;
+    member_sections::check_names(code)?;
+    let mut edited = String::with_capacity(code.len());
     // Nothing refers to an offload entry, so the linker would drop it unless it is in `llvm.used`.
     let mut kept = Vec::new();
     let mut kept_count = 0;
-    // The length of each array of dimensions in the current function.
-    let mut ranks = HashMap::new();
+    // The length of each array of dimensions that the current function has not yet passed on.
+    let mut ranks = HashMap::<&str, &str>::new();
     let mut member_sections = MemberSections::default();
     let (mut has_strides, mut has_long_main) = (false, false);
 
     for line in code.lines() {
         let (name, definition) = line.trim_start().split_once(" = ").unwrap_or_default();
-        if let Some((count, list)) = used_list(line) {
+        if name == "@llvm.used" {
+            let Some((count, list)) = used_list(line) else {
+                return unexpected("`llvm.used`", line);
+            };
             kept_count += count;
             kept.push(list.to_owned());
             continue;
+        } else if line == "}"
+            && let Some(array) = ranks.keys().next()
+        {
+            return unexpected("the dimensions of a strided section", array);
         } else if line.starts_with("define ") {
-            ranks.clear();
             member_sections = MemberSections::default();
             has_long_main |= line
                 .split_once(" @main(")
@@ -49,48 +66,50 @@ pub fn mend(code: &str) -> Result<String> {
         } else if line.starts_with('@')
             && (line.contains(ENTRY_SECTION) || line.contains(VTABLE_SECTION))
         {
-            ensure!(requirements(definition) & UNIFIED_SHARED_MEMORY == 0, NO_UNIFIED_MEMORY);
+            ensure!(requirements(definition)? & UNIFIED_SHARED_MEMORY == 0, NO_UNIFIED_MEMORY);
             kept_count += 1;
             kept.push(format!("ptr {name}"));
         } else if line.starts_with('@')
             && let Some(rest) = definition.strip_prefix("common ")
         {
             // WebAssembly has no common symbols.
-            writeln!(mended, "{name} = weak {rest}")?;
+            writeln!(edited, "{name} = weak {rest}")?;
             continue;
-        } else if let Some(store) = member_sections.mended(line) {
-            writeln!(mended, "{store}")?;
+        } else if let Some(store) = member_sections.edited(line) {
+            writeln!(edited, "{store}")?;
             continue;
         } else if let Some(rank) = rank_of(definition) {
             ranks.insert(name, rank);
         } else if let Some((value, slot)) = stored_pointer(line)
-            && let Some(rank) = ranks.get(value)
+            && let Some(rank) = ranks.remove(value)
         {
             has_strides = true;
             writeln!(
-                mended,
+                edited,
                 "  call void @offhost_describe_section({slot}, ptr {value}, i64 {rank})"
             )?;
             continue;
         }
-        writeln!(mended, "{line}")?;
+        writeln!(edited, "{line}")?;
     }
 
     if has_strides {
-        writeln!(mended, "declare void @offhost_describe_section(ptr, ptr, i64)")?;
+        writeln!(edited, "declare void @offhost_describe_section(ptr, ptr, i64)")?;
     }
     if has_long_main {
-        writeln!(mended, "{CALL_OF_LONG_MAIN}")?;
+        writeln!(edited, "{CALL_OF_LONG_MAIN}")?;
     }
     if kept_count > 0 {
         let list = kept.join(", ");
-        writeln!(mended, "{USED}{kept_count} x ptr] [{list}], section \"llvm.metadata\"")?;
+        writeln!(edited, "{USED}{kept_count} x ptr] [{list}], section \"llvm.metadata\"")?;
     }
-    Ok(mended)
+    Ok(edited)
 }
 
 /// Returns a module with only the metadata that lists regions and variables. The device's front end
 /// reads nothing else of the host's IR.
+///
+/// If a region is missed, the device lacks its kernel, which `check_kernels` reports.
 pub fn offload_records(code: &str) -> String {
     let metadata = || code.lines().filter(|line| line.starts_with('!'));
     let Some(list) = metadata().find(|line| line.starts_with("!omp_offload.info = ")) else {
@@ -107,21 +126,14 @@ fn used_list(line: &str) -> Option<(usize, &str)> {
     Some((count.parse().ok()?, rest.rsplit_once("], section")?.0))
 }
 
-/// Returns the clauses of a `requires` directive, which are the last number of its offload entry.
-fn requirements(entry: &str) -> u64 {
-    let last_number = || {
-        let (_, fields) = entry.split_once(REQUIRES_ENTRY)?;
-        fields.rsplit_once("i64 ")?.1.split_once(',')?.0.parse().ok()
-    };
-    last_number().unwrap_or(0)
+/// Returns the clauses of a `requires` directive, or 0 for any other entry. They are the last
+/// number of its entry.
+fn requirements(entry: &str) -> Result<u64> {
+    let Some((_, fields)) = entry.split_once(REQUIRES_ENTRY) else { return Ok(0) };
+    let last_number = || fields.rsplit_once("i64 ")?.1.split_once(',')?.0.parse().ok();
+    last_number().map_or_else(|| unexpected("a `requires` directive", entry), Ok)
 }
 
 fn rank_of(definition: &str) -> Option<&str> {
     Some(definition.strip_prefix("alloca [")?.split_once(" x %struct.descriptor_dim")?.0)
-}
-
-/// Parses a `store ptr`. Returns the value, and the destination with its type.
-pub fn stored_pointer(line: &str) -> Option<(&str, &str)> {
-    let mut operands = line.strip_prefix("  store ptr ")?.split(", ");
-    Some((operands.next()?, operands.next()?))
 }

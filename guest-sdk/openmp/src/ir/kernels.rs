@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 
-use super::pattern;
+use super::text::{expect_form, pattern};
 
 pub const PREFIX: &str = "__omp_offloading_";
 
@@ -19,8 +19,9 @@ static FILE_SYSTEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{PREFIX
 static NAME_STRING: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"\[[0-9]+ x i8\] c"([^"]*{PREFIX}[^"]*)""#)));
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:\\|..)"));
-static REGION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r#"^@"?\.({PREFIX}[^ "]*_l([0-9]+)[_0-9]*)\.region_id"#)));
+static REGION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r#"^@"?\.({PREFIX}[0-9a-f]+_[^ "]*_l([0-9]+)[_0-9]*)\.region_id"#))
+});
 static KERNEL: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"^define [^@]*@"?({PREFIX}[^ "(]*)"#)));
 /// Matches an unnamed type in a mangled name. The two sides may number such types differently.
@@ -59,7 +60,13 @@ pub fn digest(parts: &[&[u8]]) -> u64 {
 
 /// Puts the unit's name into each kernel's name. Kernels are weak symbols, so the link would
 /// otherwise keep only one version of a file that is compiled twice.
-pub fn renamed(code: &str, unit: UnitName) -> String {
+pub fn renamed(code: &str, unit: UnitName) -> Result<String> {
+    expect_form(
+        code,
+        "the name of a target region",
+        &pattern(r#"^@[^ \n]*\.region_id"? = "#),
+        &REGION,
+    )?;
     let code = FILE_SYSTEM.replace_all(code, format!("{PREFIX}{unit}_"));
     // WebAssembly renames `main`, and users would not recognise that name in a message.
     let code = code.replace("___main_argc_argv_l", "_main_l");
@@ -68,7 +75,7 @@ pub fn renamed(code: &str, unit: UnitName) -> String {
         let bytes = ESCAPE.replace_all(&string[1], " ").len();
         format!("[{bytes} x i8] c\"{}\"", &string[1])
     };
-    NAME_STRING.replace_all(&code, with_length).into_owned()
+    Ok(NAME_STRING.replace_all(&code, with_length).into_owned())
 }
 
 /// Checks that each of the host's regions has its own kernel on the device.
@@ -81,7 +88,7 @@ pub fn check_kernels(host: &str, device: &str) -> Result<()> {
         ensure!(
             is_distinct && kernels.contains(name),
             "clang names the target region at line {line} differently for the host and the device. \
-             If its template is given a struct or an enum that has no name, give that one"
+             If its template is given a struct or an enum that has no name, give that type a name"
         );
     }
     Ok(())

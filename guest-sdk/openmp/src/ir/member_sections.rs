@@ -5,7 +5,22 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::host::stored_pointer;
+use anyhow::Result;
+
+use super::text::{stored_pointer, unexpected};
+
+const BASES: &str = "%.offload_baseptrs";
+
+/// Checks that clang still names the array of bases as [`MemberSections`] expects.
+pub fn check_names(code: &str) -> Result<()> {
+    let mut lines = code.lines();
+    let call =
+        lines.find(|line| line.starts_with("  call void @__tgt_target_data_begin_mapper(ptr @"));
+    match call.filter(|call| !call.contains("i32 0, ptr null") && !code.contains(BASES)) {
+        Some(call) => unexpected("the arguments of a data construct", call),
+        None => Ok(()),
+    }
+}
 
 /// The data flow of one function, up to the current line.
 #[derive(Default)]
@@ -22,7 +37,7 @@ pub struct MemberSections<'a> {
 
 impl<'a> MemberSections<'a> {
     /// Call it with each line of a function in turn. Returns a replacement for the faulty store.
-    pub fn mended(&mut self, line: &'a str) -> Option<String> {
+    pub fn edited(&mut self, line: &'a str) -> Option<String> {
         if let Some((value, place)) = stored_pointer(line) {
             let place = place.strip_prefix("ptr ")?;
             self.contents.insert(place, value);
@@ -36,9 +51,7 @@ impl<'a> MemberSections<'a> {
             }
         } else if instruction.starts_with("getelementptr inbounds nuw %") {
             self.members.insert(name);
-        } else if instruction.starts_with("getelementptr")
-            && instruction.contains("%.offload_baseptrs")
-        {
+        } else if instruction.starts_with("getelementptr") && instruction.contains(BASES) {
             self.bases.insert(name);
         }
         None

@@ -7,10 +7,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
+use anyhow::Result;
 use bitflags::bitflags;
 use regex::{Captures, Regex};
 
-use super::{SYMBOL, kernels, pattern};
+use super::kernels;
+use super::text::{SYMBOL, expect_form, pattern};
 
 bitflags! {
     /// All but the last of these match `enum needs` in `device/league.h`.
@@ -87,7 +89,8 @@ fn needs_of_routine(name: &str) -> Needs {
 }
 
 /// Inserts a call at the start of each kernel, which declares its needs to the runtime.
-pub fn with_needs_declared(code: &str, teams_only_loop: bool) -> String {
+pub fn with_needs_declared(code: &str, teams_only_loop: bool) -> Result<String> {
+    check_forms(code)?;
     let (calls, called_by_pointer) = (CallGraph::of(code), taken_addresses(code));
     let mut shared_needs = Needs::empty();
     let declare = |function: &Captures<'_>| {
@@ -111,12 +114,23 @@ pub fn with_needs_declared(code: &str, teams_only_loop: bool) -> String {
         }
         whole.into()
     };
-    let mut mended = FUNCTION.replace_all(code, declare).into_owned();
-    mended += "declare void @offhost_begin_kernel(ptr, i32) nounwind\n";
+    let mut edited = FUNCTION.replace_all(code, declare).into_owned();
+    edited += "declare void @offhost_begin_kernel(ptr, i32) nounwind\n";
     for (_, marker) in MARKERS.iter().filter(|(needs, _)| shared_needs.intersects(*needs)) {
-        mended += &format!("@{marker} = weak hidden constant i8 1\n");
+        edited += &format!("@{marker} = weak hidden constant i8 1\n");
     }
-    mended
+    Ok(edited)
+}
+
+fn check_forms(code: &str) -> Result<()> {
+    let head = pattern(&format!(r"^define [^@]*@{SYMBOL}\(.* \{{$"));
+    expect_form(code, "a function", &pattern("^define "), &head)?;
+    // The functions that are outlined from a kernel share its prefix, and are internal.
+    let with_prefix = pattern(&format!(r#"^define [^@\n]*@"?{}"#, kernels::PREFIX));
+    let kernel = pattern(r"^define (internal |weak_odr protected .*%dyn_ptr[,)])");
+    expect_form(code, "a kernel", &with_prefix, &kernel)?;
+    let any_fork = pattern(r"^  call [^@\n]*@__kmpc_fork_call\(ptr @");
+    expect_form(code, "a parallel region", &any_fork, &PARALLEL_REGION)
 }
 
 /// Yields each global name that the code mentions, and whether the mention is a call.

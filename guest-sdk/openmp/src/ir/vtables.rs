@@ -11,9 +11,9 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::{Captures, Regex};
 
-use super::kernels::{self, UnitName};
-use super::{ENTRY_SECTION, SYMBOL, pattern};
-use crate::toolchain::Toolchain;
+use super::kernels;
+use super::kernels::UnitName;
+use super::text::{ENTRY_SECTION, SYMBOL, expect_form, pattern};
 
 const ROW_MARKER: &str = "offhost: vtable:";
 
@@ -50,12 +50,17 @@ pub struct Vtables {
 }
 
 impl Vtables {
-    pub fn of_host(code: &str, unit: UnitName, toolchain: &Toolchain) -> Result<Self> {
+    pub fn of_host(
+        code: &str,
+        unit: UnitName,
+        demangle: impl FnOnce(Vec<&str>) -> Result<Vec<String>>,
+    ) -> Result<Self> {
+        let defined = pattern(r#"^@"?_ZTV[^ ]* = .* x ptr\] \[ptr "#);
+        expect_form(code, "a vtable", &defined, &DEFINITION)?;
         let found = DEFINITION.captures_iter(code).map(|definition| definition.extract::<3>().1);
         let found: Vec<_> =
             found.filter(|[_, linkage, _]| !linkage.contains("available_externally")).collect();
-        let names =
-            toolchain.demangle(found.iter().map(|[symbol, ..]| symbol.trim_matches('"')))?;
+        let names = demangle(found.iter().map(|[symbol, ..]| symbol.trim_matches('"')).collect())?;
         let vtable = |([symbol, linkage, layout], name): ([&str; 3], String)| {
             let scope = if linkage.contains("internal") { unit.to_string() } else { String::new() };
             Vtable {
@@ -125,6 +130,8 @@ impl Vtables {
 
 /// Removes clang's own offload entries for vtables. They are meant for GPUs, and name symbols that
 /// the device may lack.
+///
+/// One that this misses fails the device's link, or its look-up when the image is loaded.
 pub fn without_clangs_entries(code: &str) -> String {
     let is_for_vtable = |line: &&str| {
         line.starts_with('@')
@@ -150,16 +157,21 @@ own:
 declare ptr @offhost_own_vtable(ptr) nounwind memory(none)
 ";
 
-pub fn with_pointers_translated(code: &str) -> String {
+pub fn with_pointers_translated(code: &str) -> Result<String> {
+    expect_form(code, "a load of a vtable", &pattern("^  %vtable[0-9]* = load "), &LOAD)?;
+    let any_slot = pattern("^  %vfn[0-9]* = getelementptr inbounds ptr, ");
+    expect_form(code, "a virtual call", &any_slot, &pattern(", ptr %vtable[0-9]*,"))?;
     let translated = "  $1.stored = $2$3\n  $1 = call ptr @offhost.own_vtable(ptr $1.stored)";
-    match LOAD.is_match(code) {
+    Ok(match LOAD.is_match(code) {
         true => LOAD.replace_all(code, translated).into_owned() + TRANSLATION,
         false => code.into(),
-    }
+    })
 }
 
 /// Makes local vtables global, under names that include the unit's. The trial link can only
 /// override a global symbol.
+///
+/// A vtable that this misses makes that link stricter, so it can only cause a link error.
 pub fn with_none_local(code: &str, unit: UnitName) -> String {
     let locals: HashSet<_> =
         LOCAL.captures_iter(code).map(|local| local.extract::<1>().1[0]).collect();

@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use offhost_cuda::SOURCES;
 
-use super::{Libraries, runtime};
+use super::layout::{CUDA_ARCHIVE, Libraries};
+use super::runtime;
 use crate::arguments::joined;
 use crate::toolchain::{Toolchain, Toolkit};
-
-pub const ARCHIVE: &str = "cuda.a";
 
 const FLAGS: &str = "-std=gnu23 -Wno-deprecated-declarations -Wno-missing-field-initializers";
 
@@ -28,5 +27,5 @@ pub fn build(
     clang.args(FLAGS.split(' ')).arg(joined("-isystem", &toolkit.headers));
     // That folder has `offhost_abi.h`.
     clang.arg(joined("-idirafter", libraries.runtime.join("guest")));
-    runtime::archive(toolchain, folder, clang, &[&SOURCES], ARCHIVE)
+    runtime::archive(toolchain, folder, clang, &[&SOURCES], CUDA_ARCHIVE)
 }

@@ -11,13 +11,11 @@ use std::thread;
 
 use anyhow::Result;
 
-use super::Libraries;
+use super::layout::Libraries;
 use crate::arguments::joined;
-use crate::front_end::{self, PLAIN_IR, Side};
+use crate::front_end::{PLAIN_IR, Side};
 use crate::toolchain::{Toolchain, run};
-use crate::{back_end, ir};
-
-pub const ARCHIVE: &str = "libraries.a";
+use crate::{back_end, front_end, ir};
 
 /// Some sources of one folder under Emscripten's `system/lib`.
 #[derive(Debug)]
@@ -132,7 +130,7 @@ fn compile(
         .arg(source)
         .arg("-o")
         .arg(&code))?;
-    fs::write(&code, ir::retarget(&fs::read_to_string(&code)?))?;
+    fs::write(&code, ir::retarget(&fs::read_to_string(&code)?)?)?;
     run(back_end::device(toolchain).arg("-O2").arg(&code).arg("-o").arg(&object))?;
     fs::remove_file(code)?;
     Ok(object)

@@ -6,23 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::layout::SYSTEM_LIBRARIES;
 use crate::front_end::PLATFORM_MACROS;
 use crate::toolchain::{HOST_TARGET, Toolchain, output_of};
-
-/// The libraries, in link order.
-pub const LIBRARIES: [&str; 9] = [
-    "libc++-wasmexcept",
-    "libc++abi-wasmexcept",
-    "libunwind-wasmexcept",
-    // This implements the calls that libc would otherwise make to JavaScript.
-    "libstandalonewasm-memgrow-pure",
-    // libc's own `printf` rounds a `long double` to a `double`.
-    "libprintf_long_double",
-    "libc",
-    "libdlmalloc",
-    "libcompiler_rt-wasmsjlj",
-    "libstubs",
-];
 
 const TYPES: &str = include_str!("../../runtime/include/bits/alltypes.h");
 
@@ -35,7 +21,7 @@ fn argument_edits() -> String {
 }
 
 pub fn recipe() -> String {
-    argument_edits() + &LIBRARIES.concat() + TYPES
+    argument_edits() + &SYSTEM_LIBRARIES.concat() + TYPES
 }
 
 pub fn build(toolchain: &Toolchain, folder: &Path) -> Result<()> {
@@ -47,7 +33,7 @@ pub fn build(toolchain: &Toolchain, folder: &Path) -> Result<()> {
     fs::write(folder.join("include/bits/alltypes.h"), TYPES)?;
     let mut script = Command::new("python3");
     script.arg(toolchain.emscripten.join("embuilder.py"));
-    script.args(["--wasm64", "--force", "build"]).args(LIBRARIES);
+    script.args(["--wasm64", "--force", "build"]).args(SYSTEM_LIBRARIES);
     script
         .env("CCC_OVERRIDE_OPTIONS", argument_edits())
         .env("CPATH", folder.join("include"))

@@ -3,35 +3,22 @@
 mod cuda;
 mod device;
 mod emscripten;
+mod layout;
 mod runtime;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
+pub use layout::Libraries;
+use runtime::SOURCES;
 use sha2::{Digest, Sha256};
 
-use crate::Folders;
-use crate::toolchain::Toolchain;
-
-/// The runtime's sources are embedded, so that an installed binary has them.
-static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/runtime");
+use crate::toolchain::{Folders, Toolchain};
 
 /// This file is written last, so a build that was interrupted is started again.
 const FINISHED: &str = "finished";
-
-/// The folders of the built libraries. Each is named by a hash of everything that goes into it.
-pub struct Libraries {
-    /// Emscripten's C and C++ libraries, for the host.
-    system: PathBuf,
-    /// The parts of those libraries that the CPU device needs too.
-    device: PathBuf,
-    /// The archives and headers that are built from `runtime/`.
-    runtime: PathBuf,
-    /// CUDA's runtime, for a program that has CUDA.
-    cuda: Option<PathBuf>,
-}
 
 impl Libraries {
     pub fn prepare(toolchain: &Toolchain, folders: &Folders, has_cuda: bool) -> Result<Self> {
@@ -81,58 +68,6 @@ impl Libraries {
 
     fn products(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.system, &self.device, &self.runtime].into_iter().chain(&self.cuda)
-    }
-
-    pub fn sysroot(&self) -> PathBuf {
-        self.system.join("cache/sysroot")
-    }
-
-    /// Returns the folder of offhost's own headers, which are searched before Emscripten's and
-    /// amend them.
-    pub fn headers(&self) -> PathBuf {
-        self.runtime.join("include")
-    }
-
-    /// Returns Emscripten's archives, in link order.
-    pub fn system_archives(&self) -> impl Iterator<Item = PathBuf> {
-        let folder = self.sysroot().join("lib/wasm64-emscripten");
-        emscripten::LIBRARIES.iter().map(move |name| folder.join(format!("{name}.a")))
-    }
-
-    pub fn guest_runtime(&self) -> PathBuf {
-        self.runtime.join(runtime::GUEST_ARCHIVE)
-    }
-
-    /// Returns the archive that only a program which throws needs.
-    pub fn exception_runtime(&self) -> PathBuf {
-        self.runtime.join(runtime::EXCEPTIONS_ARCHIVE)
-    }
-
-    /// Returns a folder of empty archives such as `libm.a`, for CMake to find when a program links
-    /// them by name.
-    pub fn placeholders(&self) -> &Path {
-        &self.runtime
-    }
-
-    pub fn cuda_runtime(&self) -> Option<PathBuf> {
-        Some(self.cuda.as_ref()?.join(cuda::ARCHIVE))
-    }
-
-    pub fn cuda_headers(&self) -> Option<PathBuf> {
-        Some(self.cuda.as_ref()?.join("include"))
-    }
-
-    pub fn device_runtime(&self) -> PathBuf {
-        self.runtime.join(runtime::DEVICE_ARCHIVE)
-    }
-
-    /// Returns the sources that a GPU's image needs in addition to LLVM's device runtime.
-    pub fn gpu_sources(&self) -> [PathBuf; 2] {
-        ["gpu/bridge.c", "gpu/maths.c"].map(|name| self.runtime.join(name))
-    }
-
-    pub fn device_library(&self) -> PathBuf {
-        self.device.join(device::ARCHIVE)
     }
 }
 

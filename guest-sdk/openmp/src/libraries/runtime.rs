@@ -5,17 +5,16 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use include_dir::Dir;
+use include_dir::{Dir, include_dir};
 
-use super::{Libraries, SOURCES};
+use super::layout::{DEVICE_ARCHIVE, EXCEPTIONS_ARCHIVE, GUEST_ARCHIVE, Libraries};
 use crate::arguments::linker::{BUILT_IN_LIBRARIES, CUDA_LIBRARIES};
-use crate::back_end;
-use crate::front_end::{self, Side};
+use crate::front_end::Side;
 use crate::toolchain::{DEVICE_TRIPLE, Toolchain, run};
+use crate::{back_end, front_end};
 
-pub const GUEST_ARCHIVE: &str = "guest.a";
-pub const EXCEPTIONS_ARCHIVE: &str = "exceptions.a";
-pub const DEVICE_ARCHIVE: &str = "device.a";
+/// The runtime's sources are embedded, so that an installed binary has them.
+pub static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/runtime");
 
 const FLAGS: &str = "-c -O2 -Wall -Wextra -Wno-c23-extensions -Wno-deprecated-non-prototype";
 /// Up to C17 a function can be called without its prototype, which `guest/teams.c` needs.

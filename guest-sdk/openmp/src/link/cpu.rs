@@ -12,8 +12,8 @@ use std::process::Command;
 use anyhow::Result;
 use offhost_image::Member;
 
-use crate::Build;
 use crate::arguments::joined;
+use crate::context::Build;
 use crate::toolchain::{DEVICE_TRIPLE, output_of, run};
 
 const SHARED_SYMBOLS: &str = include_str!("../../runtime/device/shared-symbols.txt");

@@ -8,57 +8,60 @@ use anyhow::{Result, bail};
 use offhost_image::{Format, Member};
 
 use crate::arguments::joined;
+use crate::context::Build;
 use crate::cuda::images;
-use crate::gpu::{Gpu, Vendor};
+use crate::gpu::{Gpu, NVIDIA_DRIVER_FUNCTIONS, Vendor};
 use crate::toolchain::{output_of, run};
-use crate::{Build, back_end, ir};
+use crate::{back_end, ir};
 
 /// The compiler-rt functions that multiply and divide complex numbers. Emscripten has their
 /// sources.
 const COMPLEX_ARITHMETIC: [&str; 4] = ["mulsc3", "muldc3", "divsc3", "divdc3"];
+/// Dynamic shared memory gets its place at launch, so this symbol stays undefined.
+const DYNAMIC_SHARED: &str = "DynamicSharedBuffer";
 const LIBRARY_FLAGS: &str = "-O2 -std=gnu23 -ffreestanding -fvisibility=hidden -emit-llvm -c";
 
 /// The settings of the link that differ between vendors.
-struct Needs {
+struct VendorSettings {
     /// The LLVM passes that run before all others.
     first_passes: &'static str,
     /// The globals of the runtime that offhost fills in.
-    settings: &'static [&'static str],
-    /// The symbols that the driver or the loader defines.
-    given: &'static [&'static str],
+    globals: &'static [&'static str],
+    /// The functions that the driver provides.
+    provided: &'static [&'static str],
     /// The functions that LLVM's runtime defines only as traps.
     unusable: &'static [&'static str],
 }
 
-const NVIDIA: Needs = Needs {
+const NVIDIA: VendorSettings = VendorSettings {
     // NVIDIA's maths library asks which GPU it is compiled for, and `nvvm-reflect` answers.
     first_passes: "nvvm-reflect,internalize",
-    settings: &["__omp_rtl_device_environment"],
-    given: &["vprintf", "malloc", "free", "__assertfail", "DynamicSharedBuffer"],
+    globals: &["__omp_rtl_device_environment"],
+    provided: NVIDIA_DRIVER_FUNCTIONS,
     unusable: &[],
 };
 
-const AMD: Needs = Needs {
+const AMD: VendorSettings = VendorSettings {
     first_passes: "internalize",
-    settings: &["__omp_rtl_device_environment", offhost_image::POOL, offhost_image::PRINT_BUFFER],
-    given: &["DynamicSharedBuffer"],
+    globals: &["__omp_rtl_device_environment", offhost_image::POOL, offhost_image::PRINT_BUFFER],
+    provided: &[],
     unusable: &["omp_init_lock", "omp_set_lock", "omp_test_lock"],
 };
 
 /// Returns the GPU's images: a code object, or PTX and perhaps its cubin.
 pub fn link(build: &Build<'_>, gpu: Gpu, objects: &[Member<'_>]) -> Result<Vec<(Format, Vec<u8>)>> {
-    let needs = if gpu.vendor == Vendor::Nvidia { &NVIDIA } else { &AMD };
-    let link = Link { build, gpu, needs, folder: build.scratch.join(gpu.to_string()) };
+    let vendor = if gpu.vendor() == Vendor::Nvidia { &NVIDIA } else { &AMD };
+    let link = Link { build, gpu, vendor, folder: build.scratch.join(gpu.to_string()) };
     fs::create_dir(&link.folder)?;
     let program = link.program(objects)?;
     let wanted = link.undefined("program.bc")?;
-    link.refuse(wanted.iter().filter(|it| needs.unusable.contains(&&***it)))?;
+    link.refuse(wanted.iter().filter(|it| vendor.unusable.contains(&&***it)))?;
     link.add_libraries(&wanted)?;
     link.optimise(&ir::exported(&program))?;
-    link.refuse(
-        link.undefined("optimised.bc")?.iter().filter(|it| !needs.given.contains(&&***it)),
-    )?;
-    match gpu.vendor {
+    let is_missing =
+        |name: &&String| *name != DYNAMIC_SHARED && !vendor.provided.contains(&name.as_str());
+    link.refuse(link.undefined("optimised.bc")?.iter().filter(is_missing))?;
+    match gpu.vendor() {
         Vendor::Nvidia => link.ptx_and_cubin(),
         Vendor::Amd => link.code_object(),
     }
@@ -68,7 +71,7 @@ pub fn link(build: &Build<'_>, gpu: Gpu, objects: &[Member<'_>]) -> Result<Vec<(
 struct Link<'a> {
     build: &'a Build<'a>,
     gpu: Gpu,
-    needs: &'static Needs,
+    vendor: &'static VendorSettings,
     folder: PathBuf,
 }
 
@@ -135,14 +138,14 @@ impl Link<'_> {
     fn optimise(&self, exported: &[&str]) -> Result<()> {
         fs::write(
             self.folder.join("exported"),
-            [exported, self.needs.settings].concat().join("\n"),
+            [exported, self.vendor.globals].concat().join("\n"),
         )?;
         let optimiser = |passes: &str| {
             let mut optimiser = self.tool("opt");
             optimiser.arg(joined("-passes=", passes)).arg(joined("-mcpu=", self.gpu.processor()));
             optimiser
         };
-        let mut first = optimiser(&format!("{},openmp-opt-postlink", self.needs.first_passes));
+        let mut first = optimiser(&format!("{},openmp-opt-postlink", self.vendor.first_passes));
         run(first.args([
             back_end::EXACT_ROOTS,
             "-internalize-public-api-file=exported",
@@ -179,7 +182,7 @@ impl Link<'_> {
         let lines: String =
             names.iter().map(|name| format!("\n  {name}{}", construct_of(name))).collect();
         bail!(
-            "the code for {} did not link, as it lacks{lines}\nWhat is the program's own needs \
+            "the code for {} did not link, as it lacks{lines}\nThe program's own code needs \
              `#pragma omp declare target`, in a file that is compiled for that GPU too. Of the C and \
              C++ libraries, a GPU has only maths, `malloc`, `new`, `printf` and `assert`",
             self.gpu

@@ -27,7 +27,7 @@ const NOP: u8 = 0x01;
 
 /// What the rewrite needs to know about a module.
 #[derive(Default)]
-struct Survey {
+struct ModuleInfo {
     types: Vec<FuncType>,
     type_of_function: Vec<u32>,
     /// What [`TYPES_SYMBOL`] is to hold.
@@ -37,16 +37,16 @@ struct Survey {
     calls: BTreeMap<u32, Vec<Range<usize>>>,
 }
 
-pub fn made_lenient(module: &[u8]) -> Result<Vec<u8>> {
-    let survey = Survey::of(module).context("cannot read the linked module")?;
-    let adapter = survey.type_of_function.len() as u32;
+pub fn with_adapters(module: &[u8]) -> Result<Vec<u8>> {
+    let info = ModuleInfo::of(module).context("cannot read the linked module")?;
+    let adapter = info.type_of_function.len() as u32;
     let (mut module, mut added) = (module.to_vec(), Additions::default());
-    added.function(&survey, &adapter_type(), &survey.adapter());
-    for (dispatcher, (&called_as, calls)) in (adapter + 1..).zip(&survey.calls) {
-        let signature = &survey.types[called_as as usize];
+    added.function(&info, &adapter_type(), &info.adapter());
+    for (dispatcher, (&called_as, calls)) in (adapter + 1..).zip(&info.calls) {
+        let signature = &info.types[called_as as usize];
         let parameters = signature.params().iter().copied().chain([ValType::I64]);
         let signature = FuncType::new(parameters, signature.results().iter().copied());
-        added.function(&survey, &signature, &survey.dispatcher(called_as, adapter));
+        added.function(&info, &signature, &info.dispatcher(called_as, adapter));
 
         // The linker pads a call's indices, so the new call fits in place and debug offsets stay
         // valid.
@@ -58,30 +58,30 @@ pub fn made_lenient(module: &[u8]) -> Result<Vec<u8>> {
         }
     }
     added.data.push(0);
-    ConstExpr::i64_const(survey.types_address.cast_signed()).encode(&mut added.data);
-    let types: Vec<_> = survey.pointer_types.iter().flat_map(|entry| entry.to_le_bytes()).collect();
+    ConstExpr::i64_const(info.types_address.cast_signed()).encode(&mut added.data);
+    let types: Vec<_> = info.pointer_types.iter().flat_map(|entry| entry.to_le_bytes()).collect();
     types.encode(&mut added.data);
     added.put_into(&module)
 }
 
-impl Survey {
+impl ModuleInfo {
     fn of(module: &[u8]) -> Result<Self> {
-        let (mut survey, mut globals) = (Self::default(), Vec::new());
+        let (mut info, mut globals) = (Self::default(), Vec::new());
         for payload in Parser::new(0).parse_all(module) {
             match payload? {
                 Payload::TypeSection(types) => {
-                    survey.types = types.into_iter_err_on_gc_types().collect::<Result<_, _>>()?;
+                    info.types = types.into_iter_err_on_gc_types().collect::<Result<_, _>>()?;
                 }
                 Payload::ImportSection(imports) => {
                     for import in imports.into_imports() {
                         if let TypeRef::Func(type_index) = import?.ty {
-                            survey.type_of_function.push(type_index);
+                            info.type_of_function.push(type_index);
                         }
                     }
                 }
                 Payload::FunctionSection(functions) => {
                     for type_index in functions {
-                        survey.type_of_function.push(type_index?);
+                        info.type_of_function.push(type_index?);
                     }
                 }
                 Payload::GlobalSection(section) => {
@@ -90,19 +90,17 @@ impl Survey {
                 Payload::ExportSection(exports) => {
                     let export = exports.into_iter().flatten().find(|e| e.name == TYPES_SYMBOL);
                     let global = export.and_then(|export| globals.get(export.index as usize));
-                    survey.types_address = number(&global.context("it has no runtime")?.init_expr)?;
+                    info.types_address = number(&global.context("it has no runtime")?.init_expr)?;
                 }
                 Payload::ElementSection(elements) => {
-                    elements.into_iter().try_for_each(|element| survey.add_pointers(element?))?;
+                    elements.into_iter().try_for_each(|element| info.add_pointers(element?))?;
                 }
-                Payload::CodeSectionEntry(body) => {
-                    survey.add_calls(body.get_operators_reader()?)?
-                }
+                Payload::CodeSectionEntry(body) => info.add_calls(body.get_operators_reader()?)?,
                 _ => {}
             }
         }
-        survey.pointer_types.truncate(MOST_POINTERS);
-        Ok(survey)
+        info.pointer_types.truncate(MOST_POINTERS);
+        Ok(info)
     }
 
     fn add_pointers(&mut self, element: wasmparser::Element<'_>) -> Result<()> {
@@ -258,7 +256,7 @@ fn narrow(code: &mut InstructionSink<'_>, kind: &ValType) {
 fn number(expression: &wasmparser::ConstExpr<'_>) -> Result<u64> {
     match expression.get_operators_reader().read()? {
         Operator::I64Const { value } => Ok(value.cast_unsigned()),
-        other => anyhow::bail!("{other:?} stands where an address should"),
+        other => anyhow::bail!("expected an address, but found {other:?}"),
     }
 }
 
@@ -274,7 +272,7 @@ struct Additions {
 }
 
 impl Additions {
-    fn function(&mut self, survey: &Survey, signature: &FuncType, body: &Function) {
+    fn function(&mut self, info: &ModuleInfo, signature: &FuncType, body: &Function) {
         const FUNCTION_TYPE: u8 = 0x60;
         self.types.push(FUNCTION_TYPE);
         for kinds in [signature.params(), signature.results()] {
@@ -286,7 +284,7 @@ impl Additions {
             };
             kinds.iter().map(encoded).collect::<Vec<_>>().encode(&mut self.types);
         }
-        (survey.types.len() as u32 + self.function_count).encode(&mut self.functions);
+        (info.types.len() as u32 + self.function_count).encode(&mut self.functions);
         body.encode(&mut self.code);
         self.function_count += 1;
     }

@@ -13,10 +13,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use offhost_image::{Architecture, Format, Member};
 
+use crate::context::Build;
 use crate::cuda::images;
 use crate::gpu::Gpu;
 use crate::toolchain::{HOST_TARGET, run};
-use crate::{Build, ir, output};
+use crate::{ir, output};
 
 /// The stack is placed first in memory, so that an overflow traps.
 const FLAGS: &str =
@@ -42,7 +43,7 @@ _Alignas(8) const char offhost_linked_image[] = {
 };
 "#;
 
-const CUDA_ADVICE: &str = "offhost: of CUDA, a guest has only the runtime's API, without textures, surfaces, graphs, \
+const CUDA_ADVICE: &str = "offhost: a guest has only CUDA's runtime API, without textures, surfaces, graphs, \
     IPC and interoperation with graphics. It has neither the driver's API nor closed libraries such as cuBLAS.";
 
 pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
@@ -66,7 +67,7 @@ pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
     }
     let module = if embedded.is_empty() { first } else { link_guest(build, inputs, &embedded)? };
     let module = sections::split(&module)?.0;
-    let module = indirect_calls::made_lenient(&module)?;
+    let module = indirect_calls::with_adapters(&module)?;
     output::write(build.invocation.output.as_deref().unwrap_or(Path::new("a.out")), &module)
 }
 

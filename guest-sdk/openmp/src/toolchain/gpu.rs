@@ -88,7 +88,7 @@ impl Toolchain {
 
     /// Returns the bitcode files of the vendor's maths library. Each may depend on those after it.
     pub fn gpu_maths(&self, gpu: Gpu) -> Result<Vec<PathBuf>> {
-        if gpu.vendor == Vendor::Nvidia {
+        if gpu.vendor() == Vendor::Nvidia {
             return Ok(vec![find_cuda(&self.installed)?.join(LIBDEVICE)]);
         }
         let (folder, processor) = (find_rocm(&self.installed)?, gpu.processor());

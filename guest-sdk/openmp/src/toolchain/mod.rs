@@ -8,8 +8,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
-
-use crate::Folders;
 pub use gpu::{find_cuda, find_device_runtimes, find_rocm};
 pub use toolkit::Toolkit;
 
@@ -102,6 +100,14 @@ fn chosen(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|value| !value.is_empty()).map(Into::into)
 }
 
+/// The user's folders for offhost. They are `None` for a user with no home folder.
+pub struct Folders {
+    /// Where `offhost setup` installs.
+    pub data: Option<PathBuf>,
+    /// Where libraries are built, if Emscripten's own folder cannot be written.
+    pub cache: Option<PathBuf>,
+}
+
 /// The folders in which `offhost setup` may have installed parts.
 pub struct Installed(Vec<PathBuf>);
 
@@ -147,7 +153,10 @@ pub fn find_llvm(installed: &Installed) -> Result<PathBuf> {
             "none of {names:?} is clang {LLVM_VERSION}; set {CLANG_VARIABLE} to one, or {SET_UP}"
         )
     })?;
-    let llvm = resources.ancestors().nth(3).context("clang's folders are not as usual")?;
+    let llvm = resources
+        .ancestors()
+        .nth(3)
+        .context("clang's resource folder is not in the usual place, PREFIX/lib/clang/VERSION")?;
     let tools = ["clang", "wasm-ld", "llvm-ar", "llvm-as", "llvm-nm", "llvm-link", "opt"];
     let tools = tools.map(|tool| llvm.join("bin").join(tool));
     for part in tools.iter().chain([&builtin_headers(llvm).join("omp.h")]) {
