@@ -57,11 +57,9 @@ fn a_makefile_mixes_languages_and_links_device_code() {
 #[test]
 fn cmake_takes_it_for_its_cuda_language() {
     let machine = project();
-    machine.write("offhost.cmake", machine.ask("nvcc --cmake-toolchain").clean().stdout);
-    machine.write(
-        "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.21)
-         project(work C CXX CUDA)
+    machine.build_and_test_with_cmake(
+        "nvcc",
+        "project(work C CXX CUDA)
          find_package(CUDAToolkit 12 REQUIRED)
          add_library(work kernel.cu twice.cu)
          set_target_properties(work PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES 80)
@@ -73,9 +71,6 @@ fn cmake_takes_it_for_its_cuda_language() {
          add_test(NAME answer COMMAND prog)
          set_tests_properties(answer PROPERTIES PASS_REGULAR_EXPRESSION 42)",
     );
-    for line in ["-B build --toolchain offhost.cmake", "--build build --target all test"] {
-        machine.finish(machine.command("cmake").args(line.split(' '))).clean();
-    }
     assert!(machine.path("build/prog.wasm").exists());
 }
 

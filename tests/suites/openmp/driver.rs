@@ -75,11 +75,9 @@ fn the_usual_target_and_a_size_for_the_stack_are_taken() {
 #[test]
 fn cmake_finds_openmp_and_runs_its_tests() {
     let machine = project();
-    machine.write("offhost.cmake", machine.ask("cc --cmake-toolchain").clean().stdout);
-    machine.write(
-        "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.21)
-         project(work C CXX)
+    machine.build_and_test_with_cmake(
+        "cc",
+        "project(work C CXX)
          find_package(OpenMP 4.5 REQUIRED)
          find_library(MATHS m REQUIRED)
          add_library(work library.c)
@@ -90,9 +88,6 @@ fn cmake_finds_openmp_and_runs_its_tests() {
          add_test(NAME answer COMMAND prog)
          set_tests_properties(answer PROPERTIES PASS_REGULAR_EXPRESSION ^42)",
     );
-    for line in ["-B build --toolchain offhost.cmake", "--build build --target all test"] {
-        machine.finish(machine.command("cmake").args(line.split(' '))).clean();
-    }
     assert!(machine.path("build/prog.wasm").exists());
 }
 

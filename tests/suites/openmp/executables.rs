@@ -85,18 +85,13 @@ fn an_executable_is_still_a_guest_and_then_gets_only_its_grants() {
 #[test]
 fn ctest_gives_a_test_its_arguments_variables_and_folder() {
     let machine = project();
-    machine.write("offhost.cmake", machine.ask("cc --cmake-toolchain").clean().stdout);
-    machine.write(
-        "CMakeLists.txt",
-        r#"cmake_minimum_required(VERSION 3.21)
-         project(work C)
+    machine.build_and_test_with_cmake(
+        "cc",
+        r#"project(work C)
          add_executable(prog main.c)
          enable_testing()
          add_test(NAME deck COMMAND prog --size 3 WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
          set_tests_properties(deck PROPERTIES
            ENVIRONMENT GREETING=hello PASS_REGULAR_EXPRESSION "<--size><3> hello deck")"#,
     );
-    for line in ["-B build --toolchain offhost.cmake", "--build build --target all test"] {
-        machine.finish(machine.command("cmake").args(line.split(' '))).clean();
-    }
 }

@@ -38,6 +38,18 @@ impl Machine {
         self.ask(&format!("{driver} {FLAGS} {name} {more}")).clean();
     }
 
+    /// Builds a CMake project with the toolchain file of `cc` or `nvcc`, and runs its tests.
+    pub fn build_and_test_with_cmake(&self, driver: &str, project: &str) {
+        self.write(
+            "offhost.cmake",
+            self.ask(&format!("{driver} --cmake-toolchain")).clean().stdout,
+        );
+        self.write("CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.21)\n{project}"));
+        for line in ["-B build --toolchain offhost.cmake", "--build build --target all test"] {
+            self.finish(self.command("cmake").args(line.split(' '))).clean();
+        }
+    }
+
     /// Builds a program with clang itself, and gives the command that runs it.
     fn native(&self, name: &str, more: &str) -> Command {
         let compiler = if name.ends_with(".c") { "clang-22" } else { "clang++-22" };
