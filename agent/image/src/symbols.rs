@@ -1,23 +1,25 @@
 //! What an image exports.
 
-use crate::{AmdDispatch, Cause};
+use crate::error::Cause;
 
 /// The most bytes that a kernel's packed arguments may take. This is CUDA's own limit.
 pub const MAX_ARGUMENT_BYTES: u32 = 32_764;
 
+/// The most memory that an image's variables may take.
+pub const MAX_STATIC_BYTES: u64 = 1 << 30;
 /// The most kernels and globals in one image.
 pub const MAX_SYMBOLS: usize = 1 << 20;
 
 /// Where one parameter lies in a kernel's packed arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
-    /// Its first byte.
+    /// Its offset in bytes.
     pub offset: u32,
     /// Its size in bytes.
     pub size: u32,
 }
 
-/// A kernel's parameters: in order, apart from each other, and within [`MAX_ARGUMENT_BYTES`].
+/// A kernel's parameters. They are in order, do not overlap, and fit in [`MAX_ARGUMENT_BYTES`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature(Box<[Parameter]>);
 
@@ -52,25 +54,60 @@ impl Signature {
 /// A function that can be launched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kernel {
-    /// `None` for a CPU function that was not written with the kernel header.
+    /// Its parameters. `None` for a CPU function that was not written with `offhost_kernel.h`.
     pub signature: Option<Signature>,
-    /// The only shape of block that it was compiled for, if there is one.
+    /// The block shape that it requires, if it was compiled for only one.
     pub required_block: Option<[u32; 3]>,
-    /// What it takes of a GPU.
+    /// The registers and shared memory that it uses.
     pub resources: Resources,
     /// How an AMD kernel is launched.
     pub dispatch: Option<Box<AmdDispatch>>,
 }
 
-/// What a kernel takes of a GPU. Only a GPU's machine code says.
+/// The GPU resources that a kernel uses. Only machine code records them, so PTX has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Resources {
     /// Registers for each thread.
     pub registers: Option<u32>,
     /// Registers for each wavefront, on AMD.
     pub scalar_registers: Option<u32>,
-    /// Static block-shared memory, with what the hardware keeps for itself.
+    /// Static shared memory, including what the hardware reserves.
     pub shared_bytes: Option<u64>,
+}
+
+/// What the HSA back end needs to launch a kernel, beyond its explicit arguments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AmdDispatch {
+    /// The size of the argument segment.
+    pub segment_bytes: u32,
+    /// The alignment of the argument segment, a power of two.
+    pub segment_alignment: u32,
+    /// The hidden arguments that the runtime must write, each with its place in the segment. The
+    /// rest of the segment stays zero.
+    pub hidden: Vec<(Hidden, Parameter)>,
+    /// The most threads in a block.
+    pub max_block_threads: u32,
+    /// Whether the runtime must choose the size of the stack.
+    pub uses_dynamic_stack: bool,
+}
+
+/// An argument that the runtime supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hidden {
+    /// The number of blocks along this axis, in 4 bytes.
+    BlockCount(usize),
+    /// The number of threads in a block along this axis, in 2 bytes.
+    GroupSize(usize),
+    /// How many axes the grid has, in 2 bytes.
+    GridDimensions,
+    /// The size of the dynamic shared memory, in 4 bytes.
+    DynamicSharedBytes,
+    /// The high half of the private aperture's address, in 4 bytes.
+    PrivateBase,
+    /// The high half of the shared aperture's address, in 4 bytes.
+    SharedBase,
+    /// The address of the queue, in 8 bytes.
+    Queue,
 }
 
 /// A variable in device memory.
@@ -87,23 +124,12 @@ pub struct Symbols {
     pub kernels: foldhash::HashMap<Box<str>, Kernel>,
     /// Globals by name.
     pub globals: foldhash::HashMap<Box<str>, Global>,
-    /// The memory that its variables take once it is loaded. For PTX this is only a lower bound, as
-    /// the compiler has the last word.
+    /// The memory that the image's variables take once it is loaded. For PTX this is a lower bound,
+    /// because the driver's compiler decides.
     pub static_bytes: u64,
 }
 
 impl Symbols {
-    /// About how much memory this list takes.
-    pub fn heap_bytes(&self) -> usize {
-        let kernels = self.kernels.iter().map(|(name, kernel)| {
-            let parameters = kernel.signature.as_ref().map_or(&[][..], Signature::parameters);
-            name.len() + size_of_val(parameters) + kernel.dispatch.as_deref().map_or(0, size_of_val)
-        });
-        kernels.chain(self.globals.keys().map(|name| name.len())).sum::<usize>()
-            + self.kernels.capacity() * size_of::<(Box<str>, Kernel)>()
-            + self.globals.capacity() * size_of::<(Box<str>, Global)>()
-    }
-
     pub(crate) fn add_kernel(&mut self, name: &str, kernel: Kernel) -> Result<(), Cause> {
         self.check_room()?;
         match self.kernels.insert(name.into(), kernel) {

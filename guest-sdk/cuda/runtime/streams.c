@@ -5,7 +5,7 @@
 static uint64_t work_clock;
 static cudaStream_t spare_streams;
 
-/* With one thread, the legacy stream gives all the order that the thread's own stream would. */
+/* With one thread, the legacy stream is ordered at least as strictly as the per-thread stream, so it serves as both. */
 static bool is_default(cudaStream_t stream) {
   return !stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
 }
@@ -30,13 +30,13 @@ static cudaError_t mark(cudaStream_t stream) {
 
 static cudaError_t follow(cudaStream_t stream, cudaStream_t other) {
   if (other->flags & cudaStreamNonBlocking || other->worked <= stream->joined) return cudaSuccess;
-  TRY(offhost_cuda_deliver(other));
+  TRY(offhost_cuda_flush(other));
   TRY(mark(other));
   return offhost_cuda_outcome(stream->device,
                               oh_queue_wait_event(stream->device->handle, stream->queue, other->marker));
 }
 
-/* The legacy stream follows all blocking streams, and each of those follows it. */
+/* Orders new work as CUDA does: the legacy stream waits for all blocking streams, and each of those waits for it. */
 static cudaError_t join(cudaStream_t stream) {
   cudaStream_t legacy = &stream->device->legacy;
   if (stream != legacy && !(stream->flags & cudaStreamNonBlocking)) TRY(follow(stream, legacy));
@@ -46,34 +46,34 @@ static cudaError_t join(cudaStream_t stream) {
 }
 
 cudaError_t offhost_cuda_begin_work(cudaStream_t stream) {
-  TRY(offhost_cuda_deliver(stream));
+  TRY(offhost_cuda_flush(stream));
   return join(stream);
 }
 
-cudaError_t offhost_cuda_keep(cudaStream_t stream, struct kept work) {
+cudaError_t offhost_cuda_defer(cudaStream_t stream, struct deferred work) {
   TRY(join(stream));
-  struct kept *kept = malloc(sizeof *kept);
-  REQUIRE(kept, cudaErrorMemoryAllocation);
-  *kept = work;
-  if (stream->first_kept) stream->last_kept->next = kept;
-  else stream->first_kept = kept;
-  return stream->last_kept = kept, cudaSuccess;
+  struct deferred *deferred = malloc(sizeof *deferred);
+  REQUIRE(deferred, cudaErrorMemoryAllocation);
+  *deferred = work;
+  if (stream->first_deferred) stream->last_deferred->next = deferred;
+  else stream->first_deferred = deferred;
+  return stream->last_deferred = deferred, cudaSuccess;
 }
 
-static struct kept take_kept(cudaStream_t stream) {
-  struct kept work = *stream->first_kept;
-  free(stream->first_kept), stream->first_kept = work.next;
-  if (work.event) work.event->keeper = NULL;
+static struct deferred take_deferred(cudaStream_t stream) {
+  struct deferred work = *stream->first_deferred;
+  free(stream->first_deferred), stream->first_deferred = work.next;
+  if (work.event) work.event->deferred_on = NULL;
   return work;
 }
 
-/* Kernels print when they are waited for, and what the host has printed by then comes first. */
+/* Kernels' output appears when they are waited for, and must come after what the host has printed so far. */
 static void flush_output(void) { fflush(stdout); }
 
-cudaError_t offhost_cuda_deliver(cudaStream_t stream) {
+cudaError_t offhost_cuda_flush(cudaStream_t stream) {
   struct device *device = stream->device;
-  while (stream->first_kept) {
-    struct kept work = take_kept(stream);
+  while (stream->first_deferred) {
+    struct deferred work = take_deferred(stream);
     flush_output();
     if (work.event) CALL(device, oh_event_record(device->handle, stream->queue, work.event->handle));
     else CALL(device, oh_copy_named(device->handle, stream->queue, &work.item, work.source));
@@ -81,13 +81,13 @@ cudaError_t offhost_cuda_deliver(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-cudaError_t offhost_cuda_deliver_all(struct device *device) {
-  for (cudaStream_t stream = &device->legacy; stream; stream = stream->next) TRY(offhost_cuda_deliver(stream));
+cudaError_t offhost_cuda_flush_all(struct device *device) {
+  for (cudaStream_t stream = &device->legacy; stream; stream = stream->next) TRY(offhost_cuda_flush(stream));
   return cudaSuccess;
 }
 
 cudaError_t offhost_cuda_wait(cudaStream_t stream) {
-  TRY(offhost_cuda_deliver(stream));
+  TRY(offhost_cuda_flush(stream));
   flush_output();
   return offhost_cuda_outcome(stream->device, oh_queue_wait(stream->device->handle, stream->queue));
 }
@@ -105,7 +105,7 @@ static void retire(cudaStream_t *link) {
 
 void offhost_cuda_forget_streams(struct device *device) {
   for (cudaStream_t stream = &device->legacy; stream; stream = stream->next)
-    while (stream->first_kept) take_kept(stream);
+    while (stream->first_deferred) take_deferred(stream);
   while (device->legacy.next) retire(&device->legacy.next);
   device->legacy = (struct CUstream_st){device, .is_live = true};
   offhost_cuda_forget_events(device);
@@ -120,7 +120,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *created, unsigned flags) {
   spare_streams = stream->next;
   *stream = (struct CUstream_st){device, true, flags, OH_DEFAULT_QUEUE, .next = device->legacy.next};
   *created = device->legacy.next = stream;
-  // Streams beyond offhost's queues share the default one, which only adds order.
+  // If offhost has no more queues, the stream shares the default one. That only makes the order stricter.
   oh_status_t status = oh_queue_create(device->handle, &stream->queue);
   return status == OH_STATUS_LIMIT_EXCEEDED ? cudaSuccess : offhost_cuda_outcome(device, status);
 }
@@ -131,7 +131,7 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t *created, unsigned flags, 
   return cudaStreamCreateWithFlags(created, flags);
 }
 
-/* Its work still finishes, and the legacy stream stands in for it in later waits. */
+/* The stream's work still finishes. The legacy stream is made to wait for it, so later waits cover it. */
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   REQUIRE(!is_default(stream), cudaErrorInvalidResourceHandle);
   TRY(offhost_cuda_stream(&stream));
@@ -156,7 +156,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   TRY(offhost_cuda_stream(&stream));
   TRY(mark(stream));
   CALL(stream->device, oh_event_query(stream->device->handle, stream->marker, &is_idle));
-  return is_idle ? offhost_cuda_deliver(stream) : cudaErrorNotReady;
+  return is_idle ? offhost_cuda_flush(stream) : cudaErrorNotReady;
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *flags) {

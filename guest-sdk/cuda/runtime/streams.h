@@ -1,29 +1,30 @@
-/* Streams, which are offhost's queues.
+/* Streams and events. A stream is an offhost queue.
  *
- * A copy to the guest blocks until its queue is idle. So one that may be asynchronous is kept at its
- * stream's end, with any events that follow it, until the program waits for it or adds other work. */
+ * A copy to the guest blocks until its queue is idle. So an asynchronous one is deferred, together with any events that
+ * follow it, until the program waits for the stream or adds other work to it. */
 #ifndef OFFHOST_CUDA_STREAMS_H
 #define OFFHOST_CUDA_STREAMS_H
 
 #include "runtime.h"
 
-/* Nothing is freed, so a handle that has been destroyed is known as such until it is used again. */
+/* Streams and events are never freed, so a destroyed handle is recognised until it is reused. */
 struct CUstream_st {
   struct device *device;
   bool is_live;
   unsigned flags;
   oh_handle_t queue;
-  /* An event of its own, with which other streams wait for it. */
+  /* The stream's own event, through which other streams wait for it. */
   oh_handle_t marker;
-  /* On a clock that counts work: its latest, its marker, and the latest time that it followed others. */
+  /* Logical times: of its latest work, of the work that `marker` follows, and of when it last waited for other
+   * streams. */
   uint64_t worked, marked, joined;
-  struct kept *first_kept, *last_kept;
+  struct deferred *first_deferred, *last_deferred;
   struct CUstream_st *next;
 };
 
-/* A copy to the guest, or else an event. */
-struct kept {
-  struct kept *next;
+/* A deferred copy to the guest or, if `event` is set, a deferred recording of that event. */
+struct deferred {
+  struct deferred *next;
   oh_map_item_t item;
   oh_device_address_t source;
   struct CUevent_st *event;
@@ -34,23 +35,23 @@ struct CUevent_st {
   bool is_live, is_recorded;
   unsigned flags;
   oh_handle_t handle;
-  /* The stream at whose end its recording is kept. */
-  cudaStream_t keeper;
+  /* The stream that has deferred the event's recording, if any. */
+  cudaStream_t deferred_on;
   struct CUevent_st *next;
 };
 
-/* Replaces a handle of the default stream by the current device's. */
+/* Validates a stream and opens its device. A default handle is replaced by the current device's legacy stream. */
 cudaError_t offhost_cuda_stream(cudaStream_t *);
 
 /* Call it before work is posted to the stream's queue. */
 cudaError_t offhost_cuda_begin_work(cudaStream_t);
 
-/* Puts work at the stream's end, to be done later. */
-cudaError_t offhost_cuda_keep(cudaStream_t, struct kept);
+/* Appends work to the stream's deferred list. */
+cudaError_t offhost_cuda_defer(cudaStream_t, struct deferred);
 
-/* Does the work that the stream has kept, which waits for its queue if there is any. */
-cudaError_t offhost_cuda_deliver(cudaStream_t);
-cudaError_t offhost_cuda_deliver_all(struct device *);
+/* Does the stream's deferred work. If there is any, this waits for the stream's queue. */
+cudaError_t offhost_cuda_flush(cudaStream_t);
+cudaError_t offhost_cuda_flush_all(struct device *);
 
 cudaError_t offhost_cuda_wait(cudaStream_t);
 cudaError_t offhost_cuda_wait_for_all(struct device *);

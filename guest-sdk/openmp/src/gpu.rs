@@ -1,4 +1,4 @@
-//! The GPUs that a program is built for, and what LLVM's tools must be told of each.
+//! The GPUs that a program is built for, and the flags that LLVM's tools need for each.
 
 use std::fmt;
 
@@ -7,8 +7,11 @@ use offhost_image::{Architecture, Format, Sm};
 
 use crate::toolchain::{Toolchain, output_of};
 
-/// The oldest that has every instruction which LLVM's device runtime uses.
+/// The oldest NVIDIA GPU that has every instruction which LLVM's device runtime uses.
 const OLDEST_FOR_OPENMP: u32 = 70;
+
+/// NVIDIA's driver provides these to every module.
+pub const NVIDIA_DRIVER_FUNCTIONS: &[&str] = &["vprintf", "malloc", "free", "__assertfail"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Vendor {
@@ -17,7 +20,7 @@ pub enum Vendor {
 }
 
 impl Vendor {
-    /// That of a target such as `nvptx64-nvidia-cuda`, or GCC's `nvptx-none`.
+    /// Returns the vendor of a target triple such as `nvptx64-nvidia-cuda`, or GCC's `nvptx-none`.
     pub fn of_triple(triple: &str) -> Option<Self> {
         [("nvptx", Self::Nvidia), ("amdgcn", Self::Amd)]
             .into_iter()
@@ -27,49 +30,51 @@ impl Vendor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gpu {
-    pub vendor: Vendor,
+    /// This is always NVIDIA's or AMD's.
     pub architecture: Architecture,
 }
 
 impl Gpu {
-    /// The newest whose code the simulator runs.
-    pub const SIMULATED: Self = Self {
-        vendor: Vendor::Nvidia,
-        architecture: Architecture::Nvidia(Sm { number: 80, suffix: None }),
-    };
+    /// The newest GPU whose code the simulator runs.
+    pub const SIMULATED: Self =
+        Self { architecture: Architecture::Nvidia(Sm { number: 80, suffix: None }) };
+
+    pub fn vendor(self) -> Vendor {
+        match self.architecture {
+            Architecture::Amd(_) => Vendor::Amd,
+            _ => Vendor::Nvidia,
+        }
+    }
 
     pub fn can_be_simulated(self) -> bool {
         Self::SIMULATED.architecture.runs(Format::Ptx, self.architecture)
     }
 
-    /// Takes a name such as `sm_80` or `gfx90a:xnack-`.
+    /// Parses a name such as `sm_80` or `gfx90a:xnack-`.
     pub fn named(name: &str) -> Result<Self> {
         match name.parse() {
-            Ok(architecture @ Architecture::Nvidia(_)) => {
-                Ok(Self { vendor: Vendor::Nvidia, architecture })
-            }
-            Ok(architecture @ Architecture::Amd(_)) => {
-                Ok(Self { vendor: Vendor::Amd, architecture })
+            Ok(architecture @ (Architecture::Nvidia(_) | Architecture::Amd(_))) => {
+                Ok(Self { architecture })
             }
             _ => bail!("{name:?} names no GPU; NVIDIA's are like sm_80, and AMD's like gfx90a"),
         }
     }
 
-    /// Without the features that may follow it, such as `:xnack-`.
+    /// Returns the processor's name without features such as `:xnack-`.
     pub fn processor(self) -> String {
         self.to_string().split(':').next().unwrap_or_default().to_owned()
     }
 
     pub fn format(self) -> Format {
-        match self.vendor {
+        match self.vendor() {
             Vendor::Nvidia => Format::Ptx,
             Vendor::Amd => Format::CodeObject,
         }
     }
 
-    /// For clang, whether it reads a source or IR.
+    /// Returns clang's flags for this GPU, which serve both for source and for IR.
     pub fn flags(self) -> [String; 4] {
-        let (triple, processor) = match self.vendor {
+        let (triple, processor) = match self.vendor() {
             Vendor::Nvidia => ("nvptx64-nvidia-cuda", "-march"),
             Vendor::Amd => ("amdgcn-amd-amdhsa", "-mcpu"),
         };
@@ -81,11 +86,11 @@ impl Gpu {
         ]
     }
 
-    /// Chooses the version of its images' format.
+    /// Returns the flag that selects the PTX or code object version.
     pub fn version_flag(self) -> String {
         match self.architecture {
             Architecture::Nvidia(sm) => format!("--cuda-feature=+ptx{}", ptx_version(sm.number)),
-            // ROCm 6.0 reads no later one.
+            // ROCm 6.0 cannot read a later version.
             _ => "-mcode-object-version=5".into(),
         }
     }
@@ -97,7 +102,8 @@ impl fmt::Display for Gpu {
     }
 }
 
-/// CUDA 12.1's, which first allowed 32 KiB of parameters, unless the GPU is newer than that.
+/// Returns the PTX version of CUDA 12.1, which first allowed 32 KiB of parameters, or a later one
+/// if the GPU needs it.
 fn ptx_version(sm: u32) -> u32 {
     match sm {
         ..=90 => 81,
@@ -107,17 +113,17 @@ fn ptx_version(sm: u32) -> u32 {
     }
 }
 
-/// What the arguments say of GPUs.
+/// The GPUs that the command line asks for.
 #[derive(Debug, Default)]
-pub struct Wishes {
+pub struct GpuRequests {
     pub named: Vec<Gpu>,
-    /// Those that a triple names. Each needs a processor too.
+    /// The vendors that a triple selects. Each still needs a processor.
     pub vendors: Vec<Vendor>,
     pub wants_native: bool,
 }
 
-impl Wishes {
-    /// Takes what follows `--offload-arch=` or `-march=`.
+impl GpuRequests {
+    /// Adds the value of `--offload-arch=` or `-march=`.
     pub fn add_processors(&mut self, names: &str) -> Result<()> {
         for name in names.split(',') {
             match name {
@@ -134,7 +140,7 @@ impl Wishes {
         Ok(())
     }
 
-    /// Takes what follows `-fopenmp-targets=` or `-foffload=`.
+    /// Adds the value of `-fopenmp-targets=` or `-foffload=`.
     pub fn add_triples(&mut self, triples: &str) -> Result<()> {
         for triple in triples.split(',').filter(|triple| !triple.starts_with("x86_64")) {
             let Some(vendor) = Vendor::of_triple(triple) else {
@@ -147,13 +153,13 @@ impl Wishes {
         Ok(())
     }
 
-    /// Where no processor is named, they are this machine's own.
+    /// Returns the GPUs to build for. Where no processor is named, this machine's GPUs are used.
     pub fn resolve(&self, toolchain: &Toolchain) -> Result<Vec<Gpu>> {
-        let has = |gpus: &[Gpu], vendor| gpus.iter().any(|gpu| gpu.vendor == vendor);
+        let has = |gpus: &[Gpu], vendor| gpus.iter().any(|gpu| gpu.vendor() == vendor);
         let mut gpus = self.named.clone();
         let unnamed: Vec<_> = self.vendors.iter().filter(|&&vendor| !has(&gpus, vendor)).collect();
         if self.wants_native || !unnamed.is_empty() {
-            let is_wanted = |gpu: &Gpu| self.wants_native || unnamed.contains(&&gpu.vendor);
+            let is_wanted = |gpu: &Gpu| self.wants_native || unnamed.contains(&&gpu.vendor());
             gpus.extend(installed(toolchain).into_iter().filter(is_wanted));
         }
         ensure!(
@@ -170,7 +176,7 @@ impl Wishes {
     }
 }
 
-/// LLVM's tool fails where it finds no driver.
+/// Lists this machine's GPUs. LLVM's tool fails if it finds no driver, which counts as no GPU.
 pub fn installed(toolchain: &Toolchain) -> Vec<Gpu> {
     let names =
         output_of(&mut toolchain.command("offload-arch")).map(|it| it.stdout).unwrap_or_default();

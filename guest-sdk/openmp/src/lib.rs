@@ -1,16 +1,19 @@
-//! `offhost cc` and `offhost nvcc`: a compiler driver that makes a guest of an OpenMP or CUDA program.
+//! The compiler driver behind `offhost cc` and `offhost nvcc`, which builds a guest from an OpenMP
+//! or CUDA program.
 //!
-//! For OpenMP, clang compiles each file to wasm64 for the host, to x86-64 for the CPU device, and for each GPU
-//! that is asked for. The link gathers each device's code into one image, and adds the runtime in
-//! `runtime/`, which turns clang's calls into `offhost_v1`'s.
+//! For OpenMP, clang compiles each file to wasm64 for the host, to x86-64 for the CPU device, and
+//! for each requested GPU. The link gathers each device's code into one image. It also adds the
+//! runtime in `runtime/`, which implements clang's OpenMP calls on `offhost_v1`.
 
 mod arguments;
 mod back_end;
 mod cmake;
 mod compile;
+mod context;
 mod cuda;
 mod front_end;
 mod gpu;
+mod host_object;
 mod ir;
 mod libraries;
 mod link;
@@ -20,36 +23,17 @@ pub mod setup;
 mod toolchain;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use arguments::{Goal, Input, Invocation};
-use gpu::Gpu;
+pub use arguments::Language;
+use arguments::{Goal, Invocation};
+use context::Build;
 use libraries::Libraries;
-pub use toolchain::ToolFailed;
 use toolchain::Toolchain;
+pub use toolchain::{Folders, ToolFailed};
 
-/// The language of the driver's name, which chooses the libraries as it does for clang.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Language {
-    /// `offhost cc`.
-    C,
-    /// `offhost c++`.
-    Cxx,
-    /// `offhost nvcc`.
-    Cuda,
-}
-
-/// The user's folders for offhost, where there are any.
-pub struct Folders {
-    /// Where `offhost setup` installs.
-    pub data: Option<PathBuf>,
-    /// Where libraries are built, if Emscripten's own folder cannot be written.
-    pub cache: Option<PathBuf>,
-}
-
-/// Does what clang would do with these arguments. Where clang or the linker has said why it
-/// failed, the error is a [`ToolFailed`].
+/// Does what clang would do with these arguments. If clang or the linker has already printed the
+/// cause of a failure, the error is a [`ToolFailed`].
 pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) -> Result<()> {
     let mut invocation = Invocation::parse(language, arguments)?;
     let toolchain = Toolchain::find(folders)?;
@@ -73,38 +57,6 @@ pub fn drive(language: Language, arguments: Vec<OsString>, folders: &Folders) ->
         Goal::Guest if build.invocation.cuda.as_ref().is_some_and(|cuda| cuda.is_device_link) => {
             cuda::write_empty_object(&build)
         }
-        Goal::Guest => link::link(&build, &build.compile_inputs()?),
-    }
-}
-
-/// One run of the driver.
-struct Build<'a> {
-    language: Language,
-    invocation: Invocation,
-    /// Those that sources are compiled for. The link serves all that its objects have.
-    gpus: Vec<Gpu>,
-    toolchain: Toolchain,
-    libraries: Libraries,
-    scratch: &'a Path,
-}
-
-impl Build<'_> {
-    /// Those of the headers that are not the program's own.
-    fn system_folders(&self) -> Vec<PathBuf> {
-        let toolkit = self.toolchain.toolkit().ok().map(|toolkit| toolkit.headers);
-        let own = [self.libraries.sysroot(), self.toolchain.builtin_headers()];
-        own.into_iter().chain(toolkit).chain(self.libraries.cuda_headers()).collect()
-    }
-
-    /// The linker's arguments, with an object in place of each source.
-    fn compile_inputs(&self) -> Result<Vec<OsString>> {
-        let compile = |(index, input): (usize, &Input)| match input {
-            Input::ForLinker(argument) => Ok(argument.clone()),
-            Input::Source(source) => {
-                let object = self.scratch.join(source.renamed(&format!("{index}.o")));
-                compile::compile(self, source, &object).map(|()| object.into())
-            }
-        };
-        self.invocation.inputs.iter().enumerate().map(compile).collect()
+        Goal::Guest => link::link(&build, &compile::compile_inputs(&build)?),
     }
 }

@@ -45,7 +45,7 @@ fn schemathesis_finds_no_answer_that_contradicts_the_document() {
     command.args(["--header", &format!("Authorization: Bearer {ADMIN}")]);
     command.args("--seed 1 --max-examples 10 --phases examples,coverage,fuzzing".split(' '));
     // The stream of the overview never ends.
-    command.args(["--exclude-path", "/v1/events", "--no-color"]);
+    command.args(["--exclude-path", "/v1/overview/events", "--no-color"]);
     // A schema cannot say all that makes a request valid, such as that a digest matches its upload.
     command.args(["--exclude-checks", "positive_data_acceptance"]);
     let ran = agent.machine.finish(&mut command);

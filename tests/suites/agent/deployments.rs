@@ -76,7 +76,9 @@ fn an_error_names_the_file_the_line_and_the_field() {
     ] {
         agent.deploy("demo", "saxpy", rest).ended(125, &[cause]);
     }
-    agent.deploy("../demo", "saxpy", "").ended(125, &["m.toml:1: `name`: \"../demo\" is no name"]);
+    agent
+        .deploy("../demo", "saxpy", "")
+        .ended(125, &["m.toml:1: `name`: \"../demo\" is not a valid name"]);
 
     let foreign =
         wat::parse_str(r#"(module (import "env" "f" (func)) (func (export "_start")))"#).unwrap();

@@ -33,6 +33,7 @@ fn guests_that_run_on_or_overflow_are_ended() {
 fn guests_that_hoard_meet_a_stated_limit() {
     let arena = Arena::new();
     for (what, refusal) in [
+        ("mappings", "limits.device_memory"),
         ("allocations", "limits.device_memory"),
         ("events", "may have 65536 events"),
         ("queues", "may have 255 queues"),
@@ -40,9 +41,7 @@ fn guests_that_hoard_meet_a_stated_limit() {
     ] {
         arena.expect("bad", &format!("take-all {what}"), "exited", refusal);
     }
-    for what in ["mappings", "associations"] {
-        arena.expect("bad", &format!("take-all {what}"), "failed", "limits.memory");
-    }
+    arena.expect("bad", "take-all associations", "failed", "limits.memory");
     arena.expect("bad", "open-many", "exited", "descriptors");
     arena.expect("endless", "take-all processes", "timed_out", "is open already");
 }

@@ -1,4 +1,4 @@
-//! Detects mistakes in a guest's use of its mappings. `context/findings.rs` says when.
+//! Detects mistakes in a guest's use of its mappings. `context/observing.rs` says when.
 
 mod contents;
 mod usage;

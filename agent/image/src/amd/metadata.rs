@@ -2,50 +2,20 @@
 
 use serde::Deserialize;
 
-use crate::{Cause, Kernel, MAX_ARGUMENT_BYTES, Parameter, Resources, Signature};
+use crate::error::Cause;
+use crate::symbols::{
+    AmdDispatch, Hidden, Kernel, MAX_ARGUMENT_BYTES, Parameter, Resources, Signature,
+};
 
-/// Compilers nest it five deep.
+/// Compilers nest the metadata five levels deep.
 const MAX_DEPTH: usize = 16;
-/// Explicit arguments, and the block of hidden ones after them.
+/// The limit on a kernel's argument segment, which holds the explicit arguments and then the hidden
+/// ones.
 const MAX_SEGMENT_BYTES: u32 = MAX_ARGUMENT_BYTES + 1024;
 const MAX_SEGMENT_ALIGNMENT: u32 = 4096;
 
-/// What a packet and its argument segment need, beyond the explicit arguments.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AmdDispatch {
-    /// The size of the segment.
-    pub segment_bytes: u32,
-    /// Its alignment, a power of two.
-    pub segment_alignment: u32,
-    /// Where the runtime must write what, within the segment. All else stays zero.
-    pub hidden: Vec<(Hidden, Parameter)>,
-    /// The most threads in a block.
-    pub max_block_threads: u32,
-    /// Whether the runtime must choose the size of the stack.
-    pub uses_dynamic_stack: bool,
-}
-
-/// An argument that the runtime supplies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hidden {
-    /// The blocks along this axis, in 4 bytes.
-    BlockCount(usize),
-    /// A block's threads along this axis, in 2 bytes.
-    GroupSize(usize),
-    /// How many axes the grid has, in 2 bytes.
-    GridDimensions,
-    /// The dynamic block-shared memory, in 4 bytes.
-    DynamicSharedBytes,
-    /// The high half of the private aperture's address, in 4 bytes.
-    PrivateBase,
-    /// The high half of the shared aperture's address, in 4 bytes.
-    SharedBase,
-    /// The address of the queue, in 8 bytes.
-    Queue,
-}
-
 impl Hidden {
-    /// With its size.
+    /// Parses the metadata's name for a hidden argument. Returns the argument and its size.
     fn named(kind: &str) -> Option<(Self, u32)> {
         let axis =
             |prefix| ["x", "y", "z"].iter().position(|a| kind.strip_prefix(prefix) == Some(a));
@@ -64,12 +34,12 @@ impl Hidden {
 #[derive(Deserialize)]
 struct Note<'a> {
     #[serde(rename = "amdhsa.kernels", borrow, default)]
-    kernels: Vec<Described<'a>>,
+    kernels: Vec<KernelEntry<'a>>,
 }
 
-/// One kernel, as the note has it.
+/// One kernel's entry in the note.
 #[derive(Deserialize)]
-pub struct Described<'a> {
+pub struct KernelEntry<'a> {
     #[serde(rename = ".name")]
     pub name: &'a str,
     #[serde(rename = ".symbol")]
@@ -104,14 +74,14 @@ struct Argument<'a> {
     kind: &'a str,
 }
 
-pub fn read(note: &[u8]) -> Result<Vec<Described<'_>>, Cause> {
+pub fn read(note: &[u8]) -> Result<Vec<KernelEntry<'_>>, Cause> {
     let mut reader = rmp_serde::Deserializer::from_read_ref(note);
     reader.set_max_depth(MAX_DEPTH);
     let note = Note::deserialize(&mut reader);
     Ok(note.map_err(|cause| format!("its metadata: {:.200}", cause.to_string()))?.kernels)
 }
 
-impl Described<'_> {
+impl KernelEntry<'_> {
     pub fn check(&self) -> Result<Kernel, Cause> {
         let &Self { name, segment_bytes, segment_alignment, .. } = self;
         if segment_bytes > MAX_SEGMENT_BYTES

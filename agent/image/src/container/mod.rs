@@ -2,27 +2,27 @@
 
 mod bundle;
 mod compression;
+mod entry;
 mod fatbin;
 mod offload_binary;
 
 use std::borrow::Cow;
 
-use compression::Packing;
+pub use entry::MAX_MEMBERS;
+use entry::{Entry, too_many};
 pub use offload_binary::pack;
 
-use crate::{Cause, Error, damaged};
+use crate::error::{Cause, Error, damaged};
 
 /// The most that a container's images may take together once they are decompressed.
 pub const MAX_UNPACKED_BYTES: u64 = 1 << 28;
-/// The most images in a container, with those of the containers inside it.
-pub const MAX_MEMBERS: usize = 256;
 /// An OffloadBinary may hold a compressed bundle, which holds a plain one.
 const MAX_DEPTH: usize = 4;
 
 /// One image, not yet checked.
 #[derive(Clone, Debug)]
 pub struct Member<'a> {
-    /// What its container says that it is for; empty for a bare image.
+    /// The target that its container labels it with. It is empty for an image in no container.
     pub label: Cow<'a, str>,
     /// The image.
     pub bytes: Cow<'a, [u8]>,
@@ -35,14 +35,8 @@ impl<'a> Member<'a> {
     }
 }
 
-/// A member as its container holds it.
-struct Entry<'a> {
-    label: Cow<'a, str>,
-    bytes: &'a [u8],
-    packing: Option<Packing>,
-}
-
-/// Adds the entries of the container at the start of the bytes, and gives its length.
+/// Parses the container at the start of the bytes. It appends the entries, and returns the
+/// container's length.
 type Read = for<'a> fn(&'a [u8], &mut Vec<Entry<'a>>) -> Result<usize, Cause>;
 
 struct Kind {
@@ -63,7 +57,7 @@ impl Kind {
         KINDS.iter().find(|kind| bytes.starts_with(kind.magic))
     }
 
-    /// Reads containers for as long as one follows another, and gives the bytes that they take.
+    /// Reads consecutive containers of this kind. Returns their entries and their total length.
     fn read_run<'a>(&self, bytes: &'a [u8]) -> Result<(Vec<Entry<'a>>, usize), Cause> {
         let (mut entries, mut length) = (Vec::new(), 0);
         for _ in 0..=MAX_MEMBERS {
@@ -76,8 +70,8 @@ impl Kind {
         Err(too_many())
     }
 
-    /// Reads a file that starts with a container of this kind. Others, of any kind, may follow it
-    /// at once, as `cat` joins them, or after zeros, as a linker does.
+    /// Reads a file that starts with a container of this kind. More containers of any kind may
+    /// follow, either directly (as `cat` joins them) or after zero padding (as a linker does).
     fn read_whole<'a>(&self, bytes: &'a [u8]) -> Result<Vec<Entry<'a>>, Error> {
         let (mut entries, mut kind, mut start) = (Vec::new(), self, 0);
         for _ in 0..=MAX_MEMBERS {
@@ -94,37 +88,20 @@ impl Kind {
     }
 }
 
-fn add<'a>(entries: &mut Vec<Entry<'a>>, entry: Entry<'a>) -> Result<(), Cause> {
-    entries.push(entry);
-    if entries.len() > MAX_MEMBERS { Err(too_many()) } else { Ok(()) }
-}
-
-fn too_many() -> Cause {
-    format!("it has more than {MAX_MEMBERS} images").into()
-}
-
-/// The images of a container, decompressed. Anything else counts as one bare image.
+/// Returns the images of a container, decompressed. Any other file counts as one bare image.
 pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>, Error> {
-    members_within(bytes, MAX_UNPACKED_BYTES)
+    Budget { entries: MAX_MEMBERS, bytes: MAX_UNPACKED_BYTES }.open(Member::bare(bytes), 0)
 }
 
-/// The same for a caller who has only `room` bytes of memory for them.
-pub(crate) fn members_within(bytes: &[u8], room: u64) -> Result<Vec<Member<'_>>, Error> {
-    let limit = room.min(MAX_UNPACKED_BYTES);
-    Budget { entries: MAX_MEMBERS, bytes: limit, limit }.open(Member::bare(bytes), 0)
-}
-
-/// Which kind of container the bytes claim to be.
+/// Returns the name of the container format whose magic number the bytes start with.
 pub fn container_name(bytes: &[u8]) -> Option<&'static str> {
     Kind::of(bytes).map(|kind| kind.name)
 }
 
-/// What is left of the limits while one container is opened.
+/// The entries and bytes that may still be unpacked while one file is opened.
 struct Budget {
     entries: usize,
     bytes: u64,
-    /// What `bytes` was at first.
-    limit: u64,
 }
 
 impl Budget {
@@ -176,9 +153,6 @@ impl Budget {
 
     fn spend(&mut self, kind: &Kind, bytes: u64) -> Result<(), Error> {
         self.bytes = self.bytes.checked_sub(bytes).ok_or_else(|| {
-            if self.limit < MAX_UNPACKED_BYTES {
-                return Error::NoRoom { room: self.limit };
-            }
             let (name, limit) = (kind.name, MAX_UNPACKED_BYTES >> 20);
             Error::TooLarge(format!("the {name} unpacks to more than the limit of {limit} MiB"))
         })?;
@@ -186,7 +160,7 @@ impl Budget {
     }
 }
 
-/// The containers that lie anywhere in `bytes`, such as in a guest's data.
+/// Finds the containers that are embedded anywhere in `bytes`, such as in a guest's data.
 pub fn find_containers(bytes: &[u8]) -> Vec<&[u8]> {
     let find = |kind: &Kind, from: usize| {
         memchr::memmem::find(&bytes[from..], kind.magic).map_or(bytes.len(), |at| from + at)

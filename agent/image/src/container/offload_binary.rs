@@ -1,8 +1,10 @@
-//! LLVM's OffloadBinary, which is also the SDK's own container: several binaries end to end.
+//! LLVM's OffloadBinary, which the SDK also uses as its container by concatenating several.
 
-use super::{Entry, add};
+use super::entry::{Entry, add};
+use crate::architecture::Architecture;
+use crate::error::Cause;
+use crate::format::Format;
 use crate::reader::{Reader, slice};
-use crate::{Architecture, Cause, Format};
 
 pub const MAGIC: &[u8] = &[0x10, 0xFF, 0x10, 0xAD];
 const HEADER_BYTES: u64 = 32;
@@ -13,7 +15,8 @@ const MAX_STRING_BYTES: usize = 256;
 pub fn read<'a>(bytes: &'a [u8], entries: &mut Vec<Entry<'a>>) -> Result<usize, Cause> {
     let mut header = Reader::new(&bytes[MAGIC.len()..], "the header");
     let (version, size, list) = (header.u32()?, header.u64()?, header.u64()?);
-    // Version 2 has a count of entries where 1 has the size of its only one.
+    // This field is the number of entries in version 2, and the size of the only entry in version
+    // 1.
     let count = match version {
         1 => 1,
         2 => header.u64()?,

@@ -51,15 +51,15 @@ mod tests {
         let mut log = RecentLog::default();
         let read = |log: &RecentLog, from| {
             let entries = log.read(from).into_iter();
-            entries.map(|it| (it.stream, it.content.bytes().unwrap(), it.next)).collect::<Vec<_>>()
+            entries.map(|it| (it.stream, it.next, it.into_bytes())).collect::<Vec<_>>()
         };
         log.append(Stream::Stdout, b"ab");
-        assert_eq!(read(&log, 0), [(Stream::Stdout, b"ab".to_vec(), 2)]);
+        assert_eq!(read(&log, 0), [(Stream::Stdout, 2, b"ab".to_vec())]);
         log.append(Stream::Stdout, b"c");
         log.append(Stream::Stderr, b"d");
         assert_eq!(
             read(&log, 2),
-            [(Stream::Stdout, b"c".to_vec(), 3), (Stream::Stderr, b"d".to_vec(), 4)]
+            [(Stream::Stdout, 3, b"c".to_vec()), (Stream::Stderr, 4, b"d".to_vec())]
         );
         assert_eq!(read(&log, 4), []);
     }

@@ -1,9 +1,10 @@
-//! The instructions that change memory in one step: `atom`, `red` and `mbarrier`.
+//! The atomic instructions: `atom`, `red` and `mbarrier`.
 
+use super::decoder::Decoder;
+use super::operation::{Operation, action};
 use super::rounding::{Arithmetic, NEAREST};
-use super::{Decoder, Operation, action, each_lane};
 use crate::error::Result;
-use crate::machine::{Access, LANES, Verb};
+use crate::machine::{Access, AccessMode, LANES};
 use crate::syntax::{Real, Space, Type};
 
 pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
@@ -16,7 +17,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let operands = [first, if name == "cas" { decoder.source(kind)? } else { first }];
 
     let change: fn(Type, u64, [u64; 2]) -> u64 = match (name, kind) {
-        // In global memory, a sum of singles flushes subnormal numbers.
+        // In global memory, an `f32` addition flushes subnormal numbers to zero.
         ("add", Type::Real(Real::Single)) if space != Space::Shared => |kind, old, [b, _]| {
             let flushed = |bits| Real::Single.flushed(bits, true);
             flushed(real_sum(kind, flushed(old), flushed(b)))
@@ -38,12 +39,12 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             |kind, old, [b, _]| kind.as_integer().value(old).max(kind.as_integer().value(b)) as u64
         }
     };
-    let access = Access { space, address, bytes: kind.bytes(), verb: Verb::Change };
+    let access = Access { space, address, bytes: kind.bytes(), mode: AccessMode::Atomic };
     let (integer, may_be_lock) = (kind.as_integer(), matches!(name, "cas" | "exch"));
     action(move |lanes| {
         let (given, mut old) = (operands.map(|operand| *lanes.row(operand)), [0; LANES]);
         let mut is_waiting = may_be_lock;
-        lanes.reach(&access, |lane, bytes, offset| {
+        lanes.for_each_access(&access, |lane, bytes, offset| {
             let given = [given[0][lane], given[1][lane]].map(|bits| integer.extend(bits));
             let changed = |old| change(kind, integer.extend(old), given);
             old[lane] = bytes.update(offset, kind.bytes() as usize, changed);
@@ -86,19 +87,19 @@ fn arrived(state: u64, count: u64, drops_out: bool) -> u64 {
     phase << PHASE_SHIFT | expected << EXPECTED_SHIFT | pending
 }
 
-/// `mbarrier` and `cp.async.mbarrier`. The token of an arrival is the state that it found.
+/// Decodes `mbarrier` and `cp.async.mbarrier`. An arrival's token is the barrier's previous state.
 pub fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.required("b64")?;
     let name = decoder.required("init inval arrive arrive_drop test_wait pending_count")?;
     if name == "pending_count" {
-        let (result, sources) = decoder.usual(Type::U64)?;
-        return each_lane(result, sources, |[token]| token & COUNT);
+        return decoder.scalar(Type::U64, |[token]| token & COUNT);
     }
     let (space, is_for_copies) = (decoder.space(), decoder.opcode == "cp");
     let has_result = !is_for_copies && !matches!(name, "init" | "inval");
     let result = has_result.then(|| decoder.result()).transpose()?;
     let (space, address) = decoder.address(space)?;
-    // Copies are done already, so one that would first raise the count has no effect.
+    // Copies complete at once here. Without `.noinc`, the arrival first raises the count by as much
+    // as it lowers it, so it has no effect.
     let usual_count = u64::from(!is_for_copies || decoder.flag("noinc"));
     let operand = match name == "init" || name == "test_wait" || decoder.flag("noComplete") {
         true => decoder.source(Type::U64)?,
@@ -111,10 +112,10 @@ pub fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         "arrive_drop" => |state, count| arrived(state, count, true),
         _ => |state, _| state,
     };
-    let access = Access { space, address, bytes: 8, verb: Verb::Change };
+    let access = Access { space, address, bytes: 8, mode: AccessMode::Atomic };
     action(move |lanes| {
         let (given, mut row) = (*lanes.row(operand), [0; LANES]);
-        lanes.reach(&access, |lane, bytes, offset| {
+        lanes.for_each_access(&access, |lane, bytes, offset| {
             row[lane] = bytes.update(offset, 8, |state| change(state, given[lane]));
         })?;
         if name == "test_wait" {

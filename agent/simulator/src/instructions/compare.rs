@@ -1,13 +1,14 @@
 //! Comparisons and selections.
 
+use super::decoder::Decoder;
+use super::operation::{Operation, all_lanes, each_lane, infallible};
 use super::real::single;
 use super::rounding::NEAREST;
-use super::{Condition, Decoder, Operation, Register, Source, all_lanes, each_lane, infallible};
 use crate::error::Result;
-use crate::machine::{Lanes, Row};
+use crate::machine::{Condition, Lanes, Register, Row, Source};
 use crate::syntax::{Real, Type};
 
-/// A comparison is the set of the outcomes for which it holds.
+/// A comparison is encoded as the set of these outcomes for which it is true.
 const LESS: u64 = 1;
 const EQUAL: u64 = 2;
 const GREATER: u64 = 4;
@@ -76,7 +77,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         }
         "selp" => {
             let ((result, [a, b]), Condition { predicate, is_negated }) =
-                (decoder.usual(kind)?, decoder.condition()?);
+                (decoder.result_and_sources(kind)?, decoder.condition()?);
             all_lanes(
                 result,
                 [a, b, predicate],
@@ -85,7 +86,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         }
         "slct" => {
             let ((result, [a, b]), chooser, flushes) =
-                (decoder.usual(kind)?, decoder.kind()?, decoder.flag("ftz"));
+                (decoder.result_and_sources(kind)?, decoder.kind()?, decoder.flag("ftz"));
             let is_positive = move |c| match chooser {
                 Type::Real(real) => real.value(real.flushed(c, flushes)) >= 0.0,
                 _ => c as i32 >= 0,
@@ -100,13 +101,12 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             let Type::Real(real) = kind else { return decoder.unsupported() };
             let property =
                 decoder.required("finite infinite number notanumber normal subnormal")?;
-            let (result, sources) = decoder.usual(kind)?;
-            each_lane(result, sources, move |[a]| has_property(real, a, property).into())
+            decoder.scalar(kind, move |[a]| has_property(real, a, property).into())
         }
     }
 }
 
-/// Zero counts as normal.
+/// Computes `testp`, for which zero counts as normal.
 fn has_property(real: Real, bits: u64, property: &str) -> bool {
     let value = real.value(bits);
     match property {
@@ -124,7 +124,7 @@ struct Comparison {
     outcomes: u64,
     flushes: bool,
     operands: [Source; 2],
-    /// A logical operation with a third operand.
+    /// An optional `and`, `or` or `xor` with a third operand.
     combination: Option<(&'static str, Condition)>,
 }
 
@@ -138,7 +138,7 @@ impl Comparison {
         Ok(Self { kind, outcomes, flushes, operands, combination: combination.transpose()? })
     }
 
-    /// For the plain forms, which most comparisons have.
+    /// Returns a vectorised operation if the comparison has one of the common, simple forms.
     fn vectorised(&self, result: Register) -> Option<Result<Operation>> {
         let &Self { outcomes, operands, flushes, .. } = self;
         Some(match self.kind {
@@ -157,8 +157,8 @@ impl Comparison {
         })
     }
 
-    /// A 1 for each lane where it holds. The second result is that of the upper halves of a pair,
-    /// and for any other type the opposite of the first.
+    /// Returns 1 for each lane where the comparison is true. The second result compares the upper
+    /// halves of a packed pair. For any other type it is the negation of the first.
     fn row(&self, lanes: &Lanes<'_, '_>, is_second: bool) -> Row {
         let (shift, outcomes) = match self.kind {
             Type::Pair(_) if is_second => (16, self.outcomes),
@@ -176,7 +176,7 @@ impl Comparison {
             }
         };
         let Some((name, third)) = self.combination else { return row };
-        let third = lanes.holding(third);
+        let third = lanes.mask_where(third);
         std::array::from_fn(|lane| match (name, u64::from(third >> lane & 1)) {
             ("and", third) => row[lane] & third,
             ("or", third) => row[lane] | third,

@@ -1,40 +1,11 @@
 //! Branches, calls and barriers.
 
-use super::{Condition, Decoder, Operation, Register, Source, action, infallible};
-use crate::error::{Cause, Result, mistake};
-use crate::machine::Routine;
-use crate::program::{Slot, Symbol};
+use super::decoder::Decoder;
+use super::operation::{Barrier, Call, Callee, Operation, Reduction, action, infallible};
+use crate::error::{Cause, Result, lane_fault};
+use crate::machine::{Slot, Source};
+use crate::symbols::Symbol;
 use crate::syntax::{Operand, Type};
-
-pub struct Call {
-    pub callee: Callee,
-    /// In the caller's frame.
-    pub arguments: Vec<Slot>,
-    pub results: Vec<Slot>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Callee {
-    /// A register, or the constant address of a function.
-    At(Source),
-    Routine(Routine),
-}
-
-pub struct Barrier {
-    pub number: Source,
-    /// None stands for all of the block's that have not exited.
-    pub threads: Option<Source>,
-    /// `bar.arrive` does not.
-    pub waits: bool,
-    pub reduction: Option<Reduction>,
-}
-
-pub struct Reduction {
-    pub result: Register,
-    pub condition: Condition,
-    /// Of the number of threads for which the condition holds, and of those for which it does not.
-    pub outcome: fn(u32, u32) -> u64,
-}
 
 pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     decoder.flag("uni");
@@ -56,7 +27,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
             decoder.kind().and_then(|kind| decoder.source(kind))?;
             infallible(|lanes| lanes.note_waiting())
         }
-        _ => action(|lanes| mistake(Cause::Other, lanes.first(), "reached a `trap`")),
+        _ => action(|lanes| lane_fault(Cause::Other, lanes.first(), "reached a `trap`")),
     }
 }
 
@@ -79,7 +50,7 @@ fn call(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     let callee = match decoder.symbol(callee)? {
         Symbol::Routine(routine) => Callee::Routine(routine),
         Symbol::Function(_) => Callee::At(decoder.address_of(callee, 0)?.base),
-        // Its prototype follows.
+        // An indirect call ends with the name of its prototype.
         Symbol::Register(register, _) => {
             name(decoder).map(|_| Callee::At(Source::Register(register)))?
         }
@@ -88,7 +59,7 @@ fn call(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     Ok(Operation::Call(Box::new(Call { callee, arguments, results })))
 }
 
-/// The parameters in parentheses, if those come next.
+/// Decodes a list of parameters in parentheses, if one comes next.
 fn slots(decoder: &mut Decoder<'_, '_, '_>) -> Result<Vec<Slot>> {
     let Some(Operand::List(names)) = decoder.peek(0) else { return Ok(Vec::new()) };
     decoder.operand()?;
@@ -109,9 +80,9 @@ fn barrier(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         decoder.peek(usize::from(kind == "red")).map(|_| decoder.source(Type::U32)).transpose()?;
     let reduction = result.map(|result| {
         let outcome: fn(u32, u32) -> u64 = match decoder.required("popc and or")? {
-            "popc" => |ayes, _| ayes.into(),
-            "and" => |_, noes| (noes == 0).into(),
-            _ => |ayes, _| (ayes > 0).into(),
+            "popc" => |true_count, _| true_count.into(),
+            "and" => |_, false_count| (false_count == 0).into(),
+            _ => |true_count, _| (true_count > 0).into(),
         };
         decoder.kind()?;
         Ok(Reduction { result, condition: decoder.condition()?, outcome })

@@ -2,14 +2,18 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use super::{Decoder, Operation, Register, Source, action, atomics, infallible};
-use crate::error::{Attempt, Result};
-use crate::machine::{Access, Coalesced, LANES, Lanes, Verb, each, vectorised};
+use super::atomics;
+use super::decoder::Decoder;
+use super::operation::{Operation, action, infallible};
+use crate::error::{LaneResult, Result};
+use crate::machine::{
+    Access, AccessMode, Coalesced, LANES, Lanes, Register, Source, each, vectorised,
+};
 use crate::memory::CHUNK_BYTES;
 use crate::syntax::{Integer, Number, Operand, Space, Type};
 
-/// x86-64 orders loads and stores at least as strictly as any of these ask, and there is no cache
-/// to give hints to.
+/// Memory orders, scopes and cache hints are accepted and ignored. x86-64 orders loads and stores
+/// at least as strictly as they ask, and the simulator has no cache.
 const ORDERS: &str =
     "weak volatile relaxed acquire release acq_rel sc mmio cta gl gpu sys nc ca cg cs lu cv wb wt";
 const HINTS: &str = "L1 L2 L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last \
@@ -27,7 +31,7 @@ pub fn decode(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
         "cp" => copy(decoder, has_policy),
         "membar" | "fence" => infallible(|_| fence(Ordering::SeqCst)),
         _ => {
-            // A prefetch does nothing, and no instruction reads the policy that it is given.
+            // Prefetches and cache policies have no effect, so their operands are skipped.
             while decoder.one_of("global local fractional range b64").is_some()
                 || decoder.operand().is_ok()
             {}
@@ -47,18 +51,19 @@ fn load_or_store(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     if kind == Type::Predicate || bytes > CHUNK_BYTES as u64 {
         return decoder.unsupported();
     }
-    let access = |decoder: &mut Decoder<'_, '_, '_>, verb| {
-        decoder.address(space).map(|(space, address)| Access { space, address, bytes, verb })
+    let access = |decoder: &mut Decoder<'_, '_, '_>, mode| {
+        decoder.address(space).map(|(space, address)| Access { space, address, bytes, mode })
     };
     if decoder.opcode == "st" {
-        let (access, values) = (access(decoder, Verb::Write)?, decoder.source_vector(kind, count)?);
+        let (access, values) =
+            (access(decoder, AccessMode::Write)?, decoder.source_vector(kind, count)?);
         return match (&values[..], bytes) {
             (&[value], 4) => store::<4>(access, value),
             (&[value], 8) => store::<8>(access, value),
             _ => action(move |lanes| scatter(lanes, &access, &values, integer.bits as usize)),
         };
     }
-    let (results, access) = (decoder.results(count)?, access(decoder, Verb::Read)?);
+    let (results, access) = (decoder.results(count)?, access(decoder, AccessMode::Read)?);
     match (&results[..], bytes) {
         (&[result], 4) if integer.is_signed => load::<4, true>(access, result),
         (&[result], 4) => load::<4, false>(access, result),
@@ -67,7 +72,7 @@ fn load_or_store(decoder: &mut Decoder<'_, '_, '_>) -> Result<Operation> {
     }
 }
 
-/// For a single value of 4 or 8 bytes, which is what most loads are.
+/// The fast path for loading a single value of 4 or 8 bytes, as most loads do.
 fn load<const SIZE: usize, const IS_SIGNED: bool>(
     access: Access,
     result: Register,
@@ -118,20 +123,22 @@ fn store<const SIZE: usize>(access: Access, value: Source) -> Result<Operation> 
     )))
 }
 
-/// Each lane reads its whole vector at once, so that it sees all of another's store or none of it.
+/// The general load. Each lane reads its whole vector at once, so that it sees all or none of
+/// another thread's store.
 #[inline(never)]
 fn gather(
     lanes: &mut Lanes<'_, '_>,
     access: &Access,
     results: &[Register],
     member: Integer,
-) -> Attempt {
+) -> LaneResult {
     let mut words = [[0; 2]; LANES];
     match access.bytes as usize {
-        CHUNK_BYTES => {
-            lanes.reach(access, |lane, bytes, at| words[lane] = bytes.chunks(at)[0].load())
+        CHUNK_BYTES => lanes
+            .for_each_access(access, |lane, bytes, at| words[lane] = bytes.chunks(at)[0].load()),
+        size => {
+            lanes.for_each_access(access, |lane, bytes, at| words[lane][0] = bytes.load(at, size))
         }
-        size => lanes.reach(access, |lane, bytes, at| words[lane][0] = bytes.load(at, size)),
     }?;
     for (index, &result) in results.iter().enumerate() {
         let position = index * member.bits as usize;
@@ -143,7 +150,12 @@ fn gather(
 }
 
 #[inline(never)]
-fn scatter(lanes: &mut Lanes<'_, '_>, access: &Access, values: &[Source], bits: usize) -> Attempt {
+fn scatter(
+    lanes: &mut Lanes<'_, '_>,
+    access: &Access,
+    values: &[Source],
+    bits: usize,
+) -> LaneResult {
     let mut words = [[0; 2]; LANES];
     for (index, &value) in values.iter().enumerate() {
         let (row, position) = (lanes.row(value), index * bits);
@@ -153,13 +165,15 @@ fn scatter(lanes: &mut Lanes<'_, '_>, access: &Access, values: &[Source], bits: 
     }
     match access.bytes as usize {
         CHUNK_BYTES => {
-            lanes.reach(access, |lane, bytes, at| bytes.chunks(at)[0].store(words[lane]))
+            lanes.for_each_access(access, |lane, bytes, at| bytes.chunks(at)[0].store(words[lane]))
         }
-        size => lanes.reach(access, |lane, bytes, at| bytes.store(at, size, words[lane][0])),
+        size => {
+            lanes.for_each_access(access, |lane, bytes, at| bytes.store(at, size, words[lane][0]))
+        }
     }
 }
 
-/// `cp.async` is done at once, which is one of the orders that it allows. So nothing waits for it.
+/// Decodes `cp.async`. The copy completes at once, which PTX allows, so its waits do nothing.
 fn copy(decoder: &mut Decoder<'_, '_, '_>, has_policy: bool) -> Result<Operation> {
     decoder.required("async")?;
     if decoder.flag("mbarrier") {
@@ -178,12 +192,13 @@ fn copy(decoder: &mut Decoder<'_, '_, '_>, has_policy: bool) -> Result<Operation
     let &Operand::Number(Number::Integer(bytes @ (4 | 8 | 16))) = decoder.operand()? else {
         return decoder.wrong_operands();
     };
-    // The rest is filled with zeros. A predicate in this place asks for nothing but zeros.
+    // An optional operand gives the source's length, and the rest is filled with zeros. If it is a
+    // predicate, true means that the whole destination is zeroed.
     let has_length = decoder.peek(usize::from(has_policy)).is_some();
     let is_predicate = has_length && decoder.next_is_predicate()?;
     let length = if has_length { decoder.source(Type::U32)? } else { decoder.constant(bytes)? };
 
-    let access = Access { space: Space::Shared, address: to, bytes, verb: Verb::Write };
+    let access = Access { space: Space::Shared, address: to, bytes, mode: AccessMode::Write };
     action(move |lanes| {
         let mut copied = [[0; CHUNK_BYTES]; LANES];
         for lane in each(lanes.mask) {
@@ -196,7 +211,7 @@ fn copy(decoder: &mut Decoder<'_, '_, '_>, has_policy: bool) -> Result<Operation
                 lanes.read_aligned(lane, address, bytes, &mut copied[lane][..length as usize])?;
             }
         }
-        lanes.reach(&access, |lane, shared, offset| {
+        lanes.for_each_access(&access, |lane, shared, offset| {
             shared.write(offset, &copied[lane][..bytes as usize])
         })
     })

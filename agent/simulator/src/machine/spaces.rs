@@ -3,19 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::stacks::STACK_START;
-use super::{Grid, Lanes};
+use super::grid::Grid;
 use crate::MAX_SHARED_BYTES;
-use crate::memory::{Bytes, Kind, POISON, Region, windows};
-use crate::program::{RESERVED_BYTES, SHARED_ARRAY_SPACING, shared_address};
-use crate::syntax::Space;
+use crate::memory::{
+    Bytes, Kind, POISON, RESERVED_BYTES, Region, SHARED_ARRAY_SPACING, shared_address,
+};
 
 const RECENT_REGIONS: usize = 8;
 
-/// The memory that one core's block can reach, but for its threads' stacks.
+/// The memory that one core's running block can access, except for its threads' stacks.
 pub struct Spaces<'a> {
     pub grid: &'a Grid<'a>,
-    /// They spare most accesses the lock on the memory's table.
+    /// A cache of regions, so that most accesses do not take the lock on the table of regions.
     recent: Vec<Arc<Region>>,
     shared_arrays: Vec<SharedCopy<'a>>,
     shared_bytes: u64,
@@ -31,14 +30,15 @@ struct SharedCopy<'a> {
     is_used: bool,
 }
 
-/// An allocation, a variable, a shared array or the stacks, among the addresses of one access.
+/// The range of addresses that an access is checked against: an allocation, a variable, a shared
+/// array or the stack.
 pub struct Window<'a> {
     pub bytes: &'a Bytes,
     pub start: u64,
     pub length: u64,
-    /// Where its start is among the bytes.
-    lead: usize,
-    /// How far apart the lanes' own parts lie, or zero if they share it.
+    /// The offset in `bytes` of the address `start`.
+    pub lead: usize,
+    /// The distance between the lanes' private copies, or zero if all lanes share one.
     pub lane_stride: usize,
     pub is_writable: bool,
     pub name: &'a str,
@@ -46,7 +46,7 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     #[inline(always)]
-    fn new(bytes: &'a Bytes, start: u64, length: u64, name: &'a str) -> Self {
+    pub fn new(bytes: &'a Bytes, start: u64, length: u64, name: &'a str) -> Self {
         Self { bytes, start, length, lead: 0, lane_stride: 0, is_writable: true, name }
     }
 
@@ -71,7 +71,7 @@ impl<'a> Spaces<'a> {
     }
 
     #[inline(always)]
-    fn global(&mut self, address: u64) -> Option<Window<'_>> {
+    pub fn global(&mut self, address: u64) -> Option<Window<'_>> {
         let holds = |region: &Arc<Region>| {
             address.wrapping_sub(region.start) < region.length && !region.is_freed.load(Relaxed)
         };
@@ -81,7 +81,7 @@ impl<'a> Spaces<'a> {
         Some(Window { lead, is_writable, ..Window::new(bytes, start, length, name) })
     }
 
-    /// Makes the nearest region a recent one, and gives its index among those.
+    /// Adds the region nearest to an address to the cache, and returns its index there.
     #[cold]
     fn look_up(&mut self, address: u64) -> Option<usize> {
         self.recent.retain(|region| !region.is_freed.load(Relaxed));
@@ -90,9 +90,9 @@ impl<'a> Spaces<'a> {
         Some(0)
     }
 
-    /// `window` is what the access has added to shared addresses.
+    /// `window` is the base of shared memory among generic addresses, or 0 for a `.shared` access.
     #[inline(always)]
-    fn shared(&mut self, address: u64, window: u64) -> Option<Window<'_>> {
+    pub fn shared(&mut self, address: u64, window: u64) -> Option<Window<'_>> {
         let index = (address.wrapping_sub(window) / SHARED_ARRAY_SPACING) as usize;
         if !self.shared_arrays.get(index).is_some_and(|array| array.is_used) {
             self.prepare_shared(index)?;
@@ -101,10 +101,11 @@ impl<'a> Spaces<'a> {
         Some(Window::new(bytes, window + shared_address(index), length, name))
     }
 
-    /// A block must not find what the one before it has left.
+    /// Allocates or poisons a shared array on its first use in a block, so that no block sees the
+    /// previous block's data.
     #[cold]
     fn prepare_shared(&mut self, index: usize) -> Option<()> {
-        let array = self.grid.program.shared_arrays.get(index)?;
+        let array = self.grid.shared_arrays.get(index)?;
         let length = if index == 0 { self.grid.launch.shared_bytes.into() } else { array.bytes };
         if self.shared_arrays.len() <= index {
             self.shared_arrays.resize_with(index + 1, SharedCopy::default);
@@ -119,36 +120,5 @@ impl<'a> Spaces<'a> {
         }
         (copy.length, copy.name, copy.is_used) = (length, &array.name, true);
         Some(())
-    }
-}
-
-impl Lanes<'_, '_> {
-    /// The window that an address is in or near.
-    #[inline(always)]
-    pub(super) fn window(&mut self, space: Space, address: u64) -> Option<Window<'_>> {
-        let is_in = |window: u64| address.wrapping_sub(window) < windows::BYTES;
-        match space {
-            Space::Shared => self.spaces.shared(address, 0),
-            Space::Generic | Space::Parameter if is_in(windows::PARAMETERS) => {
-                let Grid { arguments, launch, .. } = self.spaces.grid;
-                let (length, name) = (launch.arguments.len() as u64, "the kernel's parameters");
-                let window = Window::new(arguments, windows::PARAMETERS, length, name);
-                Some(Window { is_writable: false, ..window })
-            }
-            Space::Generic if is_in(windows::SHARED) => {
-                self.spaces.shared(address, windows::SHARED)
-            }
-            Space::Generic if is_in(windows::LOCAL) => Some(self.stack(windows::LOCAL)),
-            Space::Local | Space::Parameter if is_in(0) => Some(self.stack(0)),
-            Space::Local | Space::Parameter => None,
-            _ => self.spaces.global(address),
-        }
-    }
-
-    #[inline(always)]
-    fn stack(&self, window: u64) -> Window<'_> {
-        let (start, length) = (window + u64::from(STACK_START), self.stack_top - STACK_START);
-        let stack = Window::new(&self.stacks.bytes, start, length.into(), "its stack");
-        Window { lane_stride: self.stacks.length, ..stack }
     }
 }

@@ -1,10 +1,13 @@
-//! Reads PTX into a tree. It knows the form of an instruction, but not what any means.
+//! Parses PTX into a syntax tree. It knows the form of instructions, but not their meaning.
 
+mod numbers;
 mod tokens;
 mod types;
 mod variables;
 
 use foldhash::HashMap;
+pub use numbers::Number;
+use numbers::{number, offset};
 use tokens::Tokens;
 pub use types::{Integer, Real, Space, Type};
 pub use variables::{Initial, Variable};
@@ -12,7 +15,7 @@ pub use variables::{Initial, Variable};
 use crate::error::{Result, refuse};
 
 const MAX_TEXT_BYTES: usize = 64 << 20;
-/// Of braces in a function.
+/// The deepest nesting of braces in a function.
 const MAX_DEPTH: usize = 64;
 const NEWEST_TARGET: u32 = 80;
 
@@ -22,14 +25,14 @@ pub struct Module<'a> {
     pub target: u32,
     pub variables: Vec<Variable<'a>>,
     pub functions: Vec<Function<'a>>,
-    /// Each other name of a function, and that function's own.
+    /// The `.alias` directives: each alias, with the name of its function.
     pub aliases: Vec<(&'a str, &'a str)>,
     pub files: HashMap<u32, File<'a>>,
 }
 
 #[derive(Default)]
 pub struct File<'a> {
-    /// It is mostly empty.
+    /// This is usually empty.
     pub folder: &'a str,
     pub name: &'a str,
 }
@@ -51,7 +54,7 @@ pub struct Function<'a> {
     pub parameters: Vec<Variable<'a>>,
     /// From `.maxntid` or `.reqntid`.
     pub most_threads: Option<u64>,
-    /// A declaration has none.
+    /// `None` for a function that is only declared.
     pub body: Option<Vec<Statement<'a>>>,
 }
 
@@ -62,7 +65,7 @@ pub enum Statement<'a> {
     /// The name of a table for `brx.idx`, and its labels.
     BranchTargets(&'a str, Vec<&'a str>),
     Variable(Variable<'a>),
-    /// Where the instructions that follow come from.
+    /// A `.loc` directive: the source location of the instructions that follow.
     Source {
         location: Location,
         inlined_at: Option<Location>,
@@ -73,49 +76,23 @@ pub enum Statement<'a> {
 pub struct Instruction<'a> {
     pub line: u32,
     pub guard: Option<Operand<'a>>,
-    /// With its modifiers, as in `ld.global.f32`.
+    /// The opcode with its modifiers, as in `ld.global.f32`.
     pub word: &'a str,
     pub operands: Vec<Operand<'a>>,
 }
 
 #[derive(Clone)]
 pub enum Operand<'a> {
-    /// With an offset, which is mostly zero.
+    /// A name plus an offset, which is usually zero.
     Name(&'a str, u64),
     Negated(&'a str),
     /// Two results, as in `p|q`.
     Both(&'a str, &'a str),
     Number(Number),
-    /// In brackets: a name, an offset, or both.
+    /// An address in brackets: a name, an offset, or both.
     Address(Option<&'a str>, u64),
-    /// In braces or parentheses.
+    /// A list in braces or parentheses.
     List(Vec<Operand<'a>>),
-}
-
-#[derive(Clone, Copy)]
-pub enum Number {
-    Integer(u64),
-    /// By its bits, which a NaN must keep.
-    Single(u32),
-    Double(f64),
-}
-
-impl Number {
-    pub fn bits_as(self, kind: Type) -> u64 {
-        match (self, kind) {
-            (Self::Integer(value), Type::Predicate) => u64::from(value != 0),
-            (Self::Integer(value), Type::Real(Real::Single | Real::Double)) => {
-                Self::Double(value.cast_signed() as f64).bits_as(kind)
-            }
-            (Self::Single(bits), Type::Real(Real::Double)) => {
-                f64::from(f32::from_bits(bits)).to_bits()
-            }
-            (Self::Double(value), _) if kind.bits() == 32 => (value as f32).to_bits().into(),
-            (Self::Integer(value), _) => value,
-            (Self::Single(bits), _) => bits.into(),
-            (Self::Double(value), _) => value.to_bits(),
-        }
-    }
 }
 
 pub fn parse(text: &str) -> Result<Module<'_>> {
@@ -126,15 +103,15 @@ pub fn parse(text: &str) -> Result<Module<'_>> {
     tokens.expect(".version")?;
     tokens.take();
     module.target = target(tokens)?;
-    let mut is_foreign = false;
+    let mut is_extern = false;
     while !tokens.next.is_empty() {
         let (line, word) = (tokens.line, tokens.take());
         match word {
-            ".extern" => is_foreign = true,
+            ".extern" => is_extern = true,
             ".visible" | ".weak" | ".common" => {}
             ".entry" | ".func" => module.functions.push(function(tokens, word == ".entry")?),
             ".global" | ".const" | ".shared" => {
-                module.variables.extend(variables::declaration(tokens, word, is_foreign)?);
+                module.variables.extend(variables::declaration(tokens, word, is_extern)?);
             }
             ".alias" => {
                 let [alias, name] = tokens.list(";", Tokens::name)?[..] else {
@@ -153,7 +130,7 @@ pub fn parse(text: &str) -> Result<Module<'_>> {
             ".pragma" => tokens.skip_through(";")?,
             _ => refuse!(line, "`{}` is not supported here", word.escape_debug()),
         }
-        is_foreign &= word == ".extern";
+        is_extern &= word == ".extern";
     }
     Ok(module)
 }
@@ -237,7 +214,7 @@ fn body<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Statement<'a>>> {
     }
 }
 
-/// What follows `.loc`.
+/// Parses the rest of a `.loc` directive.
 fn source<'a>(tokens: &mut Tokens<'a>) -> Result<Statement<'a>> {
     let place = |tokens: &mut Tokens<'a>| {
         let mut number = || tokens.integer().map(|number| number as u32);
@@ -261,7 +238,8 @@ fn label_or_instruction<'a>(tokens: &mut Tokens<'a>) -> Result<Option<Statement<
     let guard = tokens.accept("@").then(|| plain_operand(tokens)).transpose()?;
     let word = tokens.name()?;
     if guard.is_some() || !tokens.accept(":") {
-        // These have operands of a form of their own.
+        // These have their own syntax for operands, so they must be refused before those are
+        // parsed.
         if let Some("tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq") =
             word.split('.').next()
         {
@@ -273,7 +251,7 @@ fn label_or_instruction<'a>(tokens: &mut Tokens<'a>) -> Result<Option<Statement<
     if tokens.accept(".branchtargets") {
         return Ok(Some(Statement::BranchTargets(word, tokens.list(";", Tokens::name)?)));
     }
-    // A call through a pointer is checked against the function that it reaches.
+    // Prototypes are skipped. An indirect call is checked at run time, against its actual callee.
     if tokens.accept(".callprototype") || tokens.accept(".calltargets") {
         return tokens.skip_through(";").map(|()| None);
     }
@@ -312,29 +290,4 @@ fn plain_operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>> {
         true => Ok(Operand::Both(name, tokens.name()?)),
         false => Ok(Operand::Name(name, offset(tokens)?)),
     }
-}
-
-fn offset(tokens: &mut Tokens<'_>) -> Result<u64> {
-    if tokens.accept("+") || tokens.next == "-" { tokens.integer() } else { Ok(0) }
-}
-
-fn number(tokens: &mut Tokens<'_>) -> Result<Number> {
-    let is_negative = tokens.accept("-");
-    let word = tokens.next;
-    let number = match word.as_bytes() {
-        [b'0', b'f' | b'F', ..] => u32::from_str_radix(&word[2..], 16).ok().map(Number::Single),
-        [b'0', b'd' | b'D', ..] => {
-            u64::from_str_radix(&word[2..], 16).ok().map(f64::from_bits).map(Number::Double)
-        }
-        [b'0'..=b'9', ..] if word.contains('.') => word.parse().ok().map(Number::Double),
-        _ => tokens::integer(word).map(Number::Integer),
-    };
-    let Some(number) = number else { return tokens.lacks("a name or a number") };
-    tokens.take();
-    Ok(match number {
-        _ if !is_negative => number,
-        Number::Integer(value) => Number::Integer(value.wrapping_neg()),
-        Number::Single(bits) => Number::Single(bits ^ 1 << 31),
-        Number::Double(value) => Number::Double(-value),
-    })
 }

@@ -1,7 +1,8 @@
 //! The declarations of variables, registers and parameters.
 
+use super::numbers::{Number, number, offset};
 use super::tokens::Tokens;
-use super::{Number, Space, Type, number, offset};
+use super::types::{Space, Type};
 use crate::error::{Result, refuse};
 
 const MAX_ALIGNMENT: u64 = 1 << 16;
@@ -12,7 +13,7 @@ pub struct Variable<'a> {
     pub name: &'a str,
     pub space: Space,
     /// Whether it is `.extern`.
-    pub is_foreign: bool,
+    pub is_extern: bool,
     pub element: Type,
     pub alignment: u64,
     pub bytes: u64,
@@ -21,11 +22,11 @@ pub struct Variable<'a> {
     pub initials: Vec<Initial<'a>>,
 }
 
-/// The first value of one element.
+/// The initial value of one element.
 #[derive(Clone, Copy)]
 pub enum Initial<'a> {
     Number(Number),
-    /// An array of bytes holds an address as eight of these, each shifted right by more bits.
+    /// An address, shifted right. A byte array holds an address as eight of these.
     Address {
         name: &'a str,
         offset: u64,
@@ -33,37 +34,37 @@ pub enum Initial<'a> {
     },
 }
 
-/// What follows the word for a state space, up to and with the semicolon.
+/// Parses a declaration after its state space, up to and including the semicolon.
 pub fn declaration<'a>(
     tokens: &mut Tokens<'a>,
     space: &str,
-    is_foreign: bool,
+    is_extern: bool,
 ) -> Result<Vec<Variable<'a>>> {
-    let shared_part = Variable { is_foreign, ..qualifiers(tokens, space)? };
+    let shared_part = Variable { is_extern, ..qualifiers(tokens, space)? };
     tokens.list(";", |tokens| declarator(tokens, shared_part.clone()))
 }
 
 pub fn parameter<'a>(tokens: &mut Tokens<'a>) -> Result<Variable<'a>> {
     if tokens.next != ".param" {
-        return tokens.lacks("`.param`");
+        return tokens.unexpected("`.param`");
     }
     let space = tokens.take();
     let variable = qualifiers(tokens, space)?;
     declarator(tokens, variable)
 }
 
-/// Gives one element with no name.
+/// Parses the type and alignment. Returns a variable of one element, with no name yet.
 fn qualifiers<'a>(tokens: &mut Tokens<'a>, space: &str) -> Result<Variable<'a>> {
     let line = tokens.line;
     let (mut element, mut alignment, mut is_pointer) = (None, None, false);
     while tokens.next.starts_with('.') {
         match &tokens.take()[1..] {
-            // What follows is about the pointer's target.
+            // The qualifiers after `.ptr` describe the pointer's target.
             "ptr" => is_pointer = true,
             "align" if is_pointer => _ = tokens.integer()?,
             word if is_pointer && Space::named(word).is_some() => {}
             "align" => alignment = Some(tokens.integer()?),
-            // A managed variable is a global one. It is for the host to share it with the program.
+            // A managed variable is treated as a global one. Sharing it is up to the host.
             "attribute" => ["(", ".managed", ")"].iter().try_for_each(|it| tokens.expect(it))?,
             word @ ("texref" | "surfref" | "samplerref") => {
                 refuse!(line, "`.{word}` is for textures and surfaces, which are not supported")
@@ -75,7 +76,7 @@ fn qualifiers<'a>(tokens: &mut Tokens<'a>, space: &str) -> Result<Variable<'a>> 
         }
     }
     let (Some(element), Some(space)) = (element, Space::named(&space[1..])) else {
-        return tokens.lacks("a type");
+        return tokens.unexpected("a type");
     };
     let (bytes, alignment) = (element.bytes(), alignment.unwrap_or(element.bytes()));
     if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT {
@@ -86,7 +87,7 @@ fn qualifiers<'a>(tokens: &mut Tokens<'a>, space: &str) -> Result<Variable<'a>> 
         line,
         name,
         space,
-        is_foreign: false,
+        is_extern: false,
         element,
         alignment,
         bytes,
@@ -132,7 +133,8 @@ fn initial<'a>(tokens: &mut Tokens<'a>) -> Result<Initial<'a>> {
     }
 }
 
-/// Only a global's address can be an initial value, and that is its generic address too.
+/// Parses an address in an initialiser. Only a global's address can appear there, and it equals its
+/// generic address.
 fn address<'a>(tokens: &mut Tokens<'a>, shift: u32) -> Result<Initial<'a>> {
     let mut name = tokens.name()?;
     if name == "generic" && tokens.accept("(") {

@@ -1,8 +1,8 @@
-/* Static schedules over the teams and the fibers that libomp knows nothing of. */
+/* Static loop schedules for our own teams and fibers, which libomp does not know about. */
 #include "fibers.h"
 #include "league.h"
 
-/* clang's numbers, which may have modifiers in their high bits. */
+/* clang's schedule kinds. Their high bits may hold modifiers. */
 enum { STATIC = 34, DISTRIBUTE_CHUNKED = 91, DISTRIBUTE = 92, KIND_MASK = 0xffff };
 
 /* The iterations of one team or thread, of a loop that counts from 0. */
@@ -13,7 +13,7 @@ struct share {
 
 static struct share no_share(uint64_t count) { return (struct share){count, 0, 1, false}; }
 
-/* The stride leads to the loop's end and no further, where its counter might overflow. */
+/* The stride leads exactly to the loop's end, because going further might overflow the loop's counter. */
 static struct share block_of(uint64_t part, uint64_t parts, uint64_t count) {
   if (part >= parts || part >= count) return no_share(count);
   uint64_t each = count / parts, extra = count % parts;
@@ -31,8 +31,8 @@ static struct share chunks_of(uint64_t part, uint64_t parts, uint64_t count, int
 static struct share own_share(int32_t kind, uint64_t count, int64_t chunk) {
   if (kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED) {
     int team = __wrap_omp_get_team_num(), teams = offhost_league.working_teams;
-    bool can_tell = kind == DISTRIBUTE_CHUNKED && offhost_kernel.needs & ASKS_FOR_TEAM;
-    return can_tell ? chunks_of(team, teams, count, chunk) : block_of(team, teams, count);
+    bool is_observable = kind == DISTRIBUTE_CHUNKED && offhost_kernel.needs & ASKS_FOR_TEAM;
+    return is_observable ? chunks_of(team, teams, count, chunk) : block_of(team, teams, count);
   }
   int thread = __wrap_omp_get_thread_num(), threads = __wrap_omp_get_num_threads();
   return kind == STATIC ? block_of(thread, threads, count) : chunks_of(thread, threads, count, chunk);

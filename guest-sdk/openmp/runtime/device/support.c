@@ -1,4 +1,4 @@
-/* Linked into every program's device code: what libomp does not know, as it is no offload runtime. */
+/* The device's start-up, and the offload routines that libomp lacks. Every program's device code links this. */
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -16,26 +16,26 @@ static volatile struct {
 
 const volatile struct configuration *offhost_configuration(void) { return &patched.configuration; }
 
-/* It is null where the program has no use for libomp. */
+/* This is null if the program does not link libomp. */
 __attribute__((weak)) int32_t __kmpc_global_thread_num(void *location);
 
-static void *stand_for_the_guest(void *) {
+static void *sleep_in_libomp(void *) {
   __kmpc_global_thread_num(NULL);
   sem_t never;
   for (sem_init(&never, 0, 0);;) sem_wait(&never);
 }
 
-/* The guest's thread needs a core between regions, but libomp's threads spin without yielding unless
- * they outnumber the cores. So libomp is shown one more thread, which only sleeps. */
-static void count_the_guest(void) {
+/* Registers one more thread with libomp, which only sleeps. The guest's thread needs a core between regions, but
+ * libomp's threads spin without yielding unless they outnumber the cores. */
+static void register_guest_thread(void) {
   __kmpc_global_thread_num(NULL);
   pthread_attr_t small;
   pthread_t thread;
   pthread_attr_init(&small), pthread_attr_setstacksize(&small, 256 << 10);
-  pthread_create(&thread, &small, stand_for_the_guest, NULL);
+  pthread_create(&thread, &small, sleep_in_libomp, NULL);
 }
 
-/* libomp reads its environment at its first call, which is later. */
+/* Sets libomp's environment, which libomp reads later, at its first call. */
 __attribute__((constructor(101))) static void configure(void) {
   // The jail lets no thread choose its processor.
   setenv("KMP_AFFINITY", "disabled", 1);
@@ -47,7 +47,7 @@ __attribute__((constructor(101))) static void configure(void) {
   setenv("OMP_NUM_THREADS", cores, 1);
   for (char *assignment = (char *)patched.configuration.environment; *assignment; assignment += strlen(assignment) + 1)
     putenv(assignment);
-  if (__kmpc_global_thread_num) count_the_guest();
+  if (__kmpc_global_thread_num) register_guest_thread();
 }
 
 int omp_get_device_num(void) { return patched.configuration.device_number; }
@@ -65,12 +65,12 @@ void offhost_fail(const char *format, ...) {
   abort();
 }
 
-/* What a virtual function calls in place of one that only the host has. */
+/* The link's stubs call this in place of a function that only the host has. */
 void offhost_fail_for_missing(const char *name) {
   offhost_fail("a virtual function that a region called needs `%s`, which is not `declare target`", name);
 }
 
-/* The `error` directive, with `at(execution)`. Its place is ";file;function;line;column;;". */
+/* The `error` directive, with `at(execution)`. The location's text is ";file;function;line;column;;". */
 void __kmpc_error(const location_t *location, int32_t severity, const char *message) {
   enum { WARNING = 1 };
   char file[4096] = "";

@@ -1,24 +1,22 @@
-//! Sorts clang's usual arguments by the tool that needs them.
+//! Parses clang's command line, and sorts its arguments by the tool that needs them.
 
+mod input;
 pub mod linker;
 pub mod nvcc;
+mod words;
 
-use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-
-use crate::Language;
-use crate::gpu::Wishes;
+use input::{C_ENDINGS, CUDA_ENDING, CXX_ENDINGS};
+pub use input::{Input, Language, Source};
 use nvcc::Cuda;
+use words::expand;
+pub use words::joined;
 
-const MAX_RESPONSE_FILES: usize = 256;
-
-const C_ENDINGS: [&str; 2] = ["c", "i"];
-const CXX_ENDINGS: [&str; 7] = ["cc", "cp", "cpp", "cxx", "c++", "C", "ii"];
-const CUDA_ENDING: &str = "cu";
+use crate::gpu::GpuRequests;
 
 /// The compiler's options whose value is the next argument.
 #[rustfmt::skip]
@@ -28,7 +26,7 @@ const WITH_VALUE: &[&str] = &[
 ];
 const DEPENDENCY_OPTIONS: [&str; 4] = ["-MF", "-MT", "-MQ", "-MJ"];
 
-/// These ask for what a guest always has, or for what means nothing in one.
+/// These flags ask for something that a guest always has, or that has no meaning in one.
 #[rustfmt::skip]
 const IGNORED: &[&str] = &[
     "-fopenmp", "-pthread", "-static", "-rdynamic", "-pie", "-no-pie", "-fPIC", "-fpic", "-fPIE",
@@ -45,13 +43,13 @@ const IGNORED_PREFIXES: &[&str] = &[
 const REFUSED_PREFIXES: &[&str] =
     &["-fsanitize=", "--coverage", "-fprofile-", "-pg", "-Xarch_host", "-m32", "-mlong-double-"];
 
-/// What is asked for. Of several, the first of these counts.
+/// What the driver should produce. If the flags ask for several, the earliest in this list wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Goal {
     CmakeToolchain,
-    /// Such as `--version`.
+    /// Information about the compiler, as for `--version`.
     Question,
-    /// What clang writes without making code, as for `-E`.
+    /// Output that needs no code generation, as for `-E`.
     Text,
     Assembly,
     Objects,
@@ -59,66 +57,31 @@ pub enum Goal {
     Guest,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Source {
-    pub path: PathBuf,
-    /// From `-x`.
-    pub language: Option<OsString>,
-}
-
-impl Source {
-    pub fn is_cxx(&self, driver: Language) -> bool {
-        let ending = self.path.extension().and_then(OsStr::to_str).unwrap_or_default();
-        match &self.language {
-            Some(language) => language.as_bytes().starts_with(b"c++"),
-            None => driver == Language::Cxx || CXX_ENDINGS.contains(&ending),
-        }
-    }
-
-    pub fn is_cuda(&self) -> bool {
-        match &self.language {
-            Some(language) => language == "cuda",
-            None => self.path.extension().is_some_and(|ending| ending == CUDA_ENDING),
-        }
-    }
-
-    /// Its file name with another ending.
-    pub fn renamed(&self, ending: &str) -> PathBuf {
-        Path::new(self.path.file_name().unwrap_or_default()).with_extension(ending)
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Input {
-    Source(Source),
-    ForLinker(OsString),
-}
-
 #[derive(Debug, Default)]
 pub struct Invocation {
     pub goal: Goal,
     pub output: Option<PathBuf>,
-    /// In their order, which matters to the linker.
+    /// The inputs in their original order, which matters to the linker.
     pub inputs: Vec<Input>,
-    /// For the compiler's front end.
+    /// Flags for the front end of every side.
     pub flags: Vec<OsString>,
-    /// For that of the device alone.
+    /// Flags for the devices' front ends only.
     pub device_flags: Vec<OsString>,
-    /// Those that ask for a file of dependencies.
+    /// Flags that ask for a dependency file.
     pub dependency_flags: Vec<OsString>,
-    /// For both back ends.
+    /// Flags for every back end.
     pub optimiser_flags: Vec<OsString>,
-    /// For the device's back end alone.
+    /// Flags for the CPU device's back end only.
     pub processor_flags: Vec<OsString>,
-    /// From `-z stack-size`.
+    /// The value of `-z stack-size`.
     pub stack_bytes: Option<u64>,
     pub wants_debug_information: bool,
     /// The level of x86-64 that `-march` names, if it names one.
     pub device_level: Option<u8>,
-    pub gpus: Wishes,
-    /// For `offhost nvcc`, and for any link that asks for CUDA's runtime.
+    pub gpus: GpuRequests,
+    /// Set by `offhost nvcc`, and by any link that asks for CUDA's runtime.
     pub cuda: Option<Cuda>,
-    /// Only the link needs the files that it is given.
+    /// Whether any input file or library was given.
     has_files: bool,
 }
 
@@ -179,7 +142,7 @@ impl Invocation {
         })
     }
 
-    /// What the user knows as the product of a source.
+    /// Returns the output path that the user expects for a source.
     pub fn output_for(&self, source: &Source) -> PathBuf {
         let ending = match self.goal {
             _ if self.cuda.as_ref().is_some_and(|cuda| cuda.wants_ptx) => "ptx",
@@ -193,7 +156,8 @@ impl Invocation {
         has_any(&self.flags, prefixes)
     }
 
-    /// With the names that clang would give the file and its rule, if it made the object itself.
+    /// Returns the dependency flags, with the file and target names that clang would choose if it
+    /// wrote the object itself.
     pub fn dependency_flags_for(&self, source: &Source) -> Vec<OsString> {
         let (mut flags, object) = (self.dependency_flags.clone(), self.output_for(source));
         if has_any(&flags, &["-MD", "-MMD"]) {
@@ -341,36 +305,11 @@ fn has_any(flags: &[OsString], prefixes: &[&str]) -> bool {
         .any(|flag| prefixes.iter().any(|prefix| flag.as_bytes().starts_with(prefix.as_bytes())))
 }
 
-/// A build that names the usual machine gets a guest, which behaves as a program for it would.
+/// Accepts only x86-64 targets, because a guest behaves as a program for x86-64 would.
 fn check_target(triple: &OsStr) -> Result<()> {
     ensure!(
         triple.as_bytes().starts_with(b"x86_64"),
-        "the target {triple:?} cannot be built: a guest stands for a program for x86_64"
+        "the target {triple:?} cannot be built: a guest can only replace a program for x86_64"
     );
     Ok(())
-}
-
-pub fn joined(option: &str, value: impl AsRef<OsStr>) -> OsString {
-    [option.as_ref(), value.as_ref()].into_iter().collect()
-}
-
-/// Replaces each `@FILE` by the arguments in that file.
-fn expand(arguments: Vec<OsString>) -> Result<VecDeque<OsString>> {
-    let (mut pending, mut expanded) = (VecDeque::from(arguments), VecDeque::new());
-    let mut files = 0;
-    while let Some(argument) = pending.pop_front() {
-        let Some(path) = argument.as_bytes().strip_prefix(b"@").map(OsStr::from_bytes) else {
-            expanded.push_back(argument);
-            continue;
-        };
-        files += 1;
-        ensure!(files <= MAX_RESPONSE_FILES, "there may be {MAX_RESPONSE_FILES} response files");
-        let text =
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let words =
-            shlex::split(&text).with_context(|| format!("a quote in {path:?} has no end"))?;
-        words.into_iter().rev().for_each(|word| pending.push_front(word.into()));
-    }
-    Ok(expanded)
 }

@@ -1,4 +1,4 @@
-//! Makes PTX and cubins of CUDA's device code, file by file or at the link.
+//! Compiles CUDA device code to PTX and cubins, either for each file or at the link.
 
 use std::fs;
 use std::process::Command;
@@ -10,14 +10,14 @@ use regex::Regex;
 
 use crate::arguments::joined;
 use crate::arguments::nvcc::{Cuda, Variant};
-use crate::gpu::Gpu;
+use crate::back_end;
+use crate::context::Build;
+use crate::gpu::{Gpu, NVIDIA_DRIVER_FUNCTIONS};
 use crate::toolchain::{output_of, run};
-use crate::{Build, back_end};
 
-/// Relocatable code is marked as this in an object, so that the link tells it from OpenMP's.
+/// This prefix marks relocatable CUDA code in an object, so that the link can tell it from
+/// OpenMP's.
 const RELOCATABLE: &[u8] = b"offhost: CUDA\0\0\0";
-/// The driver gives every module these.
-const GIVEN: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
 static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
     let function = r"func +(?:\([^)]*\) *)?([A-Za-z0-9_$]+)";
@@ -26,12 +26,12 @@ static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// As the guest's runtime takes a container.
+/// Prefixes a container with its length, which is the form that the guest's runtime reads.
 pub fn with_length(container: &[u8]) -> Vec<u8> {
     [&(container.len() as u64).to_le_bytes(), container].concat()
 }
 
-/// Takes IR that no pass has run on.
+/// Optimises unoptimised IR, and compiles it to PTX.
 pub fn ptx(build: &Build<'_>, gpu: Gpu, code: impl AsRef<[u8]>, cuda: &Cuda) -> Result<String> {
     let (input, output) = (build.scratch.join("gpu.ll"), build.scratch.join("image.ptx"));
     fs::write(&input, code)?;
@@ -61,7 +61,8 @@ pub fn add_images(
     Ok(())
 }
 
-/// Gives nothing without a `ptxas` that serves the GPU, whose driver can still compile the PTX.
+/// Compiles PTX to a cubin. Returns `None` if no `ptxas` supports the GPU, whose driver can still
+/// compile the PTX.
 pub fn cubin(build: &Build<'_>, gpu: Gpu, ptx: &[u8]) -> Result<Option<Vec<u8>>> {
     let Some(ptxas) = build.toolchain.ptxas() else { return Ok(None) };
     let (input, output) = (build.scratch.join("cubin.ptx"), build.scratch.join("image.cubin"));
@@ -87,12 +88,14 @@ fn refuse_foreign_symbols(build: &Build<'_>, ptx: &str) -> Result<()> {
     let symbols = FOREIGN
         .captures_iter(ptx)
         .filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()));
-    let names = build.toolchain.demangle(symbols.filter(|symbol| !GIVEN.contains(symbol)))?;
+    let names = build
+        .toolchain
+        .demangle(symbols.filter(|symbol| !NVIDIA_DRIVER_FUNCTIONS.contains(symbol)))?;
     if names.is_empty() {
         return Ok(());
     }
     bail!(
-        "the device code lacks\n  {}\nWhat is in another file needs -rdc=true for both. A kernel cannot \
+        "the device code lacks\n  {}\nTo use another file's code, compile both with -rdc=true. A kernel cannot \
          launch another, or call CUDA's runtime",
         names.join("\n  ")
     )
@@ -120,8 +123,8 @@ pub fn is_relocatable(object: &Member<'_>) -> bool {
     object.bytes.starts_with(RELOCATABLE)
 }
 
-/// Gives a container with the images of all relocatable code. A GPU gets one only if every file was
-/// compiled for it, and a cubin if the link names it too.
+/// Links all relocatable code, and returns a container of its images. A GPU gets PTX only if every
+/// file was compiled for it, and a cubin if the link's flags name it too.
 pub fn link(build: &Build<'_>, mut objects: Vec<Member<'_>>) -> Result<Vec<u8>> {
     let (usual, mut container) = (Cuda::default(), Vec::new());
     let cuda = build.invocation.cuda.as_ref().unwrap_or(&usual);

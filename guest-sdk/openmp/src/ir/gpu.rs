@@ -1,14 +1,15 @@
-//! What is read from a GPU's IR, and changed in it.
+//! Checks and edits of a GPU's IR.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use regex::Regex;
 
-use super::{SYMBOL, kernels, pattern};
+use super::kernels;
+use super::text::{SYMBOL, expect_form, pattern, unexpected};
 
-/// A number after a type's name depends on the order in which clang has met the types.
+/// Skips types with a numeric suffix, which depends on the order in which clang met the types.
 static CLASS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^%"?(?:class|struct)\.([^ ".]+)"? = type (.*)"#));
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,8 +25,10 @@ static WRITABLE_CONSTANT: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"^@({SYMBOL}) = internal addrspace\(4\) global ")));
 static KEPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^@llvm\.(compiler\.)?used = .*\n"));
 
-/// WebAssembly's C++ ABI leaves the padding at the end of some base classes unused where a GPU's
-/// puts members there. clang names such a shortened base `NAME.base`.
+/// Refuses a class whose layout differs between the host and a GPU.
+///
+/// WebAssembly's C++ ABI leaves the tail padding of some base classes unused, where a GPU's ABI
+/// puts members there. clang names a base without its tail padding `NAME.base`.
 pub fn check_layouts(host: &str, gpu: &str) -> Result<()> {
     let shortened_bases = |code| -> HashMap<&str, usize> {
         let classes = CLASS.captures_iter(code).map(|class| class.extract().1);
@@ -43,8 +46,8 @@ pub fn check_layouts(host: &str, gpu: &str) -> Result<()> {
     }
 }
 
-/// clang makes an intrinsic of `modf`, which no GPU's back end has.
-pub fn with_modf_defined(code: &str) -> String {
+/// Defines the intrinsic that clang emits for `modf`, because no GPU back end implements it.
+pub fn with_modf_defined(code: &str) -> Result<String> {
     const DEFINITION: &str = "define internal { $1, $1 } @offhost.modf.$2($1 %x) {
   %whole = call $1 @llvm.trunc.$2($1 %x)
   %is_whole = fcmp oeq $1 %x, %whole
@@ -55,23 +58,28 @@ pub fn with_modf_defined(code: &str) -> String {
   %both = insertvalue { $1, $1 } %first, $1 %whole, 1
   ret { $1, $1 } %both
 }";
-    MODF.replace_all(code, DEFINITION).replace("@llvm.modf.", "@offhost.modf.")
+    expect_form(code, "`modf`", &pattern(r"^declare [^@\n]*@llvm\.modf\.f(32|64)"), &MODF)?;
+    Ok(MODF.replace_all(code, DEFINITION).replace("@llvm.modf.", "@offhost.modf."))
 }
 
-/// clang puts a private variable that has `omp_const_mem_alloc` in constant memory, and then stores
-/// its first value there, which is lost.
-pub fn with_privates_writable(code: String) -> String {
-    let names = WRITABLE_CONSTANT.captures_iter(&code).map(|found| regex::escape(&found[1]));
+/// Moves private variables with `omp_const_mem_alloc` to global memory. clang puts them in constant
+/// memory and then stores their initial values, which would be lost.
+pub fn with_privates_writable(code: &str) -> Result<String> {
+    let loose = pattern(&format!(r"^@{SYMBOL} = internal [a-z_ ]*addrspace\(4\) global "));
+    expect_form(code, "a variable in constant memory", &loose, &WRITABLE_CONSTANT)?;
+    let names = WRITABLE_CONSTANT.captures_iter(code).map(|found| regex::escape(&found[1]));
     let names = Vec::from_iter(names).join("|");
     if names.is_empty() {
-        return code;
+        return Ok(code.into());
     }
     let uses = pattern(&format!(r"addrspace\(4\)( @(?:{names})[ ,)])"));
-    let code = uses.replace_all(&code, "addrspace(1)$1");
-    WRITABLE_CONSTANT.replace_all(&code, "@$1 = internal addrspace(1) global ").into_owned()
+    let code = uses.replace_all(code, "addrspace(1)$1");
+    Ok(WRITABLE_CONSTANT.replace_all(&code, "@$1 = internal addrspace(1) global ").into_owned())
 }
 
-/// The kernels and variables of a program's own code, which the guest looks up by name.
+/// Lists the program's kernels and variables, which the guest looks up by name.
+///
+/// One that this misses is dropped, and the guest then fails with a message when it needs it.
 pub fn exported(code: &str) -> Vec<&str> {
     let names = |pattern: &Regex| -> Vec<_> {
         pattern
@@ -86,18 +94,23 @@ pub fn exported(code: &str) -> Vec<&str> {
     variables.chain(names(&KERNEL)).collect()
 }
 
-/// Where LLVM has all of a team's threads run its serial code, one thread makes the stores, and a
-/// barrier follows. Another thread may still be reading the old value then, so one must come before.
+/// Adds a barrier before each store that LLVM's SPMD conversion has guarded.
+///
+/// All threads of a team run the serial code, one thread makes the stores, and a barrier follows.
+/// Another thread may still be reading the old value, so a barrier must come before the stores too.
 pub fn with_barriers_before_guarded_stores(code: &str) -> Result<String> {
-    ensure!(
-        GUARD.is_match(code) || !code.contains("\nregion.guarded"),
-        "LLVM's pass for OpenMP has guarded a store in a way that offhost does not know"
-    );
+    let guarded = code.lines().find(|line| line.starts_with("region.guarded"));
+    if let Some(line) = guarded.filter(|_| !GUARD.is_match(code)) {
+        return unexpected("a guarded store", line);
+    }
     let barrier = "$0\n  call void @__kmpc_barrier_simple_spmd(ptr null, i32 0)";
     Ok(GUARD.replace_all(code, barrier).into_owned())
 }
 
-/// LLVM's device runtime insists on its memory pool, for which offhost would set memory aside.
+/// Removes the `llvm.used` lists. LLVM's device runtime keeps its memory pool alive through them,
+/// and offhost would then reserve memory for a pool that nothing uses.
+///
+/// A miss costs only that memory.
 pub fn without_kept_globals(code: &str) -> String {
     KEPT.replace_all(code, "").into_owned()
 }

@@ -1,4 +1,4 @@
-//! The names of kernels, by which the guest finds the device's code for a region.
+//! Renames and checks kernels. The guest finds a region's device code by its kernel's name.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -9,27 +9,29 @@ use anyhow::{Result, ensure};
 use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 
-use super::pattern;
+use super::text::{expect_form, pattern};
 
 pub const PREFIX: &str = "__omp_offloading_";
 
-/// clang follows the prefix with the device and the inode of the source file.
+/// Matches the prefix and the number after it, which is the source file's device. Its inode
+/// follows.
 static FILE_SYSTEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{PREFIX}[0-9a-f]+_")));
 static NAME_STRING: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"\[[0-9]+ x i8\] c"([^"]*{PREFIX}[^"]*)""#)));
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:\\|..)"));
-static REGION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r#"^@"?\.({PREFIX}[^ "]*_l([0-9]+)[_0-9]*)\.region_id"#)));
+static REGION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r#"^@"?\.({PREFIX}[0-9a-f]+_[^ "]*_l([0-9]+)[_0-9]*)\.region_id"#))
+});
 static KERNEL: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"^define [^@]*@"?({PREFIX}[^ "(]*)"#)));
-/// How a mangled name spells a type that has no name. The sides may number those differently.
+/// Matches an unnamed type in a mangled name. The two sides may number such types differently.
 static UNNAMED_TYPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]\$_[0-9]+"));
 
-/// What tells apart the objects that are made of one source file.
+/// A hash that distinguishes the objects which are compiled from one source file.
 #[derive(Clone, Copy)]
 pub struct UnitName(u64);
 
-/// Whether an object has the kernel of a region.
+/// Returns whether an object contains the kernel of any target region.
 pub fn has_kernels(object: &[u8]) -> bool {
     object.windows(PREFIX.len()).any(|window| window == PREFIX.as_bytes())
 }
@@ -56,20 +58,27 @@ pub fn digest(parts: &[&[u8]]) -> u64 {
     digest[..8].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
-/// Kernels are weak symbols, so a file that is compiled twice would keep one version of each.
-pub fn renamed(code: &str, unit: UnitName) -> String {
+/// Puts the unit's name into each kernel's name. Kernels are weak symbols, so the link would
+/// otherwise keep only one version of a file that is compiled twice.
+pub fn renamed(code: &str, unit: UnitName) -> Result<String> {
+    expect_form(
+        code,
+        "the name of a target region",
+        &pattern(r#"^@[^ \n]*\.region_id"? = "#),
+        &REGION,
+    )?;
     let code = FILE_SYSTEM.replace_all(code, format!("{PREFIX}{unit}_"));
-    // WebAssembly has a name of its own for `main`, which users would not know in a message.
+    // WebAssembly renames `main`, and users would not recognise that name in a message.
     let code = code.replace("___main_argc_argv_l", "_main_l");
     // A string's length is part of its type, and an escape such as `\00` is one byte.
     let with_length = |string: &Captures<'_>| {
         let bytes = ESCAPE.replace_all(&string[1], " ").len();
         format!("[{bytes} x i8] c\"{}\"", &string[1])
     };
-    NAME_STRING.replace_all(&code, with_length).into_owned()
+    Ok(NAME_STRING.replace_all(&code, with_length).into_owned())
 }
 
-/// Makes sure that each region will run its own kernel.
+/// Checks that each of the host's regions has its own kernel on the device.
 pub fn check_kernels(host: &str, device: &str) -> Result<()> {
     let kernels: HashSet<_> =
         KERNEL.captures_iter(device).map(|name| name.extract::<1>().1[0]).collect();
@@ -79,7 +88,7 @@ pub fn check_kernels(host: &str, device: &str) -> Result<()> {
         ensure!(
             is_distinct && kernels.contains(name),
             "clang names the target region at line {line} differently for the host and the device. \
-             If its template is given a struct or an enum that has no name, give that one"
+             If its template is given a struct or an enum that has no name, give that type a name"
         );
     }
     Ok(())

@@ -1,15 +1,14 @@
-//! The guest's CUDA runtime, built against the user's toolkit.
+//! Builds the guest's CUDA runtime against the user's toolkit.
 
 use std::path::Path;
 
 use anyhow::Result;
 use offhost_cuda::SOURCES;
 
-use super::{Libraries, runtime};
+use super::layout::{CUDA_ARCHIVE, Libraries};
+use super::runtime;
 use crate::arguments::joined;
 use crate::toolchain::{Toolchain, Toolkit};
-
-pub const ARCHIVE: &str = "cuda.a";
 
 const FLAGS: &str = "-std=gnu23 -Wno-deprecated-declarations -Wno-missing-field-initializers";
 
@@ -26,7 +25,7 @@ pub fn build(
     SOURCES.extract(folder)?;
     let mut clang = runtime::for_host(toolchain, libraries);
     clang.args(FLAGS.split(' ')).arg(joined("-isystem", &toolkit.headers));
-    // The interface's header is there.
+    // That folder has `offhost_abi.h`.
     clang.arg(joined("-idirafter", libraries.runtime.join("guest")));
-    runtime::archive(toolchain, folder, clang, &[&SOURCES], ARCHIVE)
+    runtime::archive(toolchain, folder, clang, &[&SOURCES], CUDA_ARCHIVE)
 }

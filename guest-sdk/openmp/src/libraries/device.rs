@@ -1,7 +1,8 @@
-//! The parts of the guest's C and C++ libraries that device code links too.
+//! Builds the parts of the guest's C and C++ libraries that the CPU device's code links too.
 //!
-//! The machine's own will not do for these: libstdc++ has other containers than libc++, and glibc
-//! takes and gives structs and complex numbers in registers. They are compiled as a user's code is.
+//! The machine's own libraries cannot serve: libstdc++'s containers differ from libc++'s, and glibc
+//! passes structs and complex numbers in registers. These parts are compiled as a user's device
+//! code is.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,19 +11,17 @@ use std::thread;
 
 use anyhow::Result;
 
-use super::Libraries;
+use super::layout::Libraries;
 use crate::arguments::joined;
-use crate::front_end::{self, PLAIN_IR, Side};
+use crate::front_end::{PLAIN_IR, Side};
 use crate::toolchain::{Toolchain, run};
-use crate::{back_end, ir};
-
-pub const ARCHIVE: &str = "libraries.a";
+use crate::{back_end, front_end, ir};
 
 /// Some sources of one folder under Emscripten's `system/lib`.
 #[derive(Debug)]
 struct Part {
     folder: &'static str,
-    /// None stands for all.
+    /// `None` means all files in the folder.
     files: Option<&'static str>,
     flags: &'static str,
     header_folders: &'static [&'static str],
@@ -131,7 +130,7 @@ fn compile(
         .arg(source)
         .arg("-o")
         .arg(&code))?;
-    fs::write(&code, ir::retarget(&fs::read_to_string(&code)?))?;
+    fs::write(&code, ir::retarget(&fs::read_to_string(&code)?)?)?;
     run(back_end::device(toolchain).arg("-O2").arg(&code).arg("-o").arg(&object))?;
     fs::remove_file(code)?;
     Ok(object)

@@ -1,4 +1,4 @@
-//! Emscripten's C and C++ libraries, built by its own script for the platform that guests have.
+//! Builds Emscripten's C and C++ libraries for the guests' platform, with Emscripten's own script.
 
 use std::fs;
 use std::path::Path;
@@ -6,28 +6,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::layout::SYSTEM_LIBRARIES;
 use crate::front_end::PLATFORM_MACROS;
 use crate::toolchain::{HOST_TARGET, Toolchain, output_of};
 
-/// In the order of the link.
-pub const LIBRARIES: [&str; 9] = [
-    "libc++-wasmexcept",
-    "libc++abi-wasmexcept",
-    "libunwind-wasmexcept",
-    // What libc would ask of JavaScript.
-    "libstandalonewasm-memgrow-pure",
-    // libc's own `printf` rounds a `long double` to a `double`.
-    "libprintf_long_double",
-    "libc",
-    "libdlmalloc",
-    "libcompiler_rt-wasmsjlj",
-    "libstubs",
-];
-
 const TYPES: &str = include_str!("../../runtime/include/bits/alltypes.h");
 
-/// The script takes no flags, but clang lets a variable edit its arguments: `+` adds one, `x` takes
-/// one out, and `#` has it say nothing of that.
+/// Returns the value of `CCC_OVERRIDE_OPTIONS`, because the script takes no compiler flags. In it,
+/// `+` adds an argument, `x` removes one, and `#` silences clang's notes about the edits.
 fn argument_edits() -> String {
     let added =
         PLATFORM_MACROS.split_whitespace().chain([HOST_TARGET, "-DMALLOC_ALIGNMENT=16", "-w"]);
@@ -35,7 +21,7 @@ fn argument_edits() -> String {
 }
 
 pub fn recipe() -> String {
-    argument_edits() + &LIBRARIES.concat() + TYPES
+    argument_edits() + &SYSTEM_LIBRARIES.concat() + TYPES
 }
 
 pub fn build(toolchain: &Toolchain, folder: &Path) -> Result<()> {
@@ -47,7 +33,7 @@ pub fn build(toolchain: &Toolchain, folder: &Path) -> Result<()> {
     fs::write(folder.join("include/bits/alltypes.h"), TYPES)?;
     let mut script = Command::new("python3");
     script.arg(toolchain.emscripten.join("embuilder.py"));
-    script.args(["--wasm64", "--force", "build"]).args(LIBRARIES);
+    script.args(["--wasm64", "--force", "build"]).args(SYSTEM_LIBRARIES);
     script
         .env("CCC_OVERRIDE_OPTIONS", argument_edits())
         .env("CPATH", folder.join("include"))

@@ -1,37 +1,24 @@
-//! Builds, once, the libraries that every guest links.
+//! Builds and caches the libraries that every guest links.
 
 mod cuda;
 mod device;
 mod emscripten;
+mod layout;
 mod runtime;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
+pub use layout::Libraries;
+use runtime::SOURCES;
 use sha2::{Digest, Sha256};
 
-use crate::Folders;
-use crate::toolchain::Toolchain;
+use crate::toolchain::{Folders, Toolchain};
 
-/// The crate carries these so that an installed binary has them.
-static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/runtime");
-
-/// The last file of a product, so one that was interrupted is built again.
+/// This file is written last, so a build that was interrupted is started again.
 const FINISHED: &str = "finished";
-
-/// Each product has a folder that is named after all that goes into it.
-pub struct Libraries {
-    /// Emscripten's C and C++ libraries, for the host.
-    system: PathBuf,
-    /// The parts of those that the device needs too.
-    device: PathBuf,
-    /// What `runtime/` has for both sides.
-    runtime: PathBuf,
-    /// CUDA's runtime, for a program that has CUDA.
-    cuda: Option<PathBuf>,
-}
 
 impl Libraries {
     pub fn prepare(toolchain: &Toolchain, folders: &Folders, has_cuda: bool) -> Result<Self> {
@@ -81,56 +68,6 @@ impl Libraries {
 
     fn products(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.system, &self.device, &self.runtime].into_iter().chain(&self.cuda)
-    }
-
-    pub fn sysroot(&self) -> PathBuf {
-        self.system.join("cache/sysroot")
-    }
-
-    /// They stand before Emscripten's, and amend them.
-    pub fn headers(&self) -> PathBuf {
-        self.runtime.join("include")
-    }
-
-    /// In the order of the link.
-    pub fn system_archives(&self) -> impl Iterator<Item = PathBuf> {
-        let folder = self.sysroot().join("lib/wasm64-emscripten");
-        emscripten::LIBRARIES.iter().map(move |name| folder.join(format!("{name}.a")))
-    }
-
-    pub fn guest_runtime(&self) -> PathBuf {
-        self.runtime.join(runtime::GUEST_ARCHIVE)
-    }
-
-    /// What only a program that throws needs.
-    pub fn exception_runtime(&self) -> PathBuf {
-        self.runtime.join(runtime::EXCEPTIONS_ARCHIVE)
-    }
-
-    /// It has empty libraries for CMake to find, where a program expects some of libc's to be apart.
-    pub fn placeholders(&self) -> &Path {
-        &self.runtime
-    }
-
-    pub fn cuda_runtime(&self) -> Option<PathBuf> {
-        Some(self.cuda.as_ref()?.join(cuda::ARCHIVE))
-    }
-
-    pub fn cuda_headers(&self) -> Option<PathBuf> {
-        Some(self.cuda.as_ref()?.join("include"))
-    }
-
-    pub fn device_runtime(&self) -> PathBuf {
-        self.runtime.join(runtime::DEVICE_ARCHIVE)
-    }
-
-    /// The sources of what a GPU's image needs beside LLVM's device runtime.
-    pub fn gpu_sources(&self) -> [PathBuf; 2] {
-        ["gpu/bridge.c", "gpu/maths.c"].map(|name| self.runtime.join(name))
-    }
-
-    pub fn device_library(&self) -> PathBuf {
-        self.device.join(device::ARCHIVE)
     }
 }
 

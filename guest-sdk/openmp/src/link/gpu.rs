@@ -8,66 +8,70 @@ use anyhow::{Result, bail};
 use offhost_image::{Format, Member};
 
 use crate::arguments::joined;
+use crate::context::Build;
 use crate::cuda::images;
-use crate::gpu::{Gpu, Vendor};
+use crate::gpu::{Gpu, NVIDIA_DRIVER_FUNCTIONS, Vendor};
 use crate::toolchain::{output_of, run};
-use crate::{Build, back_end, ir};
+use crate::{back_end, ir};
 
-/// They multiply and divide complex numbers. Emscripten has compiler-rt's sources.
+/// The compiler-rt functions that multiply and divide complex numbers. Emscripten has their
+/// sources.
 const COMPLEX_ARITHMETIC: [&str; 4] = ["mulsc3", "muldc3", "divsc3", "divdc3"];
+/// Dynamic shared memory gets its place at launch, so this symbol stays undefined.
+const DYNAMIC_SHARED: &str = "DynamicSharedBuffer";
 const LIBRARY_FLAGS: &str = "-O2 -std=gnu23 -ffreestanding -fvisibility=hidden -emit-llvm -c";
 
-/// What a vendor's image needs.
-struct Needs {
-    /// LLVM's passes that come before all others.
+/// The settings of the link that differ between vendors.
+struct VendorSettings {
+    /// The LLVM passes that run before all others.
     first_passes: &'static str,
     /// The globals of the runtime that offhost fills in.
-    settings: &'static [&'static str],
-    /// The symbols that the driver or the loader defines.
-    given: &'static [&'static str],
-    /// The functions that LLVM's runtime has only as traps.
+    globals: &'static [&'static str],
+    /// The functions that the driver provides.
+    provided: &'static [&'static str],
+    /// The functions that LLVM's runtime defines only as traps.
     unusable: &'static [&'static str],
 }
 
-const NVIDIA: Needs = Needs {
-    // NVIDIA's maths asks which GPU it is for, and the first pass answers.
+const NVIDIA: VendorSettings = VendorSettings {
+    // NVIDIA's maths library asks which GPU it is compiled for, and `nvvm-reflect` answers.
     first_passes: "nvvm-reflect,internalize",
-    settings: &["__omp_rtl_device_environment"],
-    given: &["vprintf", "malloc", "free", "__assertfail", "DynamicSharedBuffer"],
+    globals: &["__omp_rtl_device_environment"],
+    provided: NVIDIA_DRIVER_FUNCTIONS,
     unusable: &[],
 };
 
-const AMD: Needs = Needs {
+const AMD: VendorSettings = VendorSettings {
     first_passes: "internalize",
-    settings: &["__omp_rtl_device_environment", offhost_image::POOL, offhost_image::PRINT_BUFFER],
-    given: &["DynamicSharedBuffer"],
+    globals: &["__omp_rtl_device_environment", offhost_image::POOL, offhost_image::PRINT_BUFFER],
+    provided: &[],
     unusable: &["omp_init_lock", "omp_set_lock", "omp_test_lock"],
 };
 
-/// Gives the images: a code object, or PTX and perhaps its cubin.
+/// Returns the GPU's images: a code object, or PTX and perhaps its cubin.
 pub fn link(build: &Build<'_>, gpu: Gpu, objects: &[Member<'_>]) -> Result<Vec<(Format, Vec<u8>)>> {
-    let needs = if gpu.vendor == Vendor::Nvidia { &NVIDIA } else { &AMD };
-    let link = Link { build, gpu, needs, folder: build.scratch.join(gpu.to_string()) };
+    let vendor = if gpu.vendor() == Vendor::Nvidia { &NVIDIA } else { &AMD };
+    let link = Link { build, gpu, vendor, folder: build.scratch.join(gpu.to_string()) };
     fs::create_dir(&link.folder)?;
     let program = link.program(objects)?;
     let wanted = link.undefined("program.bc")?;
-    link.refuse(wanted.iter().filter(|it| needs.unusable.contains(&&***it)))?;
+    link.refuse(wanted.iter().filter(|it| vendor.unusable.contains(&&***it)))?;
     link.add_libraries(&wanted)?;
     link.optimise(&ir::exported(&program))?;
-    link.refuse(
-        link.undefined("optimised.bc")?.iter().filter(|it| !needs.given.contains(&&***it)),
-    )?;
-    match gpu.vendor {
+    let is_missing =
+        |name: &&String| *name != DYNAMIC_SHARED && !vendor.provided.contains(&name.as_str());
+    link.refuse(link.undefined("optimised.bc")?.iter().filter(is_missing))?;
+    match gpu.vendor() {
         Vendor::Nvidia => link.ptx_and_cubin(),
         Vendor::Amd => link.code_object(),
     }
 }
 
-/// Each step reads and writes files in a folder of the GPU's own.
+/// The link for one GPU. Each step reads and writes files in `folder`.
 struct Link<'a> {
     build: &'a Build<'a>,
     gpu: Gpu,
-    needs: &'static Needs,
+    vendor: &'static VendorSettings,
     folder: PathBuf,
 }
 
@@ -84,7 +88,8 @@ impl Link<'_> {
         clang
     }
 
-    /// The libraries come from other versions of LLVM, whose targets are spelled differently.
+    /// Warnings are off, because the libraries come from other LLVM versions that spell targets
+    /// differently.
     fn llvm_link(&self) -> Command {
         let mut linker = self.tool("llvm-link");
         linker.arg("--suppress-warnings");
@@ -128,19 +133,19 @@ impl Link<'_> {
         Ok(fs::write(&whole, ir::without_kept_globals(&fs::read_to_string(&whole)?))?)
     }
 
-    /// No pass may drop unused functions before this. LLVM's pass for OpenMP brings in calls of the
-    /// runtime, and without those functions it silently leaves a team with no workers.
+    /// No pass may drop unused functions before this step. LLVM's OpenMP pass inserts calls to the
+    /// runtime, and if those functions are gone it silently leaves a team with no workers.
     fn optimise(&self, exported: &[&str]) -> Result<()> {
         fs::write(
             self.folder.join("exported"),
-            [exported, self.needs.settings].concat().join("\n"),
+            [exported, self.vendor.globals].concat().join("\n"),
         )?;
         let optimiser = |passes: &str| {
             let mut optimiser = self.tool("opt");
             optimiser.arg(joined("-passes=", passes)).arg(joined("-mcpu=", self.gpu.processor()));
             optimiser
         };
-        let mut first = optimiser(&format!("{},openmp-opt-postlink", self.needs.first_passes));
+        let mut first = optimiser(&format!("{},openmp-opt-postlink", self.vendor.first_passes));
         run(first.args([
             back_end::EXACT_ROOTS,
             "-internalize-public-api-file=exported",
@@ -151,7 +156,8 @@ impl Link<'_> {
         ]))?;
         let teams = self.folder.join("teams.ll");
         fs::write(&teams, ir::with_barriers_before_guarded_stores(&fs::read_to_string(&teams)?)?)?;
-        // Its warnings are about loops that a GPU has no need to vectorise.
+        // The output is discarded. It warns about loops that were not vectorised, which a GPU does
+        // not need.
         output_of(optimiser("default<O2>").args([
             "-openmp-opt-disable-spmdization",
             "teams.ll",
@@ -176,7 +182,7 @@ impl Link<'_> {
         let lines: String =
             names.iter().map(|name| format!("\n  {name}{}", construct_of(name))).collect();
         bail!(
-            "the code for {} did not link, as it lacks{lines}\nWhat is the program's own needs \
+            "the code for {} did not link, as it lacks{lines}\nThe program's own code needs \
              `#pragma omp declare target`, in a file that is compiled for that GPU too. Of the C and \
              C++ libraries, a GPU has only maths, `malloc`, `new`, `printf` and `assert`",
             self.gpu
@@ -202,7 +208,8 @@ impl Link<'_> {
     }
 }
 
-/// Users know a function of the runtime by the directive or the clause that calls it.
+/// Names the directive or clause that calls a runtime function, because users do not know the
+/// function itself.
 fn construct_of(function: &str) -> String {
     const CONSTRUCTS: [(&str, &str); 7] = [
         ("__kmpc_task_allow_completion", "detach"),

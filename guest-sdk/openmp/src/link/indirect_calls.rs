@@ -1,8 +1,8 @@
 //! Lets a function be called through a pointer of another type, as it can be on x86-64.
 //!
-//! WebAssembly traps there. So each indirect call goes to a dispatcher for its type, which looks up
-//! the callee's. If they differ, an adapter deals the arguments out as x86-64's registers would:
-//! integers in their order, and floating-point numbers in theirs.
+//! WebAssembly traps on such a call. So each indirect call is redirected to a dispatcher for its
+//! type, which looks up the callee's type. If the two differ, an adapter passes the arguments as
+//! x86-64's registers would: the integers in order, and the floating-point numbers in order.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,21 +13,21 @@ use wasmparser::{
     BinaryReader, ElementItems, ElementKind, FuncType, Operator, Parser, Payload, TypeRef, ValType,
 };
 
-/// The array of `libc/start.c`. It has a `u16` for each function pointer: the callee's type plus one,
-/// or zero where no adapter can serve.
+/// An array in `libc/start.c` with a `u16` for each function pointer. An entry is the callee's type
+/// index plus one, or zero if the adapter cannot call that type.
 pub const TYPES_SYMBOL: &str = "offhost_function_types";
 const MOST_POINTERS: usize = 65536;
 
-/// The adapter takes so many of each kind, and then the pointer. It gives one of each.
+/// The adapter takes this many integers and floats, and then the pointer. It returns one of each.
 const INTEGERS: u32 = 16;
 const FLOATS: u32 = 8;
 
 const CALL: u8 = 0x10;
 const NOP: u8 = 0x01;
 
-/// What the change needs to know of a module.
+/// What the rewrite needs to know about a module.
 #[derive(Default)]
-struct Survey {
+struct ModuleInfo {
     types: Vec<FuncType>,
     type_of_function: Vec<u32>,
     /// What [`TYPES_SYMBOL`] is to hold.
@@ -37,18 +37,19 @@ struct Survey {
     calls: BTreeMap<u32, Vec<Range<usize>>>,
 }
 
-pub fn made_lenient(module: &[u8]) -> Result<Vec<u8>> {
-    let survey = Survey::of(module).context("cannot read the linked module")?;
-    let adapter = survey.type_of_function.len() as u32;
+pub fn with_adapters(module: &[u8]) -> Result<Vec<u8>> {
+    let info = ModuleInfo::of(module).context("cannot read the linked module")?;
+    let adapter = info.type_of_function.len() as u32;
     let (mut module, mut added) = (module.to_vec(), Additions::default());
-    added.function(&survey, &adapter_type(), &survey.adapter());
-    for (dispatcher, (&called_as, calls)) in (adapter + 1..).zip(&survey.calls) {
-        let signature = &survey.types[called_as as usize];
+    added.function(&info, &adapter_type(), &info.adapter());
+    for (dispatcher, (&called_as, calls)) in (adapter + 1..).zip(&info.calls) {
+        let signature = &info.types[called_as as usize];
         let parameters = signature.params().iter().copied().chain([ValType::I64]);
         let signature = FuncType::new(parameters, signature.results().iter().copied());
-        added.function(&survey, &signature, &survey.dispatcher(called_as, adapter));
+        added.function(&info, &signature, &info.dispatcher(called_as, adapter));
 
-        // The linker pads a call's numbers, so the new call fits and debug information stays right.
+        // The linker pads a call's indices, so the new call fits in place and debug offsets stay
+        // valid.
         let mut call = vec![CALL];
         dispatcher.encode(&mut call);
         for place in calls.iter().filter(|place| place.len() >= call.len()) {
@@ -57,30 +58,30 @@ pub fn made_lenient(module: &[u8]) -> Result<Vec<u8>> {
         }
     }
     added.data.push(0);
-    ConstExpr::i64_const(survey.types_address.cast_signed()).encode(&mut added.data);
-    let types: Vec<_> = survey.pointer_types.iter().flat_map(|entry| entry.to_le_bytes()).collect();
+    ConstExpr::i64_const(info.types_address.cast_signed()).encode(&mut added.data);
+    let types: Vec<_> = info.pointer_types.iter().flat_map(|entry| entry.to_le_bytes()).collect();
     types.encode(&mut added.data);
     added.put_into(&module)
 }
 
-impl Survey {
+impl ModuleInfo {
     fn of(module: &[u8]) -> Result<Self> {
-        let (mut survey, mut globals) = (Self::default(), Vec::new());
+        let (mut info, mut globals) = (Self::default(), Vec::new());
         for payload in Parser::new(0).parse_all(module) {
             match payload? {
                 Payload::TypeSection(types) => {
-                    survey.types = types.into_iter_err_on_gc_types().collect::<Result<_, _>>()?;
+                    info.types = types.into_iter_err_on_gc_types().collect::<Result<_, _>>()?;
                 }
                 Payload::ImportSection(imports) => {
                     for import in imports.into_imports() {
                         if let TypeRef::Func(type_index) = import?.ty {
-                            survey.type_of_function.push(type_index);
+                            info.type_of_function.push(type_index);
                         }
                     }
                 }
                 Payload::FunctionSection(functions) => {
                     for type_index in functions {
-                        survey.type_of_function.push(type_index?);
+                        info.type_of_function.push(type_index?);
                     }
                 }
                 Payload::GlobalSection(section) => {
@@ -89,19 +90,17 @@ impl Survey {
                 Payload::ExportSection(exports) => {
                     let export = exports.into_iter().flatten().find(|e| e.name == TYPES_SYMBOL);
                     let global = export.and_then(|export| globals.get(export.index as usize));
-                    survey.types_address = number(&global.context("it has no runtime")?.init_expr)?;
+                    info.types_address = number(&global.context("it has no runtime")?.init_expr)?;
                 }
                 Payload::ElementSection(elements) => {
-                    elements.into_iter().try_for_each(|element| survey.add_pointers(element?))?;
+                    elements.into_iter().try_for_each(|element| info.add_pointers(element?))?;
                 }
-                Payload::CodeSectionEntry(body) => {
-                    survey.add_calls(body.get_operators_reader()?)?
-                }
+                Payload::CodeSectionEntry(body) => info.add_calls(body.get_operators_reader()?)?,
                 _ => {}
             }
         }
-        survey.pointer_types.truncate(MOST_POINTERS);
-        Ok(survey)
+        info.pointer_types.truncate(MOST_POINTERS);
+        Ok(info)
     }
 
     fn add_pointers(&mut self, element: wasmparser::Element<'_>) -> Result<()> {
@@ -133,7 +132,7 @@ impl Survey {
         Ok(())
     }
 
-    /// Whether the adapter can carry a type's arguments and its result.
+    /// Returns whether the adapter can carry a type's arguments and result.
     fn fits(&self, type_index: u32) -> bool {
         let signature = &self.types[type_index as usize];
         let is_scalar = |kind: &ValType| is_integer(kind) || is_float(kind);
@@ -146,7 +145,8 @@ impl Survey {
             && count(is_float) <= FLOATS as usize
     }
 
-    /// Pushes the entry for the pointer in a local.
+    /// Emits code that pushes the [`TYPES_SYMBOL`] entry of the function pointer in local
+    /// `pointer`.
     fn load_type(&self, code: &mut InstructionSink<'_>, pointer: u32) {
         let entry = MemArg { offset: self.types_address, align: 1, memory_index: 0 };
         code.local_get(pointer).i64_const(1).i64_shl().i32_load16_u(entry);
@@ -236,7 +236,7 @@ fn is_float(kind: &ValType) -> bool {
     matches!(kind, ValType::F32 | ValType::F64)
 }
 
-/// A value of 32 bits is the low half of its register.
+/// Emits code that widens a 32-bit value, which occupies the low half of its register.
 fn widen(code: &mut InstructionSink<'_>, kind: &ValType) {
     match kind {
         ValType::I32 => code.i64_extend_i32_u(),
@@ -256,23 +256,23 @@ fn narrow(code: &mut InstructionSink<'_>, kind: &ValType) {
 fn number(expression: &wasmparser::ConstExpr<'_>) -> Result<u64> {
     match expression.get_operators_reader().read()? {
         Operator::I64Const { value } => Ok(value.cast_unsigned()),
-        other => anyhow::bail!("{other:?} stands where an address should"),
+        other => anyhow::bail!("expected an address, but found {other:?}"),
     }
 }
 
-/// Encoded entries for the ends of a module's sections.
+/// Encoded entries to append to a module's sections.
 #[derive(Default)]
 struct Additions {
     function_count: u32,
     types: Vec<u8>,
     functions: Vec<u8>,
     code: Vec<u8>,
-    /// One segment.
+    /// One data segment.
     data: Vec<u8>,
 }
 
 impl Additions {
-    fn function(&mut self, survey: &Survey, signature: &FuncType, body: &Function) {
+    fn function(&mut self, info: &ModuleInfo, signature: &FuncType, body: &Function) {
         const FUNCTION_TYPE: u8 = 0x60;
         self.types.push(FUNCTION_TYPE);
         for kinds in [signature.params(), signature.results()] {
@@ -284,7 +284,7 @@ impl Additions {
             };
             kinds.iter().map(encoded).collect::<Vec<_>>().encode(&mut self.types);
         }
-        (survey.types.len() as u32 + self.function_count).encode(&mut self.functions);
+        (info.types.len() as u32 + self.function_count).encode(&mut self.functions);
         body.encode(&mut self.code);
         self.function_count += 1;
     }

@@ -1,4 +1,4 @@
-//! The CPU back end. It does each command at once, so all queues keep one order.
+//! The CPU back end. It executes each command as it arrives, so all queues share one order.
 
 mod machine;
 mod native;
@@ -23,7 +23,8 @@ use crate::protocol::{Listed, Open};
 use crate::shared::SharedMemory;
 use crate::{Description, children, descriptors};
 
-/// The address space beyond the arena, for code, globals and what kernels allocate themselves.
+/// Address space that the process may use beyond the arena, for code, globals and kernels' own
+/// allocations.
 const SPARE_BYTES: u64 = 1 << 30;
 
 /// The machine's one CPU device.
@@ -46,9 +47,10 @@ impl Platform for Processor {
 
 #[derive(Clone, Copy)]
 enum Kernel {
-    /// Written with the kernel header, and called for ranges of blocks.
+    /// A kernel that was written with `offhost_kernel.h`. It is called once for each range of
+    /// blocks.
     Blocks(Function),
-    /// Any other function, which is called once with its arguments as words.
+    /// Any other function. It is called once, with each argument in a 64-bit word.
     Plain(Function),
 }
 
@@ -57,11 +59,11 @@ struct Cpu {
     arena: Option<SharedMemory>,
     pool: Pool,
     programs: HashMap<ProgramId, Library>,
-    /// By their numbers, which are small.
+    /// Indexed by [`KernelId`]. The agent hands out small ids.
     kernels: Vec<Kernel>,
     times_kernels: bool,
     events: HashMap<EventId, Instant>,
-    /// Reused, so that a launch of one block needs no heap.
+    /// Reused between launches, so that a launch of one block does not allocate.
     grid: Grid,
 }
 
@@ -100,7 +102,7 @@ impl Backend for Cpu {
         let arena =
             SharedMemory::map(descriptors::receive_on_stdin()?).context("no memory for it")?;
         let arena = self.arena.insert(arena);
-        // An image may bring an OpenMP runtime, with a second thread for each core.
+        // An image may link an OpenMP runtime, which starts a second thread for each core.
         let stacks = 2 * u64::from(settings.cores) * pool::STACK_BYTES as u64;
         children::limit(Resource::As, arena.len() as u64 + stacks + SPARE_BYTES)?;
         self.times_kernels = settings.time_kernels;
@@ -128,6 +130,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
+    #[allow(unsafe_code)]
     fn kernel(
         &mut self,
         program: ProgramId,
@@ -135,7 +138,10 @@ impl Backend for Cpu {
         name: &str,
         offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
-        let function = Function::at(self.programs[&program].address(name)?);
+        let address = self.programs[&program].address(name)?;
+        // SAFETY: the agent has found `name` among the image's functions, and it launches no kernel
+        // of a program that it has unloaded.
+        let function = unsafe { Function::at(address) };
         let convention = if offsets.is_some() { Kernel::Blocks } else { Kernel::Plain };
         self.kernels.resize(self.kernels.len().max(kernel as usize + 1), convention(function));
         self.kernels[kernel as usize] = convention(function);
@@ -147,11 +153,19 @@ impl Backend for Cpu {
     }
 
     #[inline]
+    #[allow(unsafe_code)]
     fn post(&mut self, _queue: QueueId, work: Work<'_>) -> Outcome<()> {
         match work {
             Work::Launch(dispatch) => self.launch(dispatch),
-            Work::Copy { destination, source, length } => native::copy(destination, source, length),
-            Work::Fill { destination, byte, length } => native::fill(destination, byte, length),
+            // SAFETY: the agent has checked that each range lies in the arena, in staging or in a
+            // loaded image's global. This process holds no reference into any of those.
+            Work::Copy { destination, source, length } => unsafe {
+                native::copy(destination, source, length)
+            },
+            // SAFETY: as for a copy.
+            Work::Fill { destination, byte, length } => unsafe {
+                native::fill(destination, byte, length)
+            },
             Work::Record(event) => _ = self.events.insert(event, Instant::now()),
             Work::Await(_) => {}
         }

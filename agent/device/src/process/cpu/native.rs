@@ -1,7 +1,7 @@
-//! Loads and calls a guest's native code, and touches the memory that it names.
+//! Loads and calls a guest's native code, and copies within the CPU device's memory.
 //!
-//! No check can make that code sound: it may do anything to this process. What makes it acceptable
-//! is that the process is jailed, serves one run, and is trusted by no one.
+//! No check can make that code sound, because it may do anything to this process. Running it is
+//! acceptable only because the process is jailed, serves one run, and is not trusted by the agent.
 
 #![allow(unsafe_code)]
 
@@ -19,7 +19,8 @@ use offhost_core::Dispatch;
 
 pub struct Library {
     library: Option<dl::Library>,
-    /// The loader knows a library by its path, so no other image may get this file's number.
+    /// The loader identifies a library by its path, `/proc/self/fd/N`. The file stays open while
+    /// the library is loaded, so that no other image gets the same path.
     file: ManuallyDrop<File>,
 }
 
@@ -28,7 +29,8 @@ impl Library {
         let path = path_of(&image);
         // Without deep binding, an image's global `step` or `gamma` would be libc's function.
         let flags = dl::RTLD_NOW | dl::RTLD_LOCAL | libc::RTLD_DEEPBIND;
-        // SAFETY: this runs the image's constructors; see the module's comment.
+        // SAFETY: this runs the image's constructors, which are untrusted native code. The jail
+        // contains them, as the module's comment explains.
         let library = unsafe { dl::Library::open(Some(&path), flags) };
         let library = library.map_err(|error| explain(error, &path))?;
         Ok(Self { library: Some(library), file: ManuallyDrop::new(image) })
@@ -46,7 +48,8 @@ impl Library {
 impl Drop for Library {
     fn drop(&mut self) {
         self.library = None;
-        // C++ images often cannot be unloaded, and then their path stays taken.
+        // C++ images often cannot be unloaded. The file is then leaked, to keep its path reserved.
+        //
         // SAFETY: with `RTLD_NOLOAD` no code runs. The file is not used after it is dropped.
         unsafe {
             if dl::Library::open(Some(path_of(&self.file)), dl::RTLD_LAZY | libc::RTLD_NOLOAD)
@@ -76,24 +79,29 @@ pub struct Function(usize);
 
 const REGISTER_WORDS: usize = 6;
 
-/// Passed by value, this lies on the stack exactly where further arguments would.
+/// When passed by value, this struct lies on the stack exactly where the seventh and later
+/// arguments would.
 #[repr(C)]
 struct StackWords([u64; limits::UNLISTED_ARGUMENTS - REGISTER_WORDS]);
 
 type WithRegisters = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64);
 type WithStack = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, StackWords);
-type WithBlocks = unsafe extern "C" fn(*const Line, *const Shape, *mut Line, u64, u64);
+type WithBlocks = unsafe extern "C" fn(*const CacheLine, *const Shape, *mut CacheLine, u64, u64);
 
 impl Function {
-    pub fn at(address: DeviceAddress) -> Self {
+    /// # Safety
+    ///
+    /// `address` must be a function of a [`Library`] that stays loaded for as long as this value,
+    /// or any copy of it, is called.
+    pub unsafe fn at(address: DeviceAddress) -> Self {
         Self(address as usize)
     }
 
     pub fn call_with_words(self, arguments: &[u8]) {
         let mut words = arguments.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
         let [a, b, c, d, e, f] = std::array::from_fn(|_| words.next().unwrap_or(0));
-        // SAFETY: in the System V convention a callee ignores the arguments that it does not have.
-        // For what it then does, see the module's comment.
+        // SAFETY: the contract of `at` makes this a loaded function. In the System V convention, a
+        // callee ignores surplus arguments. The jail contains whatever it then does.
         unsafe {
             if words.len() == 0 {
                 std::mem::transmute::<*const (), WithRegisters>(self.code())(a, b, c, d, e, f);
@@ -109,10 +117,10 @@ impl Function {
     }
 }
 
-/// Memory that is aligned for any vector type.
+/// One cache line of bytes, which is aligned enough for any vector type.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Line([u8; 64]);
+struct CacheLine([u8; 64]);
 
 /// `oh_shape` in `offhost_kernel.h`.
 #[derive(Clone, Copy, Default)]
@@ -128,7 +136,7 @@ pub struct Grid {
     function: Function,
     shape: Shape,
     shared_bytes: u32,
-    arguments: Vec<Line>,
+    arguments: Vec<CacheLine>,
 }
 
 impl Grid {
@@ -137,8 +145,8 @@ impl Grid {
         self.shape = Shape { grid: dispatch.grid, block: dispatch.block };
         self.shared_bytes = dispatch.shared_bytes;
         self.arguments.clear();
-        self.arguments.extend(dispatch.arguments.chunks(size_of::<Line>()).map(|bytes| {
-            let mut line = Line([0; _]);
+        self.arguments.extend(dispatch.arguments.chunks(size_of::<CacheLine>()).map(|bytes| {
+            let mut line = CacheLine([0; _]);
             line.0[..bytes.len()].copy_from_slice(bytes);
             line
         }));
@@ -150,12 +158,13 @@ impl Grid {
 
     /// Runs some of the blocks on this thread.
     pub fn run(&self, blocks: Range<u64>) {
-        thread_local!(static SHARED: RefCell<Vec<Line>> = const { RefCell::new(Vec::new()) });
+        thread_local!(static SHARED: RefCell<Vec<CacheLine>> = const { RefCell::new(Vec::new()) });
         SHARED.with_borrow_mut(|shared| {
-            let lines = (self.shared_bytes as usize).div_ceil(size_of::<Line>());
-            shared.resize(lines.max(shared.len()), Line([0; _]));
-            // SAFETY: the kernel's descriptor promises this signature, and the pointers outlive the
-            // call. For what it then does, see the module's comment.
+            let lines = (self.shared_bytes as usize).div_ceil(size_of::<CacheLine>());
+            shared.resize(lines.max(shared.len()), CacheLine([0; _]));
+            // SAFETY: the contract of `Function::at` makes this a loaded function, its descriptor
+            // declares this signature, and the pointers outlive the call. The jail contains
+            // whatever it then does.
             unsafe {
                 let entry = std::mem::transmute::<*const (), WithBlocks>(self.function.code());
                 let arguments = self.arguments.as_ptr();
@@ -169,13 +178,18 @@ fn pointer(address: DeviceAddress) -> *mut u8 {
     ptr::with_exposed_provenance_mut(address as usize)
 }
 
-pub fn copy(destination: DeviceAddress, source: DeviceAddress, length: u64) {
-    // SAFETY: the agent has checked that each range lies in the arena, staging or a global, and
-    // Rust holds no reference into those.
+/// # Safety
+///
+/// Both ranges must be mapped, and no Rust reference may point into them.
+pub unsafe fn copy(destination: DeviceAddress, source: DeviceAddress, length: u64) {
+    // SAFETY: the caller vouches for the ranges, and `copy_from` allows them to overlap.
     unsafe { pointer(destination).copy_from(pointer(source), length as usize) }
 }
 
-pub fn fill(destination: DeviceAddress, byte: u8, length: u64) {
-    // SAFETY: as in `copy`.
+/// # Safety
+///
+/// The range must be mapped, and no Rust reference may point into it.
+pub unsafe fn fill(destination: DeviceAddress, byte: u8, length: u64) {
+    // SAFETY: the caller vouches for the range.
     unsafe { pointer(destination).write_bytes(byte, length as usize) }
 }

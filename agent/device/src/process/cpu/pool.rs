@@ -1,8 +1,8 @@
-//! Spreads a launch's blocks over threads that live as long as the process.
+//! A thread pool that runs the blocks of a launch. Its threads live as long as the process.
 //!
-//! Each thread starts on its own share of the grid, which is likely in its cache from the launch
-//! before, and then helps with the others. No one waits for a thread that has claimed nothing, so
-//! a launch is never held up by a core that is busy elsewhere.
+//! Each thread starts on its own share of the grid, whose data is probably in its cache from the
+//! previous launch, and then steals from the other shares. A launch waits only for blocks that have
+//! been claimed, so a core that is busy elsewhere does not delay it.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -11,23 +11,23 @@ use std::sync::{Arc, Mutex};
 use super::native::Grid;
 use crate::waiting::{Doorbell, Spinner};
 
-/// Block-shared arrays live on the stack.
+/// Block-shared arrays live on a thread's stack, so it must be large.
 pub const STACK_BYTES: usize = 8 << 20;
 
-/// A share is claimed in this many parts: enough to even out, too few to cost anything.
+/// A share is claimed in this many parts. That balances the load, and keeps claims cheap.
 const CLAIMS_PER_SHARE: u64 = 8;
 
-/// Kept on cache lines of its own.
+/// Gives a value its own cache lines, to avoid false sharing.
 #[derive(Default)]
 #[repr(align(128))]
-struct Apart<T>(T);
+struct CachePadded<T>(T);
 
 struct Job {
     grid: Grid,
-    /// The next unclaimed block of each thread's share, and its end.
-    shares: Vec<Apart<(AtomicU64, u64)>>,
+    /// For each thread's share: its next unclaimed block, and its end.
+    shares: Vec<CachePadded<(AtomicU64, u64)>>,
     claim_blocks: u64,
-    unfinished: Apart<AtomicU64>,
+    unfinished: CachePadded<AtomicU64>,
 }
 
 impl Job {
@@ -36,17 +36,19 @@ impl Job {
         let bound = |thread| (u128::from(blocks) * u128::from(thread) / u128::from(threads)) as u64;
         Self {
             grid: grid.clone(),
-            shares: (0..threads).map(|t| Apart((AtomicU64::new(bound(t)), bound(t + 1)))).collect(),
+            shares: (0..threads)
+                .map(|t| CachePadded((AtomicU64::new(bound(t)), bound(t + 1))))
+                .collect(),
             claim_blocks: blocks.div_ceil(threads * CLAIMS_PER_SHARE),
-            unfinished: Apart(AtomicU64::new(blocks)),
+            unfinished: CachePadded(AtomicU64::new(blocks)),
         }
     }
 
-    /// Runs blocks until none is unclaimed, and says whether the job's last one was among them.
+    /// Runs blocks until all are claimed. Returns whether this thread finished the job.
     fn work(&self, thread: usize) -> bool {
         let mut finished = 0;
         let (others, own_and_later) = self.shares.split_at(thread % self.shares.len());
-        for Apart((next, end)) in own_and_later.iter().chain(others) {
+        for CachePadded((next, end)) in own_and_later.iter().chain(others) {
             while next.load(Relaxed) < *end {
                 let first = next.fetch_add(self.claim_blocks, Relaxed).min(*end);
                 let blocks = first..(first + self.claim_blocks).min(*end);
@@ -58,14 +60,14 @@ impl Job {
     }
 }
 
-struct Board {
+struct Shared {
     job: Mutex<Option<Arc<Job>>>,
-    generation: Apart<AtomicU64>,
-    /// One for each thread. The first belongs to the thread that posts jobs.
-    bells: Vec<Apart<AtomicU32>>,
+    generation: CachePadded<AtomicU64>,
+    /// Each thread sleeps on its own word. The first belongs to the thread that posts jobs.
+    bells: Vec<CachePadded<AtomicU32>>,
 }
 
-impl Board {
+impl Shared {
     fn doorbell(&self, thread: usize) -> Doorbell<'_> {
         Doorbell(&self.bells[thread].0)
     }
@@ -85,24 +87,24 @@ impl Board {
 }
 
 pub struct Pool {
-    board: Arc<Board>,
-    /// Helpers start with the first launch that has work for them.
+    shared: Arc<Shared>,
+    /// How many threads have been started. Each starts with the first launch that has work for it.
     started: usize,
     spinner: Spinner,
 }
 
 impl Pool {
-    /// A pool of `threads`, of which the caller is one.
+    /// Creates a pool of `threads` threads, counting the caller.
     pub fn new(threads: usize) -> Self {
-        let bells = (0..threads).map(|_| Apart::default()).collect();
-        let board = Board { job: Mutex::new(None), generation: Apart::default(), bells };
-        Self { board: Arc::new(board), started: 1, spinner: Spinner::default() }
+        let bells = (0..threads).map(|_| CachePadded::default()).collect();
+        let shared = Shared { job: Mutex::new(None), generation: CachePadded::default(), bells };
+        Self { shared: Arc::new(shared), started: 1, spinner: Spinner::default() }
     }
 
     /// Runs every block of a grid.
     #[inline]
     pub fn run(&mut self, grid: &Grid) {
-        match grid.blocks().min(self.board.bells.len() as u64) {
+        match grid.blocks().min(self.shared.bells.len() as u64) {
             1 => grid.run(0..grid.blocks()),
             threads => self.share(grid, threads as usize),
         }
@@ -110,21 +112,21 @@ impl Pool {
 
     fn share(&mut self, grid: &Grid, threads: usize) {
         for thread in self.started..threads {
-            let board = Arc::clone(&self.board);
+            let shared = Arc::clone(&self.shared);
             // If a helper cannot start, the others take its share.
             let _ = std::thread::Builder::new()
                 .stack_size(STACK_BYTES)
-                .spawn(move || board.help(thread));
+                .spawn(move || shared.help(thread));
         }
         self.started = self.started.max(threads);
 
         let job = Arc::new(Job::new(grid, threads as u64));
-        *self.board.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
-        self.board.generation.0.fetch_add(1, Release);
-        (1..threads).for_each(|thread| self.board.doorbell(thread).ring());
+        *self.shared.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
+        self.shared.generation.0.fetch_add(1, Release);
+        (1..threads).for_each(|thread| self.shared.doorbell(thread).ring());
         if !job.work(0) {
             let is_done = || job.unfinished.0.load(Acquire) == 0;
-            self.spinner.wait_or_sleep(self.board.doorbell(0), false, is_done);
+            self.spinner.wait_or_sleep(self.shared.doorbell(0), false, is_done);
         }
     }
 }

@@ -9,17 +9,17 @@ use super::runtime::Runtime;
 use super::sys::*;
 use crate::process::backend::Outcome;
 
-/// A packet starts once those before it have ended, sees what the host and other queues wrote, and
-/// leaves its results visible to them.
+/// Header bits that make a packet start after all earlier ones have ended, see what the host and
+/// other queues wrote, and publish its own results to them.
 const IN_ORDER: u32 = 1 << PACKET_HEADER_BARRIER
     | FENCE_SCOPE_SYSTEM << PACKET_HEADER_SCACQUIRE_FENCE_SCOPE
     | FENCE_SCOPE_SYSTEM << PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
 
 type Words = [u32; 16];
 
-/// What a kernel may ask to know of its queue.
+/// The properties of a queue that a kernel can ask for in its hidden arguments.
 #[derive(Clone, Copy)]
-pub struct QueueFacts {
+pub struct QueueInfo {
     pub address: u64,
     /// The upper halves of the flat addresses at which private and block-shared memory start.
     pub private_base: u32,
@@ -29,9 +29,9 @@ pub struct QueueFacts {
 pub struct Ring {
     runtime: &'static Runtime,
     queue: *const Queue,
-    /// A copy of the part that never changes.
+    /// A copy of the queue's header, which never changes.
     layout: Queue,
-    pub facts: QueueFacts,
+    pub info: QueueInfo,
 }
 
 impl Ring {
@@ -39,19 +39,19 @@ impl Ring {
         let queue = runtime.create_queue(gpu, packets)?;
         // SAFETY: each of ROCr's queues starts an `amd_queue_t`. The GPU has no work on it yet.
         let whole = unsafe { queue.cast::<AmdQueue>().read() };
-        let facts = QueueFacts {
+        let info = QueueInfo {
             address: queue as u64,
             private_base: whole.private_segment_aperture_base_hi,
             shared_base: whole.group_segment_aperture_base_hi,
         };
-        Ok(Self { runtime, queue, layout: whole.hsa_queue, facts })
+        Ok(Self { runtime, queue, layout: whole.hsa_queue, info })
     }
 
     pub fn dispatch(&mut self, packet: DispatchPacket) {
         self.publish(PACKET_TYPE_KERNEL_DISPATCH, bytemuck::cast(packet));
     }
 
-    /// Holds later packets back until all of `after`, at most five, are 0.
+    /// Blocks later packets until all the signals in `after`, at most five, are 0.
     pub fn barrier(&mut self, after: impl IntoIterator<Item = Signal>, done: Option<Signal>) {
         let mut packet =
             BarrierPacket { completion_signal: done.unwrap_or_default(), ..Default::default() };

@@ -1,4 +1,4 @@
-//! The `sim` back end. It does each command at once, so all queues keep one order.
+//! The `sim` back end. It executes each command as it arrives, so all queues share one order.
 
 mod output;
 
@@ -13,7 +13,7 @@ use offhost_image::Format;
 use offhost_simulator::{
     ARCHITECTURE, Kernel, Launch, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Memory, Options, Program,
 };
-use output::HeldOutput;
+use output::BufferedOutput;
 
 use super::backend::{Backend, Failure, Outcome, Platform, read_image};
 use crate::channel::Channel;
@@ -75,13 +75,13 @@ struct Simulated {
     cores: u32,
     times_kernels: bool,
     memory: Memory,
-    /// The program that is to be loaded next.
+    /// The program that `compile` made, which the next `load` takes.
     compiled: Option<Program>,
     programs: HashMap<ProgramId, Program>,
     kernels: HashMap<KernelId, (ProgramId, Kernel)>,
     events: HashMap<EventId, Instant>,
     piece: Vec<u8>,
-    output: HeldOutput,
+    output: BufferedOutput,
 }
 
 impl Simulated {
@@ -95,7 +95,7 @@ impl Simulated {
             self.output.write_if_stale();
             false
         };
-        let options = Options { should_stop: Some(&never_stops), ..Options::default() };
+        let options = Options { should_stop: Some(&never_stops) };
         let outcome = self.programs[program].launch_with(kernel, &launch, options, &self.memory);
         if let Some(start) = start {
             self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
@@ -145,15 +145,22 @@ impl Backend for Simulated {
     }
 
     fn release(&mut self, segment: DeviceAddress) -> Outcome<()> {
-        Ok(self.memory.free(segment).then_some(()).context("it is no allocation")?)
+        Ok(self
+            .memory
+            .free(segment)
+            .then_some(())
+            .context("nothing is allocated at that address")?)
     }
 
     fn describe(&mut self, address: DeviceAddress, length: u64, name: &str) -> Outcome<()> {
-        Ok(self.memory.describe(address, length, name).context("a mapping is in no allocation")?)
+        Ok(self
+            .memory
+            .describe(address, length, name)
+            .context("a mapping lies outside every allocation")?)
     }
 
     fn compile(&mut self, ptx: File) -> Outcome<u64> {
-        // The core has found no room for that one.
+        // The core never loaded the previous program, because the run had no memory for it.
         if let Some(unused) = self.compiled.take() {
             unused.unload(&self.memory);
         }
@@ -180,7 +187,7 @@ impl Backend for Simulated {
         _offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
         let kernel =
-            self.programs[&program].kernel(name).context("it is declared and not defined")?;
+            self.programs[&program].kernel(name).context("it is declared but not defined")?;
         let Some(shared_bytes) =
             u64::from(MAX_SHARED_BYTES).checked_sub(kernel.static_shared_bytes)
         else {
@@ -195,7 +202,7 @@ impl Backend for Simulated {
     }
 
     fn global(&mut self, program: ProgramId, name: &str) -> Outcome<DeviceAddress> {
-        Ok(self.programs[&program].variable(name).context("it is declared and not defined")?.0)
+        Ok(self.programs[&program].variable(name).context("it is declared but not defined")?.0)
     }
 
     fn attribute(&mut self, kernel: Option<KernelId>, number: u32) -> Outcome<u32> {
@@ -212,7 +219,8 @@ impl Backend for Simulated {
             Work::Copy { destination, source, length } => self.copy(destination, source, length),
             Work::Fill { destination, byte, length } => self.memory.fill(destination, length, byte),
             Work::Record(event) => {
-                // A wait for an event does not come here.
+                // The agent waits for an event without calling `wait`, so the output is flushed
+                // now.
                 self.output.write();
                 self.events.insert(event, Instant::now());
                 Some(())
@@ -231,7 +239,7 @@ impl Backend for Simulated {
         Ok(self.events.contains_key(&event))
     }
 
-    /// The time that the simulation took, which says nothing of a GPU's.
+    /// Returns the time that the simulation took, which says nothing about a GPU's time.
     fn elapsed(&mut self, start: EventId, end: EventId) -> Outcome<u64> {
         Ok(self.events[&end].saturating_duration_since(self.events[&start]).as_nanos() as u64)
     }

@@ -1,20 +1,20 @@
-//! Brings together the lanes that a warp's collective names.
+//! Synchronises the lanes that take part in a warp collective.
 
-use super::spaces::Spaces;
 use super::warp::{Located, State, Strand, Warp};
-use super::{Lanes, each};
-use crate::error::{Attempt, Cause, mistake};
+use crate::error::{Cause, LaneResult, lane_fault};
 use crate::instructions::{Exchange, Operation};
+use crate::machine::{Lanes, Spaces, each};
 
 impl Lanes<'_, '_> {
-    /// Records what the lanes offer. Gives the living lanes that they name, but that are elsewhere.
-    pub(super) fn offer(&mut self, exchange: &Exchange) -> Attempt<u32> {
+    /// Records the values that the active lanes offer. Returns the live lanes in their member masks
+    /// that are not active, and so must be waited for.
+    pub(super) fn offer(&mut self, exchange: &Exchange) -> LaneResult<u32> {
         let mut named = 0;
         for lane in each(self.mask) {
             let members = self.row(exchange.members)[lane] as u32;
             if members >> lane & 1 == 0 {
                 let deed = format!("is not in the mask {members:#010x} of its warp's collective");
-                return mistake(Cause::Other, lane, deed);
+                return lane_fault(Cause::Other, lane, deed);
             }
             self.offers[lane] = self.row(exchange.offered)[lane];
             named |= members;
@@ -24,8 +24,9 @@ impl Lanes<'_, '_> {
 }
 
 impl<'a> Warp<'a> {
-    /// Strands meet when they name the same members, even at different instructions. All of them
-    /// act at once, before any can offer something else.
+    /// Runs the collectives whose members have all arrived. Strands take part in the same
+    /// collective if they have the same member mask, even at different instructions. They all act
+    /// before any of them can offer another value.
     pub(super) fn complete_exchanges(&mut self, spaces: &mut Spaces<'a>) -> Result<(), Located> {
         while let Some(state) = self.strands.iter().find_map(|it| self.completed(it)) {
             let mut strands = std::mem::take(&mut self.strands);
@@ -34,7 +35,7 @@ impl<'a> Warp<'a> {
                     &self.program.instructions[strand.frame.at as usize].operation
                 {
                     (exchange.act)(&mut self.lanes(&strand.frame, strand.mask, spaces))
-                        .map_err(|mistake| (mistake, strand.frame.at))?;
+                        .map_err(|fault| (fault, strand.frame.at))?;
                 }
                 strand.advance();
             }
@@ -43,7 +44,7 @@ impl<'a> Warp<'a> {
         Ok(())
     }
 
-    /// The strand's state, if it waits in an exchange to which all members have come.
+    /// Returns the strand's state, if it waits in a collective whose members have all arrived.
     fn completed(&self, strand: &Strand) -> Option<State> {
         let State::Exchanging(members) = strand.state else { return None };
         let is_absent = |other: &Strand| other.mask & members != 0 && other.state != strand.state;
