@@ -1,6 +1,6 @@
 /* The guest's side of offhost, for C.
  *
- * offhost_abi.h declares every call, record and constant. This file adds what makes them short.
+ * offhost_abi.h declares every call, record and constant. This file adds macros that shorten their use.
  */
 #ifndef OFFHOST_H
 #define OFFHOST_H
@@ -14,7 +14,7 @@
 /* A record with its size filled in: OH_RECORD(oh_launch_t, .kernel = k). */
 #define OH_RECORD(type, ...) ((type){.size = sizeof(type), __VA_ARGS__})
 
-/* A guest pointer, as calls and records hold it. */
+/* A guest pointer, as the 64-bit address that calls and records hold. */
 #define OH_ADDRESS(pointer) ((uint64_t)(uintptr_t)(pointer))
 
 /* A pointer that the device follows. It takes 8 bytes, as on the device, and is used as `.at`. */
@@ -30,7 +30,7 @@
             .name = OH_ADDRESS(text), .name_length = sizeof text - 1, .file = OH_ADDRESS(__FILE__), \
             .file_length = sizeof __FILE__ - 1, .line = __LINE__, __VA_ARGS__)
 
-/* Map items, which carry the expression's text and this line. */
+/* Map items. Each records the expression's text and its source line, for errors and reports. */
 
 /* A whole variable. */
 #define OH_OBJECT(flags, variable) OH_ITEM_(#variable, flags, &(variable), 0, 1, )
@@ -38,7 +38,7 @@
 #define OH_SLICE(flags, pointer, count) OH_ITEM_(#pointer, flags, pointer, 0, count, .alignment = 256)
 /* OpenMP's pointer[first:count]. */
 #define OH_SECTION(flags, pointer, first, count) OH_ITEM_(#pointer, flags, pointer, first, count, )
-/* The same through an OH_POINTER, which is attached if it is mapped itself. */
+/* A section reached through an OH_POINTER. The pointer is attached if it is mapped too. */
 #define OH_ATTACHED(flags, field, first, count) \
   OH_ITEM_(#field, flags, (field).at, first, count, .slot = OH_ADDRESS(&(field)))
 
@@ -49,7 +49,7 @@
   OH_RECORD(oh_argument_t, .kind = OH_ARGUMENT_VALUE, .value = OH_ADDRESS(&(variable)), .length = sizeof(variable))
 /* A device address. */
 #define OH_BY_ADDRESS(address) OH_RECORD(oh_argument_t, .kind = OH_ARGUMENT_ADDRESS, .value = (address))
-/* The device's view of the pointer of the launch's item number `index`. */
+/* The pointer of the launch's item number `index`, translated to the device. */
 #define OH_BY_ITEM(index) OH_RECORD(oh_argument_t, .kind = OH_ARGUMENT_ITEM, .value = (index))
 /* A pointer to a copy of a variable, for this launch only. */
 #define OH_BY_COPY(variable) \
@@ -57,14 +57,14 @@
 
 /* An array and its count, as two parameters: oh_map_enter(device, queue, OH_LIST(a, b)). */
 #define OH_LIST(...) OH_COUNTED_(oh_map_item_t, __VA_ARGS__)
-/* The same as fields of an oh_launch_t. */
+/* Arrays and their counts, as fields of an oh_launch_t. */
 #define OH_ITEMS(...) .items = OH_ADDRESS(((oh_map_item_t[]){__VA_ARGS__})), .item_count = OH_COUNT_(oh_map_item_t, __VA_ARGS__)
 #define OH_ARGUMENTS(...) \
   .arguments = OH_ADDRESS(((oh_argument_t[]){__VA_ARGS__})), .argument_count = OH_COUNT_(oh_argument_t, __VA_ARGS__)
 #define OH_COUNTED_(type, ...) (type[]){__VA_ARGS__}, OH_COUNT_(type, __VA_ARGS__)
 #define OH_COUNT_(type, ...) (sizeof((type[]){__VA_ARGS__}) / sizeof(type))
 
-/* Why the latest failed call failed. The text lasts until this is called again. */
+/* Returns the message of the last failed call. The text is valid until this is called again. */
 static inline const char *oh_message(void) {
   static char text[2048];
   uint64_t length = 0;
@@ -73,7 +73,7 @@ static inline const char *oh_message(void) {
   return text;
 }
 
-/* Ends the guest with the cause if a call fails. */
+/* If the call fails, prints its message and exits with status 1. */
 #define OH_CHECK(...) oh_check_((__VA_ARGS__), __FILE__, __LINE__)
 
 static inline void oh_check_(oh_status_t status, const char *file, int line) {

@@ -13,20 +13,21 @@ typedef uint64_t oh_device_address_t;
 
 #define OH_IMPORT_(name) __attribute__((import_module("offhost_v1"), import_name(#name)))
 
-/* What every call returns. After anything but `Ok`, `last_error` has the cause in words. */
+/* What every call returns. After anything but `Ok`, `last_error` returns a message that names
+ * the cause. */
 typedef uint32_t oh_status_t;
 enum {
   /* The call succeeded. */
   OH_STATUS_OK = 0,
-  /* A value, flag or record makes no sense for this call. */
+  /* A value, flag or record is not valid for this call. */
   OH_STATUS_INVALID_ARGUMENT = 1,
-  /* The handle was never given out, or what it named is gone. */
+  /* The handle was never issued, or its object has been destroyed. */
   OH_STATUS_INVALID_HANDLE = 2,
   /* A range lies outside guest memory, or outside the device memory that it names. */
   OH_STATUS_OUT_OF_BOUNDS = 3,
   /* Device memory, or the run's share of it, is used up. */
   OH_STATUS_OUT_OF_MEMORY = 4,
-  /* The call goes past one of offhost's stated limits. */
+  /* The call exceeds one of offhost's stated limits. */
   OH_STATUS_LIMIT_EXCEEDED = 5,
   /* A range partly overlaps a mapping or another item of its list. */
   OH_STATUS_OVERLAP = 6,
@@ -36,20 +37,21 @@ enum {
   OH_STATUS_IN_USE = 8,
   /* The image is damaged, or the device would not load it. */
   OH_STATUS_INVALID_IMAGE = 9,
-  /* Nothing on offer was built for this device. */
+  /* No image in the container was built for this device. */
   OH_STATUS_NO_MATCHING_IMAGE = 10,
   /* There is no such symbol or device. */
   OH_STATUS_NOT_FOUND = 11,
   /* The device could not be started. */
   OH_STATUS_DEVICE_UNAVAILABLE = 12,
-  /* The device's process has ended. Its table and handles are void; it can be opened afresh. */
+  /* The device's process has ended. Its table and handles are no longer valid, and it can be
+   * opened again. */
   OH_STATUS_DEVICE_LOST = 13,
 };
 
 /* The back end that serves a device. */
 typedef uint32_t oh_device_kind_t;
 enum {
-  /* The machine's own cores, in an address space of their own. */
+  /* The machine's own cores, in a separate address space. */
   OH_DEVICE_CPU = 1,
   /* An NVIDIA GPU. */
   OH_DEVICE_CUDA = 2,
@@ -57,7 +59,7 @@ enum {
   OH_DEVICE_HSA = 3,
 };
 
-/* What a symbol is. */
+/* The kind of a symbol. */
 typedef uint32_t oh_symbol_kind_t;
 enum {
   /* A function that can be launched. */
@@ -75,8 +77,8 @@ enum {
   OH_ARGUMENT_ADDRESS = 2,
   /* The `base` of item number `value` of the launch's list, translated to the device. */
   OH_ARGUMENT_ITEM = 3,
-  /* The device address of a copy, outside the table and for this launch only, of the `length`
-   * bytes at guest address `value`. */
+  /* The device address of a private copy of the `length` bytes at guest address `value`. The
+   * copy is not in the table, and lasts for this launch only. */
   OH_ARGUMENT_PRIVATE = 4,
 };
 
@@ -101,17 +103,18 @@ enum {
   OH_MAP_TO = 1,
   /* Copy from the device when the mapping ends, or on an update. */
   OH_MAP_FROM = 2,
-  /* Copy whatever the counts are. */
+  /* Copy regardless of the reference counts. */
   OH_MAP_ALWAYS = 4,
   /* On exit, set the dynamic count to 0. */
   OH_MAP_DELETE = 8,
   /* Fail unless the range is already mapped. */
   OH_MAP_PRESENT = 16,
-  /* Move the hold count instead of the dynamic count. Not with `DELETE`. */
+  /* Change the hold count instead of the dynamic count. This cannot be combined with `DELETE`. */
   OH_MAP_HOLD = 32,
   /* If the range overlaps exactly one mapping, use that mapping. */
   OH_MAP_IMPLICIT = 64,
-  /* Its copies do not wait for the kernels of other queues. The guest orders those itself. */
+  /* The item's copies do not wait for the kernels of other queues. The guest orders those
+   * itself. */
   OH_MAP_UNORDERED = 128,
 };
 
@@ -120,11 +123,12 @@ typedef uint32_t oh_launch_flags_t;
 enum {
   /* Return only when the queue has finished. */
   OH_LAUNCH_WAIT = 1,
-  /* Enter the list, and leave its exit to a later `map_exit`. So no copy back is waited for. */
+  /* Enter the map list, but leave the exit to a later `map_exit`. The launch then does not wait
+   * for a copy back. */
   OH_LAUNCH_STAY_MAPPED = 2,
 };
 
-/* How a range lies to the table. With no flag it is not mapped. */
+/* How a range overlaps the mappings in the table. With no flag it is not mapped. */
 typedef uint32_t oh_relation_t;
 enum {
   /* It lies within one mapping. */
@@ -143,11 +147,11 @@ typedef struct {
   uint32_t kind;
   /* The bytes of device memory that this run may use. */
   uint64_t memory;
-  /* Cores, or multiprocessors. */
+  /* The number of CPU cores or GPU multiprocessors. */
   uint32_t compute_units;
-  /* The most threads in one block. */
+  /* The maximum number of threads in one block. */
   uint32_t max_block_threads;
-  /* The most block-shared bytes, static and dynamic together. */
+  /* The maximum bytes of block-shared memory, static and dynamic together. */
   uint32_t max_shared_bytes;
   /* Zero. */
   uint32_t reserved;
@@ -165,17 +169,17 @@ typedef struct {
   uint32_t size;
   /* A `SymbolKind`. */
   uint32_t kind;
-  /* Where a global lives. */
+  /* The device address of a global. */
   oh_device_address_t address;
-  /* The bytes of a global, or of a kernel's packed arguments. */
+  /* The size in bytes of a global, or of a kernel's packed arguments. */
   uint64_t length;
   /* The number of a kernel's parameters, or 0xFFFFFFFF where the image does not list them. */
   uint32_t parameter_count;
-  /* The most threads in one block of a kernel. */
+  /* The maximum number of threads in one block of a kernel. */
   uint32_t max_block_threads;
-  /* The most dynamic block-shared bytes of a kernel. */
+  /* The maximum bytes of dynamic block-shared memory for a kernel. */
   uint32_t max_shared_bytes;
-  /* The only block that a kernel was compiled for; or zeros, if it takes any. */
+  /* The block size that a kernel was compiled for, or zeros if it accepts any. */
   uint32_t required_block[3];
 } oh_symbol_info_t;
 
@@ -183,9 +187,9 @@ typedef struct {
 typedef struct {
   /* The size of this record in bytes. */
   uint32_t size;
-  /* Where it lies in the packed arguments. That differs between devices. */
+  /* Its offset in the packed arguments, which differs between devices. */
   uint32_t offset;
-  /* The bytes that its argument must have. */
+  /* The size in bytes that its argument must have. */
   uint32_t length;
   /* Zero. */
   uint32_t reserved;
@@ -209,22 +213,22 @@ typedef struct {
   uint64_t name;
   /* The guest address of the source file's name, in UTF-8. */
   uint64_t file;
-  /* The bytes of `name`; 0 for none. */
+  /* The length of `name`, or 0 if there is none. */
   uint32_t name_length;
-  /* The bytes of `file`; 0 for none. */
+  /* The length of `file`, or 0 if there is none. */
   uint32_t file_length;
   /* The line in `file`. */
   uint32_t line;
-  /* A power of two that divides a new mapping's device address; or 0, to keep the guest
-   * address's alignment up to 64 bytes. */
+  /* The alignment of a new mapping's device address, as a power of two. 0 keeps the guest
+   * address's alignment, up to 64 bytes. */
   uint32_t alignment;
 } oh_map_item_t;
 
-/* The answer to a look-up. All is 0 where the range is not mapped. */
+/* The result of a look-up. Every field but `size` is 0 if the range is not mapped. */
 typedef struct {
   /* The size of this record in bytes. */
   uint32_t size;
-  /* How the range lies to the first mapping that it overlaps. */
+  /* How the range overlaps the first mapping that it touches. */
   oh_relation_t relation;
   /* The guest address of that mapping. */
   uint64_t begin;
@@ -250,7 +254,7 @@ typedef struct {
   uint32_t kind;
   /* An address or an item's number. */
   uint64_t value;
-  /* The bytes at `value`, where that is a guest address. */
+  /* The number of bytes at `value`, if that is a guest address. */
   uint64_t length;
 } oh_argument_t;
 
@@ -270,9 +274,9 @@ typedef struct {
   uint32_t argument_count;
   /* The number of items. */
   uint32_t item_count;
-  /* The blocks in each dimension; none is 0. */
+  /* The number of blocks in each dimension, at least 1. */
   uint32_t grid[3];
-  /* The threads of one block in each dimension; none is 0. */
+  /* The number of threads of a block in each dimension, at least 1. */
   uint32_t block[3];
   /* The bytes of dynamic block-shared memory. */
   uint32_t shared_bytes;
@@ -284,49 +288,50 @@ typedef struct {
 typedef struct {
   /* The size of this record in bytes. */
   uint32_t size;
-  /* 1; or 0 if no more requests will come, and the guest should exit. */
+  /* 1 if a request arrived. 0 means that no more will come, and the guest should exit. */
   uint32_t arrived;
-  /* The bytes of its arguments, which are UTF-8 and each end in a zero byte. */
+  /* The total length of its arguments, which are UTF-8 and each end in a zero byte. */
   uint64_t arguments_length;
-  /* The bytes of its body. */
+  /* The length of its body. */
   uint64_t body_length;
 } oh_request_info_t;
 
 OH_IMPORT_(last_error) oh_status_t oh_raw_last_error(uint64_t, uint64_t, uint64_t);
-/* Copies up to `capacity` bytes of the last failure's message, in UTF-8, and gives its whole
+/* Copies up to `capacity` bytes of the last failure's message, in UTF-8, and returns its full
  * length. */
 static inline oh_status_t oh_last_error(void *buffer, uint64_t capacity, uint64_t *length) {
   return oh_raw_last_error((uintptr_t)buffer, capacity, (uintptr_t)length);
 }
 
 OH_IMPORT_(path_not_granted) oh_status_t oh_raw_path_not_granted(uint64_t, uint64_t);
-/* Says that the guest wanted a path that no granted folder holds. If the guest then fails, the
- * run's report names the folder that it lacks. A relative path starts at `/`. */
+/* Tells offhost that the guest tried a path outside every granted folder. If the guest then
+ * fails, the run's report names the missing folder. A relative path starts at `/`. */
 static inline oh_status_t oh_path_not_granted(const void *path, uint64_t length) {
   return oh_raw_path_not_granted((uintptr_t)path, length);
 }
 
 OH_IMPORT_(device_list) oh_status_t oh_raw_device_list(uint64_t);
-/* Gives the number of devices that the run was granted. They are numbered from 0. */
+/* Returns the number of devices that the run was granted. They are numbered from 0. */
 static inline oh_status_t oh_device_list(uint32_t *count) {
   return oh_raw_device_list((uintptr_t)count);
 }
 
 OH_IMPORT_(device_info) oh_status_t oh_raw_device_info(uint32_t, uint64_t);
-/* Describes a granted device, open or not. */
+/* Describes a granted device, whether or not it is open. */
 static inline oh_status_t oh_device_info(uint32_t index, oh_device_info_t *info) {
   return oh_raw_device_info(index, (uintptr_t)info);
 }
 
 OH_IMPORT_(device_open) oh_status_t oh_raw_device_open(uint32_t, uint64_t);
-/* Starts a device with an empty table. Fails while it is open, unless it was lost. */
+/* Starts a device with an empty mapping table. Fails if the device is already open, unless it
+ * was lost. */
 static inline oh_status_t oh_device_open(uint32_t index, oh_handle_t *device) {
   return oh_raw_device_open(index, (uintptr_t)device);
 }
 
 OH_IMPORT_(device_close) oh_status_t oh_raw_device_close(oh_handle_t);
-/* Waits for all work, runs its programs' destructors, and ends a device with its memory and
- * handles. A fault that the guest has not seen by then fails the run. */
+/* Waits for all work, runs the destructors of the device's programs, and closes it. That frees
+ * its memory and its handles. A fault that the guest has not seen by then fails the run. */
 static inline oh_status_t oh_device_close(oh_handle_t device) {
   return oh_raw_device_close(device);
 }
@@ -346,15 +351,15 @@ static inline oh_status_t oh_program_unload(oh_handle_t device, oh_handle_t prog
 }
 
 OH_IMPORT_(symbol_has) oh_status_t oh_raw_symbol_has(oh_handle_t, oh_handle_t, uint32_t, uint64_t, uint64_t, uint64_t);
-/* Gives 1 if the program's image has a symbol of this `SymbolKind` and name, else 0. */
+/* Returns 1 if the program's image has a symbol of this `SymbolKind` and name, else 0. */
 static inline oh_status_t oh_symbol_has(oh_handle_t device, oh_handle_t program, uint32_t kind, const void *name, uint64_t length, uint32_t *found) {
   return oh_raw_symbol_has(device, program, kind, (uintptr_t)name, length, (uintptr_t)found);
 }
 
 OH_IMPORT_(symbol_get) oh_status_t oh_raw_symbol_get(oh_handle_t, oh_handle_t, uint32_t, uint64_t, uint64_t, uint64_t);
-/* Finds a symbol. The same `SymbolKind` and name always give the same handle. A C++ symbol also
- * goes by its demangled name, with or without its parameters and template arguments, where that
- * is unambiguous. */
+/* Finds a symbol. The same `SymbolKind` and name always return the same handle. A C++ symbol can
+ * also be found by its demangled name, with or without its parameters and template arguments,
+ * where that is unambiguous. */
 static inline oh_status_t oh_symbol_get(oh_handle_t device, oh_handle_t program, uint32_t kind, const void *name, uint64_t length, oh_handle_t *symbol) {
   return oh_raw_symbol_get(device, program, kind, (uintptr_t)name, length, (uintptr_t)symbol);
 }
@@ -372,20 +377,20 @@ static inline oh_status_t oh_kernel_parameter(oh_handle_t device, oh_handle_t sy
 }
 
 OH_IMPORT_(kernel_attribute) oh_status_t oh_raw_kernel_attribute(oh_handle_t, oh_handle_t, uint32_t, uint64_t);
-/* Gives what NVIDIA's driver knows of a kernel, by the number of a `CUfunction_attribute`. The
- * simulator answers too. What a device does not know is `NotFound`. */
+/* Returns a kernel's attribute, given the number of a `CUfunction_attribute`. NVIDIA's GPUs and
+ * the simulator have these. Fails with `NotFound` if the device does not know the attribute. */
 static inline oh_status_t oh_kernel_attribute(oh_handle_t device, oh_handle_t symbol, uint32_t attribute, uint32_t *value) {
   return oh_raw_kernel_attribute(device, symbol, attribute, (uintptr_t)value);
 }
 
 OH_IMPORT_(device_attribute) oh_status_t oh_raw_device_attribute(oh_handle_t, uint32_t, uint64_t);
-/* The same for the device, by the number of a `CUdevice_attribute`. */
+/* Like `kernel_attribute`, but for the device, given the number of a `CUdevice_attribute`. */
 static inline oh_status_t oh_device_attribute(oh_handle_t device, uint32_t attribute, uint32_t *value) {
   return oh_raw_device_attribute(device, attribute, (uintptr_t)value);
 }
 
 OH_IMPORT_(memory_available) oh_status_t oh_raw_memory_available(oh_handle_t, uint64_t);
-/* Gives the bytes that the run has yet to use of its memory on the device. */
+/* Returns how many bytes of the run's device memory are still unused. */
 static inline oh_status_t oh_memory_available(oh_handle_t device, uint64_t *bytes) {
   return oh_raw_memory_available(device, (uintptr_t)bytes);
 }
@@ -397,8 +402,9 @@ static inline oh_status_t oh_memory_allocate(oh_handle_t device, uint64_t length
 }
 
 OH_IMPORT_(memory_allocate_named) oh_status_t oh_raw_memory_allocate_named(oh_handle_t, uint64_t, uint64_t);
-/* The same, with an item's length, name and place. The table lists it until it is freed, and
- * mistakes in its use are found. The item's other fields are 0. */
+/* Like `memory_allocate`, but takes the length, a name and a source location from an item, whose
+ * other fields are 0. The table lists the allocation until it is freed, and findings cover its
+ * use. */
 static inline oh_status_t oh_memory_allocate_named(oh_handle_t device, const oh_map_item_t *item, oh_device_address_t *address) {
   return oh_raw_memory_allocate_named(device, (uintptr_t)item, (uintptr_t)address);
 }
@@ -410,7 +416,7 @@ static inline oh_status_t oh_memory_free(oh_handle_t device, oh_device_address_t
 }
 
 OH_IMPORT_(copy_to_device) oh_status_t oh_raw_copy_to_device(oh_handle_t, oh_handle_t, oh_device_address_t, uint64_t, uint64_t);
-/* Copies from the guest. The source has been read on return. */
+/* Copies from the guest. The source can be reused as soon as the call returns. */
 static inline oh_status_t oh_copy_to_device(oh_handle_t device, oh_handle_t queue, oh_device_address_t destination, const void *source, uint64_t length) {
   return oh_raw_copy_to_device(device, queue, destination, (uintptr_t)source, length);
 }
@@ -423,7 +429,7 @@ static inline oh_status_t oh_copy_from_device(oh_handle_t device, oh_handle_t qu
 
 OH_IMPORT_(copy_named) oh_status_t oh_raw_copy_named(oh_handle_t, oh_handle_t, uint64_t, oh_device_address_t);
 /* Copies an item's range to `address` or from it, as its one flag `TO` or `FROM` says, and
- * counts the copy at the item's place. */
+ * counts the copy under the item's source location. */
 static inline oh_status_t oh_copy_named(oh_handle_t device, oh_handle_t queue, const oh_map_item_t *item, oh_device_address_t address) {
   return oh_raw_copy_named(device, queue, (uintptr_t)item, address);
 }
@@ -441,7 +447,7 @@ static inline oh_status_t oh_copy_between_devices(oh_handle_t device, oh_handle_
 }
 
 OH_IMPORT_(memory_fill) oh_status_t oh_raw_memory_fill(oh_handle_t, oh_handle_t, oh_device_address_t, uint32_t, uint64_t);
-/* Posts the setting of every byte of a range to `byte`. */
+/* Posts a fill that sets every byte of a range to `byte`. */
 static inline oh_status_t oh_memory_fill(oh_handle_t device, oh_handle_t queue, oh_device_address_t destination, uint32_t byte, uint64_t length) {
   return oh_raw_memory_fill(device, queue, destination, byte, length);
 }
@@ -465,14 +471,14 @@ static inline oh_status_t oh_map_update(oh_handle_t device, oh_handle_t queue, c
 }
 
 OH_IMPORT_(map_look_up) oh_status_t oh_raw_map_look_up(oh_handle_t, uint64_t, uint64_t, uint64_t);
-/* Says how a range lies to the table. */
+/* Reports whether a range is mapped fully, partly or not at all. */
 static inline oh_status_t oh_map_look_up(oh_handle_t device, uint64_t begin, uint64_t length, oh_mapping_info_t *info) {
   return oh_raw_map_look_up(device, begin, length, (uintptr_t)info);
 }
 
 OH_IMPORT_(map_translate) oh_status_t oh_raw_map_translate(oh_handle_t, uint64_t, uint64_t);
-/* Gives the device address for a guest pointer that lies in a mapping, or between a mapping and
- * its `base`. Any other pointer keeps its value. */
+/* Returns the device address for a guest pointer that lies in a mapping, or between a mapping
+ * and its `base`. Any other pointer keeps its value. */
 static inline oh_status_t oh_map_translate(oh_handle_t device, uint64_t pointer, oh_device_address_t *address) {
   return oh_raw_map_translate(device, pointer, (uintptr_t)address);
 }
@@ -496,50 +502,50 @@ static inline oh_status_t oh_map_bind_global(oh_handle_t device, const oh_map_it
 }
 
 OH_IMPORT_(queue_create) oh_status_t oh_raw_queue_create(oh_handle_t, uint64_t);
-/* Makes a queue. Work on one queue takes effect in order. A mapping's copies also keep their
- * order with the work of all other queues. */
+/* Creates a queue. Work on one queue takes effect in order. Copies to and from a mapping are
+ * also ordered with the work of all other queues. */
 static inline oh_status_t oh_queue_create(oh_handle_t device, oh_handle_t *queue) {
   return oh_raw_queue_create(device, (uintptr_t)queue);
 }
 
 OH_IMPORT_(queue_destroy) oh_status_t oh_raw_queue_destroy(oh_handle_t, oh_handle_t);
-/* Gives up a queue. Its work still finishes. */
+/* Destroys a queue. Its work still finishes. */
 static inline oh_status_t oh_queue_destroy(oh_handle_t device, oh_handle_t queue) {
   return oh_raw_queue_destroy(device, queue);
 }
 
 OH_IMPORT_(queue_wait) oh_status_t oh_raw_queue_wait(oh_handle_t, oh_handle_t);
-/* Waits for all that was posted to a queue. */
+/* Waits for all work that was posted to a queue. */
 static inline oh_status_t oh_queue_wait(oh_handle_t device, oh_handle_t queue) {
   return oh_raw_queue_wait(device, queue);
 }
 
 OH_IMPORT_(queue_wait_event) oh_status_t oh_raw_queue_wait_event(oh_handle_t, oh_handle_t, oh_handle_t);
-/* Holds back a queue's later work until a recorded event is reached. */
+/* Makes a queue's later work wait until a recorded event is reached. */
 static inline oh_status_t oh_queue_wait_event(oh_handle_t device, oh_handle_t queue, oh_handle_t event) {
   return oh_raw_queue_wait_event(device, queue, event);
 }
 
 OH_IMPORT_(event_create) oh_status_t oh_raw_event_create(oh_handle_t, uint64_t);
-/* Makes an event. */
+/* Creates an event. */
 static inline oh_status_t oh_event_create(oh_handle_t device, oh_handle_t *event) {
   return oh_raw_event_create(device, (uintptr_t)event);
 }
 
 OH_IMPORT_(event_destroy) oh_status_t oh_raw_event_destroy(oh_handle_t, oh_handle_t);
-/* Gives up an event. */
+/* Destroys an event. */
 static inline oh_status_t oh_event_destroy(oh_handle_t device, oh_handle_t event) {
   return oh_raw_event_destroy(device, event);
 }
 
 OH_IMPORT_(event_record) oh_status_t oh_raw_event_record(oh_handle_t, oh_handle_t, oh_handle_t);
-/* Places an event after all that has been posted to a queue. */
+/* Records an event after all work that has been posted to a queue. */
 static inline oh_status_t oh_event_record(oh_handle_t device, oh_handle_t queue, oh_handle_t event) {
   return oh_raw_event_record(device, queue, event);
 }
 
 OH_IMPORT_(event_query) oh_status_t oh_raw_event_query(oh_handle_t, oh_handle_t, uint64_t);
-/* Gives 1 if a recorded event has been reached, else 0. */
+/* Returns 1 if a recorded event has been reached, else 0. */
 static inline oh_status_t oh_event_query(oh_handle_t device, oh_handle_t event, uint32_t *reached) {
   return oh_raw_event_query(device, event, (uintptr_t)reached);
 }
@@ -551,21 +557,22 @@ static inline oh_status_t oh_event_wait(oh_handle_t device, oh_handle_t event) {
 }
 
 OH_IMPORT_(event_elapsed) oh_status_t oh_raw_event_elapsed(oh_handle_t, oh_handle_t, oh_handle_t, uint64_t);
-/* Waits for two recorded events, and gives the time between them by the device's clock. It is 0
- * if `end` came first. */
+/* Waits for two recorded events, and returns the time between them by the device's clock. It is
+ * 0 if `end` came first. */
 static inline oh_status_t oh_event_elapsed(oh_handle_t device, oh_handle_t start, oh_handle_t end, uint64_t *nanoseconds) {
   return oh_raw_event_elapsed(device, start, end, (uintptr_t)nanoseconds);
 }
 
 OH_IMPORT_(kernel_launch) oh_status_t oh_raw_kernel_launch(oh_handle_t, oh_handle_t, uint64_t);
-/* Posts a kernel. It waits only if asked to, or if its list copies from the device. */
+/* Posts a kernel launch. The call waits only if it has the flag `WAIT`, or if its map list
+ * copies from the device. */
 static inline oh_status_t oh_kernel_launch(oh_handle_t device, oh_handle_t queue, const oh_launch_t *launch) {
   return oh_raw_kernel_launch(device, queue, (uintptr_t)launch);
 }
 
 OH_IMPORT_(service_next) oh_status_t oh_raw_service_next(uint64_t);
-/* Waits for all work on the devices, and then for the next request. The first call says that a
- * service has started. It fails while a request is unanswered. */
+/* Waits for all work on the devices, and then for the next request. The first call tells the
+ * agent that the service has started. It fails while a request is unanswered. */
 static inline oh_status_t oh_service_next(oh_request_info_t *request) {
   return oh_raw_service_next((uintptr_t)request);
 }
@@ -578,8 +585,8 @@ static inline oh_status_t oh_service_read(void *arguments, uint64_t arguments_le
 
 OH_IMPORT_(service_reply) oh_status_t oh_raw_service_reply(uint32_t, uint64_t, uint64_t);
 /* Waits for all work on the devices, and answers the request. The caller gets the bytes, and
- * `status` (0 to 255) as the exit status. After a failure, as for bytes that are too many or a
- * device that was lost, the request is still unanswered. */
+ * `status` (0 to 255) as the exit status. If the call fails, for example because the reply is
+ * too long or a device was lost, the request stays unanswered. */
 static inline oh_status_t oh_service_reply(uint32_t status, const void *reply, uint64_t length) {
   return oh_raw_service_reply(status, (uintptr_t)reply, length);
 }

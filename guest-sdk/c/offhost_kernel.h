@@ -1,18 +1,18 @@
 /* One kernel source for every offhost device.
  *
- * A kernel's body describes one block. Its threads appear as loops, and barriers stand between the
- * loops. On a GPU a loop is one thread's work. On the CPU it is a real loop, which the compiler
- * vectorises, and a barrier costs nothing.
+ * A kernel's body describes one block. Its threads appear as loops, with barriers between the
+ * loops. On a GPU each thread runs its own iterations. On the CPU it is a real loop, which the
+ * compiler vectorises, and a barrier costs nothing.
  *
  *     OH_KERNEL(scale, (uint32_t, n), (float, by), (float *, x)) {
  *       OH_GRID_LOOP(i, n) x[i] *= by;
  *     }
  *
- * So that both readings agree:
- *   - Write to memory inside these loops only. What stands outside them may run once or once per
- *     thread.
- *   - No turn of a loop may depend on another but through atomics, and none may `break` or `return`.
- *   - Put OH_BARRIER() between a loop that writes and a later one that reads another turn's result.
+ * Follow three rules, so that a kernel gives the same result on both:
+ *   - Write to memory inside these loops only. Code outside them may run once for the block, or
+ *     once for each thread.
+ *   - An iteration must not depend on another, except through atomics, and must not `break` or `return`.
+ *   - Put OH_BARRIER() between a loop that writes and a later one that reads another iteration's result.
  *
  * Names that end in an underscore are private.
  */
@@ -43,10 +43,10 @@
  * OH_ONCE                  once for the block
  * OH_BLOCK_LOOP(i, n)      i from 0 to n, shared among the block's threads
  * OH_GRID_LOOP(i, n)       i from 0 to n, shared among all threads of a grid of any size
- * OH_UNROLLED              before a `for` of up to 32 turns, has it written out
+ * OH_UNROLLED              before a `for` of up to 32 iterations, unrolls it
  *
  * OH_SHARED(type, name, [n]...)  an array that the block's threads share, not cleared
- * OH_DYNAMIC_SHARED(type, name)  the same, of the size that the launch gives
+ * OH_DYNAMIC_SHARED(type, name)  the same, with the size that the launch sets
  * OH_BARRIER()                   waits for all of the block's threads
  *
  * offhost_kernel/atomics.h and offhost_kernel/maths.h list the functions that come with this.

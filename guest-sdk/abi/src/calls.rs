@@ -1,4 +1,4 @@
-//! The calls.
+//! The calls that a guest can import.
 
 use crate::schema::{Field, Item};
 
@@ -8,21 +8,24 @@ use crate::schema::{Field, Item};
 macro_rules! with_calls {
     ($expand:ident) => {
         $expand! {
-            /// Copies up to `capacity` bytes of the last failure's message, in UTF-8, and gives
-            /// its whole length.
+            /// Copies up to `capacity` bytes of the last failure's message, in UTF-8, and returns
+            /// its full length.
             fn last_error(buffer: OutBytes, capacity: u64, length: Out<u64>);
-            /// Says that the guest wanted a path that no granted folder holds. If the guest then
-            /// fails, the run's report names the folder that it lacks. A relative path starts at `/`.
+            /// Tells offhost that the guest tried a path outside every granted folder. If the guest
+            /// then fails, the run's report names the missing folder. A relative path starts at
+            /// `/`.
             fn path_not_granted(path: In<u8>, length: u64);
 
-            /// Gives the number of devices that the run was granted. They are numbered from 0.
+            /// Returns the number of devices that the run was granted. They are numbered from 0.
             fn device_list(count: Out<u32>);
-            /// Describes a granted device, open or not.
+            /// Describes a granted device, whether or not it is open.
             fn device_info(index: u32, info: Out<DeviceInfo>);
-            /// Starts a device with an empty table. Fails while it is open, unless it was lost.
+            /// Starts a device with an empty mapping table. Fails if the device is already open,
+            /// unless it was lost.
             fn device_open(index: u32, device: Out<Handle>);
-            /// Waits for all work, runs its programs' destructors, and ends a device with its memory
-            /// and handles. A fault that the guest has not seen by then fails the run.
+            /// Waits for all work, runs the destructors of the device's programs, and closes it.
+            /// That frees its memory and its handles. A fault that the guest has not seen by then
+            /// fails the run.
             fn device_close(device: Handle);
 
             /// Loads an image, or the best match from a container, and runs its constructors. The
@@ -31,14 +34,14 @@ macro_rules! with_calls {
             /// Waits for all work, runs a program's destructors, and unloads it with its symbols
             /// and bound globals.
             fn program_unload(device: Handle, program: Handle);
-            /// Gives 1 if the program's image has a symbol of this `SymbolKind` and name, else 0.
+            /// Returns 1 if the program's image has a symbol of this `SymbolKind` and name, else 0.
             fn symbol_has(
                 device: Handle, program: Handle, kind: u32, name: In<u8>, length: u64,
                 found: Out<u32>
             );
-            /// Finds a symbol. The same `SymbolKind` and name always give the same handle. A C++
-            /// symbol also goes by its demangled name, with or without its parameters and template
-            /// arguments, where that is unambiguous.
+            /// Finds a symbol. The same `SymbolKind` and name always return the same handle. A C++
+            /// symbol can also be found by its demangled name, with or without its parameters and
+            /// template arguments, where that is unambiguous.
             fn symbol_get(
                 device: Handle, program: Handle, kind: u32, name: In<u8>, length: u64,
                 symbol: Out<Handle>
@@ -47,22 +50,25 @@ macro_rules! with_calls {
             fn symbol_info(device: Handle, symbol: Handle, info: Out<SymbolInfo>);
             /// Describes a kernel's parameter. They are numbered from 0.
             fn kernel_parameter(device: Handle, symbol: Handle, index: u32, info: Out<ParameterInfo>);
-            /// Gives what NVIDIA's driver knows of a kernel, by the number of a `CUfunction_attribute`.
-            /// The simulator answers too. What a device does not know is `NotFound`.
+            /// Returns a kernel's attribute, given the number of a `CUfunction_attribute`. NVIDIA's
+            /// GPUs and the simulator have these. Fails with `NotFound` if the device does not know
+            /// the attribute.
             fn kernel_attribute(device: Handle, symbol: Handle, attribute: u32, value: Out<u32>);
-            /// The same for the device, by the number of a `CUdevice_attribute`.
+            /// Like `kernel_attribute`, but for the device, given the number of a
+            /// `CUdevice_attribute`.
             fn device_attribute(device: Handle, attribute: u32, value: Out<u32>);
 
-            /// Gives the bytes that the run has yet to use of its memory on the device.
+            /// Returns how many bytes of the run's device memory are still unused.
             fn memory_available(device: Handle, bytes: Out<u64>);
             /// Allocates device memory, aligned to 256 bytes and not cleared.
             fn memory_allocate(device: Handle, length: u64, address: Out<DeviceAddress>);
-            /// The same, with an item's length, name and place. The table lists it until it is freed,
-            /// and mistakes in its use are found. The item's other fields are 0.
+            /// Like `memory_allocate`, but takes the length, a name and a source location from an
+            /// item, whose other fields are 0. The table lists the allocation until it is freed,
+            /// and findings cover its use.
             fn memory_allocate_named(device: Handle, item: In<MapItem>, address: Out<DeviceAddress>);
             /// Frees an allocation, unless it is associated. Posted work may still use it.
             fn memory_free(device: Handle, address: DeviceAddress);
-            /// Copies from the guest. The source has been read on return.
+            /// Copies from the guest. The source can be reused as soon as the call returns.
             fn copy_to_device(
                 device: Handle, queue: Handle, destination: DeviceAddress, source: In<u8>,
                 length: u64
@@ -73,7 +79,7 @@ macro_rules! with_calls {
                 length: u64
             );
             /// Copies an item's range to `address` or from it, as its one flag `TO` or `FROM` says,
-            /// and counts the copy at the item's place.
+            /// and counts the copy under the item's source location.
             fn copy_named(device: Handle, queue: Handle, item: In<MapItem>, address: DeviceAddress);
             /// Posts a copy between two ranges of one device that do not overlap.
             fn copy_within_device(
@@ -85,7 +91,7 @@ macro_rules! with_calls {
                 device: Handle, queue: Handle, destination: DeviceAddress, source_device: Handle,
                 source_queue: Handle, source: DeviceAddress, length: u64
             );
-            /// Posts the setting of every byte of a range to `byte`.
+            /// Posts a fill that sets every byte of a range to `byte`.
             fn memory_fill(
                 device: Handle, queue: Handle, destination: DeviceAddress, byte: u32, length: u64
             );
@@ -96,9 +102,9 @@ macro_rules! with_calls {
             fn map_exit(device: Handle, queue: Handle, items: In<MapItem>, count: u32);
             /// Copies the mapped ranges of a list: first those with `TO`, then those with `FROM`.
             fn map_update(device: Handle, queue: Handle, items: In<MapItem>, count: u32);
-            /// Says how a range lies to the table.
+            /// Reports whether a range is mapped fully, partly or not at all.
             fn map_look_up(device: Handle, begin: u64, length: u64, info: Out<MappingInfo>);
-            /// Gives the device address for a guest pointer that lies in a mapping, or between a
+            /// Returns the device address for a guest pointer that lies in a mapping, or between a
             /// mapping and its `base`. Any other pointer keeps its value.
             fn map_translate(device: Handle, pointer: u64, address: Out<DeviceAddress>);
             /// Maps a range, with an infinite count, onto part of an allocation.
@@ -109,41 +115,43 @@ macro_rules! with_calls {
             /// copied.
             fn map_bind_global(device: Handle, item: In<MapItem>, symbol: Handle);
 
-            /// Makes a queue. Work on one queue takes effect in order. A mapping's copies also keep
-            /// their order with the work of all other queues.
+            /// Creates a queue. Work on one queue takes effect in order. Copies to and from a
+            /// mapping are also ordered with the work of all other queues.
             fn queue_create(device: Handle, queue: Out<Handle>);
-            /// Gives up a queue. Its work still finishes.
+            /// Destroys a queue. Its work still finishes.
             fn queue_destroy(device: Handle, queue: Handle);
-            /// Waits for all that was posted to a queue.
+            /// Waits for all work that was posted to a queue.
             fn queue_wait(device: Handle, queue: Handle);
-            /// Holds back a queue's later work until a recorded event is reached.
+            /// Makes a queue's later work wait until a recorded event is reached.
             fn queue_wait_event(device: Handle, queue: Handle, event: Handle);
-            /// Makes an event.
+            /// Creates an event.
             fn event_create(device: Handle, event: Out<Handle>);
-            /// Gives up an event.
+            /// Destroys an event.
             fn event_destroy(device: Handle, event: Handle);
-            /// Places an event after all that has been posted to a queue.
+            /// Records an event after all work that has been posted to a queue.
             fn event_record(device: Handle, queue: Handle, event: Handle);
-            /// Gives 1 if a recorded event has been reached, else 0.
+            /// Returns 1 if a recorded event has been reached, else 0.
             fn event_query(device: Handle, event: Handle, reached: Out<u32>);
             /// Waits until a recorded event is reached.
             fn event_wait(device: Handle, event: Handle);
-            /// Waits for two recorded events, and gives the time between them by the device's
+            /// Waits for two recorded events, and returns the time between them by the device's
             /// clock. It is 0 if `end` came first.
             fn event_elapsed(device: Handle, start: Handle, end: Handle, nanoseconds: Out<u64>);
-            /// Posts a kernel. It waits only if asked to, or if its list copies from the device.
+            /// Posts a kernel launch. The call waits only if it has the flag `WAIT`, or if its map
+            /// list copies from the device.
             fn kernel_launch(device: Handle, queue: Handle, launch: In<Launch>);
 
             /// Waits for all work on the devices, and then for the next request. The first call
-            /// says that a service has started. It fails while a request is unanswered.
+            /// tells the agent that the service has started. It fails while a request is
+            /// unanswered.
             fn service_next(request: Out<RequestInfo>);
             /// Copies up to the given lengths of the unanswered request's arguments and body.
             fn service_read(
                 arguments: OutBytes, arguments_length: u64, body: OutBytes, body_length: u64
             );
-            /// Waits for all work on the devices, and answers the request. The caller gets the bytes,
-            /// and `status` (0 to 255) as the exit status. After a failure, as for bytes that are too
-            /// many or a device that was lost, the request is still unanswered.
+            /// Waits for all work on the devices, and answers the request. The caller gets the
+            /// bytes, and `status` (0 to 255) as the exit status. If the call fails, for example
+            /// because the reply is too long or a device was lost, the request stays unanswered.
             fn service_reply(status: u32, reply: In<u8>, length: u64);
         }
     };

@@ -1,19 +1,20 @@
 //! Status codes, kinds and flags.
 
 enumerations! {
-    /// What every call returns. After anything but `Ok`, `last_error` has the cause in words.
+    /// What every call returns. After anything but `Ok`, `last_error` returns a message that names
+    /// the cause.
     enum Status: non_exhaustive {
         /// The call succeeded.
         Ok = 0,
-        /// A value, flag or record makes no sense for this call.
+        /// A value, flag or record is not valid for this call.
         InvalidArgument = 1,
-        /// The handle was never given out, or what it named is gone.
+        /// The handle was never issued, or its object has been destroyed.
         InvalidHandle = 2,
         /// A range lies outside guest memory, or outside the device memory that it names.
         OutOfBounds = 3,
         /// Device memory, or the run's share of it, is used up.
         OutOfMemory = 4,
-        /// The call goes past one of offhost's stated limits.
+        /// The call exceeds one of offhost's stated limits.
         LimitExceeded = 5,
         /// A range partly overlaps a mapping or another item of its list.
         Overlap = 6,
@@ -23,19 +24,20 @@ enumerations! {
         InUse = 8,
         /// The image is damaged, or the device would not load it.
         InvalidImage = 9,
-        /// Nothing on offer was built for this device.
+        /// No image in the container was built for this device.
         NoMatchingImage = 10,
         /// There is no such symbol or device.
         NotFound = 11,
         /// The device could not be started.
         DeviceUnavailable = 12,
-        /// The device's process has ended. Its table and handles are void; it can be opened afresh.
+        /// The device's process has ended. Its table and handles are no longer valid, and it can be
+        /// opened again.
         DeviceLost = 13,
     }
 
     /// The back end that serves a device.
     enum DeviceKind: non_exhaustive {
-        /// The machine's own cores, in an address space of their own.
+        /// The machine's own cores, in a separate address space.
         Cpu = 1,
         /// An NVIDIA GPU.
         Cuda = 2,
@@ -43,7 +45,7 @@ enumerations! {
         Hsa = 3,
     }
 
-    /// What a symbol is.
+    /// The kind of a symbol.
     enum SymbolKind {
         /// A function that can be launched.
         Kernel = 1,
@@ -59,8 +61,8 @@ enumerations! {
         Address = 2,
         /// The `base` of item number `value` of the launch's list, translated to the device.
         Item = 3,
-        /// The device address of a copy, outside the table and for this launch only, of the
-        /// `length` bytes at guest address `value`.
+        /// The device address of a private copy of the `length` bytes at guest address `value`. The
+        /// copy is not in the table, and lasts for this launch only.
         Private = 4,
     }
 
@@ -85,17 +87,19 @@ flag_sets! {
         TO = 1,
         /// Copy from the device when the mapping ends, or on an update.
         FROM = 2,
-        /// Copy whatever the counts are.
+        /// Copy regardless of the reference counts.
         ALWAYS = 4,
         /// On exit, set the dynamic count to 0.
         DELETE = 8,
         /// Fail unless the range is already mapped.
         PRESENT = 16,
-        /// Move the hold count instead of the dynamic count. Not with `DELETE`.
+        /// Change the hold count instead of the dynamic count. This cannot be combined with
+        /// `DELETE`.
         HOLD = 32,
         /// If the range overlaps exactly one mapping, use that mapping.
         IMPLICIT = 64,
-        /// Its copies do not wait for the kernels of other queues. The guest orders those itself.
+        /// The item's copies do not wait for the kernels of other queues. The guest orders those
+        /// itself.
         UNORDERED = 128,
     }
 
@@ -103,11 +107,12 @@ flag_sets! {
     flags LaunchFlags {
         /// Return only when the queue has finished.
         WAIT = 1,
-        /// Enter the list, and leave its exit to a later `map_exit`. So no copy back is waited for.
+        /// Enter the map list, but leave the exit to a later `map_exit`. The launch then does not
+        /// wait for a copy back.
         STAY_MAPPED = 2,
     }
 
-    /// How a range lies to the table. With no flag it is not mapped.
+    /// How a range overlaps the mappings in the table. With no flag it is not mapped.
     flags Relation {
         /// It lies within one mapping.
         CONTAINED = 1,

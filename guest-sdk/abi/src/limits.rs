@@ -1,4 +1,4 @@
-//! What one run may ask of one device. Past these a call fails with `LimitExceeded`.
+//! The limits for one run on one device. A call that exceeds one fails with `LimitExceeded`.
 
 use crate::schema::Constant;
 
@@ -26,7 +26,7 @@ limits! {
     ALIGNMENT = 1 << 21;
     /// Bytes in the name of a variable, file or symbol.
     NAME_BYTES = 4096;
-    /// Different combinations of name, file and line in one run.
+    /// Distinct combinations of name, file and line in one run.
     SITES = 1 << 21;
     /// Bytes of all those names and files together, and of those in one list.
     SITE_BYTES = 1 << 27;

@@ -9,11 +9,11 @@ records! {
         kind: u32,
         /// The bytes of device memory that this run may use.
         memory: u64,
-        /// Cores, or multiprocessors.
+        /// The number of CPU cores or GPU multiprocessors.
         compute_units: u32,
-        /// The most threads in one block.
+        /// The maximum number of threads in one block.
         max_block_threads: u32,
-        /// The most block-shared bytes, static and dynamic together.
+        /// The maximum bytes of block-shared memory, static and dynamic together.
         max_shared_bytes: u32,
         /// Zero.
         reserved: u32,
@@ -29,25 +29,25 @@ records! {
     record SymbolInfo {
         /// A `SymbolKind`.
         kind: u32,
-        /// Where a global lives.
+        /// The device address of a global.
         address: DeviceAddress,
-        /// The bytes of a global, or of a kernel's packed arguments.
+        /// The size in bytes of a global, or of a kernel's packed arguments.
         length: u64,
         /// The number of a kernel's parameters, or 0xFFFFFFFF where the image does not list them.
         parameter_count: u32,
-        /// The most threads in one block of a kernel.
+        /// The maximum number of threads in one block of a kernel.
         max_block_threads: u32,
-        /// The most dynamic block-shared bytes of a kernel.
+        /// The maximum bytes of dynamic block-shared memory for a kernel.
         max_shared_bytes: u32,
-        /// The only block that a kernel was compiled for; or zeros, if it takes any.
+        /// The block size that a kernel was compiled for, or zeros if it accepts any.
         required_block: [u32; 3],
     }
 
     /// One parameter of a kernel.
     record ParameterInfo {
-        /// Where it lies in the packed arguments. That differs between devices.
+        /// Its offset in the packed arguments, which differs between devices.
         offset: u32,
-        /// The bytes that its argument must have.
+        /// The size in bytes that its argument must have.
         length: u32,
         /// Zero.
         reserved: u32,
@@ -69,20 +69,20 @@ records! {
         name: u64,
         /// The guest address of the source file's name, in UTF-8.
         file: u64,
-        /// The bytes of `name`; 0 for none.
+        /// The length of `name`, or 0 if there is none.
         name_length: u32,
-        /// The bytes of `file`; 0 for none.
+        /// The length of `file`, or 0 if there is none.
         file_length: u32,
         /// The line in `file`.
         line: u32,
-        /// A power of two that divides a new mapping's device address; or 0, to keep the guest
-        /// address's alignment up to 64 bytes.
+        /// The alignment of a new mapping's device address, as a power of two. 0 keeps the guest
+        /// address's alignment, up to 64 bytes.
         alignment: u32,
     }
 
-    /// The answer to a look-up. All is 0 where the range is not mapped.
+    /// The result of a look-up. Every field but `size` is 0 if the range is not mapped.
     record MappingInfo {
-        /// How the range lies to the first mapping that it overlaps.
+        /// How the range overlaps the first mapping that it touches.
         relation: Relation,
         /// The guest address of that mapping.
         begin: u64,
@@ -106,7 +106,7 @@ records! {
         kind: u32,
         /// An address or an item's number.
         value: u64,
-        /// The bytes at `value`, where that is a guest address.
+        /// The number of bytes at `value`, if that is a guest address.
         length: u64,
     }
 
@@ -124,9 +124,9 @@ records! {
         argument_count: u32,
         /// The number of items.
         item_count: u32,
-        /// The blocks in each dimension; none is 0.
+        /// The number of blocks in each dimension, at least 1.
         grid: [u32; 3],
-        /// The threads of one block in each dimension; none is 0.
+        /// The number of threads of a block in each dimension, at least 1.
         block: [u32; 3],
         /// The bytes of dynamic block-shared memory.
         shared_bytes: u32,
@@ -136,11 +136,11 @@ records! {
 
     /// A request to a service.
     record RequestInfo {
-        /// 1; or 0 if no more requests will come, and the guest should exit.
+        /// 1 if a request arrived. 0 means that no more will come, and the guest should exit.
         arrived: u32,
-        /// The bytes of its arguments, which are UTF-8 and each end in a zero byte.
+        /// The total length of its arguments, which are UTF-8 and each end in a zero byte.
         arguments_length: u64,
-        /// The bytes of its body.
+        /// The length of its body.
         body_length: u64,
     }
 }

@@ -11,7 +11,7 @@
 /* The hardware counts a grid in threads. */
 #define OH_GRID_SIZE(axis) ((uint32_t)__builtin_amdgcn_grid_size_##axis() / OH_BLOCK_SIZE(axis))
 
-/* The instruction alone orders no memory. */
+/* s_barrier does not order memory accesses, so it needs a fence on each side. */
 #define OH_BARRIER()                                                                    \
   (__builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"), __builtin_amdgcn_s_barrier(), \
    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup"))

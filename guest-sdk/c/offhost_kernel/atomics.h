@@ -1,8 +1,8 @@
 /* Atomic updates of global and block-shared memory.
  *
- * Each is indivisible among all threads of the device, gives the old value, and orders no other
- * memory. The CPU's compilers do not vectorise a loop that holds one, so it may touch what another
- * turn touches. A GPU may count subnormal floats as zero in an addition.
+ * Each is atomic across all threads of the device, returns the old value, and has relaxed ordering.
+ * The CPU's compilers do not vectorise a loop that contains one, so several iterations may update
+ * the same address. A GPU may treat subnormal floats as zero in an addition.
  *
  * oh_atomic_add(pointer, value)       integers of 32 and 64 bits, float and double
  * oh_atomic_min(pointer, value)       integers; likewise max, and, or, xor and exchange
@@ -11,7 +11,7 @@
  */
 #pragma once
 
-/* C++ overloads one name, and C picks among several. */
+/* C++ overloads one name. C uses _Generic to select a function for each type. */
 #ifdef __cplusplus
 #define OH_TYPED_(name, tag) oh_atomic_##name
 #else
@@ -33,12 +33,12 @@
 #endif
 
 /* The bodies. OH_PLAIN_ is an operation that every compiler has, and OH_RARE_ one that GCC lacks.
- * `cuda` and `as` are nvcc's name for it and the type that nvcc has it for. */
+ * `cuda` and `as` are nvcc's name for the operation and the type that nvcc defines it for. */
 #if defined(__CUDACC__)
 #define OH_PLAIN_(builtin, cuda, as) return cuda((as *)at, (as)value)
 #define OH_COMPARE_AND_SWAP_(as) return atomicCAS((as *)at, (as)expected, (as)value)
 #elif defined(__AMDGCN__)
-/* At the scope of the whole system most would become loops, for the sake of the host's memory. */
+/* With system scope most of these would compile to loops, in order to support host memory. */
 #define OH_PLAIN_(builtin, cuda, as) \
   return __scoped_atomic_##builtin(at, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)
 #define OH_COMPARE_AND_SWAP_(as)                                                                  \

@@ -1,7 +1,8 @@
-/* The CPU.
+/* The kernel header's definitions for the CPU.
  *
  * Kernel `k` is a function that runs a range of blocks, and a descriptor `__offhost_kernel_k` of
  * 32-bit words: the version, then the offset and size of each parameter in the packed arguments.
+ * offhost-build generates Rust bindings from the debug information of `struct k_arguments_`.
  */
 #pragma once
 

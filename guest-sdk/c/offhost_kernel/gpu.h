@@ -1,4 +1,4 @@
-/* What all GPUs share: a loop is one thread's work. */
+/* The definitions that all GPUs share. Each thread runs only its own iterations of a loop. */
 #pragma once
 
 #ifdef __AMDGCN__

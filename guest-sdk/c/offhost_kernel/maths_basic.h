@@ -1,4 +1,4 @@
-/* The exact operations, and what the other functions are made of. See maths.h. */
+/* The exact operations, and helpers for the other functions. See maths.h. */
 
 #define OH_NATIVE_(name) OH_BY_PRECISION_(OH_INSTRUCTION_(name), OH_INSTRUCTION_(name##f))
 #define OH_FRACTION_BITS_ OH_BY_PRECISION_(52, 23)
@@ -38,7 +38,7 @@ OH_FUNCTION OH_REAL_ OH_F_(from_bits_)(OH_BITS_ bits) {
 
 OH_FUNCTION int OH_F_(has_sign_)(OH_REAL_ x) { return OH_F_(copysign)(1, x) < 0; }
 
-/* Within plus and minus `limit`, even for a NaN, so that it can become an integer. */
+/* Clamps to plus or minus `limit`, even a NaN, so that the result can be converted to an integer. */
 OH_FUNCTION OH_REAL_ OH_F_(clamp_)(OH_REAL_ x, OH_REAL_ limit) {
   return OH_F_(fabs)(x) < limit ? x : OH_F_(copysign)(limit, x);
 }
@@ -58,7 +58,7 @@ OH_FUNCTION OH_REAL_ OH_F_(scale_)(OH_REAL_ x, int exponent) {
  * a last of at most 17. */
 OH_FUNCTION OH_REAL_ OH_F_(factorial_series_)(OH_REAL_ x, int first, int step, int last) {
   double factorial = 1;
-  /* With `last` as its bound, nvcc leaves this loop to the GPU. */
+  /* If `last` were the bound, nvcc would not unroll this loop, and the GPU would run it. */
   OH_UNROLLED for (int n = 2; n <= 17; n++) factorial *= n <= last ? n : 1;
   OH_REAL_ sum = (OH_REAL_)(1 / factorial);
   OH_UNROLLED for (int n = last; n > first; n -= step) {
@@ -75,7 +75,7 @@ OH_FUNCTION OH_REAL_ OH_F_(odd_series_)(OH_REAL_ x, int first, int last) {
   return sum;
 }
 
-/* A number of twice the precision, as a sum. */
+/* A number with twice the precision, held as the sum of two. */
 #define OH_PAIR_ OH_F_(pair_)
 typedef struct {
   OH_REAL_ high, low;

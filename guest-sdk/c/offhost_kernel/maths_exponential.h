@@ -2,7 +2,7 @@
 
 /* Beyond this, e^x is zero or infinite. */
 #define OH_EXP_LIMIT_ OH_BY_PRECISION_(750, 110)
-/* Beyond this, e^-x is lost beside 1. */
+/* Beyond this, e^-x is too small to change a sum with 1. */
 #define OH_EXP_SWAMPS_ 40
 
 /* e^r - 1, for r within ln(2)/2. */
@@ -72,7 +72,7 @@ OH_FUNCTION OH_REAL_ OH_F_(small_log1p_)(OH_REAL_ f) {
   return f - s * (f - 2 * square * OH_F_(odd_series_)(square, 3, OH_BY_PRECISION_(21, 9)));
 }
 
-/* `ordinary` where x is positive and finite. */
+/* Returns `ordinary` if x is positive and finite, and otherwise the logarithm's special value. */
 OH_FUNCTION OH_REAL_ OH_F_(log_cases_)(OH_REAL_ x, OH_REAL_ ordinary) {
   return x == 0 ? -OH_INFINITY_ : x < 0 ? OH_NAN_ : x < OH_INFINITY_ ? ordinary : x;
 }

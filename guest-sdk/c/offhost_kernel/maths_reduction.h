@@ -1,4 +1,4 @@
-/* Takes whole quarter turns off an angle of any size, by Payne and Hanek's method. */
+/* Reduces an angle of any size modulo pi/2, by Payne and Hanek's method. */
 #pragma once
 
 /* 64 bits of 2/pi. Position 64 is the first after the point. */
@@ -13,7 +13,7 @@ OH_FUNCTION uint64_t oh_two_over_pi_(int position) {
   return words[word] << shift | words[word + 1] >> 1 >> (63 - shift);
 }
 
-/* What is left of a finite angle of at least 1, within pi/4. `quarters` is right modulo 4. */
+/* Reduces a finite angle of at least 1 to within pi/4. `quarters` counts the quarter turns, modulo 4. */
 OH_FUNCTION double oh_reduce_large_(double angle, int *quarters) {
   union {
     double real;

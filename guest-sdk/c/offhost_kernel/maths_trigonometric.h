@@ -1,6 +1,6 @@
 /* Trigonometric functions and their inverses. See maths.h. */
 
-/* What is left of an angle that is not negative, within about pi/4, after whole quarter turns. */
+/* Reduces an angle that is not negative to within about pi/4, by removing whole quarter turns. */
 OH_FUNCTION OH_REAL_ OH_F_(reduce_)(OH_REAL_ angle, int *quarters) {
   *quarters = 0;
   if (!(angle < OH_INFINITY_)) return OH_NAN_;

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 
 use crate::{Mappable, Visitor};
 
-/// An owned slice as a field of a [`Mappable`] struct; `OH_ARRAY(T)` in a kernel.
+/// An owned slice for a field of a [`Mappable`] struct. A kernel declares it as `OH_ARRAY(T)`.
 ///
 /// Mapping the struct maps the elements too, and attaches the pointer. The pointer and the length
 /// are never copied back.
@@ -26,7 +26,7 @@ impl<T> Array<T> {
         std::ptr::slice_from_raw_parts_mut(first, self.length as usize)
     }
 
-    /// Gives up the elements.
+    /// Converts the array into a vector.
     pub fn into_vec(self) -> Vec<T> {
         // SAFETY: this is the box that `from` leaked, and `self` is not dropped.
         unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).elements()) }.into()

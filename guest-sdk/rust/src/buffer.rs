@@ -55,17 +55,17 @@ impl<T: Mappable> Buffer<T> {
         self.length
     }
 
-    /// Whether there are none.
+    /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.length == 0
     }
 
-    /// Where the first element lies on the device.
+    /// The device address of the first element.
     pub fn address(&self) -> DeviceAddress {
         self.address
     }
 
-    /// A view of some elements. It panics where they are out of range, as slicing does.
+    /// Returns a view of some elements. It panics if they are out of range, as slicing does.
     pub fn slice(&self, Range { start, end }: Range<u64>) -> Self {
         assert!(
             start <= end && end <= self.length,
@@ -76,13 +76,13 @@ impl<T: Mappable> Buffer<T> {
         Self::new(self.queue.clone(), address, end - start, Rc::clone(&self.owner))
     }
 
-    /// A view whose copies go on another queue of the same device.
+    /// Returns a view whose copies are posted to another queue of the same device.
     pub fn on(&self, queue: &Queue) -> Result<Self> {
         queue.check_shares_device(&self.queue, "the buffer")?;
         Ok(Self::new(queue.clone(), self.address, self.length, Rc::clone(&self.owner)))
     }
 
-    /// Copies to the device. The elements have been read on return.
+    /// Copies to the device. `elements` can be reused as soon as this returns.
     pub fn write(&self, elements: &[T]) -> Result<()> {
         let (bytes, source) =
             (self.bytes_for(elements.len() as u64)?, In::new(address_of(elements)));
@@ -102,7 +102,7 @@ impl<T: Mappable> Buffer<T> {
         )
     }
 
-    /// The same, into a new vector.
+    /// Waits for the queue, and copies from the device into a new vector.
     pub fn to_vec(&self) -> Result<Vec<T>>
     where
         T: Clone + Default,
@@ -111,13 +111,13 @@ impl<T: Mappable> Buffer<T> {
         self.read(&mut elements).map(|()| elements)
     }
 
-    /// Posts the setting of every byte.
+    /// Posts a fill that sets every byte to `byte`.
     pub fn fill(&self, byte: u8) -> Result<()> {
         let (queue, bytes) = (self.queue.handle(), self.bytes_for(self.length)?);
         call!(self.queue.connection(), memory_fill(queue, self.address, byte.into(), bytes))
     }
 
-    /// Copies from a buffer of this device, or of another after waiting for that one's queue.
+    /// Copies from another buffer. If that is on another device, this first waits for its queue.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         let (connection, queue) = (self.queue.connection(), self.queue.handle());
         let (to, from, bytes) = (self.address, source.address, self.bytes_for(source.length)?);
@@ -130,8 +130,8 @@ impl<T: Mappable> Buffer<T> {
         }
     }
 
-    /// Makes this buffer the device's copy of `data` while the result lives. Nothing is copied,
-    /// at the start or at the end: [`Mapped::read`] and [`Mapped::write`] do that.
+    /// Makes this buffer the device's copy of `data` while the result lives. Nothing is copied when
+    /// the mapping starts or ends. Use [`Mapped::read`] and [`Mapped::write`] for that.
     #[track_caller]
     pub fn associate<D: Data<Target = [T]>>(
         &self,
@@ -163,7 +163,8 @@ impl<T: Mappable> Buffer<T> {
 }
 
 impl Queue {
-    /// A device address means nothing on another device, and the agent cannot tell whose it is.
+    /// A device address means nothing on another device, and the agent cannot tell which device an
+    /// address came from.
     #[inline]
     pub(crate) fn check_shares_device(&self, other: &Self, what: &str) -> Result<()> {
         match Rc::ptr_eq(self.connection(), other.connection()) {

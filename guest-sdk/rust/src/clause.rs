@@ -4,15 +4,16 @@ use crate::list::{List, Origin};
 use crate::sys::{MapFlags, call};
 use crate::{Borrowed, Data, DataMut, Queue, Result};
 
-/// Data with what to copy. Its name and source line appear in errors and reports.
+/// Data, and the directions in which to copy it. Its name and source line appear in errors and
+/// reports.
 ///
-/// Copies happen when a mapping is created and when it ends. Data that is mapped already only has
-/// its count moved.
+/// Copies happen when a mapping is created and when it ends. If the data is already mapped, only
+/// its reference count changes.
 #[must_use = "a clause does nothing until it is passed to a call"]
 pub struct Clause<D> {
     pub(crate) data: D,
     pub(crate) origin: Origin,
-    /// Has `FROM` only where `D` is `DataMut`.
+    /// It includes `FROM` only if `D` is `DataMut`.
     pub(crate) flags: MapFlags,
 }
 
@@ -22,7 +23,7 @@ pub fn to<D: Data>(name: &'static str, data: D) -> Clause<D> {
     Clause { data, origin: Origin::here(name), flags: MapFlags::TO }
 }
 
-/// Copies the data back from the device, where it starts with any bytes.
+/// Copies the data back from the device. The device's copy starts uninitialised.
 #[track_caller]
 pub fn from<D: DataMut>(name: &'static str, data: D) -> Clause<D> {
     Clause { data, origin: Origin::here(name), flags: MapFlags::FROM }
@@ -41,7 +42,7 @@ pub fn alloc<D: Data>(name: &'static str, data: D) -> Clause<D> {
 }
 
 impl<D> Clause<D> {
-    /// Copies even where the data is mapped already, or stays mapped.
+    /// Copies even if the data is already mapped, or stays mapped.
     pub fn always(self) -> Self {
         self.with(MapFlags::ALWAYS)
     }
@@ -87,8 +88,8 @@ impl<D: Data> Clause<D> {
     }
 }
 
-/// Mapping without a scope, as with OpenMP's `enter data`. The guest must keep the data in place
-/// until it exits; [`Queue::map`] sees to that by itself.
+/// These map data without a scope, as with OpenMP's `enter data`. The guest must keep the data in
+/// place until the exit. With [`Queue::map`], the borrow checker ensures that.
 impl Queue {
     /// Maps data until a matching [`Self::exit`].
     #[inline]

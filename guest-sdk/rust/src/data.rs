@@ -1,13 +1,14 @@
-//! Which types can be on a device, and what can hold them meanwhile.
+//! The types that can be copied to a device, and the references and boxes that can hold them.
 
 #![allow(unsafe_code)]
 
 use crate::Visitor;
 
-/// A type that a kernel sees as the guest does: a number, an array or slice, an
+/// A type that has the same layout in the guest and in a kernel: a number, an array or slice, an
 /// [`Array`](crate::Array), or a struct that derives this.
 ///
-/// `usize` and references are not, since they are 4 bytes in the guest and 8 on a device.
+/// `usize` and references are not mappable, because they are 4 bytes in the guest and 8 on a
+/// device.
 ///
 /// ```no_run
 /// use offhost_guest::{Array, Device, Mappable, to};
@@ -30,7 +31,7 @@ use crate::Visitor;
 /// # Safety
 ///
 /// If `IS_PLAIN`, any bytes must be a valid value. Otherwise `visit` must pass on only the value's
-/// own fields. The derive macro sees to both.
+/// own fields. The derive macro ensures both.
 pub unsafe trait Mappable {
     /// Whether it holds no pointer.
     const IS_PLAIN: bool;
@@ -72,7 +73,8 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// Borrows or owns a [`Mappable`] that stays in place when this moves: a reference, `Box` or `Vec`.
+/// Borrows or owns a [`Mappable`] whose address stays the same when the holder moves: a reference,
+/// `Box` or `Vec`.
 pub trait Data: sealed::Sealed {
     /// What is mapped.
     type Target: Mappable + ?Sized;
@@ -80,7 +82,7 @@ pub trait Data: sealed::Sealed {
     /// The guest's copy.
     fn target(&self) -> &Self::Target;
 
-    /// Lets the agent write to the guest's copy, where this is exclusive.
+    /// Lets the agent write to the guest's copy, if the holder has exclusive access.
     #[doc(hidden)]
     fn expose(&mut self) {}
 }
@@ -98,8 +100,8 @@ pub trait Borrowed: Data {}
 impl<'a, T: ?Sized> Borrowed for &'a T where &'a T: Data {}
 impl<'a, T: ?Sized> Borrowed for &'a mut T where &'a mut T: Data {}
 
-/// Tells the optimiser that the next call may write to `data`. Items get their addresses from shared
-/// borrows, which permit reading only, and LLVM drops an exposure whose result is not used.
+/// Tells the optimiser that the next call may write to `data`. Items get their addresses from
+/// shared borrows, which permit reading only, and LLVM drops an exposure whose result is not used.
 #[inline]
 fn escape<T: ?Sized>(data: &mut T) {
     let mut kept = 0;

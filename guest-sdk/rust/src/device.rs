@@ -1,4 +1,4 @@
-//! Devices.
+//! Lists, opens and describes devices.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
@@ -9,10 +9,10 @@ use crate::list::List;
 use crate::sys::{self, DeviceInfo, Handle, Record, call};
 use crate::{DeviceKind, Error, MappingInfo, Queue, Relation, Result, Status};
 
-/// An open device, which all that lives on it keeps open.
+/// An open device. Everything that is created on it holds a reference, which keeps it open.
 pub struct Connection {
     pub handle: Handle,
-    /// Kept from call to call, so that mapping and launching need no heap.
+    /// It is reused by every call, so that mapping and launching do not allocate.
     pub list: RefCell<List>,
     /// Whether a call has told the guest that the device is lost.
     pub loss_is_known: Cell<bool>,
@@ -27,7 +27,8 @@ impl Connection {
         Error::check(code)
     }
 
-    /// Makes a call whose result no one will see, so that it does not count as telling of a loss.
+    /// Makes a call and discards its result. The guest never sees that error, so `loss_is_known` is
+    /// left as it was.
     pub fn clean_up(&self, call: impl FnOnce(&Self) -> Result<()>) {
         let known = self.loss_is_known.get();
         let _ = call(self);
@@ -43,8 +44,8 @@ impl Drop for Connection {
 
 /// An open device. It is also its default [`Queue`], and has that type's methods.
 ///
-/// It closes when it, its clones and all that was made from them are dropped. That waits for its
-/// work, and fails the run if a kernel has crashed and no call has returned the error.
+/// The device closes when its last clone and everything created on it are dropped. Closing waits
+/// for its work. It fails the run if a kernel has crashed and no call has returned the error.
 #[derive(Clone)]
 pub struct Device {
     default_queue: Queue,
@@ -57,7 +58,7 @@ pub struct Device {
 pub struct Description {
     /// Its number for [`Device::open`].
     pub index: u32,
-    /// Its back end; `None` if that is newer than this SDK.
+    /// Its back end, or `None` if that is newer than this SDK.
     pub kind: Option<DeviceKind>,
     /// Such as `cpu` or `cuda:0`.
     pub id: String,
@@ -67,17 +68,17 @@ pub struct Description {
     pub name: String,
     /// The memory that this run may use on it.
     pub memory_bytes: u64,
-    /// Cores, or multiprocessors.
+    /// The number of CPU cores or GPU multiprocessors.
     pub compute_units: u32,
-    /// The most threads in one block.
+    /// The maximum number of threads in one block.
     pub max_block_threads: u32,
-    /// The most block-shared bytes.
+    /// The maximum bytes of block-shared memory.
     pub max_shared_bytes: u32,
 }
 
 #[allow(unsafe_code)]
 impl Device {
-    /// The devices that the run was granted, in the order of their `--device` flags.
+    /// Lists the devices that the run was granted, in the order of their `--device` flags.
     pub fn list() -> Result<Vec<Description>> {
         let mut count = 0;
         // SAFETY: the call writes only its result.
@@ -116,12 +117,13 @@ impl Device {
 }
 
 impl Device {
-    /// What the device is.
+    /// Describes the device.
     pub fn description(&self) -> &Description {
         &self.description
     }
 
-    /// How a value's own bytes lie to the table; `None` if none of them is mapped.
+    /// Finds the mapping that a value's bytes overlap, without following its pointers. Returns
+    /// `None` if none of them is mapped.
     #[inline]
     pub fn look_up<T: ?Sized>(&self, value: &T) -> Result<Option<MappingInfo>> {
         let (begin, length) = (sys::address_of(value), size_of_val(value) as u64);

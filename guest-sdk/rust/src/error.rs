@@ -7,7 +7,7 @@ use crate::{Status, sys};
 /// The result of a call.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A failed call. It prints as its message, also when `main` returns it.
+/// A failed call. It prints as its message, even when `main` returns it.
 #[derive(Clone)]
 pub struct Error(Box<(u32, String)>);
 
@@ -41,12 +41,12 @@ impl Error {
         Self(Box::new((code, String::from_utf8_lossy(&message).into_owned())))
     }
 
-    /// The kind of failure; `None` if it is newer than this SDK.
+    /// The kind of failure, or `None` if it is newer than this SDK.
     pub fn status(&self) -> Option<Status> {
         Status::from_raw(self.0.0)
     }
 
-    /// Whether the device is gone, with all that was on it. It can be opened afresh.
+    /// Whether the device was lost, with its memory and programs. It can be opened again.
     pub fn is_device_lost(&self) -> bool {
         self.status() == Some(Status::DeviceLost)
     }

@@ -12,9 +12,9 @@ use crate::{Buffer, Clause, Clauses, Data, Error, Mappable, Mapped, Program, Que
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
-    /// The blocks in each dimension.
+    /// The number of blocks in each dimension.
     pub blocks: [u32; 3],
-    /// The threads of a block in each dimension.
+    /// The number of threads of a block in each dimension.
     pub threads: [u32; 3],
     /// The bytes of dynamic block-shared memory.
     pub shared_bytes: u32,
@@ -24,10 +24,10 @@ impl Grid {
     /// One block of one thread.
     pub const SINGLE: Self = Self::line(1, 1);
 
-    /// The threads in a block of [`Self::covering`].
+    /// The block size that [`Self::covering`] uses.
     pub const DEFAULT_THREADS: u32 = 256;
 
-    /// Any grid.
+    /// A grid of up to three dimensions.
     pub const fn new(blocks: [u32; 3], threads: [u32; 3]) -> Self {
         Self { blocks, threads, shared_bytes: 0 }
     }
@@ -37,13 +37,13 @@ impl Grid {
         Self::new([blocks, 1, 1], [threads, 1, 1])
     }
 
-    /// A line with a thread for each of `elements`, and at least one block.
+    /// A grid of one dimension with a thread for each of `elements`, and at least one block.
     pub fn covering(elements: usize) -> Self {
         let blocks = elements.div_ceil(Self::DEFAULT_THREADS as usize).clamp(1, i32::MAX as usize);
         Self::line(blocks as u32, Self::DEFAULT_THREADS)
     }
 
-    /// The same with dynamic block-shared memory.
+    /// Sets the bytes of dynamic block-shared memory.
     pub const fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }
     }
@@ -55,7 +55,7 @@ pub struct Kernel {
     _program: Program,
     queue: Queue,
     handle: Handle,
-    /// An all-zero value for each parameter, where a launch may leave out the last ones.
+    /// A zero value for each parameter. It is set by `with_trailing_zeros`.
     zeros: Option<Rc<[Vec<u8>]>>,
 }
 
@@ -64,12 +64,13 @@ impl Kernel {
         Self { _program: program, queue, handle, zeros: None }
     }
 
-    /// The same kernel on another queue.
+    /// Returns the same kernel, to be launched on another queue.
     pub fn on(&self, queue: &Queue) -> Self {
         Self { queue: queue.clone(), ..self.clone() }
     }
 
-    /// Where each parameter lies in the kernel's packed arguments. Offsets differ between devices.
+    /// Returns each parameter's offset and length in the kernel's packed arguments. Offsets differ
+    /// between devices.
     ///
     /// It fails for a CPU function that was not written with the kernel header.
     pub fn parameters(&self) -> Result<Vec<ParameterInfo>> {
@@ -84,7 +85,8 @@ impl Kernel {
         (0..count).map(parameter).collect()
     }
 
-    /// The same kernel, with zero or a null pointer for the parameters after a launch's arguments.
+    /// Returns the same kernel, but a launch may leave out the last arguments. Those parameters get
+    /// zero or a null pointer.
     ///
     /// Triton appends pointers to scratch memory to every kernel, and most kernels need none.
     pub fn with_trailing_zeros(&self) -> Result<Self> {
@@ -92,9 +94,10 @@ impl Kernel {
         Ok(Self { zeros: Some(zeros), ..self.clone() })
     }
 
-    /// Posts the kernel. It waits only if a clause among the arguments copies back.
+    /// Posts a launch. It waits only if a clause among the arguments copies back.
     ///
-    /// The number and sizes of the arguments are checked against the kernel's parameters.
+    /// The number and sizes of the arguments are checked against the kernel's parameters, but not
+    /// their types. [`include_bindings!`](crate::include_bindings) checks those at compile time.
     #[inline]
     pub fn launch(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
         self.post(LaunchFlags::empty(), grid, arguments)
@@ -131,7 +134,7 @@ impl Kernel {
     }
 }
 
-/// What a kernel's parameter can be given.
+/// An argument for a kernel.
 ///
 /// | Argument | Parameter |
 /// |---|---|
@@ -165,7 +168,7 @@ impl<D: Data> Argument for &Mapped<D> {
     fn pass(&mut self, list: &mut List, queue: &Queue) -> Result<()> {
         queue.check_shares_device(self.queue(), self.origin().name)?;
         let data = self.target();
-        // Without a length it only finds the mapping, whatever that points to.
+        // An item of length 0 only looks up the mapping, and does not follow the data's pointers.
         let item = self.origin().item(MapFlags::PRESENT, address_of(data), 0);
         pass_first_item(list, |list| list.items.extend((size_of_val(data) > 0).then_some(item)));
         Ok(())

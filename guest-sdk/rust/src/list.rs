@@ -5,9 +5,9 @@ use std::panic::Location;
 use crate::Mappable;
 use crate::sys::{self, Argument, ArgumentKind, MapFlags, MapItem, Record, address_of};
 
-/// What CUDA kernels expect of an array.
+/// CUDA kernels expect arrays to have this alignment.
 const ALIGNMENT: u32 = 256;
-/// A field's name stops growing here, however deep it lies.
+/// The name of a deeply nested field is cut off after this many steps.
 const MAX_NAME_STEPS: usize = 32;
 
 /// A variable's name, and the line that mapped it.
@@ -42,7 +42,8 @@ impl Origin {
     }
 }
 
-/// A variable's name and a path, joined. A loop maps the same fields each time, so it is kept.
+/// A field's full name, such as `mesh.heights`. It is cached, because a loop maps the same fields
+/// each time.
 #[derive(Default)]
 struct FieldName {
     steps: Vec<&'static str>,
@@ -63,16 +64,17 @@ impl FieldName {
     }
 }
 
-/// The lists of the call in the making. They point into values that the caller keeps borrowed.
+/// The items and arguments of the call that is being prepared. They point into values that the
+/// caller keeps borrowed.
 #[derive(Default)]
 pub struct List {
     pub(crate) items: Vec<MapItem>,
     pub(crate) arguments: Vec<Argument>,
     /// The names of fields, which items point to.
     names: Vec<FieldName>,
-    /// Those after this many are left from earlier calls.
+    /// How many of `names` this call uses. The rest are cached from earlier calls.
     name_count: usize,
-    /// The way to the field that is being visited, such as `.`, `rows`, `[]`.
+    /// The path to the field that is being visited, such as `.`, `rows`, `[]`.
     path: Vec<&'static str>,
     is_update: bool,
 }
@@ -86,7 +88,7 @@ impl List {
         self.is_update = is_update;
     }
 
-    /// Adds a value with all that it points to. With `FROM`, it must be borrowed exclusively.
+    /// Adds a value and everything that it points to. With `FROM`, it must be borrowed exclusively.
     #[inline]
     pub(crate) fn add<T: Mappable + ?Sized>(&mut self, origin: Origin, flags: MapFlags, value: &T) {
         Visitor { list: self, origin, flags }.allocation(0, value);
@@ -113,7 +115,7 @@ pub struct Visitor<'a> {
 }
 
 impl Visitor<'_> {
-    /// Takes note of a field.
+    /// Visits a field of a struct.
     pub fn field<T: Mappable>(&mut self, name: &'static str, field: &T) {
         self.below(&[".", name], |visitor| {
             if !T::IS_PLAIN {

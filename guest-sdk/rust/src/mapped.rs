@@ -1,4 +1,4 @@
-//! A mapping as a value.
+//! A guard that keeps data mapped until it is dropped.
 
 use std::any::Any;
 use std::rc::Rc;
@@ -10,9 +10,10 @@ use crate::{Clause, Data, DataMut, Error, Mappable, MappingInfo, Queue, Result};
 
 /// Data that is mapped for as long as this lives. Pass `&mapped` to a kernel as its pointer.
 ///
-/// Meanwhile the device's copy is the one that counts, and the guest's is out of reach. [`read`],
-/// [`write`] and [`modify`] go to the device, after the work of every queue. Dropping it is
-/// [`unmap`] without the result, and panics if data is lost unannounced.
+/// While the data is mapped, the device has the current copy, and the guest cannot access its own
+/// directly. [`read`], [`write`] and [`modify`] go to the device, after the work of every queue.
+/// Dropping it is [`unmap`] without the result, and panics if the copy back fails with an error
+/// that the guest has not yet seen.
 ///
 /// [`read`]: Self::read
 /// [`write`]: Self::write
@@ -34,7 +35,7 @@ pub struct Mapped<D: Data> {
 
 pub enum Ending {
     Exit,
-    /// With what keeps the device memory alive.
+    /// It holds a reference that keeps the device memory allocated.
     Disassociate {
         _memory: Rc<dyn Any>,
     },
@@ -45,7 +46,7 @@ pub enum Ending {
 }
 
 impl Queue {
-    /// Maps data, with all that it points to, for as long as the result lives.
+    /// Maps data, and everything that it points to, for as long as the result lives.
     #[inline]
     pub fn map<D: Data>(&self, mut clause: Clause<D>) -> Result<Mapped<D>> {
         self.step(Step::Enter, |list| clause.list(list))?;
@@ -58,7 +59,7 @@ impl<D: Data> Mapped<D> {
         Self { queue, clause: Some(clause), ending }
     }
 
-    /// Waits for all work, and gives the data as the device has it now.
+    /// Waits for all work, copies the data back from the device, and returns it.
     pub fn read(&mut self) -> Result<&D::Target>
     where
         D: DataMut,
@@ -92,8 +93,8 @@ impl<D: Data> Mapped<D> {
 
     /// [Reads](Self::read) the data, changes it, and copies it back to the device.
     ///
-    /// This is how data with pointers is changed. Where an [`Array`](crate::Array) was replaced,
-    /// the data is mapped afresh.
+    /// This is how data with pointers is changed. If an [`Array`](crate::Array) was replaced, the
+    /// data is unmapped and mapped again.
     pub fn modify(&mut self, change: impl FnOnce(&mut D::Target)) -> Result<()>
     where
         D: DataMut,
@@ -122,13 +123,13 @@ impl<D: Data> Mapped<D> {
         list.items.iter().map(|item| [item.begin, item.length, item.slot]).collect()
     }
 
-    /// What the table has for the data's own bytes, such as their address on the device.
+    /// Returns the table's entry for the data, which includes its device address.
     pub fn look_up(&self) -> Result<MappingInfo> {
         let (begin, length) = (address_of(self.target()), size_of_val(self.target()) as u64);
         call!(self.queue.connection(), map_look_up(begin, length) => MappingInfo::new())
     }
 
-    /// Ends the mapping, with the copy that its clause asks for, and gives the data back.
+    /// Ends the mapping, with the copy that its clause asks for, and returns the data.
     pub fn unmap(mut self) -> Result<D> {
         let mut clause = self.clause.take().expect("it has not ended");
         self.end(&mut clause).map(|()| clause.data)
@@ -142,7 +143,7 @@ impl<D: Data> Mapped<D> {
         &self.queue
     }
 
-    /// The guest's copy, which is good for its address and its size only.
+    /// The guest's copy may be stale, so use only its address and its size.
     #[inline]
     pub(crate) fn target(&self) -> &D::Target {
         self.clause().data.target()
@@ -186,7 +187,7 @@ impl<T, D: Data<Target = [T]>> Mapped<D> {
         self.target().len()
     }
 
-    /// Whether there are none.
+    /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.target().is_empty()
     }

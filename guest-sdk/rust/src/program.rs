@@ -7,8 +7,8 @@ use crate::mapped::Ending;
 use crate::sys::{Handle, MapFlags, Record, SymbolInfo, SymbolKind, address_of, call};
 use crate::{Buffer, Clause, Device, Error, Kernel, Mappable, Mapped, Queue, Result};
 
-/// A loaded image. It is unloaded, after waiting for the device, when it and its kernels and
-/// globals are all dropped.
+/// A loaded image. It is unloaded when it and all its kernels and globals are dropped. Unloading
+/// waits for the device.
 #[derive(Clone)]
 pub struct Program(Rc<Loaded>);
 
@@ -49,7 +49,7 @@ impl Program {
         let (bytes, size) = (info.length, size_of::<T>() as u64);
         if bytes.checked_rem(size) != Some(0) {
             return Err(Error::invalid(format!(
-                "`{name}` has {bytes} bytes, which no elements of {size} fill"
+                "`{name}` has {bytes} bytes, which is not a multiple of the element size, {size}"
             )));
         }
         Ok(Buffer::new(self.0.queue.clone(), info.address, bytes / size, self.0.clone()))

@@ -7,11 +7,12 @@ use crate::device::Connection;
 use crate::sys::{DEFAULT_QUEUE, Handle, call};
 use crate::{Device, Result};
 
-/// An order in which copies, maps and launches take effect. Its clones are the same queue.
+/// A queue of copies, maps and launches, which take effect in order. A clone refers to the same
+/// queue.
 ///
-/// A GPU may run different queues at once. The CPU runs all work in the order of posting. On both, a
-/// mapping's copies keep their order with the work of every queue. Kernels and a
-/// [`Buffer`](crate::Buffer)'s copies on different queues are put in order by [`Self::follow`].
+/// A GPU may run different queues at once. The CPU runs all work in the order of posting. On both,
+/// copies to and from a mapping are ordered with the work of every queue. To order kernels or a
+/// [`Buffer`](crate::Buffer)'s copies across queues, use [`Self::follow`].
 #[derive(Clone)]
 pub struct Queue(Rc<Owned>);
 
@@ -21,7 +22,7 @@ struct Owned {
 }
 
 impl Device {
-    /// Makes another queue.
+    /// Creates another queue.
     pub fn create_queue(&self) -> Result<Queue> {
         let connection = Rc::clone(self.connection());
         let handle = call!(connection, queue_create() => 0)?;
@@ -44,13 +45,13 @@ impl Queue {
         self.0.handle
     }
 
-    /// Waits for all that was posted. A kernel's crash shows here at the latest.
+    /// Waits for all work that was posted. A kernel's crash is reported here at the latest.
     #[inline]
     pub fn wait(&self) -> Result<()> {
         call!(self.connection(), queue_wait(self.handle()))
     }
 
-    /// Places an event after all that was posted.
+    /// Records an event after all work that was posted.
     pub fn record(&self) -> Result<Event> {
         let connection = Rc::clone(self.connection());
         let event = Event { handle: call!(connection, event_create() => 0)?, connection };
@@ -58,7 +59,8 @@ impl Queue {
         Ok(event)
     }
 
-    /// Holds back this queue's later work until the event is reached. It does not wait itself.
+    /// Makes this queue's later work wait until the event is reached. The call itself does not
+    /// block.
     pub fn follow(&self, event: &Event) -> Result<()> {
         call!(self.connection(), queue_wait_event(self.handle(), event.handle))
     }
@@ -79,17 +81,17 @@ pub struct Event {
 }
 
 impl Event {
-    /// Whether the queue has got here.
+    /// Whether the queue has reached the event.
     pub fn is_reached(&self) -> Result<bool> {
         Ok(call!(self.connection, event_query(self.handle) => 0_u32)? != 0)
     }
 
-    /// Waits until the queue gets here.
+    /// Waits until the queue reaches the event.
     pub fn wait(&self) -> Result<()> {
         call!(self.connection, event_wait(self.handle))
     }
 
-    /// Waits for both events, and gives the time between them by the device's clock.
+    /// Waits for both events, and returns the time between them by the device's clock.
     pub fn since(&self, start: &Self) -> Result<Duration> {
         call!(self.connection, event_elapsed(start.handle, self.handle) => 0)
             .map(Duration::from_nanos)

@@ -18,7 +18,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Request {
-    /// What followed `--`.
+    /// The arguments after `--` on the caller's command line.
     pub arguments: Vec<String>,
     /// The caller's standard input.
     pub body: Vec<u8>,
@@ -27,7 +27,8 @@ pub struct Request {
 impl Request {
     /// Waits for the next request. `None` means that the guest should exit.
     ///
-    /// The first call says that the service has started. The request before must be answered.
+    /// The first call tells the agent that the service has started. Answer each request before
+    /// receiving the next.
     pub fn receive() -> Result<Option<Self>> {
         let mut info = RequestInfo::new();
         // SAFETY: the call writes only its result.

@@ -29,11 +29,12 @@ macro_rules! import {
 
 with_calls!(import);
 
-/// Makes a call through a `Connection`, or with `=>` one that has a result as its last parameter.
+/// Makes a call through a `Connection`. With `=> initial`, the call's last parameter is a result,
+/// which is returned.
 ///
 /// The agent checks every address and handle, and writes only to results, to the buffer of a copy
-/// from the device, and to items with `FROM`. A result is a local. Such buffers and items come only
-/// from exclusive borrows of plain data; see `Visitor` and `Buffer::read`.
+/// from the device, and to items with `FROM`. A result is a local variable. Those buffers and items
+/// come only from exclusive borrows of plain data; see `Visitor` and `Buffer::read`.
 macro_rules! call {
     ($connection:expr, $name:ident($($argument:expr),*)) => {{
         #[allow(unsafe_code)]

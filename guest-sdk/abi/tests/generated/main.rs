@@ -1,4 +1,4 @@
-//! The C header and the reference page follow from the interface's declaration.
+//! Checks that the C header and the reference page match the interface's declaration.
 //!
 //! With `OFFHOST_REGENERATE=1` these tests rewrite the files instead of comparing them.
 
@@ -26,7 +26,7 @@ fn the_reference_is_current() {
     check("docs/interface.md", &reference::generate());
 }
 
-/// A type as it was written, whatever spaces the macros put in.
+/// Restores a type's spelling, by removing the spaces that `stringify!` adds.
 fn compact(ty: &str) -> String {
     ty.replace(' ', "").replace(';', "; ")
 }

@@ -20,7 +20,7 @@ and these calls from the module `offhost_v1`. [Mapping](mapping.md) says what th
 - Every call returns a [`Status`](#status) as an `i32`. A refused call changes nothing.
 - A `u32` is an `i32` in Wasm, and every other parameter an `i64`. `In<T>` is the guest address of what
   the call reads, and `Out<T>` and `OutBytes` of what it writes when it succeeds.
-- Records are laid out as in C, little-endian, and may lie at any address. Set `size` before the call,
+- Records are laid out as in C, little-endian, and need no alignment. Set `size` before the call,
   for an `Out` record too. A record may be larger than offhost knows if the rest of it is zero.
 - Calls that take a queue take effect in its order. Queue 0 always exists.
 - Guest memory is touched only during a call. Memory that is freed or unmapped is reused only after the
@@ -37,7 +37,7 @@ and these calls from the module `offhost_v1`. [Mapping](mapping.md) says what th
 {sets}
 ## Limits
 
-These hold for each open device. Past them a call fails with `LimitExceeded`.
+These apply to each open device. A call that exceeds one fails with `LimitExceeded`.
 
 {limits}"
     )
