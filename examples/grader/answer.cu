@@ -1,4 +1,4 @@
-/* A right answer to the grader's task. It gets a block of 256 threads for each row. */
+/* A correct answer to the grader's task. It gets a block of 256 threads for each row. */
 extern "C" __global__ void row_sums(const unsigned *cells, unsigned *sums, unsigned columns) {
   __shared__ unsigned total;
   if (threadIdx.x == 0) total = 0;

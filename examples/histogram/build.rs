@@ -1,4 +1,4 @@
-//! Has nvcc make a fatbin: machine code for two GPUs, and PTX for the others.
+//! Builds a fatbin with nvcc. It holds machine code for two GPUs, and PTX for the others.
 
 use std::env;
 use std::path::Path;
@@ -9,7 +9,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-env-changed=NVCC");
     let fatbin = Path::new(&env::var("OUT_DIR")?).join("histogram.fatbin");
     if env::var("CARGO_CFG_TARGET_ARCH")? != "wasm32" {
-        // Such a build is only checked, and never run.
+        // A native build is only linted and never run, so it does not need nvcc.
         return Ok(std::fs::write(fatbin, "")?);
     }
     let nvcc = env::var("NVCC").unwrap_or("nvcc".to_owned());

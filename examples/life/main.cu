@@ -16,7 +16,7 @@ static void check(cudaError_t error) {
   exit(1);
 }
 
-/* The world's edges are joined. */
+/* The world wraps around at its edges. */
 __global__ void advance(const char *world, char *next, size_t pitch) {
   __shared__ char tile[TILE + 2][TILE + 2];
   int top = blockIdx.y * TILE, left = blockIdx.x * TILE;

@@ -2,7 +2,7 @@
  *
  *   offhost cc -O2 main.c -o network.wasm && offhost run network.wasm --dashboard
  *
- * Two mappers say once how the pointers are followed, and then `map(network)` moves all of it.
+ * Two mappers declare which pointers to follow, so `map(network)` copies the whole structure.
  */
 #include <stdio.h>
 #include <stdlib.h>

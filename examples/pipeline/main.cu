@@ -1,5 +1,5 @@
-/* Counts primes in plain CUDA. Pieces of the numbers pass through two streams, so that one piece is
- * copied while another is worked on.
+/* Counts primes in plain CUDA. The numbers pass through two streams in chunks, so that one chunk is
+ * copied while another is processed.
  *
  *   offhost nvcc -O2 main.cu -o pipeline.wasm && offhost run pipeline.wasm
  *

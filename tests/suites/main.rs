@@ -17,4 +17,5 @@ mod modules;
 mod newcomer;
 mod nvcc;
 mod openmp;
+mod projects;
 mod vendor_libraries;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpListener;
 
-use crate::harness::{Machine, built};
+use crate::harness::{Machine, built, use_wasm_sysroot};
 
 #[test]
 fn the_commands_of_the_first_guest_page_work() {
@@ -19,18 +19,12 @@ fn the_commands_of_the_first_guest_page_work() {
     let mut shell = machine.command("bash");
     let path = format!("{}:{}", built("release").display(), std::env::var("PATH").unwrap());
     shell.args(["-ec", &script]).env("PATH", path).env_remove("CARGO_TARGET_DIR");
-    // `tools/setup` builds one where rustup cannot download the target.
-    let tools = fs::read_dir(built("tools")).unwrap().map(|entry| entry.unwrap().path());
-    for sysroot in tools.filter(|path| path.to_string_lossy().contains("/sysroot-")) {
-        shell.env(
-            "CARGO_TARGET_WASM32_WASIP1_RUSTFLAGS",
-            format!("--sysroot={}", sysroot.display()),
-        );
-    }
+    use_wasm_sysroot(&mut shell);
     let ran = machine.finish(&mut shell).ended(0, &[]);
     for printed in [
         "sum 100000000 on cpu",
         "\"bytes_to_device\": 8000",
+        "test saxpy_scales_and_adds ... ok",
         "sum 250000 on cpu",
         "sum 100000000\n",
         "1 4 9 16\n",
@@ -43,7 +37,7 @@ fn the_commands_of_the_first_guest_page_work() {
 fn new_refuses_a_bad_name_and_overwrites_nothing() {
     let machine = Machine::cpu();
     let new = |name| machine.finish(&mut machine.offhost(&["new", name, "--openmp"]));
-    new("größe").ended(125, &["is no name"]);
+    new("größe").ended(125, &["is not a valid name"]);
     new("my work/first").clean();
     machine.write("my work/first/main.c", "mine");
     new("my work/first").ended(125, &["already holds files"]);

@@ -9,8 +9,9 @@ mod doctor;
 mod exit;
 mod grants;
 mod inspect;
-mod new;
+mod kernels;
 mod places;
+mod project;
 mod run;
 mod serve;
 mod setup;
@@ -56,8 +57,12 @@ enum Command {
     Run(run::Run),
     /// Run a guest that you trust as a native program: it gets all your files and variables
     RunTrusted(trusted::RunTrusted),
-    /// Write a guest project, in Rust, with OpenMP or with CUDA
-    New(new::New),
+    /// Create a guest project in Rust, C, OpenMP or CUDA
+    New(project::New),
+    /// Replace a project's copy of the SDK with the one in this offhost
+    UpgradeSdk(project::UpgradeSdk),
+    /// Compile the kernels of a C guest for every device
+    Kernels(kernels::Kernels),
     /// Compile a C program with OpenMP offloading into a guest
     Cc(cc::Cc),
     /// The same for C++
@@ -157,6 +162,8 @@ fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::RunTrusted(run) => run.execute(),
         Command::New(new) => new.execute().map(|()| 0),
+        Command::UpgradeSdk(upgrade) => upgrade.execute().map(|()| 0),
+        Command::Kernels(kernels) => kernels.execute(),
         Command::Setup(setup) => setup.execute().map(|()| 0),
         Command::Doctor(doctor) => doctor.execute(),
         Command::Cc(cc) => cc.execute(Language::C),

@@ -1,9 +1,10 @@
-/* The steps of conjugate gradients, a thread to a row. Each block leaves its part of a dot product
- * in `sums`, and the guest adds those up in a fixed order, so that runs repeat exactly. */
+/* The steps of conjugate gradients, with one thread for each row. Each block writes its part of a dot
+ * product to `sums`. The guest adds the parts in a fixed order, so every run gives the same result. */
 #include <offhost_kernel.h>
 
 enum { THREADS = 256 };
 
+/* A symmetric matrix with a positive diagonal, in compressed sparse rows. */
 typedef struct {
   OH_ARRAY(const uint32_t) row_starts;
   OH_ARRAY(const uint32_t) columns;
@@ -55,7 +56,7 @@ OH_KERNEL(multiply, (const Matrix *, a), (const double *, p), (double *, q), (do
   add_up(OH_BLOCK, terms, &sums[OH_BLOCK_INDEX(x)]);
 }
 
-/* x += alpha p and r -= alpha q. Sums r·r, and after those r·(r / diagonal). */
+/* x += alpha p and r -= alpha q. The first half of `sums` gets r·r, and the second r·(r / diagonal). */
 OH_KERNEL(advance, (uint32_t, n), (double, alpha), (const double *, inverse_diagonal), (const double *, p),
           (const double *, q), (double *, x), (double *, r), (double *, sums)) {
   OH_SHARED(double, plain, [THREADS]);

@@ -3,17 +3,21 @@
 //! `offhost run cg.wasm --dir FOLDER::/data -- /data/MATRIX.mtx`, or with no file for a Poisson
 //! problem. The matrix goes to the device once, and only dot products come back until the end.
 
+mod kernels {
+    offhost_guest::include_bindings!("kernels");
+}
 mod market;
 mod matrix;
 
 use anyhow::{Context, Result, bail, ensure};
-use matrix::Matrix;
-use offhost_guest::{Device, Grid, from, include_kernels, to};
+use offhost_guest::{Device, Grid, from, to};
+
+use crate::kernels::{Kernels, Matrix};
 
 const TOLERANCE: f64 = 1e-8;
 const POISSON_SIDE: usize = 256;
 
-/// As in `kernels.c`.
+/// Must equal `THREADS` in `kernels.c`.
 const THREADS: usize = 256;
 
 struct Solution {
@@ -36,9 +40,7 @@ fn main() -> Result<()> {
 }
 
 fn solve(device: &Device, matrix: &Matrix) -> Result<Solution> {
-    let program = device.load(include_kernels!("kernels"))?;
-    let (start, multiply) = (program.kernel("start")?, program.kernel("multiply")?);
-    let (advance, turn) = (program.kernel("advance")?, program.kernel("turn")?);
+    let kernels = Kernels::load(device)?;
 
     let n = matrix.rows();
     let blocks = n.div_ceil(THREADS);
@@ -54,28 +56,28 @@ fn solve(device: &Device, matrix: &Matrix) -> Result<Solution> {
         Ok(parts.chunks(blocks).map(|parts| parts.iter().sum()).collect())
     };
 
-    start.launch(grid, (&a, &inverse_diagonal, &x, &r, &p, &sums))?;
+    kernels.start(grid, &a, &inverse_diagonal, &x, &r, &p, &sums)?;
     let mut rho = dot_products(1)?[0];
     let most = n.saturating_mul(10).max(1000);
     for iterations in 1..=most {
-        multiply.launch(grid, (&a, &p, &q, &sums))?;
+        kernels.multiply(grid, &a, &p, &q, &sums)?;
         let curvature = dot_products(1)?[0];
         ensure!(curvature > 0.0, "the matrix is not positive definite");
-        advance
-            .launch(grid, (n as u32, rho / curvature, &inverse_diagonal, &p, &q, &x, &r, &sums))?;
+        let alpha = rho / curvature;
+        kernels.advance(grid, n as u32, alpha, &inverse_diagonal, &p, &q, &x, &r, &sums)?;
 
         let products = dot_products(2)?;
         let residual = (products[0] / n as f64).sqrt();
         if residual <= TOLERANCE {
             return Ok(Solution { x: x.unmap()?, iterations, residual });
         }
-        turn.launch(grid, (n as u32, products[1] / rho, &inverse_diagonal, &r, &p))?;
+        kernels.turn(grid, n as u32, products[1] / rho, &inverse_diagonal, &r, &p)?;
         rho = products[1];
     }
     bail!("no convergence in {most} iterations")
 }
 
-/// As C's `%e` writes it.
+/// Formats a number as C's `%e` does.
 fn scientific(value: f64) -> String {
     let text = format!("{value:.6e}");
     match text.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {

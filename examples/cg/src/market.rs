@@ -1,4 +1,4 @@
-//! The Matrix Market format, for real matrices.
+//! Parses real matrices in the Matrix Market format.
 
 use std::str::FromStr;
 
@@ -6,13 +6,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 const BANNER: &str = "%%MatrixMarket matrix coordinate real symmetric";
 
-/// A matrix's rows and columns, and its values by their places, which count from 0.
+/// A matrix's size, and each value with its row and column, counted from 0.
 pub struct Entries {
     pub shape: [u32; 2],
     pub list: Vec<((u32, u32), f64)>,
 }
 
-/// A line's number, and the words that are left of it.
+/// A line's number, and its words that have not been read yet.
 struct Line<'a>(usize, std::str::SplitAsciiWhitespace<'a>);
 
 impl Line<'_> {

@@ -1,25 +1,16 @@
-//! The matrix, from a file or from Poisson's equation.
+//! Builds the kernels' `Matrix`, from a file or from Poisson's equation.
 
 use anyhow::{Context, Result, ensure};
-use offhost_guest::{Array, Mappable};
 
+use crate::kernels::Matrix;
 use crate::market::{self, Entries};
-
-/// A symmetric matrix with a positive diagonal, in compressed rows. `kernels.c` has its twin.
-#[derive(Mappable)]
-#[repr(C)]
-pub struct Matrix {
-    row_starts: Array<u32>,
-    columns: Array<u32>,
-    values: Array<f64>,
-}
 
 impl Matrix {
     pub fn rows(&self) -> usize {
         self.row_starts.len() - 1
     }
 
-    /// The five-point Laplacian on a square of `side` by `side` points.
+    /// Builds the five-point Laplacian on a square of `side` by `side` points.
     pub fn poisson(side: usize) -> Result<Self> {
         let mut list = Vec::new();
         for point in 0..(side * side) as u32 {
@@ -47,7 +38,7 @@ impl Matrix {
             "the matrix has fewer entries than rows, so it is singular"
         );
         list.sort_by_key(|&(place, _)| place);
-        // Entries at one place add up.
+        // Entries at the same position are added together.
         list.dedup_by(|later, first| (later.0 == first.0).then(|| first.1 += later.1).is_some());
         let start = |row| list.partition_point(|&((other, _), _)| other < row) as u32;
         let row_starts: Vec<_> = (0..=rows).map(start).collect();

@@ -1,7 +1,8 @@
-//! Grades a stranger's kernel, which must sum each row of a matrix. `answer.cu` is a right one.
+//! Grades a stranger's kernel, which must sum each row of a matrix. `answer.cu` is a correct
+//! answer.
 //!
-//! The stranger gives only device code. That cannot reach this guest's memory, where the expected
-//! sums are, or the agent's clock. It can print, so the verdict is the exit status.
+//! The stranger supplies only device code. It cannot reach the agent's clock, or this guest's
+//! memory with the expected sums. It can print anything, so trust only the exit status.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -10,7 +11,7 @@ use offhost_guest::{Device, Grid, to};
 const ANSWER: &str = "/in/answer.ptx";
 const ROWS: u32 = 64;
 const THREADS: u32 = 256;
-/// Widths that are no multiple of a block catch the usual mistakes.
+/// Widths that are not a multiple of the block size catch the usual mistakes.
 const WIDTHS: [u32; 4] = [1, 255, 1024, 10_007];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -18,7 +19,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let device = Device::open(0)?;
     let kernel = device.load(&answer)?.kernel("row_sums")?;
     let mut sums = device.map(to("sums", vec![0_u32; ROWS as usize]))?;
-    // Each run has other inputs, so an answer gains nothing by printing them.
+    // Each run has different inputs, so an answer gains nothing by printing them.
     let secret = RandomState::new();
 
     for columns in WIDTHS {

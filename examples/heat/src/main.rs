@@ -1,4 +1,5 @@
-//! Heat spreads from a ring of burners over a plate, in many launches with no copy between them.
+//! Simulates heat that spreads from a ring of burners over a plate. Each step is one launch, and
+//! nothing is copied between the steps.
 //!
 //! `offhost run heat.wasm --dir .::. -- [PICTURE.png [STEPS]]`
 
@@ -7,13 +8,19 @@ use std::fs::File;
 use std::io::BufWriter;
 
 use anyhow::{Context, Result};
-use offhost_guest::{Device, Grid, include_kernels, to, to_from};
+use offhost_guest::{Device, Grid, to, to_from};
+
+use crate::kernels::Kernels;
+
+mod kernels {
+    offhost_guest::include_bindings!("kernels");
+}
 
 const SIDE: usize = 512;
 const DEFAULT_STEPS: u32 = 20_000;
 const BURNERS: u32 = 7;
 
-/// The plate's own temperature. It also keeps the arithmetic clear of slow subnormal numbers.
+/// The plate's starting temperature. It is above zero to avoid subnormal numbers, which are slow.
 const COLD: f32 = 0.01;
 
 fn main() -> Result<()> {
@@ -33,20 +40,21 @@ fn main() -> Result<()> {
 
 fn simulate(steps: u32) -> Result<Vec<f32>> {
     let device = Device::open(0)?;
-    let diffuse = device.load(include_kernels!("kernels"))?.kernel("diffuse")?;
+    let kernels = Kernels::load(&device)?;
 
     let burners = device.map(to("burners", (0..SIDE * SIDE).map(burner).collect::<Vec<_>>()))?;
     let mut now = device.map(to_from("even", vec![COLD; SIDE * SIDE]))?;
     let mut next = device.map(to_from("odd", vec![COLD; SIDE * SIDE]))?;
     let rows = Grid::line(SIDE as u32 - 2, 256);
     for _ in 0..steps {
-        diffuse.launch(rows, (SIDE as u32, &burners, &now, &next))?;
+        kernels.diffuse(rows, SIDE as u32, &burners, &now, &next)?;
         std::mem::swap(&mut now, &mut next);
     }
     Ok(now.unmap()?)
 }
 
-/// The temperature that is kept up under a cell. Each burner is hotter than the one before.
+/// Returns the temperature of the burner under a cell, or 0. Each burner is hotter than the one
+/// before.
 fn burner(cell: usize) -> f32 {
     let [x, y] = [cell % SIDE, cell / SIDE].map(|index| index as f32 / SIDE as f32 - 0.5);
     let share = |burner| burner as f32 / BURNERS as f32;
@@ -55,7 +63,7 @@ fn burner(cell: usize) -> f32 {
     (1..=BURNERS).map(share).find(covers).map_or(0.0, |share| 0.4 + 0.6 * share)
 }
 
-/// From black through red and yellow to white.
+/// Draws the temperatures as colours, from black through red and yellow to white.
 fn draw(plate: &[f32], file: File) -> Result<()> {
     let colour = |heat: &f32| [0.0, 1.0, 2.0].map(|start| ((3.0 * heat - start) * 255.0) as u8);
     let mut encoder = png::Encoder::new(BufWriter::new(file), SIDE as u32, SIDE as u32);

@@ -1,4 +1,4 @@
-//! Launches a CUDA C++ template as nvcc built it, found by the name that its source gives it.
+//! Launches a CUDA C++ template that nvcc compiled. The kernel is found by its C++ name.
 //!
 //! `offhost run histogram.wasm --device cuda`
 
@@ -10,7 +10,7 @@ fn main() -> Result<()> {
     let device = Device::open(0)?;
     let histogram = device.load(FATBIN)?.kernel("stats::histogram<float, 8>")?;
 
-    // Every product of two numbers below 256.
+    // The samples are every product of two numbers below 256.
     let samples: Vec<f32> = (0..1 << 16).map(|i| ((i >> 8) * (i & 255)) as f32).collect();
     let (count, mut totals) = (samples.len() as u32, [0_u32; 8]);
     let (samples, bins) = (to("samples", &samples), to_from("totals", &mut totals));

@@ -2,8 +2,8 @@
 
 enum { TILE = 32 };
 
-/* C = A B for square matrices, a block to a tile of C. Each tile of A and B is read once into shared
- * memory, and used TILE times from there. Cells beyond the edge count as zero. */
+/* C = A B for square matrices, with one block for each tile of C. Each tile of A and B is read once into
+ * shared memory, and used TILE times from there. Cells beyond the edge count as zero. */
 OH_KERNEL(matmul, (uint32_t, n), (const float *, a), (const float *, b), (float *, c)) {
   OH_SHARED(float, left, [TILE][TILE]);
   OH_SHARED(float, right, [TILE][TILE]);
@@ -19,7 +19,7 @@ OH_KERNEL(matmul, (uint32_t, n), (const float *, a), (const float *, b), (float 
     OH_BARRIER();
     OH_FOR_THREADS_2D(x, y) {
       float sum = sums[y][x];
-      /* With no loop left inside it, the CPU vectorises the loop over threads. */
+      /* Unrolling this inner loop lets the CPU's compiler vectorise the loop over threads. */
       OH_UNROLLED for (int i = 0; i < TILE; i++) sum += left[y][i] * right[i][x];
       sums[y][x] = sum;
     }

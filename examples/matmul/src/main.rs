@@ -1,9 +1,16 @@
-//! Multiplies two square matrices, tile by tile in block-shared memory. An argument sets their side.
+//! Multiplies two square matrices, tile by tile in block-shared memory. The first argument sets
+//! the length of their side.
 
 use anyhow::{Context, Result, ensure};
-use offhost_guest::{Device, Grid, from, include_kernels, to};
+use offhost_guest::{Device, Grid, from, to};
 
-/// As in the kernel.
+use crate::kernels::Kernels;
+
+mod kernels {
+    offhost_guest::include_bindings!("kernels");
+}
+
+/// Must equal `TILE` in `kernels.c`.
 const TILE: u32 = 32;
 const DEFAULT_SIDE: u32 = 1000;
 /// Three matrices must fit in a 32-bit guest.
@@ -15,16 +22,16 @@ fn main() -> Result<()> {
     ensure!((1..=LARGEST_SIDE).contains(&side), "the side must be from 1 to {LARGEST_SIDE}");
     let n = side as usize;
     let device = Device::open(0)?;
-    let matmul = device.load(include_kernels!("kernels"))?.kernel("matmul")?;
+    let kernels = Kernels::load(&device)?;
 
-    // Small whole numbers, whose sums are exact in any order.
+    // The cells are small whole numbers, so their sums are exact in any order.
     let matrix = |period| (0..n * n).map(|cell| (cell % period) as f32).collect::<Vec<_>>();
     let (a, b) = (device.map(to("a", matrix(7)))?, device.map(to("b", matrix(11)))?);
     let c = device.map(from("c", vec![0.0_f32; n * n]))?;
 
     let tiles = side.div_ceil(TILE);
     let start = device.record()?;
-    matmul.launch(Grid::new([tiles, tiles, 1], [TILE, TILE, 1]), (side, &a, &b, &c))?;
+    kernels.matmul(Grid::new([tiles, tiles, 1], [TILE, TILE, 1]), side, &a, &b, &c)?;
     let seconds = device.record()?.since(&start)?.as_secs_f64();
 
     let c = c.unmap()?;

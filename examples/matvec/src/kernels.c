@@ -1,6 +1,6 @@
 #include <offhost_kernel.h>
 
-/* Hilbert's matrix, a block to a column. */
+/* Writes the Hilbert matrix, with one block for each column. */
 OH_KERNEL(fill, (uint32_t, n), (double *, a)) {
   size_t column = OH_BLOCK_INDEX(x);
   OH_BLOCK_LOOP(row, n) a[column * n + row] = 1.0 / (double)(row + column + 1);

@@ -4,16 +4,21 @@
 //! to a line. Only the two vectors are copied.
 
 use anyhow::{Context, Result, ensure};
-use offhost_guest::{Device, Grid, Request, alloc, include_kernels};
+use offhost_guest::{Device, Grid, Request, alloc};
+
+use crate::kernels::Kernels;
+
+mod kernels {
+    offhost_guest::include_bindings!("kernels");
+}
 
 const N: usize = 4096;
 
 fn main() -> Result<()> {
     let device = Device::open(0)?;
-    let program = device.load(include_kernels!("kernels"))?;
-    let multiply = program.kernel("multiply")?;
+    let kernels = Kernels::load(&device)?;
     let matrix = device.allocate::<f64>((N * N) as u64)?;
-    program.kernel("fill")?.launch(Grid::line(N as u32, 256), (N as u32, &matrix))?;
+    kernels.fill(Grid::line(N as u32, 256), N as u32, &matrix)?;
 
     let mut x = device.map(alloc("x", vec![0.0_f64; N]))?;
     let mut y = device.map(alloc("y", vec![0.0_f64; N]))?;
@@ -21,8 +26,14 @@ fn main() -> Result<()> {
         match vector(&request) {
             Ok(given) => {
                 x.write(0, &given)?;
-                multiply
-                    .launch(Grid::covering(N), (N as u32, &matrix, given.len() as u32, &x, &y))?;
+                kernels.multiply(
+                    Grid::covering(N),
+                    N as u32,
+                    &matrix,
+                    given.len() as u32,
+                    &x,
+                    &y,
+                )?;
                 let lines = y.read()?.iter().map(|value| format!("{value}\n"));
                 request.reply(0, lines.collect::<String>())?;
             }

@@ -2,7 +2,7 @@
 
 enum { THREADS = 256 };
 
-/* Adds to `area` the strips under e^(-x^2) from number `first` on, each by the height at its middle. */
+/* Integrates e^(-x^2) by the midpoint rule over `count` strips from strip `first`, and adds that to `area`. */
 OH_KERNEL(integrate, (uint64_t, first), (uint64_t, count), (double, width), (double *, area)) {
   OH_SHARED(double, sums, [THREADS]);
   OH_FOR_THREADS(t) sums[t] = 0;

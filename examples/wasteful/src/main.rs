@@ -1,35 +1,29 @@
 //! Makes each mistake that offhost finds, on purpose. Run it with `--analyze --dashboard`.
 //!
-//! An argument makes it go on working for so many seconds, so that there is something to watch.
+//! The first argument keeps it working for that many seconds, so that there is something to watch.
 
 use std::time::{Duration, Instant};
 
-use offhost_guest::{
-    Array, Buffer, Device, Grid, Kernel, Mappable, Result, alloc, from, include_kernels, to,
-    to_from,
-};
+use offhost_guest::{Buffer, Device, Grid, PointerTo, Result, alloc, from, to, to_from};
+
+use crate::kernels::{Kernels, Mesh};
+
+mod kernels {
+    offhost_guest::include_bindings!("kernels");
+}
 
 const N: usize = 1 << 16;
 
 struct Work {
     device: Device,
-    add: Kernel,
+    kernels: Kernels,
     total: Buffer<f32>,
-}
-
-#[derive(Mappable)]
-#[repr(C)]
-struct Mesh {
-    heights: Array<f32>,
-    stiffness: Array<f32>,
-    neighbours: Array<u32>,
 }
 
 fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     let seconds = std::env::args().nth(1).map_or(Ok(0), |seconds| seconds.parse())?;
     let device = Device::open(0)?;
-    let program = device.load(include_kernels!("kernels"))?;
-    let work = Work { add: program.kernel("add")?, total: device.allocate(N as u64)?, device };
+    let work = Work { kernels: Kernels::load(&device)?, total: device.allocate(N as u64)?, device };
     work.total.fill(0)?;
 
     // leaked_mapping: no exit follows.
@@ -40,12 +34,12 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     work.maps_what_no_kernel_needs()?;
     work.copies_too_often()?;
     work.forgets_copies()?;
-    Ok(work.goes_on(&program.kernel("settle")?, Duration::from_secs(seconds))?)
+    Ok(work.keep_working(Duration::from_secs(seconds))?)
 }
 
 impl Work {
-    fn add_to_total(&self, x: impl offhost_guest::Argument) -> Result<()> {
-        self.add.launch(Grid::covering(N), (N as u32, x, &self.total))
+    fn add_to_total(&self, x: impl PointerTo<f32>) -> Result<()> {
+        self.kernels.add(Grid::covering(N), N as u32, x, &self.total)
     }
 
     /// repeated_allocation and duplicate_transfer: one `map` before the loop would do.
@@ -79,11 +73,11 @@ impl Work {
         self.device.exit(alloc("bias", &bias))?;
 
         // lost_result: `to` never copies back.
-        self.add.launch(Grid::covering(N), (N as u32, &self.total, to("answer", vec![6.0_f32; N])))
+        self.kernels.add(Grid::covering(N), N as u32, &self.total, to("answer", vec![6.0_f32; N]))
     }
 
     /// This part makes no mistake.
-    fn goes_on(&self, settle: &Kernel, time: Duration) -> Result<()> {
+    fn keep_working(&self, time: Duration) -> Result<()> {
         let (heights, stiffness) = (vec![0.0; N].into(), vec![100.0; 64].into());
         let mut mesh =
             Mesh { heights, stiffness, neighbours: (0..N as u32).map(|node| node % 64).collect() };
@@ -92,7 +86,7 @@ impl Work {
         let start = Instant::now();
         for round in 2_u32.. {
             (0..=round % 16).try_for_each(|_| {
-                settle.launch(Grid::covering(N), (alloc("mesh", &mesh), &loads))
+                self.kernels.settle(Grid::covering(N), alloc("mesh", &mesh), &loads)
             })?;
             if start.elapsed() >= time {
                 break;

@@ -17,16 +17,21 @@ use core::marker::PhantomData;
 pub use constants::*;
 pub use records::*;
 
+/// This crate's `src` folder.
+#[cfg(feature = "sources")]
+pub static SOURCES: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
+
 /// The WebAssembly import module that holds every call.
 pub const MODULE: &str = "offhost_v1";
 
-/// The custom section with which a wasm64 module asks that null pointers trap. It is empty.
+/// A wasm64 module that has this empty custom section traps on a null pointer.
 pub const NULL_GUARD_SECTION: &str = "offhost.null-guard";
 
 /// The lowest bytes of such a module's memory, which it must leave unused.
 pub const NULL_GUARD_BYTES: u64 = 64 << 10;
 
-/// Names a device, program, symbol, queue or event. Once that is gone, the handle is refused.
+/// Names a device, program, symbol, queue or event. The handle is refused once its object is
+/// destroyed.
 pub type Handle = u64;
 
 /// The queue that every open device has.
@@ -84,11 +89,11 @@ pub trait Record: bytemuck::Pod {
     /// The record's name, for messages.
     const NAME: &'static str;
 
-    /// A record of zeros, with its size filled in.
+    /// Returns a record of zeros, with its size filled in.
     fn new() -> Self;
 }
 
-/// Text in a fixed field, padded with zeros and always ended by one.
+/// Puts text in a fixed-size field. The text is cut if needed, so that a zero byte always ends it.
 pub fn text_field<const N: usize>(text: &str) -> [u8; N] {
     let kept = &text.as_bytes()[..text.floor_char_boundary(N - 1)];
     let mut field = [0; N];

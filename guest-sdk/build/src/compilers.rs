@@ -1,8 +1,11 @@
-//! Finds each target's compiler, and gives its flags.
+//! Finds the compiler for each target, and chooses its flags.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
+
+use crate::container::Format;
+use crate::job::Job;
 
 const CC: &str = "OFFHOST_CC";
 const PTX_COMPILER: &str = "OFFHOST_PTX_COMPILER";
@@ -12,18 +15,21 @@ pub const VARIABLES: [&str; 4] = [CC, PTX_COMPILER, PTXAS, AMD_COMPILER];
 
 /// The first clang that compiles plain C to PTX kernels.
 const OLDEST_CLANG_FOR_PTX: u32 = 17;
-/// The first that knows AMD's generic processors.
+/// The first clang that knows AMD's generic processors.
 const OLDEST_CLANG_FOR_AMD: u32 = 19;
-/// Debian and Ubuntu put the version in the name. Those up to this one are tried.
+/// Debian and Ubuntu install clang as `clang-N`. The search for it starts at this version.
 const NEWEST_CLANG: u32 = 30;
 
 const CPU: &str = "-O3 -shared -fPIC -s -fvisibility=hidden -fno-math-errno -Wall -Wno-psabi \
     -Wl,-Bsymbolic,--as-needed,--no-undefined";
-/// Spelt out, since `-march=x86-64-v3` needs GCC 11.
+/// The extensions are listed one by one, because `-march=x86-64-v3` needs GCC 11.
 const AVX2: &str = "-mavx2 -mfma -mbmi -mbmi2 -mf16c -mlzcnt -mmovbe";
 const AVX512: &str =
     "-mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl -mprefer-vector-width=512";
+/// Linking resolves the relocations in the debug information. This library is never loaded.
+const DEBUG_INFO: &str = "-O0 -g -gz=none -shared -fPIC -nostdlib -w";
 
+const PTX_ARCHITECTURE: &str = "sm_75";
 /// Every driver since CUDA 12.0 compiles this PTX for Turing and all later GPUs.
 const CLANG_PTX: &str = "--target=nvptx64-nvidia-cuda -march=sm_75 --cuda-feature=+ptx80 -O3 -S \
     -ffreestanding -fconvergent-functions -nogpulib -nostdlibinc -Wall";
@@ -55,25 +61,43 @@ fn command(program: impl AsRef<OsStr>, flags: &[&str]) -> Command {
     command
 }
 
-/// What a program prints when asked, if it is there.
+/// Runs a program with one argument, and returns its output. `None` if it is missing or fails.
 fn ask(program: impl AsRef<OsStr>, question: &str) -> Option<String> {
     let answer = Command::new(program).arg(question).output().ok()?;
     answer.status.success().then(|| String::from_utf8_lossy(&answer.stdout).into_owned())
 }
 
-/// A command for each x86-64 level.
-pub fn for_cpu() -> [(u8, Command); 3] {
-    let cc = chosen(CC).unwrap_or("cc".into());
-    let levels = [(1, &[CPU][..]), (3, &[CPU, AVX2]), (4, &[CPU, AVX2, AVX512])];
-    levels.map(|(level, flags)| (level, command(&cc, flags)))
+fn cc() -> OsString {
+    chosen(CC).unwrap_or("cc".into())
 }
 
-pub fn for_ptx() -> Option<Command> {
+/// Returns a job for each x86-64 level, the baseline first.
+pub fn for_cpu() -> [Job; 3] {
+    let levels =
+        [("x86-64", &[CPU][..]), ("x86-64-v3", &[CPU, AVX2]), ("x86-64-v4", &[CPU, AVX2, AVX512])];
+    levels.map(|(level, flags)| Job {
+        command: command(cc(), flags),
+        format: Format::Cpu,
+        architecture: level.into(),
+    })
+}
+
+/// Returns a job for a library whose DWARF describes the kernels' parameters.
+pub fn for_debug_info() -> Job {
+    Job {
+        command: command(cc(), &[DEBUG_INFO]),
+        format: Format::Cpu,
+        architecture: "x86-64".into(),
+    }
+}
+
+pub fn for_ptx() -> Option<Job> {
     let clang = || clangs(OLDEST_CLANG_FOR_PTX, "nvptx64").next();
     let nvcc = || ask("nvcc", "--version").map(|_| "nvcc".to_owned());
     let compiler = chosen(PTX_COMPILER).or_else(|| clang().or_else(nvcc).map(Into::into))?;
     let is_nvcc = ask(&compiler, "--version").is_some_and(|version| version.contains("NVIDIA"));
-    Some(command(compiler, &[if is_nvcc { NVCC_PTX } else { CLANG_PTX }]))
+    let command = command(compiler, &[if is_nvcc { NVCC_PTX } else { CLANG_PTX }]);
+    Some(Job { command, format: Format::Ptx, architecture: PTX_ARCHITECTURE.into() })
 }
 
 /// The installed clangs that have this target, newest first.
@@ -86,8 +110,8 @@ fn clangs(oldest: u32, target: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// A command for each processor.
-pub fn for_amd(processors: &[impl AsRef<str>]) -> Option<Vec<Command>> {
+/// Returns a job for each processor.
+pub fn for_amd(processors: &[impl AsRef<str>]) -> Option<Vec<Job>> {
     let has_linker = |clang: &String| {
         let linker = ask(clang, "-print-prog-name=ld.lld");
         linker.and_then(|linker| ask(linker.trim_end(), "--version")).is_some()
@@ -95,32 +119,32 @@ pub fn for_amd(processors: &[impl AsRef<str>]) -> Option<Vec<Command>> {
     let installed = || clangs(OLDEST_CLANG_FOR_AMD, "amdgcn").find(has_linker).map(Into::into);
     let clang = chosen(AMD_COMPILER).or_else(installed)?;
     let for_processor = |processor: &str| {
-        // ROCm 6.1 reads no later version than 5, and a generic processor needs 6.
+        // ROCm 6.1 reads code objects up to version 5, but a generic processor needs version 6.
         let version = if processor.contains("generic") { 6 } else { 5 };
         let mut command = command(&clang, &[CLANG_AMD]);
         command.args([format!("-mcpu={processor}"), format!("-mcode-object-version={version}")]);
-        command
+        Job { command, format: Format::Amd, architecture: processor.into() }
     };
     Some(processors.iter().map(|processor| for_processor(processor.as_ref())).collect())
 }
 
-pub fn for_cubin(architecture: &str, ptx: &Path) -> Command {
+pub fn for_cubin(architecture: &str, ptx: &Path) -> Job {
     let mut command = Command::new(chosen(PTXAS).unwrap_or("ptxas".into()));
     command.arg(format!("-arch={architecture}")).arg(ptx);
-    command
+    Job { command, format: Format::Cubin, architecture: architecture.into() }
 }
 
-/// Whether kernels can be built for the CPU, as all builds need.
+/// Whether kernels can be built for the CPU. Every build needs this compiler.
 pub fn has_cpu_compiler() -> bool {
-    ask(chosen(CC).unwrap_or("cc".into()), "--version").is_some()
+    ask(cc(), "--version").is_some()
 }
 
-/// Whether they can be built for NVIDIA's GPUs.
+/// Whether kernels can be built for NVIDIA's GPUs.
 pub fn has_nvidia_compiler() -> bool {
     for_ptx().is_some()
 }
 
-/// Whether they can be built for AMD's.
+/// Whether kernels can be built for AMD's GPUs.
 pub fn has_amd_compiler() -> bool {
     for_amd(&AMD_PROCESSORS).is_some()
 }

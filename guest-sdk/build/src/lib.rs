@@ -8,7 +8,8 @@
 //! }
 //! ```
 //!
-//! The guest then has the container as `offhost_guest::include_kernels!("kernels")`.
+//! The guest then gets a typed method for each kernel from
+//! `offhost_guest::include_bindings!("kernels")`.
 //!
 //! | Images | Compiler | Variable that chooses another |
 //! |---|---|---|
@@ -17,42 +18,28 @@
 //! | cubins, where asked for | `ptxas` | `OFFHOST_PTXAS` |
 //! | AMD code objects | clang 19 or later, with lld | `OFFHOST_AMD_COMPILER` |
 
+mod bindings;
 mod compilers;
-mod headers;
+mod container;
+mod error;
 mod job;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{fmt, fs};
 
-use offhost_image::{Architecture, Format};
+use tempfile::TempDir;
 
 pub use crate::compilers::{has_amd_compiler, has_cpu_compiler, has_nvidia_compiler};
-use crate::job::Job;
+pub use crate::error::Error;
+use crate::error::about;
+use crate::job::{Image, Job};
 
-/// Why the kernels were not built. It prints as plain text, also when `main` returns it.
-pub struct Error(String);
+/// This crate's `src` folder.
+#[cfg(feature = "sources")]
+pub static SOURCES: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
-
-fn about<E: fmt::Display>(path: &Path) -> impl FnOnce(E) -> Error {
-    move |cause| Error(format!("{}: {cause}", path.display()))
-}
-
-/// One C source of kernels, and how to compile it.
+/// A C file of kernels, and the options to compile it with.
 pub struct Kernels {
     source: PathBuf,
     preprocessor_flags: Vec<OsString>,
@@ -61,7 +48,7 @@ pub struct Kernels {
     cpu_only: bool,
 }
 
-/// What [`Kernels::compile`] made.
+/// The result of [`Kernels::compile`].
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Compiled {
@@ -69,12 +56,12 @@ pub struct Compiled {
     pub container: Vec<u8>,
     /// The source, and the headers that it includes.
     pub inputs: Vec<PathBuf>,
-    /// The compilers' warnings, and the targets that had no compiler.
+    /// The compilers' warnings, and a note for each target that had no compiler.
     pub warnings: Vec<String>,
 }
 
 impl Kernels {
-    /// The kernels in this file, which can include `<offhost_kernel.h>`.
+    /// Starts a build of this file, which can include `<offhost_kernel.h>`.
     pub fn new(source: impl Into<PathBuf>) -> Self {
         let (preprocessor_flags, cubins, amd_processors) = Default::default();
         Self { source: source.into(), preprocessor_flags, cubins, amd_processors, cpu_only: false }
@@ -92,33 +79,33 @@ impl Kernels {
         self
     }
 
-    /// Adds machine code for a GPU such as `sm_90`, which spares its driver compiling the PTX.
+    /// Adds machine code for a GPU such as `sm_90`, so that its driver need not compile the PTX.
     pub fn cubin(mut self, architecture: &str) -> Self {
         self.cubins.push(architecture.to_owned());
         self
     }
 
-    /// Names an AMD processor to build for, such as `gfx908` or `gfx9-generic`. With none named they
-    /// are gfx90a, gfx942, gfx1030, gfx1100 to gfx1102, gfx10-3-generic, gfx11-generic and
-    /// gfx12-generic.
+    /// Names an AMD processor to build for, such as `gfx908` or `gfx9-generic`. Naming any replaces
+    /// the defaults: gfx90a, gfx942, gfx1030, gfx1100 to gfx1102, gfx10-3-generic, gfx11-generic
+    /// and gfx12-generic.
     pub fn amd(mut self, processor: &str) -> Self {
         self.amd_processors.push(processor.to_owned());
         self
     }
 
-    /// Leaves the GPUs out, for a source that uses the C library.
+    /// Builds no GPU images. Use this for kernels that call the C library.
     pub fn cpu_only(mut self) -> Self {
         self.cpu_only = true;
         self
     }
 
-    /// From a build script, leaves the container where `include_kernels!` finds it under the
-    /// source's name without its extension.
+    /// Compiles the source from a build script, and writes the container and its Rust bindings.
+    ///
+    /// The guest passes the source's name without its extension to `include_bindings!`, or to
+    /// `include_kernels!` for the bare container.
     pub fn embed(&self) -> Result<(), Error> {
         let folder =
             std::env::var_os("OUT_DIR").ok_or(Error("`embed` is for build scripts".into()))?;
-        let name = self.source.with_extension("offload");
-        let path = Path::new(&folder).join(name.file_name().unwrap_or_default());
         let compiled = self.compile()?;
         for variable in compilers::VARIABLES {
             println!("cargo::rerun-if-env-changed={variable}");
@@ -129,44 +116,59 @@ impl Kernels {
         for line in compiled.warnings.iter().flat_map(|warning| warning.lines()) {
             println!("cargo::warning={line}");
         }
-        fs::write(&path, compiled.container).map_err(about(&path))
+
+        // A failure is reported where the bindings are included, so other guests still build.
+        let bindings = self.bindings().unwrap_or_else(|error| bindings::compile_error(&error));
+        for (extension, contents) in
+            [("offload", compiled.container), ("offload.rs", bindings.into())]
+        {
+            let path = Path::new(&folder).join(format!("{}.{extension}", self.name()));
+            fs::write(&path, contents).map_err(about(&path))?;
+        }
+        Ok(())
     }
 
     /// Compiles the source for every target.
     pub fn compile(&self) -> Result<Compiled, Error> {
         fs::metadata(&self.source).map_err(about(&self.source))?;
-        let scratch = tempfile::tempdir().map_err(about(&std::env::temp_dir()))?;
+        let scratch = scratch_with_headers()?;
         let scratch = scratch.path();
-        headers::write(scratch)?;
-        // As system headers they are left out of the inputs.
-        let with_source = |mut command: Command| {
-            command.arg("-isystem").arg(scratch).args(&self.preprocessor_flags);
-            command.arg(Path::new(".").join(&self.source));
-            command
-        };
+
+        let rule = scratch.join("inputs.d");
+        let mut for_cpu = compilers::for_cpu().map(|job| self.with_source(job, scratch));
+        for_cpu.iter_mut().for_each(|job| _ = job.command.arg("-lm"));
+        for_cpu[0].command.args(["-MMD", "-MT", "image", "-MF"]).arg(&rule);
 
         let mut compiled = Compiled::default();
-        let inputs = |level: u8| scratch.join(format!("inputs-{level}"));
-        let for_cpu = compilers::for_cpu().map(|(level, command)| {
-            let mut command = with_source(command);
-            command.args(["-lm", "-MMD", "-MT", "image", "-MF"]).arg(inputs(level));
-            Job::new(command, Format::Elf).labelled(Architecture::X86(level))
-        });
-        job::run_all(for_cpu, scratch, &mut compiled)?;
-        let rule = fs::read_to_string(inputs(1)).map_err(about(&inputs(1)))?;
-        compiled.inputs = prerequisites(&rule);
+        compiled.add(&job::run_all(for_cpu, scratch)?);
+        compiled.inputs = prerequisites(&fs::read_to_string(&rule).map_err(about(&rule))?);
         if !self.cpu_only {
-            self.compile_for_gpus(with_source, scratch, &mut compiled)?;
+            self.compile_for_gpus(scratch, &mut compiled)?;
         }
         Ok(compiled)
     }
 
-    fn compile_for_gpus(
-        &self,
-        with_source: impl Fn(Command) -> Command,
-        scratch: &Path,
-        compiled: &mut Compiled,
-    ) -> Result<(), Error> {
+    /// Returns the Rust code that `include_bindings!` includes.
+    fn bindings(&self) -> Result<String, Error> {
+        let scratch = scratch_with_headers()?;
+        let job = self.with_source(compilers::for_debug_info(), scratch.path());
+        let path = &job::run_all([job], scratch.path())?[0].path;
+        let library = fs::read(path).map_err(about(path))?;
+        bindings::generate(&library, &self.name()).map_err(about(&self.source))
+    }
+
+    fn name(&self) -> String {
+        self.source.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    fn with_source(&self, mut job: Job, scratch: &Path) -> Job {
+        // `-isystem` keeps the SDK's temporary headers out of the list of inputs.
+        job.command.arg("-isystem").arg(scratch).args(&self.preprocessor_flags);
+        job.command.arg(Path::new(".").join(&self.source));
+        job
+    }
+
+    fn compile_for_gpus(&self, scratch: &Path, compiled: &mut Compiled) -> Result<(), Error> {
         let for_ptx = compilers::for_ptx();
         if for_ptx.is_none() {
             let missing = "no PTX is built, as neither clang 17 or later nor nvcc was found";
@@ -181,21 +183,30 @@ impl Kernels {
             compiled.note_missing(missing, &self.amd_processors)?;
         }
 
-        let ptx = for_ptx.into_iter().map(|command| (command, Format::Ptx));
-        let amd = for_amd.into_iter().flatten().map(|command| (command, Format::CodeObject));
-        let jobs = ptx.chain(amd).map(|(command, format)| Job::new(with_source(command), format));
-        let images = job::run_all(jobs, scratch, compiled).map_err(|error| {
+        let jobs = for_ptx.into_iter().chain(for_amd.into_iter().flatten());
+        let jobs = jobs.map(|job| self.with_source(job, scratch));
+        let images = job::run_all(jobs, scratch).map_err(|error| {
             Error(format!("{error}\nIf these kernels are not meant for GPUs, build them CPU-only."))
         })?;
-        // Where there are cubins to make, the first image is the PTX.
-        let cubins = self.cubins.iter().map(|sm| compilers::for_cubin(sm, &images[0]));
-        job::run_all(cubins.map(|command| Job::new(command, Format::Cubin)), scratch, compiled)?;
+        compiled.add(&images);
+        // Cubins cannot be asked for without a PTX compiler, so the first image is then the PTX.
+        let cubins = self.cubins.iter().map(|sm| compilers::for_cubin(sm, &images[0].path));
+        compiled.add(&job::run_all(cubins, scratch)?);
         Ok(())
     }
 }
 
 impl Compiled {
-    /// A missing compiler is an error only where one of its targets was asked for by name.
+    fn add(&mut self, images: &[Image]) {
+        for Image { wrapped, warnings, .. } in images {
+            self.container.extend(wrapped);
+            if !warnings.is_empty() && !self.warnings.contains(warnings) {
+                self.warnings.push(warnings.clone());
+            }
+        }
+    }
+
+    /// A missing compiler is only a warning, unless one of its targets was asked for by name.
     fn note_missing(&mut self, missing: &str, asked_for: &[String]) -> Result<(), Error> {
         if !asked_for.is_empty() {
             return Err(Error(format!("cannot build for {}: {missing}", asked_for.join(", "))));
@@ -205,13 +216,21 @@ impl Compiled {
     }
 }
 
-/// The files in a compiler's Makefile rule for `image`.
+/// Creates a temporary folder that holds `offhost_kernel.h` and its parts.
+fn scratch_with_headers() -> Result<TempDir, Error> {
+    let scratch = tempfile::tempdir().map_err(about(&std::env::temp_dir()))?;
+    for (name, contents) in offhost_c::headers() {
+        let path = scratch.path().join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(about(&path))?;
+        fs::write(&path, contents).map_err(about(&path))?;
+    }
+    Ok(scratch)
+}
+
+/// Lists the files in the Makefile rule that `-MMD -MT image` writes.
 fn prerequisites(rule: &str) -> Vec<PathBuf> {
     let list = rule.trim_start_matches("image:").replace("\\\n", " ").replace("\\ ", "\0");
     let unescape =
         |path: &str| path.replace('\0', " ").replace("\\#", "#").replace("$$", "$").into();
     list.split_ascii_whitespace().map(unescape).collect()
 }
-
-#[cfg(test)]
-mod tests;

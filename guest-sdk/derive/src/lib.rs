@@ -4,10 +4,17 @@ use proc_macro::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{Attribute, Data, DeriveInput, Error, parse_quote};
 
-/// Lets a `#[repr(C)]` struct be mapped, with all that its `Array` fields point to.
+/// Lets a `#[repr(C)]` struct be mapped, together with the data that its `Array` fields point to.
 #[proc_macro_derive(Mappable)]
 pub fn derive_mappable(input: TokenStream) -> TokenStream {
     expand(syn::parse_macro_input!(input)).unwrap_or_else(|error| error.into_compile_error().into())
+}
+
+/// Expands to this file's text. A crate of procedural macros cannot export a constant.
+#[cfg(feature = "sources")]
+#[proc_macro]
+pub fn source(_: TokenStream) -> TokenStream {
+    include_str!("lib.rs").to_token_stream().into()
 }
 
 fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
@@ -25,7 +32,8 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
     let types = data.fields.iter().map(|field| &field.ty);
     let members = data.fields.members();
     let names = data.fields.members().map(|member| member.to_token_stream().to_string());
-    // Sound because the struct has no bytes but its fields' and padding, and all are visited.
+    // This is sound because the struct consists only of its fields and padding, and every field is
+    // visited.
     Ok(quote! {
         unsafe impl #generics ::offhost_guest::Mappable for #name #arguments #conditions {
             const IS_PLAIN: bool = true #(&& <#types as ::offhost_guest::Mappable>::IS_PLAIN)*;

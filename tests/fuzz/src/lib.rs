@@ -1,6 +1,6 @@
 //! What the fuzz targets do with their bytes. `tests/fuzz/run` runs them, and CI a seeded few.
 //!
-//! The private modules of other crates that they use are here as links.
+//! Some targets fuzz private modules of other crates, which are compiled here from their own files.
 
 #[macro_use]
 extern crate offhost_core;
@@ -8,6 +8,7 @@ extern crate offhost_core;
 pub mod calls;
 pub mod parsers;
 pub mod ring;
+#[path = "../../../agent/simulator/tests/simulator/hostile.rs"]
 pub mod simulator;
 
 /// Bytes as a series of choices. Past their end, every choice is the first.

@@ -1,8 +1,10 @@
 //! Each parser must give an answer or an error, and its answers must be fit for use.
 
 #[expect(dead_code, reason = "only its parser is called")]
+#[path = "../../../examples/cg/src/market.rs"]
 mod market;
 
+#[path = "../../../guest-sdk/openmp/src/link/sections.rs"]
 mod sections;
 
 use offhost_image::{Architecture, Image, Member, ReadableNames, demangle};

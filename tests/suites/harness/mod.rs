@@ -25,6 +25,15 @@ pub fn guest(name: &str) -> PathBuf {
     built(&format!("{}/{name}.wasm", if is_example { "guests" } else { "test-guests" }))
 }
 
+/// Points cargo at the standard library that `tools/setup` builds if rustup cannot download it.
+pub fn use_wasm_sysroot(command: &mut Command) {
+    let tools = fs::read_dir(built("tools")).unwrap().map(|entry| entry.unwrap().path());
+    for sysroot in tools.filter(|path| path.to_string_lossy().contains("/sysroot-")) {
+        let flags = format!("--sysroot={}", sysroot.display());
+        command.env("CARGO_TARGET_WASM32_WASIP1_RUSTFLAGS", flags);
+    }
+}
+
 /// A machine as a test sees it: a folder, and a device that runs are granted.
 pub struct Machine {
     folder: TempDir,

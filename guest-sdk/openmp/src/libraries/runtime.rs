@@ -25,12 +25,13 @@ const DEVICE_FLAGS: &str = "-D_GNU_SOURCE -fPIC -fvisibility=hidden -ffunction-s
     -fdata-sections -fno-builtin -mlong-double-128";
 
 pub fn recipe() -> String {
-    [FLAGS, GUEST_FLAGS, DEVICE_FLAGS, &CUDA_LIBRARIES.concat()].concat()
+    [FLAGS, GUEST_FLAGS, DEVICE_FLAGS, offhost_c::ABI_HEADER, &CUDA_LIBRARIES.concat()].concat()
 }
 
 pub fn build(toolchain: &Toolchain, libraries: &Libraries) -> Result<()> {
     let folder = &libraries.runtime;
     SOURCES.extract(folder)?;
+    fs::write(folder.join("guest/offhost_abi.h"), offhost_c::ABI_HEADER)?;
     fs::create_dir(folder.join("lib"))?;
     for name in [BUILT_IN_LIBRARIES, CUDA_LIBRARIES].concat() {
         fs::write(folder.join(format!("lib/lib{name}.a")), "!<arch>\n")?;

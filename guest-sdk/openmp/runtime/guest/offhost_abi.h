@@ -1,1 +1,0 @@
-../../../c/offhost_abi.h

@@ -1,1 +1,0 @@
-../../../../examples/cg/src/market.rs

@@ -1,1 +1,0 @@
-../../../../guest-sdk/openmp/src/link/sections.rs

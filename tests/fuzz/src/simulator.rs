@@ -1,1 +1,0 @@
-../../../agent/simulator/tests/simulator/hostile.rs
