@@ -5,10 +5,10 @@ use std::rc::Rc;
 use crate::list::Origin;
 use crate::mapped::Ending;
 use crate::sys::{Handle, MapFlags, Record, SymbolInfo, SymbolKind, address_of, call};
-use crate::{Buffer, Clause, Device, Error, Kernel, Mappable, Mapped, Queue, Result};
+use crate::{Buffer, Clause, Device, Error, Mappable, Mapped, Queue, Result};
 
-/// A loaded image. It is unloaded, after waiting for the device, when it and its kernels and
-/// globals are all dropped.
+/// A loaded image. It is unloaded when it and all its kernels and globals are dropped. Unloading
+/// waits for the device.
 #[derive(Clone)]
 pub struct Program(Rc<Loaded>);
 
@@ -37,9 +37,8 @@ impl Device {
 }
 
 impl Program {
-    /// Finds a kernel.
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        Ok(Kernel::new(self.clone(), self.0.queue.clone(), self.find(SymbolKind::Kernel, name)?))
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.0.queue
     }
 
     /// Finds a global variable, as elements of `T`.
@@ -49,7 +48,7 @@ impl Program {
         let (bytes, size) = (info.length, size_of::<T>() as u64);
         if bytes.checked_rem(size) != Some(0) {
             return Err(Error::invalid(format!(
-                "`{name}` has {bytes} bytes, which no elements of {size} fill"
+                "`{name}` has {bytes} bytes, which is not a multiple of the element size, {size}"
             )));
         }
         Ok(Buffer::new(self.0.queue.clone(), info.address, bytes / size, self.0.clone()))
@@ -89,7 +88,7 @@ impl Program {
         )
     }
 
-    fn find(&self, kind: SymbolKind, name: &str) -> Result<Handle> {
+    pub(crate) fn find(&self, kind: SymbolKind, name: &str) -> Result<Handle> {
         let (Loaded { queue, handle }, text) = (&*self.0, name.as_ptr().into());
         call!(queue.connection(), symbol_get(*handle, kind as u32, text, name.len() as u64) => 0)
     }

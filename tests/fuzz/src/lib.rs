@@ -1,10 +1,11 @@
 //! What the fuzz targets do with their bytes. `tests/fuzz/run` runs them, and CI a seeded few.
 //!
-//! The private modules of other crates that they use are here as links.
+//! Some targets fuzz private modules of other crates, which are compiled here from their own files.
 
 pub mod calls;
 pub mod parsers;
 pub mod ring;
+#[path = "../../../agent/simulator/tests/simulator/hostile.rs"]
 pub mod simulator;
 
 /// Bytes as a series of choices. Past their end, every choice is the first.

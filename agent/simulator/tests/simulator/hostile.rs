@@ -1,4 +1,4 @@
-//! Loads any bytes as PTX, and runs their kernels for a while. The fuzzer has this file as a link.
+//! Loads any bytes as PTX, and runs their kernels for a while. The fuzzer includes this file too.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
