@@ -80,7 +80,7 @@ pub struct SiteTraffic {
 /// Copies in one direction.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Flow {
-    /// How many.
+    /// The number of bytes.
     pub count: u64,
     /// Their bytes.
     pub bytes: u64,

@@ -102,7 +102,7 @@ pub struct MemoryPool {
     pub total_bytes: u64,
     /// Those of the smallest, if there was one.
     pub least_bytes: Option<u64>,
-    /// Those of the largest.
+    /// The bytes of the largest allocation.
     pub most_bytes: u64,
 }
 

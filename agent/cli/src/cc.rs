@@ -24,7 +24,7 @@ pub struct Cc {
 }
 
 impl Cc {
-    /// Gives the status to exit with, which is clang's where the program is at fault.
+    /// Returns the exit status, which is clang's where the program is at fault.
     pub fn execute(self, language: Language) -> anyhow::Result<u8> {
         match offhost_openmp::drive(language, self.arguments, &places::for_openmp()) {
             Err(error) if error.is::<ToolFailed>() => Ok(1),

@@ -10,11 +10,11 @@ use offhost_sandbox::{Log, Stop};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
-/// What a pipe that is ready takes without blocking.
+/// A pipe that polls as writable accepts this many bytes without blocking.
 const ATOMIC_WRITE_BYTES: usize = 4096;
 const STOP_CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-/// Passes a guest's output through: unchanged, except that it cannot command a terminal.
+/// Passes a guest's output through. Only on a terminal are control sequences escaped.
 pub struct Console;
 
 fn file(stream: Stream) -> BorrowedFd<'static> {
@@ -55,7 +55,8 @@ impl Log for Console {
     }
 }
 
-/// Text from a guest or an image, made unable to move the cursor, start a line or reorder one.
+/// Displays a stranger's text with its control characters escaped, so that it cannot move the
+/// cursor, start a line or reorder one.
 pub struct Plain<T>(pub T);
 
 impl<T: fmt::Display> fmt::Display for Plain<T> {
@@ -89,7 +90,7 @@ pub fn list(listing: &(impl serde::Serialize + fmt::Display), json: bool) -> any
     print(&if json { serde_json::to_string_pretty(listing)? + "\n" } else { listing.to_string() })
 }
 
-/// A reader that has had enough is no error.
+/// Writes to standard output. A closed pipe is not an error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     match Console.write(Stream::Stdout, text.as_bytes(), &Stop::default()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -105,7 +106,8 @@ pub fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [Strin
     table.trim_fmt() + "\n"
 }
 
-/// Output that can colour a terminal but not command it. `previous` is the byte before it.
+/// Escapes all terminal control sequences except those for colours. `previous` is the byte before
+/// it.
 fn tame(bytes: &[u8], mut previous: u8) -> Vec<u8> {
     let is_colour = |rest: &[u8]| {
         let numbers = rest.strip_prefix(b"\x1b[").unwrap_or_default();

@@ -118,7 +118,7 @@ fn libomp() -> Finding {
 fn toolchain(purpose: Purpose) -> Finding {
     let places =
         setup::check(purpose, &places::for_openmp()).map_err(|error| format!("{error:#}"))?;
-    // The last two are what the purpose has of its own.
+    // The last two checks are the ones that are particular to this purpose.
     let own = places.iter().rev().take(2).rev().map(|place| place.display().to_string());
     Ok(Vec::from_iter(own).join(" and "))
 }

@@ -6,7 +6,7 @@ use offhost_api::Status;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 const TIMED_OUT: u8 = 124;
-/// When offhost itself refuses or fails, as with `timeout` and `docker run`.
+/// The exit status when offhost itself refuses or fails, as with `timeout` and `docker run`.
 pub const REFUSED: u8 = 125;
 const TRAPPED: u8 = 134;
 
@@ -45,7 +45,7 @@ impl Interruption {
         self.0.get().map(|signal| 128 + signal)
     }
 
-    /// What to exit with after a run has ended so.
+    /// The exit status for a run that has ended in this way.
     pub fn exit_status_after(&self, status: Status, exit_code: Option<u8>) -> u8 {
         exit_code.unwrap_or(match status {
             Status::TimedOut => TIMED_OUT,

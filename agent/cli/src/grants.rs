@@ -13,7 +13,7 @@ pub struct Guarded(Vec<Place>);
 struct Place {
     path: PathBuf,
     what: &'static str,
-    /// If not, only changing it does harm.
+    /// Whether reading it does harm. If not, it may be granted read-only.
     is_secret: bool,
 }
 
@@ -41,7 +41,8 @@ impl Guarded {
         // Secrets come first, since the advice to add `:ro` is no help where there is one.
         let (secrets, others): (Vec<_>, Vec<_>) = self.0.iter().partition(|place| place.is_secret);
         for Place { path, what, is_secret } in secrets.into_iter().chain(others) {
-            // A place may be made later, and whoever can write on the way to it can put a link there.
+            // The path may be created later, and a guest that can write to one of its ancestors
+            // could put a link there.
             let overlaps =
                 path.ancestors().any(|step| lies_within(step, folder)) || lies_within(folder, path);
             let (verb, advice) = match (overlaps, is_secret, is_read_only) {

@@ -76,7 +76,7 @@ enum Command {
     Doctor(doctor::Doctor),
     /// Show what a device image or a guest holds
     Inspect(inspect::Inspect),
-    /// Be an agent that runs what is deployed to it
+    /// Start an agent, which runs the guests that are deployed to it
     Serve(serve::Serve),
     #[command(flatten)]
     Client(client::Command),

@@ -58,7 +58,7 @@ pub struct Run {
     /// Hash what is copied, to find more mistakes. This is slow
     #[arg(long)]
     analyze: bool,
-    /// Look for no mistakes, and keep no account of where the bytes went
+    /// Do not look for mistakes, or count the bytes copied by each source line
     #[arg(long, conflicts_with = "analyze")]
     no_findings: bool,
     /// Show the run in a browser, until this is interrupted
@@ -114,7 +114,7 @@ impl Run {
         }
     }
 
-    /// Gives the status to exit with.
+    /// Returns the exit status.
     pub fn execute(mut self) -> Result<u8> {
         if !self.is_trusted {
             let guarded = Guarded::usual();

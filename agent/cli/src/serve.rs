@@ -17,7 +17,7 @@ use crate::grants::Guarded;
 use crate::places::{self, TokenSource};
 use crate::{console, exit, values};
 
-/// For what blocks besides runs.
+/// Threads for blocking work other than runs.
 const SPARE_THREADS: usize = 256;
 
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub struct Serve {
     state: Option<PathBuf>,
     #[command(flatten)]
     token: TokenSource,
-    /// Speak TLS, with this PEM certificate chain
+    /// Serve HTTPS, with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_certificate: Option<PathBuf>,
     /// Its private key, as PEM
@@ -62,7 +62,7 @@ pub struct Serve {
     /// The highest `limits.timeout`
     #[arg(long, value_name = "TIME", default_value = "24h", help_heading = "Limits")]
     max_timeout: Time,
-    /// The same for an exclusive deployment
+    /// The highest `limits.timeout` for an exclusive deployment
     #[arg(long, value_name = "TIME", default_value = "15m", help_heading = "Limits")]
     max_exclusive: Time,
     /// The highest `limits.log` and `limits.output`
@@ -78,7 +78,7 @@ pub struct Serve {
     /// The finished jobs to keep for each token, and as many requests and instances
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..), help_heading = "Retention")]
     keep_runs: u32,
-    /// The most that those of each kind may take on disk
+    /// The disk space for a token's finished jobs, and as much for its requests and its instances
     #[arg(long, value_name = "SIZE", default_value = "16GiB", help_heading = "Retention")]
     keep_bytes: Size,
     /// How long to keep a finished run

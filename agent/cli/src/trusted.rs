@@ -23,14 +23,15 @@ pub struct RunTrusted {
 }
 
 impl RunTrusted {
-    /// Gives the status to exit with.
+    /// Returns the exit status.
     pub fn execute(self) -> Result<u8> {
         let everything = Folder { host: "/".into(), guest: "/".into(), read_only: false };
         Run::trusted(self.command_line, everything, environment()?, self.devices).execute()
     }
 }
 
-/// This process's own, with `PWD`, in which a guest's libc finds its working folder.
+/// This process's variables. They include `PWD`, from which a guest's libc learns its working
+/// folder.
 fn environment() -> Result<Vec<(String, String)>> {
     let folder = env::current_dir().context("cannot find the working folder")?;
     let folder = folder.to_str().with_context(|| format!("the name of {folder:?} is not UTF-8"))?;

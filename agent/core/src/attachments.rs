@@ -22,7 +22,7 @@ pub struct Attachments {
 }
 
 impl Attachments {
-    /// Fails unless so many more slots may be set.
+    /// Fails if this many more slots would pass the limit.
     #[inline]
     pub fn make_room(&self, more: usize) -> Result<()> {
         let (count, limit) = (self.slots.len() + more, limits::ATTACHMENTS);
@@ -39,8 +39,8 @@ impl Attachments {
         self.slots.range(touching(range)).map(|(_, &(_, arrow))| self.arrows[arrow][1].get())
     }
 
-    /// Notes that `slot` holds `value` for the section at `target`, and says whether the device has
-    /// yet to be told.
+    /// Records that `slot` holds `value` for the section at `target`. Returns whether the device's
+    /// copy must be written.
     pub fn set(&mut self, slot: u64, value: DeviceAddress, target: u64) -> bool {
         if let Some(&(_, arrow)) = self.slots.get(&slot).filter(|(held, _)| *held == value) {
             self.arrows[arrow][1].set(target);

@@ -50,7 +50,7 @@ pub trait Device {
         bytes: &mut [u8],
     ) -> Result<Nanoseconds>;
 
-    /// Compiles PTX for the next [`Self::load`], and gives the device memory that it will take.
+    /// Compiles PTX for the next [`Self::load`], and returns the device memory that it will take.
     fn compile(&mut self, ptx: &[u8]) -> Result<u64>;
     /// Loads an image. PTX must have just been compiled.
     fn load(&mut self, program: ProgramId, format: Format, image: &[u8]) -> Result<()>;

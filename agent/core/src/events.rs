@@ -11,7 +11,7 @@ pub enum Event<'a> {
     Unmapped(&'a Entry),
     /// A map item's bytes were copied.
     Synchronised {
-        /// Which way.
+        /// The direction of the copy.
         direction: Direction,
         /// The guest bytes.
         range: Range,
@@ -24,9 +24,9 @@ pub enum Event<'a> {
     },
     /// Bytes were copied by device address.
     Copied {
-        /// Which way.
+        /// The direction of the copy.
         direction: Direction,
-        /// How many.
+        /// The number of bytes.
         length: u64,
         /// How long it took.
         time: Nanoseconds,
@@ -47,18 +47,18 @@ pub enum Event<'a> {
     ClockStarted,
     /// A kernel of a traced context is known to have run.
     Ran {
-        /// Which.
+        /// Its name.
         kernel: &'a str,
-        /// Where.
+        /// The queue that it ran on.
         queue: QueueId,
-        /// When, by that clock.
+        /// Its start, by the device's clock.
         start: Nanoseconds,
-        /// For how long.
+        /// Its duration.
         time: Nanoseconds,
     },
     /// The guest made a mistake.
     Found {
-        /// Which.
+        /// Its kind.
         mistake: Mistake,
         /// The item that made it.
         site: SiteId,

@@ -68,14 +68,14 @@ impl fmt::Display for Range {
 
 /// The guest's linear memory, borrowed for one call, since it may move when it grows.
 pub struct GuestMemory<'a> {
-    /// All of it, with the bytes that may not be touched.
+    /// The whole memory, including the null guard.
     pub bytes: &'a mut [u8],
-    /// How many bytes at its start may not be touched, since only a null pointer leads there.
+    /// The length of the null guard: the bytes at the start that only a null pointer would reach.
     pub guard_bytes: u64,
 }
 
 impl<'a> GuestMemory<'a> {
-    /// A memory in which address 0 is as good as any other.
+    /// Wraps a memory that has no null guard.
     pub fn unguarded(bytes: &'a mut [u8]) -> Self {
         Self { bytes, guard_bytes: 0 }
     }

@@ -32,7 +32,7 @@ impl Kind {
     }
 }
 
-/// The small number by which a device knows the object.
+/// The object's index, which is also its number on the device.
 pub fn slot(handle: Handle) -> u32 {
     handle as u32 & ((1 << SLOT_BITS) - 1)
 }

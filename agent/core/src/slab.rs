@@ -94,13 +94,13 @@ impl Counter {
         self.0.load(Relaxed)
     }
 
-    /// Only its owner may call this.
+    /// Only the single writer may call this.
     #[inline]
     pub fn set(&self, value: u64) {
         self.0.store(value, Relaxed);
     }
 
-    /// Only its owner may call this.
+    /// Only the single writer may call this.
     #[inline]
     pub fn add(&self, amount: u64) {
         self.set(self.get().wrapping_add(amount));

@@ -117,7 +117,7 @@ impl Channel {
             || (self.0.word(slot(position)).load(Acquire) >> 32) as u32 == stamp(position)
     }
 
-    /// Copies the command to the start of `buffer`, and gives its length.
+    /// Copies the command to the start of `buffer`, and returns its length.
     #[inline(always)]
     pub fn read_command(&self, position: u64, buffer: &mut CommandBuffer) -> usize {
         let mailed = self.mailed_bytes();
@@ -160,7 +160,7 @@ impl Channel {
         Doorbell(self.0.half_word(side as usize))
     }
 
-    /// Notes the core that `side` runs on, and says whether both sides were last seen there.
+    /// Notes the core that `side` runs on, and returns whether both sides were last seen there.
     #[inline]
     pub fn shares_core(&self, side: Side) -> bool {
         let core = |side: Side| self.0.half_word(side as usize + offset_of!(Waiter, core));

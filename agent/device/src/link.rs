@@ -90,7 +90,7 @@ impl<P: Process + ?Sized> Link<P> {
         self.loss.as_ref()
     }
 
-    /// Hands a command over, and gives the position after it.
+    /// Hands a command over, and returns the position after it.
     pub fn post(&mut self, command: &impl Serialize) -> Result<u64> {
         self.encoded.clear();
         postcard::to_io(command, &mut self.encoded).expect("a vector takes any command");

@@ -67,8 +67,8 @@ pub struct Spinner {
 }
 
 impl Spinner {
-    /// Says whether `ready` came true before it was time to sleep. Spinning cannot help while the
-    /// peer needs this very core.
+    /// Returns whether `ready` came true before it was time to sleep. Spinning cannot help while
+    /// the peer needs this very core.
     #[inline(always)]
     pub fn wait(&mut self, peer_is_here: bool, mut ready: impl FnMut() -> bool) -> bool {
         if !peer_is_here && self.spins_since_yield < SPINS_BETWEEN_YIELDS {

@@ -101,7 +101,7 @@ impl Tokens {
     }
 }
 
-/// The bearer of a valid token.
+/// The authenticated sender of a request.
 #[derive(Clone)]
 pub struct Principal {
     issued: Arc<Issued>,
@@ -130,7 +130,7 @@ impl Principal {
         self.must_be_or_stand_for(roles, action)
     }
 
-    /// The same for what a pass may do too.
+    /// The same, but it also accepts a pass whose token has one of the roles.
     pub fn must_be_or_stand_for(&self, roles: &[Role], action: &str) -> Result<()> {
         let role = self.issued.token.role;
         require!(
@@ -156,7 +156,7 @@ impl Principal {
         matches!(self.issued.token.role, Role::Invoke | Role::Deploy).then_some(self.name())
     }
 
-    /// The full name that it means.
+    /// Expands a deployment's short name to the full name that this sender means.
     pub fn full_name(&self, deployment: Name) -> Name {
         if self.issued.token.role == Role::Deploy {
             deployment.under(self.name())
@@ -196,7 +196,7 @@ impl Tokens {
         principal.check_expiry().map(|()| principal)
     }
 
-    /// For a response that outlasts its request's check.
+    /// A long response checks this again, as the token may have been revoked since the request.
     pub fn check_still_valid(&self, principal: &Principal) -> Result<()> {
         self.find(&Proof::fingerprint(&principal.issued.hash))?;
         principal.check_expiry()

@@ -29,7 +29,7 @@ const LISTED_RUNS: usize = 100;
 const RECENT_RUNS: usize = 25;
 const LISTED_DEPLOYMENTS: usize = 200;
 
-/// What the routes work with. No part knows of this.
+/// The parts that the routes use. None of them refers back to this struct.
 pub struct Agent {
     pub intake: Arc<Intake>,
     pub deployments: Arc<Deployments>,
@@ -41,7 +41,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Opens the state, and takes up what the agent before left.
+    /// Opens the state, and resumes the work that the previous agent left.
     pub fn start(settings: &Arc<Settings>) -> anyhow::Result<Self> {
         let tasks = Tasks::default();
         let storage = Storage::open(settings.clone(), tasks.clone());

@@ -12,10 +12,10 @@ use crate::Result;
 use crate::tasks::Tasks;
 use crate::watching::Views;
 
-/// For the bodies of requests, and again for responses that are not yet sent.
+/// A token gets this much memory for request bodies, and as much again for unsent responses.
 const BUFFERED_BYTES: usize = 16 << 20;
 const CONCURRENT_SUBMISSIONS: usize = 8;
-/// A token may make answers for this long without a rest. Beyond it, it gets a share of one core.
+/// A token may use this much processor time in a burst. After that it gets a share of one core.
 const BURST: Duration = Duration::from_millis(500);
 const SHARE_OF_CORE: u32 = 4;
 
@@ -23,7 +23,8 @@ pub struct Allowance {
     incoming: Arc<Semaphore>,
     outgoing: Arc<Semaphore>,
     submissions: Arc<Semaphore>,
-    /// Held while an answer is made. It has the time at which the work so far will be paid off.
+    /// Held while an answer is made. It holds the time at which the token will have earned back the
+    /// processor time that it has used.
     answering: Arc<Mutex<Instant>>,
     pub views: Views,
 }
@@ -71,7 +72,7 @@ impl Allowance {
         take(&self.submissions, 1).await
     }
 
-    /// Does what may block and take time on another thread, for one request of the token at a time.
+    /// Runs slow or blocking work on another thread. A token's requests take turns.
     pub async fn work<T: Send + 'static>(
         &self,
         tasks: &Tasks,
@@ -82,7 +83,7 @@ impl Allowance {
         if debt > SHARE_OF_CORE * BURST {
             tokio::time::sleep(debt - SHARE_OF_CORE * BURST).await;
         }
-        // The turn goes with the work, which goes on even if the caller hangs up.
+        // The closure owns the turn, because the work goes on even if the caller hangs up.
         let (turn, made) = tasks
             .blocking(move || {
                 let (start, before) = (Instant::now(), thread_time());
@@ -94,7 +95,7 @@ impl Allowance {
         Ok((turn, made?))
     }
 
-    /// The same for work that makes the bytes of a response, and something else besides.
+    /// The same for work that returns a response body together with another value.
     pub async fn render<T: Send + 'static>(
         &self,
         tasks: &Tasks,
@@ -107,7 +108,8 @@ impl Allowance {
     }
 }
 
-/// The processor time of this thread. Waiting for the database or the disk is not a token's doing.
+/// The processor time of this thread. It leaves out waits for the database or the disk, which are
+/// not the token's fault.
 fn thread_time() -> Duration {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
     time.try_into().unwrap_or_default()

@@ -15,7 +15,8 @@ use offhost_api::Name;
 
 const MAX_WITH_TOKEN: usize = 4096;
 const MAX_PER_TOKEN: usize = 512;
-/// Past this the oldest is closed. A real client shows its token long before it is the oldest.
+/// Past this many connections without a token, the oldest is closed. A real client sends its token
+/// long before that.
 const MAX_WITHOUT_TOKEN: usize = 1024;
 
 #[derive(Default)]
@@ -68,7 +69,7 @@ impl Connections {
 }
 
 impl Connection {
-    /// A token may hold no more than it leaves free, so another always finds room.
+    /// A token may hold no more connections than remain free, so another token always finds room.
     pub fn assign(&self, token: &Name, is_admin: bool) -> Result<()> {
         let mut census = self.census.lock();
         if census.tokens.get(&self.number) == Some(token) {

@@ -61,7 +61,7 @@ pub struct Intake {
 }
 
 impl Intake {
-    /// Gives the new run, or the one that an earlier request with this key has started. `turn` is
+    /// Returns the new run, or the one that an earlier request with this key has started. `turn` is
     /// kept until that is decided, even if the caller has gone by then.
     pub async fn submit(
         self: &Arc<Self>,
@@ -153,7 +153,7 @@ impl Intake {
         self.storage.store.run(id)?.ok_or_else(gone).map(Some)
     }
 
-    /// Puts the inputs on disk, and gives their claim on it.
+    /// Puts the inputs on disk, and returns their claim on it.
     fn stage(
         &self,
         folder: &RunFolder,

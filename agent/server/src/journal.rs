@@ -128,7 +128,8 @@ pub struct Piece {
     pub next: u64,
 }
 
-/// Some of the log from an offset on, or from its oldest part if that is later. Empty at the end.
+/// Reads part of the log from an offset. If that has been dropped, it starts at the oldest part
+/// that is kept. Empty at the end.
 pub fn read(folder: &Path, from: u64) -> io::Result<Vec<Piece>> {
     let starts = segments(folder)?;
     let Some(&start) = starts.iter().rfind(|&&start| start <= from).or(starts.first()) else {

@@ -1,4 +1,4 @@
-//! Takes up what the agent before this one left unfinished.
+//! Resumes the work that the previous agent left unfinished.
 
 use std::collections::HashMap;
 use std::sync::Arc;

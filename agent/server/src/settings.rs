@@ -37,7 +37,7 @@ pub struct Settings {
     pub warm: usize,
     /// The highest `limits.timeout`.
     pub max_timeout: Time,
-    /// The same for an exclusive deployment, which keeps all others waiting.
+    /// The highest `limits.timeout` for an exclusive deployment, which keeps all others waiting.
     pub max_exclusive: Time,
     /// The highest `limits.log` and `limits.output`.
     pub max_output: Size,

@@ -60,7 +60,7 @@ impl Pool {
         }
     }
 
-    /// What admission may hand out of the device.
+    /// The capacity of the device that admission may hand out.
     pub fn capacity(&self) -> DeviceCapacity {
         let Description { id, memory_bytes, context_bytes, is_exclusive_process, .. } =
             self.description;
@@ -72,7 +72,8 @@ impl Pool {
         self.ready.lock().len()
     }
 
-    /// Unless the pool is empty now, it is left for [`Self::refill`], so as not to slow the run.
+    /// Takes a warm process. Starting its replacement would slow the run, so that waits for
+    /// [`Self::refill`] unless the pool is empty.
     pub fn take(&self) -> Option<Standby> {
         let mut ready = self.ready.lock();
         let taken =

@@ -16,7 +16,7 @@ const REST_FACTOR: u32 = 40;
 /// Sending costs time too, so a view lasts longer the more streams its token has.
 const REST_PER_STREAM: Duration = Duration::from_millis(10);
 
-/// How long a view lasts that took `cost` to make.
+/// How long a snapshot stays valid, given that it took `cost` to make.
 pub fn period(cost: Duration, streams: usize) -> Duration {
     (REST_FACTOR * cost).max(REST_PER_STREAM * streams as u32).clamp(PERIOD, LONGEST_PERIOD)
 }
@@ -38,7 +38,7 @@ pub struct Snapshot {
 }
 
 impl Views {
-    /// The view that goes by this key. It exists for as long as someone watches it.
+    /// Returns the view with this key. It exists for as long as someone watches it.
     pub fn watch(&self, key: String) -> Arc<View> {
         let mut views = self.0.lock();
         views.retain(|_, view| view.strong_count() > 0);

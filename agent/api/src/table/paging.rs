@@ -82,7 +82,7 @@ pub fn find(table: &impl Rows, selection: &Selection, count: usize) -> Found {
     found
 }
 
-/// Gives a row shortly before the one at `offset`, and how many lie between the two.
+/// Returns a row shortly before the one at `offset`, and how many lie between the two.
 fn approach(
     table: &impl Rows,
     search: &mut Search,

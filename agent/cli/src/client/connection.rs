@@ -77,14 +77,14 @@ impl Remote {
 
         let token = match TokenSource::in_environment() {
             Some(token) => token,
-            // The local agent's token is never sent elsewhere unasked.
+            // The local agent's token goes to another URL only if the user names its file.
             None if is_local || self.token.token_file.is_some() => self
                 .token
                 .read_file()
                 .context("no token; start `offhost serve`, or set OFFHOST_TOKEN")?,
             None => bail!("no token for {url}; set OFFHOST_TOKEN"),
         };
-        // A pass is made for links, and the agent keeps nothing by which it could prove to know one.
+        // The agent stores no passes, so it cannot prove that it knows one.
         let unproven = local_address.filter(|_| is_exposed && !token.starts_with(Pass::PREFIX));
         if let Some(address) = unproven {
             // `localhost` stands for two addresses, and a proof is of one.

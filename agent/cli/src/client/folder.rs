@@ -25,7 +25,7 @@ impl Folder {
         overwrite: bool,
     ) -> Result<()> {
         let mut steps: Vec<_> = Path::new(path.as_str()).ancestors().collect();
-        // The last is the empty path, and the user may well have named a link for that.
+        // The last ancestor is the folder itself, which the user may have named through a link.
         steps.pop();
         for (depth, step) in steps.into_iter().enumerate().rev() {
             let Some(facts) = self.facts(step)? else { break };

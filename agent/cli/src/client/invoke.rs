@@ -30,7 +30,8 @@ pub struct Invoke {
     /// Print the run's number, and do not wait
     #[arg(long, short, conflicts_with_all = ["output", "report", "trace"])]
     detach: bool,
-    /// Send this file as stdin, or with `-` all of this one's [default: what is piped in]
+    /// Send this file as stdin; `-` reads this command's stdin to its end [default: what is piped
+    /// in]
     #[arg(long, value_name = "FILE")]
     stdin: Option<PathBuf>,
     /// Send no stdin, and do not wait for any
@@ -69,7 +70,7 @@ pub struct Cancel {
 }
 
 impl Invoke {
-    /// Gives the status to exit with.
+    /// Returns the exit status.
     pub fn execute(self) -> Result<u8> {
         let client = self.remote.connect()?;
         self.downloads.prepare()?;

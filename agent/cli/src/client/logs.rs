@@ -39,7 +39,7 @@ impl Client {
         if run.status.is_final() { Ok(run) } else { self.get(&format!("runs/{id}?wait=true")) }
     }
 
-    /// Says whether the log was read to its end, and not given up by the reader of stdout.
+    /// Returns whether the log was read to its end, and not given up by the reader of stdout.
     pub fn print_log(&self, id: RunId, follow: bool) -> Result<bool> {
         self.read_log(id, follow, |entry| {
             match Console.write(entry.stream, &entry.into_bytes(), &Stop::default()) {
@@ -49,7 +49,7 @@ impl Client {
         })
     }
 
-    /// Gives each entry to `take` while that returns true, and says whether it had them all.
+    /// Returns each entry to `take` while that returns true, and returns whether it had them all.
     fn read_log(
         &self,
         id: RunId,

@@ -53,7 +53,7 @@ impl Manifest {
         Ok(Self { path, text })
     }
 
-    /// Uploads what it names, and gives what to deploy.
+    /// Uploads what it names, and returns what to deploy.
     pub fn upload(
         &self,
         client: impl FnOnce() -> Result<Client>,

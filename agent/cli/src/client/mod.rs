@@ -17,9 +17,9 @@ use clap::Subcommand;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make an agent run what a manifest describes
+    /// Deploy the guest that a manifest describes
     Deploy(deploy::Deploy),
-    /// Return a deployment to the revision before
+    /// Return a deployment to its previous revision
     Rollback(deploy::RollBack),
     /// Remove a deployment, and cancel its unfinished runs
     Undeploy(deploy::Undeploy),
@@ -49,7 +49,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// Gives the status to exit with.
+    /// Returns the exit status.
     pub fn execute(self) -> Result<u8> {
         match self {
             Self::Invoke(command) => return command.execute(),

@@ -10,7 +10,7 @@ use crate::console::table;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a token, and print it this once
+    /// Make a token and print it. It cannot be shown again
     Issue(Issue),
     /// List the issued tokens
     List(Remote),

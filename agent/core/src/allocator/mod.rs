@@ -80,7 +80,8 @@ impl Allocator {
             return Err(self.exhausted(length));
         }
         let length = length.next_multiple_of(if alignment > GRAIN { WIDE_GRAIN } else { GRAIN });
-        // With alignment following from length, any block of a bin suits any request for it.
+        // A block's alignment follows from its length, so any block in a bin suits any request for
+        // that bin.
         let natural = if length.is_multiple_of(WIDE_GRAIN) { WIDE_GRAIN } else { GRAIN };
         let alignment = alignment.max(natural);
 

@@ -37,7 +37,7 @@ impl Segments {
         true
     }
 
-    /// Removes the segments that are wholly free, and gives their addresses.
+    /// Removes the segments that are wholly free, and returns their addresses.
     pub fn remove_unused(&mut self) -> Vec<DeviceAddress> {
         let is_free = |address: &u64, length: &mut u64| self.free.get(address) == Some(length);
         let unused: Vec<_> = self.segments.extract_if(.., is_free).collect();

@@ -72,7 +72,8 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
-    /// Gives the kernel, with the array of functions that it walks in place.
+    /// Returns the kernel that runs constructors or destructors, once its array of functions is set
+    /// up.
     fn prepare_hook(&mut self, program: Handle, feature: Feature) -> Result<Option<Handle>> {
         let Some(hook) = self.programs.programs.get(program)?.exported.hook(feature) else {
             return Ok(None);
@@ -109,7 +110,7 @@ impl<D: Device> Context<D> {
         self.device.wait(Until::Queue(0))
     }
 
-    /// Memory for as long as the program is loaded.
+    /// Allocates device memory that lives until the program is unloaded.
     fn keep(&mut self, program: Handle, length: u64) -> Result<DeviceAddress> {
         let teardown = &mut self.programs.programs.get_mut(program)?.teardown;
         let block = self.allocator.allocate(&mut self.device, length, WIDE_GRAIN)?;

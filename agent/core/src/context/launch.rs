@@ -45,7 +45,7 @@ impl<D: Device> Context<D> {
     }
 
     /// Counts what the driver will allocate for the stacks of a launch, beyond those that it has
-    /// kept from earlier ones, and gives that amount.
+    /// kept from earlier ones, and returns that amount.
     #[cold]
     pub(super) fn charge_for_stacks(
         &mut self,

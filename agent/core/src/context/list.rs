@@ -187,7 +187,7 @@ impl List {
         self.parts.iter().try_for_each(|part| check(caller, &items[part.item as usize]).map(drop))
     }
 
-    /// Gives the outermost earlier part that contains this one, and refuses a partial overlap.
+    /// Returns the outermost earlier part that contains this one, and refuses a partial overlap.
     fn nest(
         &mut self,
         caller: &Caller<'_, impl Sink>,
@@ -218,13 +218,14 @@ impl List {
     }
 }
 
-/// Orders items of one range by all else that can name a mapping or cause an error.
+/// Breaks ties between items of the same range, by every field that could affect the mapping's name
+/// or an error.
 fn tie_breaker(item: &MapItem) -> impl Ord {
     let site = (item.line, item.name, item.name_length, item.file, item.file_length);
     (site, item.flags.bits(), item.alignment, item.slot, item.length, item.base)
 }
 
-/// The mapping that a part uses, or else how it misses.
+/// Returns the mapping that a part uses, or else how the part relates to the table.
 #[inline]
 fn resolve(table: &Table, part: Part) -> std::result::Result<EntryId, Found> {
     match table.find(part.range) {
@@ -234,7 +235,7 @@ fn resolve(table: &Table, part: Part) -> std::result::Result<EntryId, Found> {
     }
 }
 
-/// Validates all of an item, and gives its range.
+/// Validates all of an item, and returns its range.
 #[inline(always)]
 pub fn check(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Range> {
     // One branch-free test passes the usual item. Only another item needs the checks with messages.
@@ -286,7 +287,7 @@ fn check_each_field(caller: &Caller<'_, impl Sink>, item: &MapItem) -> Result<Ra
     caller.memory.locate(item.begin, item.length, "its range").map_err(named)
 }
 
-/// A checked item, in words.
+/// Describes a validated item for a message.
 pub fn name_item(caller: &Caller<'_, impl Sink>, item: &MapItem) -> String {
     let range = Range { begin: item.begin, end: item.begin + item.length };
     format!("{} at {range}", site_of(item, &caller.memory).unwrap_or_default())

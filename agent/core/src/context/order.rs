@@ -9,10 +9,11 @@ use offhost_abi::limits;
 
 use crate::{Device, EventId, QueueId, Result, Work};
 
-/// Beyond the guest's events, those that a device keeps for its copies, and those of a trace.
+/// The first event number for ordering. Lower numbers belong to the guest, to the device's copies
+/// and to traces.
 const FIRST_EVENT: EventId = 3 * limits::EVENTS as EventId;
 
-/// Counts the steps of all queues. Nothing happened at 0.
+/// A logical clock that counts the steps of all queues. The value 0 means never.
 type Moment = u64;
 
 #[derive(Default)]
@@ -30,7 +31,7 @@ struct Lane {
     has_unmarked_upload: bool,
     /// The queue already follows the other queues' uploads up to here.
     follows_uploads: Moment,
-    /// And all their steps up to here.
+    /// The queue already follows all steps of the other queues up to here.
     follows_steps: Moment,
 }
 
@@ -46,7 +47,8 @@ impl Order {
     pub fn add_queue(&mut self, device: &mut impl Device, queue: QueueId) {
         if self.lanes.is_empty() {
             self.lanes.push(Lane::default());
-            // No account was kept of the default queue, so all that it has left may be an upload.
+            // The default queue was not tracked until now, so any of its pending work may be an
+            // upload.
             let progress = device.progress();
             if progress.finished != progress.posted {
                 self.uploaded(0);

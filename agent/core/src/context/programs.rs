@@ -91,7 +91,7 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
-    /// Counts what a GPU's driver will allocate for an image, and gives that amount.
+    /// Counts what a GPU's driver will allocate for an image, and returns that amount.
     fn charge_for_image(&mut self, image: &Image, bytes: &[u8]) -> Result<u64> {
         let Some(page_bytes) = self.device.properties().gpu_page_bytes else { return Ok(0) };
         let bytes = match image.format {
@@ -106,7 +106,7 @@ impl<D: Device> Context<D> {
         Ok(bytes)
     }
 
-    /// Gives the guest ranges that were bound to its globals.
+    /// Returns the guest ranges that were bound to its globals.
     fn remove_program(&mut self, handle: Handle) -> Result<Vec<Range>> {
         self.device.unload(slot(handle))?;
         let program = self.programs.programs.remove(handle)?;

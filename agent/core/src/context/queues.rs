@@ -63,7 +63,7 @@ impl<D: Device> Context<D> {
         self.device.wait(Until::Event(self.recorded(event)?))
     }
 
-    /// Waits for two events, and gives the nanoseconds between them by the device's clock.
+    /// Waits for two events, and returns the nanoseconds between them by the device's clock.
     pub fn elapsed(&mut self, start: Handle, end: Handle) -> Result<u64> {
         let (start, end) = (self.recorded(start)?, self.recorded(end)?);
         self.device.wait(Until::Event(start))?;

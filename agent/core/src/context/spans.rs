@@ -8,9 +8,9 @@ use super::Context;
 use crate::window::SymbolFacts;
 use crate::{Device, Event, EventId, QueueId, Result, Sink, Until, Work};
 
-/// Beyond the guest's events, and those that a device keeps for its copies.
+/// The first event number for spans. Lower numbers belong to the guest and to the device's copies.
 const ORIGIN: EventId = 2 * limits::EVENTS as EventId;
-/// With this many launches to ask about, the next waits for them.
+/// When this many launches have uncollected times, the next launch waits and collects them.
 const MAX_PENDING: usize = 512;
 
 fn events_around(launch: usize) -> [EventId; 2] {
@@ -28,7 +28,7 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
-    /// Posts the event before a launch, and gives the one to post after it.
+    /// Posts the event before a launch, and returns the one to post after it.
     #[cold]
     pub(super) fn open_span(
         &mut self,
@@ -52,8 +52,8 @@ impl<D: Device> Context<D> {
         self.spans.as_mut().and_then(|spans| spans.pending.pop());
     }
 
-    /// Tells of the traced launches so far. If the device is still busy, they are left out, as is
-    /// one that its driver refuses to time: a trace must not make a call fail.
+    /// Reports the times of the traced launches so far. A trace must not make a call fail, so
+    /// launches are left out if the device is still busy or its driver refuses to time them.
     pub fn collect_spans(&mut self, sink: &mut impl Sink) -> Result<()> {
         let pending = self.spans.as_mut().map(|spans| std::mem::take(&mut spans.pending));
         let progress = self.device.progress();

@@ -84,7 +84,7 @@ impl<D: Device> Context<D> {
         })
     }
 
-    /// Gives an attribute of a kernel, or else of the device, by CUDA's number for it.
+    /// Returns an attribute of a kernel, or else of the device, by CUDA's number for it.
     pub fn attribute(&mut self, kernel: Option<Handle>, number: u32) -> Result<u32> {
         kernel.map(|symbol| self.programs.kernel(symbol)).transpose()?;
         self.device.attribute(kernel.map(slot), number)

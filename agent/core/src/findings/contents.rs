@@ -19,10 +19,10 @@ const BLOCKS_PER_MAPPING: u64 = 1024;
 const SMALLEST_BLOCK_BYTES: u64 = 8;
 /// The device is read in pieces of at most this size, so no block is larger.
 const PIECE_BYTES: u64 = 1 << 20;
-/// Past these, new mappings are passed over, and old transfers forgotten.
+/// Past these limits, new mappings are not analysed, and old transfers are forgotten.
 const MAX_BLOCKS: usize = 1 << 23;
 const MAX_TRANSFERS: usize = 1 << 20;
-/// An entry of either hash table, just after that has grown.
+/// The memory of one hash table entry, just after its table has grown.
 const ENTRY_BYTES: usize = 96;
 
 /// Both sides' memory.
@@ -81,7 +81,7 @@ impl Hasher {
             )?))
     }
 
-    /// Those of so many bytes at a device address, in parts of `part_bytes`.
+    /// Hashes a range of device memory, in parts of `part_bytes`.
     fn of_device(
         &mut self,
         probe: &mut Probe<'_, '_, impl Device>,

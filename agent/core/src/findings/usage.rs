@@ -29,16 +29,16 @@ pub struct Usage {
     epoch: u64,
     /// This epoch's uploads of less than a whole mapping: the end and the site, by begin.
     partial_uploads: BTreeMap<u64, (u64, SiteId)>,
-    /// The fingerprints of freed mappings, each in the slot that it picks.
+    /// A direct-mapped cache of the fingerprints of freed mappings.
     freed: Box<[u64; FREED_SLOTS]>,
 }
 
-/// Gives a slot of `freed` too.
+/// Returns a mapping's fingerprint, and its slot in `freed`.
 #[inline]
 fn fingerprint(row: &Row) -> (usize, u64) {
     const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
     let Range { begin, end } = match row.kind() {
-        // It is the same again at any address.
+        // The same line and length count as a repeat, whatever the address.
         MappingKind::Allocated => Range { begin: 0, end: row.range().length() },
         _ => row.range(),
     };
@@ -125,7 +125,7 @@ impl Usage {
         if self.partial_uploads.is_empty() {
             return;
         }
-        // One that only starts there is forgotten, so that none is looked at twice.
+        // An upload that only starts in the range is dropped too, so that none is examined twice.
         for (begin, (end, site)) in
             self.partial_uploads.extract_if(range.begin..range.end, |_, _| true)
         {

@@ -90,16 +90,16 @@ impl Program {
 pub struct PoolUse {
     /// How often they allocated.
     pub allocations: u64,
-    /// The bytes of all those.
+    /// The bytes of all allocations together.
     pub total_bytes: u64,
-    /// Those of the smallest; `u64::MAX` if there was none.
+    /// The bytes of the smallest allocation, or `u64::MAX` if there was none.
     pub least_bytes: u64,
-    /// Those of the largest.
+    /// The bytes of the largest allocation.
     pub most_bytes: u64,
 }
 
 impl PoolUse {
-    /// The use of both.
+    /// Combines the figures of two pools.
     pub fn combine(one: Option<Self>, other: Option<Self>) -> Option<Self> {
         one.into_iter().chain(other).reduce(|one, other| Self {
             allocations: one.allocations.saturating_add(other.allocations),

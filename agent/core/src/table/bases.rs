@@ -26,8 +26,9 @@ impl Bases {
         }
     }
 
-    /// The mapping that a pointer matches, given that it lies in none. That is the lowest one with
-    /// this very base, or else the nearest on either side if its extended range gets this far.
+    /// Finds the mapping for a pointer that lies inside none. That is the lowest mapping with
+    /// exactly this base, or else the nearest one on either side whose extended range includes the
+    /// pointer.
     pub fn find(&self, pointer: u64) -> Option<u64> {
         let exact = self.by_base.range((pointer, 0)..=(pointer, u64::MAX)).next();
         // A base that was moved back past address 0 counts as negative.

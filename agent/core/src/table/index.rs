@@ -132,7 +132,7 @@ impl Index {
         }
     }
 
-    /// Gives the node's new neighbour, if it had to be split.
+    /// Returns the node's new neighbour, if it had to be split.
     fn insert_below(&mut self, id: u32, height: u32, key: u64, value: u32) -> Option<u32> {
         let node = &mut self.nodes[id as usize];
         let (mut at, mut key, mut value) = (node.rank(key), key, value);
@@ -232,7 +232,8 @@ mod tests {
                 model.insert(key_of(step), step as u32);
                 assert_agrees(&index, &model, key_of(step * 7 % 20_000).wrapping_add(step % 3));
             }
-            // Leaving one key in each leaf would be the worst for a tree that never merges.
+            // This leaves one key in each leaf, which is the worst case for a tree that never
+            // merges nodes.
             for spared in [29, 997, u64::MAX] {
                 for step in (0..20_000).filter(|step| (step + 1) % spared != 0) {
                     model.remove(&key_of(step)).inspect(|_| index.remove(key_of(step)));

@@ -5,7 +5,7 @@ use offhost_core::{Observation, Result, Scrutiny};
 
 use crate::rig::*;
 
-/// `a` is 100 ints. Gives the bytes of each finding of this kind.
+/// `a` is 100 ints. Returns the bytes of each finding of this kind.
 fn found(kind: Mistake, steps: impl FnOnce(&mut Rig, Var) -> Result<()>) -> Vec<u64> {
     let observation = Observation { scrutiny: Scrutiny::Contents, ..Observation::default() };
     let mut rig = Rig::observed(1 << 20, 1 << 20, observation);

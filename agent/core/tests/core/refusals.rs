@@ -11,7 +11,7 @@ const LAUNCH: Operation = |rig, items| rig.launch(items, [], |_, []| {});
 const ENTERING: &[Operation] = &[Rig::enter, LAUNCH];
 const ALL: &[Operation] = &[Rig::enter, LAUNCH, Rig::exit, Rig::update];
 
-/// Puts the `faulty` items among sound ones, and gives the message of the refusal.
+/// Puts the `faulty` items among sound ones, and returns the message of the refusal.
 ///
 /// They are made from `u`: 1,000 ints, more than the quota, of which `u[10:10]` is mapped.
 #[track_caller]

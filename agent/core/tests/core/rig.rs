@@ -108,7 +108,7 @@ pub fn ptx(declarations: &str) -> Vec<u8> {
     format!(".version 8.0\n.target sm_75\n.address_size 64\n{declarations}").into_bytes()
 }
 
-/// Checks that a call failed with this status, and gives its message.
+/// Checks that a call failed with this status, and returns its message.
 #[track_caller]
 pub fn assert_refused<T: Debug>(result: Result<T>, status: Status) -> String {
     let error = result.expect_err("the call should be refused");
@@ -227,7 +227,7 @@ impl Rig {
         self.bytes(name, &target.begin().to_le_bytes())
     }
 
-    /// `struct { int x, y; int *p; }`, with zeros for the ints. Gives the whole, and `p`.
+    /// `struct { int x, y; int *p; }`, with zeros for the ints. Returns the whole, and `p`.
     pub fn struct_pointing_to(&mut self, name: &str, target: Var) -> (Var, Var) {
         let whole = self.bytes(name, &[[0; 8], target.begin().to_le_bytes()].concat());
         (whole, whole.field(8, 8))

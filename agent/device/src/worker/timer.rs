@@ -50,7 +50,7 @@ impl CopyTimer {
 }
 
 impl Weight {
-    /// Starts the clock, and gives what stops it.
+    /// Starts the clock, and returns what stops it.
     #[inline]
     pub fn start(self) -> impl FnOnce() -> Nanoseconds {
         let start = (self.0 > 0).then(Instant::now);

@@ -97,7 +97,7 @@ impl Remote {
         if index > 0 { self.link.check() } else { Ok(()) }
     }
 
-    /// Gives the offset of free staging for one copy on `queue`.
+    /// Returns the offset of free staging for one copy on `queue`.
     fn take_staging(&mut self, queue: QueueId, length: usize) -> Result<usize> {
         if self.staging.used + length > CHUNK_BYTES {
             let (full, next) = (self.staging.chunk, (self.staging.chunk + 1) % CHUNKS);

@@ -79,7 +79,7 @@ pub fn fault() -> Option<u64> {
     FAULT.get()
 }
 
-/// Gives the pages if the fault lies in them.
+/// Returns the pages if the fault lies in them.
 fn note_fault(signal: c_int, facts: *const libc::siginfo_t) -> Option<Pages> {
     let pages = PAGES.get().filter(|_| signal == libc::SIGSEGV)?;
     // SAFETY: Linux gives a handler valid facts, and those of a SIGSEGV hold an address.

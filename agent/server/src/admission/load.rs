@@ -43,9 +43,9 @@ pub struct Capacity {
 #[derive(Clone, Copy, Debug)]
 pub struct DeviceCapacity {
     pub id: DeviceId,
-    /// What its warm processes leave of its memory.
+    /// The device's memory, less that of its warm processes.
     pub memory: u64,
-    /// What each run takes of that for its context, beyond its own limit.
+    /// The memory of each run's context, which comes on top of the run's limit.
     pub context_memory: u64,
     /// Whether its driver admits only one process at a time.
     pub is_exclusive_process: bool,
@@ -73,8 +73,8 @@ impl Load {
         Self { runs: 0, memory: 0, devices: vec![DeviceLoad::default(); capacity.devices.len()] }
     }
 
-    /// Picks a device for each choice: of the first preference that has room, the least loaded.
-    /// It gives their positions, and what they add to the load.
+    /// Picks a device for each choice: the least loaded one of the first preference that has room.
+    /// Returns their positions, and the load that they add.
     pub fn place(&self, capacity: &Capacity, need: &Need) -> Option<(Vec<usize>, Self)> {
         let mut added = Self { runs: need.runs, memory: need.memory, ..Self::none(capacity) };
         let mut chosen = Vec::new();
@@ -117,7 +117,7 @@ impl Load {
         fits.then_some((chosen, added))
     }
 
-    /// Whether it has room for a need so many times over.
+    /// Whether there is room for this many runs with the same need.
     pub fn has_room_for(&self, capacity: &Capacity, need: &Need, times: usize) -> bool {
         let mut load = self.clone();
         (0..times).all(|_| load.place(capacity, need).map(|(_, added)| load.add(&added)).is_some())
@@ -135,7 +135,8 @@ impl Load {
     }
 }
 
-/// What is earmarked may be more than there is, and must not stop one who needs none of it.
+/// Earmarks for waiting runs may exceed the capacity. That must not block a run that needs none of
+/// this resource.
 fn has_room(taken: u64, wanted: u64, room: u64) -> bool {
     wanted == 0 || taken + wanted <= room
 }

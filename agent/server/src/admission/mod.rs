@@ -93,7 +93,7 @@ pub struct Ticket {
 impl Ticket {
     /// The reservation, if there was no need to wait.
     pub fn redeem(mut self) -> std::result::Result<Reservation, Self> {
-        // A receiver must not be awaited once it has told that no value will come.
+        // A receiver must not be awaited after it has reported that its sender is gone.
         let granted = (!self.granted.is_empty()).then(|| self.granted.try_recv().ok()).flatten();
         self.is_used = granted.is_some();
         granted.ok_or(self)
@@ -123,7 +123,8 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    /// Says whether a service is there to stay. If not, others wait for its memory.
+    /// Sets whether a service keeps its memory indefinitely. If not, other runs may wait for that
+    /// memory.
     pub fn set_lasting(&self, is_lasting: bool) {
         self.admission.change(|queue| {
             queue.held.get_mut(&self.number).map(|held| held.is_lasting = is_lasting)

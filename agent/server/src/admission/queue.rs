@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::{Capacity, Lane, Load, Need, Presence};
 use offhost_api::Name;
 
-/// From this many runs on, a lane leaves room for another lane's run, and a token for another token's.
+/// A lane or a token with this many runs in progress must leave room for another's run.
 const BUSY_RUNS: u64 = 4;
 
 pub struct Held {
@@ -28,7 +28,8 @@ type Turns<K, T> = VecDeque<(K, T)>;
 type LaneKey = (Name, bool);
 type Lanes<T> = Turns<LaneKey, VecDeque<Waiter<T>>>;
 
-/// `T` is what a waiter is told through. Dropping it says that the wait is in vain.
+/// `T` is the channel on which a waiter is notified. Dropping it tells the waiter that it will
+/// never be admitted.
 pub struct Queue<T> {
     pub held: BTreeMap<u64, Held>,
     waiting: Turns<Name, Lanes<T>>,
@@ -56,7 +57,7 @@ impl<T> Queue<T> {
         sum
     }
 
-    /// Gives the waiter's number.
+    /// Returns the waiter's number.
     pub fn add(&mut self, lane: Lane, need: Need, token: T) -> u64 {
         self.tickets += 1;
         let lanes = turn_of(&mut self.waiting, lane.owner.clone());
@@ -73,7 +74,8 @@ impl<T> Queue<T> {
         self.trim(|waiters| waiters.retain(|waiter| waiter.number != number));
     }
 
-    /// Gives a waiter's number, which now names what it holds, with its devices and its token.
+    /// Admits the next waiter. Returns its number, which now identifies its reservation, with its
+    /// devices and its channel.
     pub fn admit_one(&mut self, capacity: &Capacity) -> Option<(u64, Vec<usize>, T)> {
         let lasting = self.sum(capacity, |held| held.is_lasting);
         self.trim(|waiters| {

@@ -21,7 +21,8 @@ pub const OUTPUTS: &str = "/out";
 /// A job works in its output folder.
 pub const WORKING: &str = ".";
 
-/// The guest's paths that offhost itself may grant. Trailing slashes aside, the empty one is `/`.
+/// The guest paths that offhost keeps for its own grants, without trailing slashes. So `/` is the
+/// empty string.
 const OWN_FOLDERS: [&str; 5] = [FILES, INPUTS, OUTPUTS, WORKING, ""];
 
 /// Arguments and variables reach the guest as C strings.
@@ -42,7 +43,7 @@ fn check_environment(environment: &BTreeMap<String, String>) -> Result<()> {
 }
 
 impl Planner {
-    /// Whether this agent can run a definition, as far as that shows without its module.
+    /// Checks all of a definition that can be checked without reading its module.
     pub fn check_definition(&self, definition: &Definition) -> Result<()> {
         let Definition { arguments, environment, limits, folders, .. } = definition;
         check_texts("arguments", arguments)?;
@@ -99,7 +100,7 @@ impl Planner {
         Ok(())
     }
 
-    /// Whether `owner` has uploaded all that a definition names.
+    /// Checks that `owner` has uploaded every file that a definition names.
     pub fn check_uploads(&self, owner: &Name, definition: &Definition) -> Result<()> {
         let length = self
             .storage
@@ -113,7 +114,7 @@ impl Planner {
         definition.files.values().try_for_each(check)
     }
 
-    /// Compiles a plan's module and lays its files out. Gives the claim on all that it takes on disk.
+    /// Compiles a plan's module and lays its files out. Returns the disk space that this takes.
     pub fn prepare(&self, plan: &Plan) -> Result<Claim> {
         let definition = plan.definition();
         let mut claim = self.storage.claims.empty(&plan.deployment.owner());
@@ -121,7 +122,8 @@ impl Planner {
         if self.storage.store.revision(&plan.deployment, plan.revision.number)?.is_none() {
             let names =
                 trees::check_paths("files", definition.files.keys(), &definition.empty_folders)?;
-            // Its digests stand once in its record, and again in a table and in that table's index.
+            // Each digest is stored three times: in the record, in a table and in that table's
+            // index.
             let records =
                 3 * serde_json::to_vec(definition).map_or(0, |record| record.len() as u64);
             self.storage

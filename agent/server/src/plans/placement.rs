@@ -52,8 +52,8 @@ impl Planner {
         Ok(())
     }
 
-    /// Each device, and whether the module suits it. One that cannot be read suits them all, and
-    /// its run then says what is wrong.
+    /// Lists each device, and whether the module has an image for it. A module that cannot be read
+    /// counts as suitable, so that its run reports the real error.
     fn suitability<'a>(&self, plan: &'a Plan) -> &'a [(DeviceId, bool)] {
         plan.suitability.get_or_init(|| {
             let describe = || self.compiler.describe(&self.read_module(plan).ok()?).ok();

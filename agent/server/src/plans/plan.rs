@@ -11,7 +11,7 @@ pub struct Plan {
     pub revision: Revision,
     /// After a restart, the first run that needs the module loads it.
     pub(super) guest: OnceLock<Guest>,
-    /// Held while that is done.
+    /// Held while the module is being loaded.
     pub(super) compiling: Mutex<()>,
     /// For each device, whether the module has an image for it.
     pub(super) suitability: OnceLock<Vec<(DeviceId, bool)>>,
@@ -29,7 +29,7 @@ impl Plan {
         &self.revision.definition
     }
 
-    /// The record of a new run of it.
+    /// Makes the record of a new run.
     pub fn new_run(&self, id: RunId, kind: RunKind, owner: Name, arguments: Vec<String>) -> Run {
         Run {
             arguments,

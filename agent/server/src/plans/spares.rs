@@ -37,8 +37,8 @@ impl Spares {
         Ok(Self { wanted })
     }
 
-    /// Unless it was the last one, the worker is replaced only at [`Self::refill`], so as not to
-    /// slow the run.
+    /// Takes a spare worker. Starting its replacement would slow the run, so that waits for
+    /// [`Self::refill`] unless no spare is left.
     pub fn take(&self, plan: &Arc<Plan>) -> Option<Worker> {
         let mut spares = plan.spare_workers.lock();
         let taken = std::iter::from_fn(|| spares.pop()).find(Worker::is_alive);

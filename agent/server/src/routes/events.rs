@@ -64,7 +64,7 @@ struct Feed {
     log_offset: Option<u64>,
     sent: Vec<Bytes>,
     spoke_at: Instant,
-    /// `None` once there is no more to tell.
+    /// Returns the next events, or `None` when the stream has ended.
     due_at: Option<Instant>,
 }
 

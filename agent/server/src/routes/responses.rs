@@ -51,7 +51,7 @@ impl Principal {
         Ok(([(CONTENT_TYPE, JSON)], rendered.await?.0).into_response())
     }
 
-    /// Makes the bytes of a response, and something else besides, within the token's allowance.
+    /// Runs work that returns a response body and another value, within the token's allowance.
     pub(super) async fn render<T: Send + 'static>(
         &self,
         agent: &Arc<Agent>,

@@ -31,7 +31,7 @@ struct LogReader {
     who: Principal,
     id: RunId,
     query: LogQuery,
-    /// The run, for as long as more of its log is to be waited for.
+    /// The live run, while its log is being followed.
     followed: Option<Arc<Live>>,
 }
 
@@ -71,7 +71,7 @@ impl LogReader {
     }
 }
 
-/// Only its owner's fetching counts, and not a viewer's look.
+/// A run counts as fetched only when its owner reads it, and not when a viewer does.
 fn note_fetched(who: &Principal, agent: &Agent, id: RunId) {
     if who.run(agent, id).is_ok_and(|run| run.status.is_final() && run.owner == *who.name()) {
         agent.runs.note_fetched(id, FETCHING_TIME);

@@ -15,10 +15,11 @@ use crate::Result;
 use crate::access::Principal;
 use offhost_api::{Activity, Overview, RunId, Selection, Status, TablePage};
 
-/// What the trace of a live run counts against its reader, so that a token reads few at a time.
+/// Reading a live run's trace counts this much against the token's allowance, which limits how many
+/// it reads at once.
 const LIVE_TRACE_BYTES: usize = 4 << 20;
 
-/// Gives the agent at a glance.
+/// Returns the devices, the deployments, and the running, queued and latest runs.
 #[utoipa::path(get, path = "/v1/overview", tag = "views", responses((status = OK, body = Overview)))]
 pub async fn get_overview(who: Principal, State(agent): Shared) -> Result<Response> {
     who.answer(&agent, |agent, who| agent.overview(who)).await

@@ -14,7 +14,7 @@ impl Runs {
         if let Some(live) = self.get(run.id) {
             live.stop.cancel();
             live.settled.cancelled().await;
-            // It was being left for the next agent.
+            // The run was queued during a drain, and would have waited for the next agent.
             if live.state().1 == Status::Queued {
                 self.conclude(live, Report::ended(Status::Cancelled, "cancelled")).await;
             }
@@ -73,7 +73,8 @@ impl Runs {
     /// Ends a run that an earlier agent was running.
     pub fn interrupt(&self, mut run: Run) {
         let mut report = Report::ended(Status::Interrupted, "interrupted, as the agent ended");
-        // It may be the job that filled the disk. Its limit is the operator's at most.
+        // This job may be the one that filled the disk. Its own limit is unknown here, so the
+        // operator's applies.
         outputs::settle(&self.storage.layout.run(run.id), self.settings.max_output, &mut report);
         // On a full disk it goes without its report.
         let stored = self.store_end(&mut run, &report, true).or_else(|_| self.store_row(&run));

@@ -25,7 +25,7 @@ pub struct Runs {
     /// The last number that was given out, and the last that is reserved.
     numbers: Mutex<(RunId, RunId)>,
     live: Mutex<BTreeMap<RunId, Arc<Live>>>,
-    /// Those of them whose end could not be stored.
+    /// The runs whose end could not be stored.
     pub(super) unstored: Mutex<Vec<RunId>>,
     pub metrics: Metrics,
     pub(super) settings: Arc<Settings>,
@@ -149,7 +149,7 @@ impl Runs {
         Ok(())
     }
 
-    /// Cancels the unfinished runs that `is_meant` picks, and gives them.
+    /// Cancels the unfinished runs that `is_meant` picks, and returns them.
     pub fn cancel_all(&self, reason: &str, is_meant: impl Fn(&Live) -> bool) -> Vec<Arc<Live>> {
         let mut runs = self.all();
         runs.retain(|run| is_meant(run));

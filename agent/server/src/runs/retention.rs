@@ -14,10 +14,11 @@ use crate::store::Total;
 use offhost_api::{Name, Run, RunId, RunKind};
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// A client asks for a run's status, report and files one after another.
+/// A fetched run is kept for this long, because a client asks for its status, report and files in
+/// separate requests.
 pub const FETCHING_TIME: Duration = Duration::from_secs(10);
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
-/// Looking at every upload takes a time that grows with them, and gets this share of a core at most.
+/// The sweep's time grows with the number of uploads, so it is limited to this share of a core.
 const UPLOADS_SHARE: u32 = 200;
 
 fn ago(time: Duration) -> String {
@@ -30,7 +31,8 @@ fn ahead(time: Duration) -> String {
     offhost_api::timestamp(SystemTime::now() + time)
 }
 
-/// Until when a run that ends now is protected, unless it is fetched. An instance is no one's result.
+/// The time until which a run that ends now cannot be evicted, unless it is fetched. Instances are
+/// not protected, as no one waits for their results.
 pub fn protection(kind: RunKind) -> String {
     ahead(if kind == RunKind::Instance { FETCHING_TIME } else { DAY + FETCHING_TIME })
 }
@@ -46,8 +48,9 @@ impl Runs {
         let _ = self.storage.store.shorten_protection(id, &ahead(grace));
     }
 
-    /// Evicts an owner's unprotected runs of one kind while they are over the limits, and gives
-    /// what is left. Over the limit on bytes, a protection that ends within `haste` counts as ended.
+    /// Evicts an owner's unprotected runs of one kind while they are over the limits, and returns
+    /// what is left. Over the limit on bytes, a protection that ends within `haste` counts as
+    /// ended.
     fn trim(&self, owner: &Name, kind: RunKind, haste: Duration) -> Result<Total> {
         let limit = self.keep_limit();
         loop {
@@ -64,7 +67,8 @@ impl Runs {
         }
     }
 
-    /// Evicts what it may, and says whether an owner's unfetched results leave room for new work.
+    /// Evicts what it may, and returns whether an owner's unfetched results leave room for new
+    /// work.
     ///
     /// Runs that have just been fetched may pass the limit on their number. The limit on bytes
     /// guards the disk, so there they make way at once.
@@ -107,8 +111,8 @@ impl Runs {
     fn discard_run(&self, id: RunId) -> Result<()> {
         if self.storage.store.remove_run(id)? {
             self.forget(id);
-            // It goes in one step, so that no reader takes a part of its files for all. A full disk
-            // may have no room for the new name.
+            // The folder is renamed first, so that no reader sees it half deleted. A full disk may
+            // have no room for the new name.
             let folder = self.storage.layout.run(id).0;
             let doomed = self.storage.layout.scratch().join(format!("run-{id}"));
             disk::remove(std::fs::rename(&folder, &doomed).map_or(&folder, |()| &doomed));
@@ -128,7 +132,7 @@ impl Runs {
         }
     }
 
-    /// Gives the time at which the uploads are next due.
+    /// Returns the time at which the uploads are next due.
     fn sweep(&self, uploads_due: Instant) -> Result<Instant> {
         let keep_for = self.settings.keep_for.0;
         while let expired @ [_, ..] = &self.storage.store.runs_ended_before(&ago(keep_for))?[..]

@@ -75,7 +75,7 @@ struct Instance<'a> {
     answered: u64,
 }
 
-/// Gives the number of requests that it answered, or why it did not start.
+/// Returns the number of requests that it answered, or why it did not start.
 pub async fn run(
     executor: &Arc<Executor>,
     service: &Service,
@@ -171,7 +171,7 @@ impl Instance<'_> {
         self.service.plan.definition().limits.timeout.0
     }
 
-    /// Says whether the guest asks for a request in time.
+    /// Returns whether the guest asks for a request in time.
     async fn await_ready(&mut self) -> bool {
         let signal = tokio::time::timeout(self.timeout(), self.signal()).await;
         let signal =
@@ -181,7 +181,8 @@ impl Instance<'_> {
         is_ready
     }
 
-    /// Answers requests until the guest is to end. It gives the one that went unanswered.
+    /// Answers requests until the guest has to end. Returns the request that was left unanswered,
+    /// if any.
     async fn serve(&mut self) -> Option<Arc<Live>> {
         loop {
             let request = self.take_request().await?;
@@ -218,7 +219,7 @@ impl Instance<'_> {
         Some(request)
     }
 
-    /// Says whether the request is finished. If not, the instance is ending.
+    /// Returns whether the request is finished. If not, the instance is ending.
     async fn answer(&mut self, request: &Arc<Live>) -> bool {
         let begin = || -> Result<_> {
             self.executor.runs.begin(request, &self.devices, Some(self.live.id))?;
@@ -266,7 +267,7 @@ impl Instance<'_> {
         true
     }
 
-    /// Waits for the guest's end, and gives its record with the end of its stderr.
+    /// Waits for the guest's end, and returns its record with the end of its stderr.
     async fn end(self) -> (Run, Vec<String>) {
         let Self { live, released, reply_to, turn: _turn, .. } = self;
         reply_to.lock().take();

@@ -141,8 +141,8 @@ impl Service {
         }
     }
 
-    /// Waits until the service is halted. It halts it once it has been idle for longer than its
-    /// demand allows.
+    /// Waits until the service is halted, and halts it if it stays idle for longer than its demand
+    /// allows.
     pub(super) async fn unwanted(&self) {
         while !self.is_halted() {
             let is_over = |state: &State| match state.demand {

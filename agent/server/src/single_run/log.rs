@@ -31,7 +31,8 @@ impl RecentLog {
         }
     }
 
-    /// Some of the log from an offset on, or from its oldest part if that is later.
+    /// Reads part of the log from an offset. If that has been dropped, it starts at the oldest part
+    /// that is kept.
     pub fn read(&self, from: u64) -> Vec<LogEntry> {
         let unread = self.pieces.range(self.pieces.partition_point(|(.., end)| *end <= from)..);
         let entries = unread.take(READ_PIECES).map(|(stream, bytes, end)| {

@@ -11,7 +11,8 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 
-/// What a file or folder counts at least. Its inode and its name take room even if it is empty.
+/// The least disk space that is counted for a file or a folder. Its inode and its name take room
+/// even if it is empty.
 pub const BLOCK_BYTES: u64 = 4096;
 /// Past this many files, one sync of the whole file system is quicker than one for each.
 const MAX_SINGLE_SYNCS: usize = 200;
@@ -59,7 +60,8 @@ fn walk(
     }
 }
 
-/// Removes a file or a folder that is no longer needed. What stays only costs space.
+/// Removes a file or a folder that is no longer needed. A failure is not returned, as it only costs
+/// space.
 pub fn remove(path: &Path) {
     let unlink = |parent: BorrowedFd<'_>, name: &CStr, facts: &Stat| {
         let is_folder = kind(facts) == FileType::Directory;

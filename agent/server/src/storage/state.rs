@@ -15,7 +15,8 @@ pub struct Storage {
     pub store: Store,
     pub layout: Layout,
     pub claims: Claims,
-    /// Read while files exist that the database does not name yet, so that none is swept away.
+    /// Held for reading while files exist that the database does not name yet. That keeps the sweep
+    /// from removing them.
     pub sweeping: RwLock<()>,
     pub(super) settings: Arc<Settings>,
     pub(super) tasks: Tasks,
@@ -24,7 +25,8 @@ pub struct Storage {
 impl Storage {
     pub fn open(settings: Arc<Settings>, tasks: Tasks) -> anyhow::Result<Self> {
         let layout = Layout::lock(&settings.state)?;
-        // Upgrading the database needs room. Of all that is here, only the cache can be made again.
+        // Upgrading the database needs room. The cache is the only thing that can be deleted
+        // safely.
         if disk::is_nearly_full(&layout.root) {
             disk::remove(&layout.compiled());
         }

@@ -12,10 +12,10 @@ use offhost_api::{Definition, Digest, FilePath, Problem};
 
 const MAX_FILES: usize = 10_000;
 const MAX_FOLDERS: usize = 1000;
-/// What a name takes in its folder beyond its own length, with room for half-filled blocks.
+/// The disk space of a folder entry apart from its name, allowing for half-filled blocks.
 const ENTRY_BYTES: u64 = 16;
 
-/// Checks the number of files and folders, and gives a bound on what their names take on disk.
+/// Checks the number of files and folders, and returns a bound on what their names take on disk.
 pub fn check_paths<'a>(
     field: &str,
     files: impl ExactSizeIterator<Item = &'a FilePath> + Clone,
@@ -58,7 +58,8 @@ impl<'a> Builder<'a> {
             Err(error) if error.kind() == ErrorKind::TooManyLinks => {
                 self.claim_file(source.metadata()?.len())?;
                 fs::copy(source, &place)?;
-                // Links to it follow, after which it passes for an upload that is synced already.
+                // Sync it now. Once it has several links, it would be mistaken for an upload and
+                // skipped.
                 disk::sync_one(&place)?;
                 self.copies.insert(digest.clone(), place);
                 Ok(())

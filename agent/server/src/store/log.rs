@@ -20,7 +20,7 @@ pub struct WriteAheadLog {
 impl WriteAheadLog {
     pub fn open(database: &Path) -> io::Result<Self> {
         let file = File::open(database.with_extension("db-wal"))?;
-        // The agent before may have left commits that it never synced.
+        // The previous agent may have left commits that it never synced.
         Ok(Self { file, commits: AtomicU64::new(1), synced: Mutex::new(0) })
     }
 

@@ -37,7 +37,7 @@ pub struct Store {
     pub reserve: Reserve,
 }
 
-/// How many of something an owner has, and their size.
+/// The number and the total size of an owner's runs of one kind.
 #[derive(Clone, Copy, Default)]
 pub struct Total {
     pub count: u64,
@@ -77,7 +77,8 @@ impl Store {
         Ok(tokio::task::block_in_place(|| self.log.sync())?)
     }
 
-    /// An async worker that comes here first hands its other tasks to another thread.
+    /// Locks the database. On an async thread, tokio first moves that thread's other tasks
+    /// elsewhere.
     fn with_connection<T>(
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
@@ -106,12 +107,12 @@ impl Store {
         self.transaction(change).and_then(|result| self.sync().map(|()| result))
     }
 
-    /// Runs one statement, and gives the number of rows that it changed.
+    /// Runs one statement, and returns the number of rows that it changed.
     fn change(&self, sql: &str, parameters: impl Params) -> Result<usize> {
         self.transaction(|change| change.prepare_cached(sql)?.execute(parameters))
     }
 
-    /// For a change that leads to more room, and so must succeed on a full disk.
+    /// Makes a change that frees disk space, and so must succeed on a full disk.
     fn freeing<T>(&self, change: impl Fn() -> Result<T>) -> Result<T> {
         change().or_else(|problem| {
             if problem.code != Code::DiskFull {

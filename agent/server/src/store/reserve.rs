@@ -16,7 +16,7 @@ impl Reserve {
         Self(database.with_file_name("reserve"))
     }
 
-    /// Takes the space, unless the disk can hardly spare it.
+    /// Reserves the space, unless the disk is nearly full.
     pub fn restore(&self) {
         if !self.0.exists() && !self.0.parent().is_some_and(disk::is_nearly_full) {
             let allocate =

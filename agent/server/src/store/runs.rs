@@ -65,7 +65,7 @@ impl Store {
         self.freeing(|| self.change(sql, values())).map(drop)
     }
 
-    /// For what a finished run stores later.
+    /// Accounts for files that are stored after the run has finished.
     pub fn add_run_bytes(&self, id: RunId, bytes: u64) -> Result<()> {
         self.change("UPDATE runs SET bytes = bytes + ? WHERE id = ?", (bytes, id)).map(drop)
     }
@@ -158,7 +158,8 @@ impl Store {
         self.records(sql, [count, bytes].map(|limit| limit.min(i64::MAX as u64)))
     }
 
-    /// Of the runs whose protection ends by `time`, the one whose ends first after `skipped` others.
+    /// Sorts the runs whose protection ends by `time` by that end, skips `skipped` of them, and
+    /// returns the next.
     pub fn run_to_evict(
         &self,
         owner: &Name,
@@ -177,13 +178,14 @@ impl Store {
         self.column("SELECT id FROM runs WHERE finished_at < ? LIMIT ?", (time, BATCH))
     }
 
-    /// Says whether there was such a finished run.
+    /// Returns whether there was such a finished run.
     pub fn remove_run(&self, id: RunId) -> Result<bool> {
         let sql = "DELETE FROM runs WHERE id = ? AND finished_at IS NOT NULL";
         Ok(self.freeing(|| self.change(sql, [id]))? > 0)
     }
 
-    /// Forgets some keys whose runs were removed before `time`, and says whether there may be more.
+    /// Forgets some keys whose runs were removed before `time`, and returns whether there may be
+    /// more.
     pub fn expire_keys(&self, time: &str) -> Result<bool> {
         let sql = "DELETE FROM idempotency_keys
                    WHERE run IN (SELECT run FROM idempotency_keys WHERE orphaned_at < ? LIMIT ?)";

@@ -5,13 +5,13 @@ use crate::Result;
 use offhost_api::{Digest, Name, Token};
 
 impl Store {
-    /// Says whether the name was free.
+    /// Returns whether the name was free.
     pub fn add_token(&self, token: &Token, hash: &Digest) -> Result<bool> {
         let sql = "INSERT INTO tokens VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
         self.durably(|change| Ok(change.execute(sql, (&token.name, hash, Json(token)))? > 0))
     }
 
-    /// Says whether there was one.
+    /// Returns whether there was one.
     pub fn remove_token(&self, name: &Name) -> Result<bool> {
         self.durably(|change| Ok(change.execute("DELETE FROM tokens WHERE name = ?", [name])? > 0))
     }

@@ -13,7 +13,8 @@ impl Store {
         })
     }
 
-    /// The length of an upload, if this owner has made it. Asking keeps it for longer.
+    /// The length of an upload, if this owner has made it. The look-up counts as a use, which
+    /// delays the upload's removal.
     pub fn use_upload(&self, owner: &Name, digest: &Digest) -> Result<Option<u64>> {
         let sql = "UPDATE uploads SET used_at = ? WHERE owner = ? AND digest = ? RETURNING bytes";
         Ok(self.column(sql, (offhost_api::now(), owner, digest))?.pop())
@@ -24,8 +25,8 @@ impl Store {
         Ok(self.total(owner, "files")?.bytes)
     }
 
-    /// Forgets the uploads of a file that no revision needs and no one has used since `time`. Says
-    /// whether anything still names the file.
+    /// Forgets the uploads of a file that no revision needs and no one has used since `time`.
+    /// Returns whether anything still names the file.
     pub fn expire_upload(&self, digest: &str, time: &str) -> Result<bool> {
         let any = |table| {
             let sql = format!("SELECT 1 FROM {table} WHERE digest = ? LIMIT 1");

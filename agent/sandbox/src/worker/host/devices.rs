@@ -265,7 +265,7 @@ impl GrantedDevices {
         self.ledger.into_report(status)
     }
 
-    /// Ends a device if it is open, and gives its fault if it had one.
+    /// Ends a device if it is open, and returns its fault if it had one.
     fn end(
         &mut self,
         index: usize,

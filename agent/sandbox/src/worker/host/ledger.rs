@@ -44,7 +44,7 @@ impl Ledger {
         ledger
     }
 
-    /// Ends the device with this index, and gives its fault if it had one.
+    /// Ends the device with this index, and returns its fault if it had one.
     pub fn close(
         &mut self,
         index: usize,

@@ -98,7 +98,7 @@ impl Host {
         self.devices.finish(status, &self.sites, &mut self.recorder)
     }
 
-    /// Keeps the message for the guest, and gives the code. A run that must stop traps instead.
+    /// Keeps the message for the guest, and returns the code. A run that must stop traps instead.
     #[cold]
     pub(super) fn fail(&mut self, mut error: Error, is_clean_up: bool) -> wasmtime::Result<u32> {
         if self.stop.is_requested() {

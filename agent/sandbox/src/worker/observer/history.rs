@@ -21,7 +21,7 @@ impl Default for History {
 }
 
 impl History {
-    /// Gives the time until the next sample is due.
+    /// Returns the time until the next sample is due.
     pub fn add(&mut self, elapsed: Duration, counters: &Counters) -> Duration {
         if self.samples.len() == MAX_SAMPLES && self.period < LONGEST_PERIOD {
             self.samples = self.samples.iter().copied().step_by(2).collect();
