@@ -108,6 +108,15 @@ fn what_offhost_keeps_for_a_guest_counts_against_its_memory() {
 }
 
 #[test]
+fn a_large_read_or_write_needs_no_memory_beyond_its_buffer() {
+    let machine = Machine::cpu();
+    let bytes = b"a period of 23 bytes...".repeat((140 << 20) / 23);
+    machine.write("large", &bytes);
+    machine.run("trouble", "--memory 150MiB --dir . -- copy large copy").clean();
+    assert!(std::fs::read(machine.path("copy")).unwrap() == bytes);
+}
+
+#[test]
 fn a_trace_gives_way_to_a_tight_limit_and_says_so() {
     let machine = Machine::cpu();
     machine.write("gate", "");

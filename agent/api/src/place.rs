@@ -44,6 +44,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// Whether its texts are no longer than those of a place that was made from a [`Site`].
+    pub(crate) fn is_cut(&self) -> bool {
+        [&self.name, &self.file].iter().all(|text| text.chars().nth(MAX_NAME_CHARACTERS).is_none())
+    }
+
     /// Borrows it.
     pub fn site(&self) -> Site<'_> {
         Site { name: self.name.as_bytes(), file: self.file.as_bytes(), line: self.line }

@@ -22,7 +22,7 @@ pub struct Compile {
     pub only_facts: bool,
 }
 
-/// Tells a new worker to load a guest. The compiled module follows, and then the reading ends of
+/// Tells a new worker which guest it will run. The compiled module follows, and then the reading ends of
 /// the pipes that carry kernels' standard output and standard error.
 #[derive(Serialize, Deserialize)]
 pub struct Load {
@@ -131,8 +131,8 @@ impl SettingNames {
 /// [`Job::devices`].
 #[derive(Serialize, Deserialize)]
 pub enum Call {
-    /// The guest is loaded, and the worker waits for its [`Job`].
-    Loaded,
+    /// The worker waits for its [`Job`].
+    Ready,
     /// The guest cannot start, for this reason. It is the worker's last message.
     CannotStart(String),
     /// The guest or a kernel has printed. So many bytes follow.

@@ -134,7 +134,7 @@ impl Run {
         let guest = guest.with_context(|| self.guest.display().to_string())?;
         drop(wasm);
         let worker = Worker::start(&guest, self.memory.map(|size| size.0), jail);
-        let worker = worker.context("cannot start a worker")?;
+        let mut worker = worker.context("cannot start a worker")?;
         self.devices.choose_if_none(&guest.facts);
         // Made beforehand, so that a wrong path does not cost a long run's results.
         let report_file = self.report.as_deref().map(create).transpose()?;
@@ -154,7 +154,8 @@ impl Run {
             warm: Vec::new(),
             lease: None,
         };
-        let report = offhost_sandbox::run(worker, &spec, context)?;
+        let report = offhost_sandbox::run(&mut worker, &spec, context)?;
+        drop(worker);
         report.summary().iter().for_each(|line| console::say_unless_stalled(line, stop));
         if let Some((file, path)) = report_file.zip(self.report.as_ref()) {
             write_report(file, &report)

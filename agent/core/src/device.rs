@@ -153,7 +153,8 @@ pub enum Work<'a> {
     Record(EventId),
     /// Do nothing more until the event's latest recording is reached.
     Await(EventId),
-    /// Run a kernel. It is too frequent for serde, whose skipped variants must come last.
+    /// Run a kernel. Launches are encoded by hand, for speed. Keep this variant last, as serde
+    /// skips it.
     #[serde(skip)]
     Launch(Dispatch<'a>),
 }

@@ -120,6 +120,7 @@ impl<P: Process + ?Sized> Link<P> {
         self.post_in_ring()
     }
 
+    /// Whether a command can bypass the ring: nothing is pending, and it fits the mailbox.
     #[inline]
     fn can_mail(&self, bytes: usize) -> bool {
         self.completed == self.posted && channel::fits_mailbox(self.posted, bytes)

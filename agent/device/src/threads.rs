@@ -30,7 +30,12 @@ pub fn submit_to_agent() -> io::Result<()> {
     let flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
     // SAFETY: Linux copies the program, which outlives the call. What it gives back is a new file.
     let listener = match unsafe { syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) } {
-        -1 => return Err(io::Error::last_os_error()),
+        -1 => {
+            let error = io::Error::last_os_error();
+            // A byte with no descriptor ends the agent's wait, so it takes none from us later.
+            rustix::io::write(rustix::stdio::stdin(), &[0])?;
+            return Err(error);
+        }
         // SAFETY: nothing else owns it.
         file => unsafe { OwnedFd::from_raw_fd(file as c_int) },
     };

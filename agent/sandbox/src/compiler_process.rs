@@ -56,7 +56,7 @@ fn compile(order: &Compile, mut input: File, mut output: &File) -> Result<()> {
         let engine = engine(facts.layout.width, CallStack::DEFAULT)?;
         let module = Module::from_binary(&engine, module_in(&file)?)
             .map_err(|error| anyhow!("the module is not valid: {}", error.root_cause()))?;
-        worker::link(&module, facts.layout.width)?;
+        worker::link(&worker::linker(&engine, facts.layout.width)?, &module)?;
         output.write_all(&module.serialize()?)?;
     }
     Ok(facts.append_to(output)?)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use offhost_api::worker::SettingNames;
 use offhost_api::{DeviceId, Family, Folder, JailPolicy, Kind, Problem, Report, RunKind, Scrutiny};
 use offhost_device::Lease;
-use offhost_sandbox::{RunContext, RunLimits, RunSpec, ServiceListener, Stdin};
+use offhost_sandbox::{RunContext, RunLimits, RunSpec, ServiceListener, Stdin, Worker};
 
 use crate::Result;
 use crate::admission::{Reservation, Ticket};
@@ -49,7 +49,7 @@ impl Executor {
         self.tasks.tracker.spawn(async move {
             tokio::select! {
                 biased;
-                () = executor.tasks.draining.cancelled() => live.settled.cancel(),
+                () = executor.tasks.draining.cancelled() => live.settle(),
                 () = live.stop.requested() => executor.runs.conclude(Arc::clone(&live), live.cut_short("")).await,
                 granted = executor.await_room(&live, ticket) => match granted {
                     Ok(reservation) => executor.start_guest(live, reservation.into(), None),
@@ -94,18 +94,23 @@ impl Executor {
     /// Runs one on this thread. Even a panic costs only that run.
     pub fn execute(&self, live: &Live, grant: Grant, service: Option<Box<dyn ServiceListener>>) {
         let devices = grant.devices.clone();
-        let report = match catch_unwind(AssertUnwindSafe(|| self.run_guest(live, grant, service))) {
+        let mut worker = None;
+        let run = AssertUnwindSafe(|| self.run_guest(live, &mut worker, grant, service));
+        let report = match catch_unwind(run) {
             Ok(report) => report.unwrap_or_else(|error| live.cut_short(format!("{error:#}"))),
             Err(_) => live.cut_short("offhost itself failed; the agent's log says where"),
         };
         self.runs.finish(live, report);
+        drop(worker);
         self.machine.pools_of(&devices).for_each(|pool| pool.refill());
         self.planner.spares.refill(&live.plan);
     }
 
+    /// Leaves the run's worker in `used_worker`, so that it can be killed after the result is out.
     fn run_guest(
         &self,
         live: &Live,
+        used_worker: &mut Option<Worker>,
         grant: Grant,
         service: Option<Box<dyn ServiceListener>>,
     ) -> anyhow::Result<Report> {
@@ -114,7 +119,7 @@ impl Executor {
         if live.record().started_at.is_none() {
             self.runs.begin(live, &devices, None)?;
         }
-        let worker = self.planner.worker(&live.plan, &live.stop)?;
+        let worker = used_worker.insert(self.planner.worker(&live.plan, &live.stop)?);
         let granted = definition.folders.iter().map(|grant| self.machine.roots.grant(grant));
         let (mut folders, _kept_open): (Vec<_>, Vec<_>) = granted.collect::<Result<_>>()?;
         folders.extend(self.own_folders(live)?);

@@ -61,27 +61,27 @@ pub struct Intake {
 }
 
 impl Intake {
-    /// Returns the new run, or the one that an earlier request with this key has started. `turn` is
-    /// kept until that is decided, even if the caller has gone by then.
+    /// Returns the new run, or the one that an earlier request with this key has started. `permits`
+    /// are held until the run is accepted or refused, even if the caller has gone by then.
     pub async fn submit(
         self: &Arc<Self>,
         submission: Submission,
-        turn: impl Send + 'static,
+        permits: impl Send + 'static,
     ) -> Result<Run> {
         let (intake, (answer, answered)) = (Arc::clone(self), oneshot::channel());
         // The thread that accepts a job goes on to run it, which spares waking another.
         self.tasks.tracker.spawn_blocking(move || {
-            let must_last = !submission.is_awaited || submission.key.is_some();
-            let (run, admitted) = match intake.take_in(submission, must_last) {
+            let is_durable = !submission.is_awaited || submission.key.is_some();
+            let (run, admitted) = match intake.take_in(submission, is_durable) {
                 Ok(accepted) => accepted,
                 Err(problem) => return drop(answer.send(Err(problem))),
             };
-            let synced = if must_last { intake.storage.store.sync() } else { Ok(()) };
+            let synced = if is_durable { intake.storage.store.sync() } else { Ok(()) };
             if let (Err(problem), Some(live)) = (&synced, intake.runs.get(run.id)) {
                 live.stop.request(Status::Failed, problem.to_string());
             }
             let _ = answer.send(synced.map(|()| run));
-            drop(turn);
+            drop(permits);
             if let Some((live, reservation)) = admitted {
                 intake.executor.execute(&live, reservation.into(), None);
             }

@@ -96,7 +96,7 @@ fn a_worker_that_lies_is_not_believed() {
         escape.expect(&format!("message {call}"), "failed", &format!("it sent {what}"));
     };
     let mut report = escape.0.0.call("bad", "exit 0")["report"].take();
-    sends(json!("Loaded"), "a call out of turn");
+    sends(json!("Ready"), "a call out of turn");
     sends(json!({"Output": ["stdout", 1_u64 << 60]}), "1152921504606846976 bytes of output");
     let reply = json!({"status": 0, "counters": report["counters"], "length": 0});
     sends(json!({"Reply": reply}), "a reply, but it is no service");

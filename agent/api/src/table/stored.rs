@@ -45,9 +45,14 @@ impl Table {
         (self.rows.iter().filter_map(describe).collect(), self.omitted)
     }
 
-    /// Whether each row names a place that exists. A table from a worker must be checked for this.
+    /// Whether it could be an [excerpt](Self::excerpt). A table from a worker must be checked for
+    /// this, as a small message could otherwise expand to a huge report.
     pub fn is_consistent(&self) -> bool {
-        self.rows.iter().all(|row| (row.place as usize) < self.places.len())
+        self.rows.len() <= KEPT_ROWS
+            && self.attachments.len() <= KEPT_ATTACHMENTS
+            && self.places.len() <= self.rows.len()
+            && self.places.iter().all(Place::is_cut)
+            && self.rows.iter().all(|row| (row.place as usize) < self.places.len())
     }
 
     /// Copies as many of a table's first rows as may be kept, and counts the others.
@@ -92,5 +97,31 @@ impl Rows for Table {
 
     fn site(&self, place: u32) -> Site<'_> {
         self.places.get(place as usize).map(Place::site).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_that_is_larger_than_an_excerpt_is_refused() {
+        let row = Row {
+            device: 0,
+            begin: 8,
+            address: 8,
+            bytes: 1,
+            counts: [1, 0],
+            moved: [0; 2],
+            place: 0,
+            kind: 1,
+        };
+        let table = |rows, name_length| Table {
+            places: vec![Place { name: "é".repeat(name_length), ..Place::default() }],
+            rows: vec![row; rows],
+            ..Table::default()
+        };
+        assert!(table(KEPT_ROWS, 256).is_consistent());
+        assert!(!table(KEPT_ROWS + 1, 1).is_consistent() && !table(1, 257).is_consistent());
     }
 }

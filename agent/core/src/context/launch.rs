@@ -144,7 +144,8 @@ impl<D: Device> Context<D> {
         ))
     }
 
-    /// An item that matches no mapping passes the guest's value on.
+    /// Writes the device address of each pointer argument. A pointer that matches no mapping stays
+    /// as it is.
     fn translate_bases(&mut self, items: &[MapItem]) {
         let packer = &mut self.arguments;
         packer.mappings.clear();

@@ -312,7 +312,8 @@ impl<D: Device> Context<D> {
         Ok(())
     }
 
-    /// The step is committing and cannot fail, so past the limit on sites this uses the mapping's own.
+    /// The site to which a copy is attributed. The step can no longer fail, so if there is no room
+    /// for a new site, this is the mapping's.
     #[inline]
     pub(super) fn site_of_copy(
         &self,

@@ -140,7 +140,7 @@ impl<D: Device> Context<D> {
         self.allocator.available_bytes()
     }
 
-    /// The most that they ever took.
+    /// The peak of [`Self::used_bytes`].
     pub fn peak_bytes(&self) -> u64 {
         self.allocator.peak_bytes()
     }

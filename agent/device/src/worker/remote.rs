@@ -122,7 +122,7 @@ impl Remote {
         self.link.send_file(file.as_fd())
     }
 
-    /// The core has let go of the thing already, so a driver that keeps it loses the device.
+    /// The core has already forgotten the resource, so a refusal to free it becomes `DeviceLost`.
     fn give_back(&mut self, command: &Command<'_>, what: &str) -> Result<()> {
         let outcome = self.link.request(command, Status::InUse);
         outcome.map_err(|error| self.link.lose(&format!("the driver refuses to {what}: {error}")))

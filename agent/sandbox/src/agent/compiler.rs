@@ -114,7 +114,8 @@ impl Compiler {
     }
 }
 
-/// The file's name in the cache. It covers both engines, as the agent cannot know which one is used.
+/// The file's name in the cache. It hashes the settings for both wasm32 and wasm64, because the
+/// agent does not parse the module to learn which apply.
 fn key(file: &[u8]) -> Result<String> {
     let mut settings = DefaultHasher::new();
     env!("CARGO_PKG_VERSION").hash(&mut settings);

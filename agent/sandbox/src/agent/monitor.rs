@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use offhost_api::worker::{Command, Question, View};
 use offhost_api::{Activity, DeviceActivity, Selection, TablePage};
@@ -13,12 +13,14 @@ use offhost_device::descriptors;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::control::Control;
+use super::control::{Answer, Control};
 use crate::wire;
 
 /// A trace of the most events takes about 200 MB and a few seconds.
 const MAX_TRACE_BYTES: u64 = 1 << 30;
-const MAX_TRACE_TIME: Duration = Duration::from_secs(120);
+const MAX_TRACE_TIME: Duration = Duration::from_secs(60);
+/// After this a viewer is shown the checkpoint instead.
+const MAX_ANSWER_TIME: Duration = Duration::from_secs(5);
 const TRACE_END: &[u8] = b"]}\n";
 
 /// Asks the worker while there is one, and otherwise answers from its last checkpoint.
@@ -55,11 +57,10 @@ impl Monitor {
 
     /// Writes its trace so far in Chrome's format. That needs a live worker.
     pub fn write_trace(&self, mut writer: impl Write) -> io::Result<()> {
-        let mut trace = self.send(&Command::Show(Question::Trace))?.take(MAX_TRACE_BYTES);
-        let (start, mut buffer, mut tail) = (Instant::now(), vec![0; 64 << 10], Vec::new());
-        while start.elapsed() < MAX_TRACE_TIME
-            && let length @ 1.. = trace.read(&mut buffer)?
-        {
+        let connection = self.send(&Command::Show(Question::Trace))?;
+        let mut trace = Answer::within(MAX_TRACE_TIME, connection).take(MAX_TRACE_BYTES);
+        let (mut buffer, mut tail) = (vec![0; 64 << 10], Vec::new());
+        while let length @ 1.. = trace.read(&mut buffer)? {
             writer.write_all(&buffer[..length])?;
             tail.extend_from_slice(&buffer[length.saturating_sub(TRACE_END.len())..length]);
             tail.drain(..tail.len().saturating_sub(TRACE_END.len()));
@@ -88,7 +89,7 @@ impl Monitor {
     }
 
     fn ask<T: DeserializeOwned>(&self, question: Question) -> io::Result<T> {
-        wire::receive(self.send(&Command::Show(question))?)
+        wire::receive(Answer::within(MAX_ANSWER_TIME, self.send(&Command::Show(question))?))
     }
 
     fn send(&self, command: &Command) -> io::Result<UnixStream> {

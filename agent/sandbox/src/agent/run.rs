@@ -17,10 +17,14 @@ use rustix::fs::{Mode, OFlags};
 use super::devices::DeviceProcesses;
 use super::watchdog::Watchdog;
 use super::{Monitor, RunContext, RunSpec, Stdin, Worker, verdict};
+use crate::Stop;
 use crate::wire::{self, MAX_OUTPUT_BYTES};
 
 /// Runs the worker's guest, and blocks until it has ended. An error means that it never started.
-pub fn run(mut worker: Worker, spec: &RunSpec, mut context: RunContext) -> Result<Report> {
+///
+/// Afterwards the worker is stopped, and dropping it kills it. The end of a process takes a core for
+/// a millisecond, so a caller that is in a hurry passes the report on first.
+pub fn run(worker: &mut Worker, spec: &RunSpec, mut context: RunContext) -> Result<Report> {
     worker.lease = context.lease.clone();
     let mut files = open_folders(&spec.folders)?;
     let (stdin, stdin_file) = open_stdin(&spec.stdin).context("cannot open stdin")?.unzip();
@@ -32,27 +36,32 @@ pub fn run(mut worker: Worker, spec: &RunSpec, mut context: RunContext) -> Resul
     let RunContext { stop, monitor, setting_names, .. } = &context;
     monitor.keep(first_view(&job.devices));
     let calls = BufReader::new(&worker.calls);
-    let mut session =
-        Session { worker: &worker, calls, context: &context, devices, start: Instant::now() };
-    let watchdog = Watchdog {
-        worker: &worker,
-        stop,
-        timeout: spec.limits.timeout,
-        setting_names: *setting_names,
+    let mut session = Session {
+        worker,
+        calls,
+        context: &context,
+        devices,
+        start: Instant::now(),
+        is_discarding: [false; 2],
     };
+    let watchdog =
+        Watchdog { worker, stop, timeout: spec.limits.timeout, setting_names: *setting_names };
     let ending = watchdog.watch(|| session.serve(&job, files))?;
     let (duration, stopped) = (session.start.elapsed(), stop.reason().cloned());
     drop(session);
 
-    let trace = context.trace.as_ref().map(|file| keep_trace(monitor, file, &ending));
+    // The run has ended, so its deadline and its stop must not cut the trace short.
+    let watchdog = Watchdog { stop: &Stop::default(), timeout: None, ..watchdog };
+    let fetch = |file| watchdog.watch(|| keep_trace(monitor, file, &ending)).flatten();
+    let trace = context.trace.as_ref().map(fetch);
     monitor.connect(None);
     let mut report = match ending {
         Ok(Ending::Finished(report)) => {
-            worker.freeze_and_kill();
+            worker.freeze();
             *report
         }
         Ok(Ending::CannotStart(cause)) => {
-            worker.freeze_and_kill();
+            worker.freeze();
             bail!("{cause:.4000}")
         }
         Err(error) => {
@@ -88,13 +97,15 @@ struct Session<'a> {
     context: &'a RunContext,
     devices: DeviceProcesses<'a>,
     start: Instant,
+    /// For each stream, whether a write to it has failed.
+    is_discarding: [bool; 2],
 }
 
 impl Session<'_> {
     /// An error means that the worker has died, was killed, or has sent nonsense.
     fn serve(&mut self, job: &Job, files: Vec<OwnedFd>) -> io::Result<Ending> {
         match wire::receive(&mut self.calls)? {
-            Call::Loaded => self.start = Instant::now(),
+            Call::Ready => self.start = Instant::now(),
             Call::CannotStart(cause) => return Ok(Ending::CannotStart(cause)),
             _ => return Err(wire::invalid("a call before it had a job")),
         }
@@ -124,7 +135,7 @@ impl Session<'_> {
                     return self.keep(*view).map(|()| Ending::Finished(report));
                 }
                 Call::CannotStart(cause) => return Ok(Ending::CannotStart(cause)),
-                Call::Loaded => return Err(wire::invalid("a call out of turn")),
+                Call::Ready => return Err(wire::invalid("a call out of turn")),
             }
         }
     }
@@ -141,8 +152,9 @@ impl Session<'_> {
         }
     }
 
-    /// The guest has not waited for this write, so a failure must end the run. The exception is a
-    /// reader that has had enough, of which the guest learns at a later write.
+    /// The guest does not wait for its output, so a write that fails must fail the run. A broken
+    /// pipe instead fails the guest's later writes. Either way the rest of the stream is discarded,
+    /// so that the log has no hole, and a stalled reader delays the run's end only once.
     fn log(&mut self, stream: Stream, length: u64) -> io::Result<()> {
         if length > MAX_OUTPUT_BYTES as u64 {
             return Err(wire::invalid(format!("{length} bytes of output at once")));
@@ -150,7 +162,11 @@ impl Session<'_> {
         let mut bytes = vec![0; length as usize];
         self.calls.read_exact(&mut bytes)?;
         let RunContext { log, stop, .. } = self.context;
-        match log.write(stream, &bytes, stop) {
+        let is_discarding = &mut self.is_discarding[stream as usize];
+        if *is_discarding {
+            return Ok(());
+        }
+        match log.write(stream, &bytes, stop).inspect_err(|_| *is_discarding = true) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 let _ = self.worker.control.send(&Command::CloseOutput(stream));
             }

@@ -39,9 +39,9 @@ pub fn check_report(report: &Report, grants: &[DeviceGrant], stop: &Stop) -> io:
 }
 
 /// Ends a worker whose calls have failed with `error`, and says what happened to it.
-pub fn explain_loss(worker: Worker, error: &io::Error, names: SettingNames) -> String {
+pub fn explain_loss(worker: &mut Worker, error: &io::Error, names: SettingNames) -> String {
     if error.kind() == io::ErrorKind::InvalidData {
-        worker.freeze_and_kill();
+        worker.freeze();
         return format!("the run's worker was ended, because it sent {error}");
     }
     let limit = worker.memory_limit;

@@ -1,8 +1,9 @@
 //! A worker process, as its parent sees it.
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::net::Shutdown;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
@@ -22,7 +23,7 @@ const MAX_STDERR_BYTES: u64 = 2000;
 /// A thread that is stuck in a system call, as on a network file system, cannot be stopped.
 const MAX_FREEZE_TIME: Duration = Duration::from_secs(1);
 
-/// A jailed process that has loaded a guest, and can run it once. It is killed when this is dropped.
+/// A jailed process that can run one guest, once. It is killed when this is dropped.
 pub struct Worker {
     /// It is reaped only after this has let go of it, so `id` cannot come to mean another process.
     process: Option<Child>,
@@ -35,13 +36,13 @@ pub struct Worker {
     pub(super) kernel_output: [PipeWriter; 2],
     /// The run's limit.
     pub(super) memory_limit: u64,
-    /// The same with what the worker gets for itself.
+    /// `memory_limit` plus the worker's own overhead.
     pub(super) memory_bound: u64,
     pub(super) lease: Option<Lease>,
 }
 
 impl Worker {
-    /// Starts a process, and returns while that is still loading the guest. Without a limit, the
+    /// Starts a process, and returns while that is still getting ready. Without a limit, the
     /// run may have all of the machine's memory.
     pub fn start(guest: &Guest, memory_limit: Option<u64>, jail: JailPolicy) -> io::Result<Self> {
         let memory_limit = memory_limit.unwrap_or_else(offhost_device::machine_memory);
@@ -49,7 +50,9 @@ impl Worker {
         let (calls, their_calls) = UnixStream::pair()?;
         let ((stderr, their_stderr), out, err) = (io::pipe()?, io::pipe()?, io::pipe()?);
         wire::send(&calls, &Load { jail, memory_bytes: memory_limit }, &[])?;
-        for file in [guest.compiled.as_fd(), out.0.as_fd(), err.0.as_fd()] {
+        // A worker can change the flags of an open file, so it must not share one with others.
+        let compiled = File::open(format!("/proc/self/fd/{}", guest.compiled.as_raw_fd()))?;
+        for file in [compiled.as_fd(), out.0.as_fd(), err.0.as_fd()] {
             descriptors::try_send(&calls, file)?;
         }
 
@@ -81,9 +84,9 @@ impl Worker {
         let _ = self.calls.shutdown(Shutdown::Both);
     }
 
-    /// Kills it, and returns once it can no longer change a file. Waiting until it has stopped is
-    /// much quicker than waiting until it has ended.
-    pub(super) fn freeze_and_kill(self) {
+    /// Stops it, and returns once it can no longer change a file. That is much quicker than killing
+    /// it and waiting for its end.
+    pub(super) fn freeze(&self) {
         let start = Instant::now();
         let _ = rustix::process::kill_process(self.id, Signal::STOP);
         while !self.is_in(WaitIdOptions::STOPPED | WaitIdOptions::EXITED)
@@ -94,7 +97,7 @@ impl Worker {
     }
 
     /// For a worker that has hung up: returns its exit status and the start of its standard error.
-    pub(super) fn post_mortem(mut self) -> io::Result<(ExitStatus, String)> {
+    pub(super) fn post_mortem(&mut self) -> io::Result<(ExitStatus, String)> {
         // This does not change the status of a process that is already ending.
         self.kill();
         let status = self.process.take().ok_or(io::ErrorKind::NotFound)?.wait()?;

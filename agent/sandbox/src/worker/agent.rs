@@ -15,13 +15,13 @@ use crate::wire;
 /// left to work for, so a broken socket ends the process.
 pub struct Agent {
     socket: UnixStream,
-    /// Keeps the messages of different threads apart.
-    sending: Mutex<()>,
+    /// Whether the last call has been sent. Its lock keeps the messages of different threads apart.
+    has_finished: Mutex<bool>,
 }
 
 impl Agent {
     pub fn new(socket: OwnedFd) -> Self {
-        Self { socket: socket.into(), sending: Mutex::default() }
+        Self { socket: socket.into(), has_finished: Mutex::default() }
     }
 
     pub fn tell(&self, call: &Call) {
@@ -30,8 +30,18 @@ impl Agent {
 
     /// Sends a call, followed by the bytes that it announces.
     pub fn tell_with(&self, call: &Call, bytes: &[u8]) {
-        let _sending = self.sending.lock();
-        wire::send(&self.socket, call, bytes).unwrap_or_else(give_up);
+        let has_finished = self.has_finished.lock();
+        if !*has_finished {
+            wire::send(&self.socket, call, bytes).unwrap_or_else(give_up);
+        }
+    }
+
+    /// Sends the last call. The agent reads no further, so later ones are dropped: they would block
+    /// the thread that still has to hand over the trace.
+    pub fn tell_last(&self, call: &Call) {
+        let mut has_finished = self.has_finished.lock();
+        wire::send(&self.socket, call, &[]).unwrap_or_else(give_up);
+        *has_finished = true;
     }
 
     /// Sends a call, and waits for its answer.

@@ -11,40 +11,58 @@ use crate::engine::engine;
 use crate::module::{Facts, Layout, Width};
 use crate::stacks::CallStack;
 
+/// All that can be made ready without trusting the compiled module.
+pub struct Loader {
+    compiled: File,
+    linker: Linker<State>,
+    layout: Layout,
+    call_stack: CallStack,
+}
+
 pub struct LoadedGuest {
     pub linked: InstancePre<State>,
     pub layout: Layout,
     pub call_stack: CallStack,
 }
 
-impl LoadedGuest {
-    pub fn load(compiled: File, memory_limit: u64) -> Result<Self> {
+impl Loader {
+    pub fn new(compiled: File, memory_limit: u64) -> Result<Self> {
         let layout = Facts::read_from(&compiled)?.layout;
         let call_stack = CallStack::new(layout.stack_bytes, memory_limit);
-        let module = deserialize(&engine(layout.width, call_stack)?, compiled);
+        let linker = linker(&engine(layout.width, call_stack)?, layout.width)?;
+        Ok(Self { compiled, linker, layout, call_stack })
+    }
+
+    /// Call it only once the jail is complete. A compiler that was taken over can take this process
+    /// over from here on.
+    #[allow(unsafe_code)]
+    pub fn load(self) -> Result<LoadedGuest> {
+        let Self { compiled, linker, layout, call_stack } = self;
+        // SAFETY: the file is what `Module::serialize` made, and it is sealed or lies in a folder
+        // where files are never changed in place. If a compiler has lied, the jail still holds.
+        let module = unsafe { Module::deserialize_open_file(linker.engine(), compiled) };
+        let module = module.map_err(anyhow::Error::from);
         let module =
             module.context("the compiled module is damaged; remove it from offhost's cache")?;
-        Ok(Self { linked: link(&module, layout.width)?, layout, call_stack })
+        Ok(LoadedGuest { linked: link(&linker, &module)?, layout, call_stack })
     }
 }
 
-#[allow(unsafe_code)]
-fn deserialize(engine: &Engine, compiled: File) -> Result<Module> {
-    // SAFETY: the file is what `Module::serialize` made, and it is sealed or lies in a folder where
-    // files are never changed in place. If a compiler process has lied, the jail still holds.
-    Ok(unsafe { Module::deserialize_open_file(engine, compiled) }?)
+/// Defines all that a guest can import.
+pub fn linker(engine: &Engine, width: Width) -> Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    host::define(&mut linker)?;
+    wasi::define(&mut linker, width)?;
+    Ok(linker)
 }
 
 /// Resolves a module's imports, and checks that it is a WASI command.
-pub fn link(module: &Module, width: Width) -> Result<InstancePre<State>> {
+pub fn link(linker: &Linker<State>, module: &Module) -> Result<InstancePre<State>> {
     let takes_nothing = |f: &wasmtime::FuncType| f.params().len() + f.results().len() == 0;
     ensure!(
         matches!(module.get_export("_start"), Some(ExternType::Func(f)) if takes_nothing(&f)),
         "the module exports no function `_start`; build it as a WASI command"
     );
-    let mut linker = Linker::new(module.engine());
-    host::define(&mut linker)?;
-    wasi::define(&mut linker, width)?;
     let linked = linker.instantiate_pre(module).map_err(anyhow::Error::from);
     linked.context("the module needs more than WASI preview 1 and `offhost_v1`")
 }

@@ -1,4 +1,4 @@
-//! A worker's life: it jails itself, loads its guest, waits for its job, and runs that once.
+//! A worker's life: it jails itself, waits for its job, and then loads its guest and runs it once.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,7 +11,7 @@ use rustix::process::Resource;
 
 use super::agent::Agent;
 use super::control::Control;
-use super::guest::LoadedGuest;
+use super::guest::Loader;
 use super::run::{Inputs, Run};
 use super::viewer::Viewer;
 use super::{jail, null_guard};
@@ -25,14 +25,15 @@ pub fn serve(parent: u32) -> ! {
     }));
     let Ok((agent, control_socket)) = connect(parent) else { std::process::exit(1) };
     let last_call = work(agent, control_socket);
-    agent.tell(&last_call.unwrap_or_else(|error| Call::CannotStart(format!("{error:#}"))));
+    agent.tell_last(&last_call.unwrap_or_else(|error| Call::CannotStart(format!("{error:#}"))));
     // The agent may still ask for the trace, and then it kills this process.
     loop {
         std::thread::park();
     }
 }
 
-/// Also returns the control socket, since the guest's standard input will take its place.
+/// The control socket arrives as descriptor 0. This returns a duplicate of it, because the guest's
+/// standard input will replace that descriptor.
 fn connect(parent: u32) -> io::Result<(&'static Agent, OwnedFd)> {
     offhost_device::jail::ignore_interruptions();
     children::bind_to_parent(parent)?;
@@ -49,15 +50,16 @@ fn work(agent: &'static Agent, control_socket: OwnedFd) -> Result<Call> {
     let start_control = spawn_waiting("control", Control::serve)?;
     let start_viewer = spawn_waiting("viewer", Viewer::serve)?;
     null_guard::install_handler();
-    let guest = LoadedGuest::load(compiled.into(), load.memory_bytes)?;
-    children::limit(Resource::Data, guest.call_stack.worker_memory_bytes(load.memory_bytes))?;
-    agent.tell(&Call::Loaded);
+    let loader = Loader::new(compiled.into(), load.memory_bytes)?;
+    agent.tell(&Call::Ready);
 
     let job: Job = agent.receive();
     let folders =
         job.folders.iter().map(|_| agent.receive_file()).collect::<io::Result<Vec<_>>>()?;
     let stdin = job.stdin.map(|_| agent.receive_file()).transpose()?;
     jail::confine_to(&job.folders, &folders, load.jail)?;
+    let guest = loader.load()?;
+    children::limit(Resource::Data, guest.call_stack.worker_memory_bytes(load.memory_bytes))?;
 
     let inputs = Inputs { folders, stdin, kernel_output, control_socket };
     let (run, control, viewer) = Run::prepare(agent, guest, load.memory_bytes, job, inputs)?;

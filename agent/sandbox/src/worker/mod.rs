@@ -21,5 +21,5 @@ mod traps;
 mod viewer;
 mod wasi;
 
-pub(crate) use guest::link;
+pub(crate) use guest::{link, linker};
 pub use main::serve;

@@ -15,7 +15,7 @@ pub struct Plan {
     pub(super) compiling: Mutex<()>,
     /// For each device, whether the module has an image for it.
     pub(super) suitability: OnceLock<Vec<(DeviceId, bool)>>,
-    /// Workers that have loaded the module, and wait for a run.
+    /// Workers that were started ahead, and wait for a run.
     pub(super) spare_workers: Mutex<Vec<Worker>>,
 }
 

@@ -41,9 +41,9 @@ impl Runs {
         *live.record.lock() = run;
         if stored.is_err() {
             self.unstored.lock().push(live.id);
-            return live.settled.cancel();
+            return live.settle();
         }
-        live.settled.cancel();
+        live.settle();
         // Its caller need not wait for this, as viewers find the run live meanwhile.
         if let Err(problem) = self.keep_view(live) {
             tracing::warn!(run = live.id, %problem, "cannot keep its last view");

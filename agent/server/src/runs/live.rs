@@ -43,6 +43,11 @@ impl Live {
         (record.kind, record.status)
     }
 
+    /// Tells all who wait for it that this agent will do no more for it.
+    pub fn settle(&self) {
+        self.settled.cancel();
+    }
+
     /// The report of a run that was stopped, or else failed with `trouble`.
     pub fn cut_short(&self, trouble: impl ToString) -> Report {
         let (status, message) =

@@ -74,7 +74,7 @@ impl Services {
                 biased;
                 () = request.settled.cancelled() => {}
                 () = executor.tasks.draining.cancelled() => if service.withdraw(request.id) {
-                    request.settled.cancel();
+                    request.settle();
                 },
                 () = request.stop.requested() => if service.withdraw(request.id) {
                     executor.runs.conclude(Arc::clone(&request), request.cut_short("")).await;

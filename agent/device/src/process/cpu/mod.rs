@@ -59,7 +59,7 @@ struct Cpu {
     arena: Option<SharedMemory>,
     pool: Pool,
     programs: HashMap<ProgramId, Library>,
-    /// Indexed by [`KernelId`]. The agent hands out small ids.
+    /// Indexed by [`KernelId`]. The worker hands out small ids.
     kernels: Vec<Kernel>,
     times_kernels: bool,
     events: HashMap<EventId, Instant>,
@@ -139,8 +139,8 @@ impl Backend for Cpu {
         offsets: Option<Vec<u32>>,
     ) -> Outcome<KernelLimits> {
         let address = self.programs[&program].address(name)?;
-        // SAFETY: the agent has found `name` among the image's functions, and it launches no kernel
-        // of a program that it has unloaded.
+        // SAFETY: the worker has found `name` among the image's functions, and it launches no
+        // kernel of a program that it has unloaded.
         let function = unsafe { Function::at(address) };
         let convention = if offsets.is_some() { Kernel::Blocks } else { Kernel::Plain };
         self.kernels.resize(self.kernels.len().max(kernel as usize + 1), convention(function));
@@ -157,7 +157,7 @@ impl Backend for Cpu {
     fn post(&mut self, _queue: QueueId, work: Work<'_>) -> Outcome<()> {
         match work {
             Work::Launch(dispatch) => self.launch(dispatch),
-            // SAFETY: the agent has checked that each range lies in the arena, in staging or in a
+            // SAFETY: the worker has checked that each range lies in the arena, in staging or in a
             // loaded image's global. This process holds no reference into any of those.
             Work::Copy { destination, source, length } => unsafe {
                 native::copy(destination, source, length)

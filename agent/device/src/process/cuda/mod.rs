@@ -108,12 +108,12 @@ impl Cuda {
 
     fn launch(&mut self, dispatch: Dispatch<'_>, stream: Stream) -> Outcome<()> {
         let Self { driver, kernels, timer, .. } = self;
-        let kernel = kernels.get_mut(&dispatch.kernel).expect("the agent asked for it first");
+        let kernel = kernels.get_mut(&dispatch.kernel).expect("the worker asked for it first");
         if dispatch.shared_bytes > kernel.shared_bytes {
             driver.allow_dynamic_shared(&kernel.function, dispatch.shared_bytes)?;
             kernel.shared_bytes = dispatch.shared_bytes;
         }
-        // SAFETY: the agent read the offsets from this kernel's image, and has packed the arguments
+        // SAFETY: the worker read the offsets from this kernel's image, and has packed the arguments
         // to match them.
         let launch =
             || unsafe { driver.launch(&kernel.function, &kernel.offsets, dispatch, stream) };
@@ -173,13 +173,13 @@ impl Backend for Cuda {
             _ => read_image(image)?,
         };
         self.may_print |= memchr::memmem::find(&cubin, b"vprintf").is_some();
-        // SAFETY: either the driver compiled this cubin, or the agent has checked its tables.
+        // SAFETY: either the driver compiled this cubin, or the worker has checked its tables.
         self.modules.insert(program, unsafe { self.driver.load_module(&cubin) }?);
         Ok(())
     }
 
     fn unload(&mut self, program: ProgramId) -> Outcome<()> {
-        self.driver.unload(self.modules.remove(&program).expect("the agent loaded it first"))
+        self.driver.unload(self.modules.remove(&program).expect("the worker loaded it first"))
     }
 
     fn kernel(
@@ -227,12 +227,12 @@ impl Backend for Cuda {
         let stream = self.stream(queue)?;
         match work {
             Work::Launch(dispatch) => self.launch(dispatch, stream),
-            // SAFETY: the agent has checked that each range lies in staging, in a segment that it
+            // SAFETY: the worker has checked that each range lies in staging, in a segment that it
             // reserved, or in a loaded image's global.
             Work::Copy { destination, source, length } => unsafe {
                 self.driver.copy(self.channel, destination, source, length as usize, stream)
             },
-            // SAFETY: the agent has checked that the range lies in a segment or a global.
+            // SAFETY: the worker has checked that the range lies in a segment or a global.
             Work::Fill { destination, byte, length } => unsafe {
                 self.driver.fill(destination, byte, length as usize, stream)
             },

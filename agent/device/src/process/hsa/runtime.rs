@@ -2,7 +2,7 @@
 //!
 //! ROCr does not validate handles or addresses, and these wrappers do not either. They rely on the
 //! rest of the HSA back end, which alone can call them. It passes only handles that the runtime
-//! returned, and only device addresses that the agent has checked. The handles that can be
+//! returned, and only device addresses that the worker has checked. The handles that can be
 //! destroyed are owned by [`Code`]. Host pointers are to live locals unless a comment says
 //! otherwise.
 

@@ -8,14 +8,14 @@ use offhost_core::{Caller, Context, LaunchRequest, Result, read_record, read_rec
 use offhost_device::Remote;
 
 use super::parameters::Slot;
-use super::state::Call;
+use super::state::HostCall;
 use crate::worker::observer::Recorder;
 
 fn symbol_kind(raw: u32) -> Result<SymbolKind> {
     SymbolKind::from_raw(raw).ok_or_else(|| error!(InvalidArgument, "{raw} is no kind of symbol"))
 }
 
-impl Call<'_> {
+impl HostCall<'_> {
     pub fn last_error(&mut self, buffer: u64, capacity: u64, length: Slot<u64>) -> Result<()> {
         let message = self.scratch.last_error.as_bytes();
         let kept = &message[..message.len().min(capacity as usize)];

@@ -1,18 +1,18 @@
 //! Expands the interface's one declaration into wasmtime functions. Each checks its parameters, and
-//! calls the method of [`Call`] that has its name.
+//! calls the method of [`HostCall`] that has its name.
 
 use offhost_abi::*;
 use offhost_core::{Caller, GuestMemory, Result};
 use wasmtime::{Extern, Linker, Memory};
 
 use super::parameters::Parameter;
-use super::state::{Call, Host};
+use super::state::{Host, HostCall};
 use crate::worker::state::State;
 
 #[inline(always)]
 fn dispatch(
     mut store: wasmtime::Caller<'_, State>,
-    body: impl FnOnce(&mut Call<'_>) -> Result<()>,
+    body: impl FnOnce(&mut HostCall<'_>) -> Result<()>,
 ) -> wasmtime::Result<u32> {
     let memory = match store.data().host.memory {
         Some(memory) => memory,
@@ -22,7 +22,7 @@ fn dispatch(
     let Host { service, guard_bytes, devices, sites, recorder, scratch, .. } = host;
     let memory = GuestMemory { bytes, guard_bytes: *guard_bytes };
     let caller = Caller { memory, sites, sink: recorder };
-    let mut call = Call { caller, service, grants, devices, scratch, is_clean_up: false };
+    let mut call = HostCall { caller, service, grants, devices, scratch, is_clean_up: false };
     match (body(&mut call), call.is_clean_up) {
         (Ok(()), _) => Ok(Status::Ok as u32),
         (Err(error), is_clean_up) => host.fail(error, is_clean_up),

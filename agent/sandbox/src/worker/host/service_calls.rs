@@ -7,10 +7,10 @@ use offhost_core::Result;
 
 use super::parameters::Slot;
 use super::service::Unanswered;
-use super::state::Call;
+use super::state::HostCall;
 use crate::worker::requests::Request;
 
-impl Call<'_> {
+impl HostCall<'_> {
     pub fn service_next(&mut self, info: Slot<RequestInfo>) -> Result<()> {
         require!(
             self.service.unanswered.is_none(),

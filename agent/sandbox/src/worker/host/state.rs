@@ -44,7 +44,7 @@ impl Scratch {
 }
 
 /// One call in progress.
-pub(super) struct Call<'a> {
+pub(super) struct HostCall<'a> {
     pub caller: Caller<'a, Recorder>,
     pub service: &'a mut Service,
     pub grants: &'a mut Grants,

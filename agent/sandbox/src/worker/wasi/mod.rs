@@ -8,6 +8,7 @@ mod entry;
 mod grants;
 mod paths;
 mod setup;
+mod transfers;
 mod wide;
 
 pub use budget::FileBudget;

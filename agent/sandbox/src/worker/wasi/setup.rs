@@ -12,7 +12,7 @@ use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
 use super::entry::MODULE;
-use super::{budgeted, clocks, paths, wide};
+use super::{budgeted, clocks, paths, transfers, wide};
 use crate::module::Width;
 use crate::worker::output::{GuestStream, Output};
 use crate::worker::state::State;
@@ -23,6 +23,7 @@ pub fn define(linker: &mut Linker<State>, width: Width) -> wasmtime::Result<()> 
         Width::Wasm32 => {
             wasmtime_wasi::p1::add_to_linker_async(linker, |state: &mut State| &mut state.wasi)?;
             budgeted::define(linker)?;
+            transfers::define(linker)?;
             clocks::define(linker)?;
             paths::define(linker)?;
         }
