@@ -68,7 +68,9 @@ fn the_deadline_ends_a_guest_whatever_it_does() {
         // Nothing is typed, and nothing that it prints is read.
         let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
         eventually(|| child.try_wait().unwrap().is_some());
-        assert_eq!(machine.collect(child).ended(124, &["--timeout"]).report["status"], "timed_out");
+        let report = machine.collect(child).ended(124, &["--timeout"]).report;
+        // A worker that had to be killed would leave a warning.
+        assert!(report["status"] == "timed_out" && report["warnings"][0].is_null(), "{report}");
     }
 }
 

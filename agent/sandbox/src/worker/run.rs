@@ -152,6 +152,8 @@ impl Run {
             report.message = Some(stopped.map_or_else(explain, |(_, message)| message));
             report.backtrace = traps::backtrace(&error);
         }
+        // The process is about to be killed, and unloading the module would only delay the report.
+        std::mem::forget(guest);
         Ok(Call::Finished(Box::new(report), Box::new(view)))
     }
 }

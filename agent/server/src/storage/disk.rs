@@ -9,7 +9,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
+use rustix::fs::{Advice, AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 
 /// The least disk space that is counted for a file or a folder. Its inode and its name take room
 /// even if it is empty.
@@ -109,6 +109,17 @@ pub fn usage(root: &Path) -> Usage {
 
 /// Makes a folder outlast a power cut, with all that it holds and with its own name.
 pub fn sync(root: &Path) -> io::Result<()> {
+    // This starts each file's writeback, so that all of them share one commit of the journal.
+    let start_writing = |file| rustix::fs::fadvise(file, 0, None, Advice::DontNeed).or(Ok(()));
+    if for_each_unsynced(root, start_writing)? > MAX_SINGLE_SYNCS {
+        return Ok(rustix::fs::syncfs(File::open(root)?)?);
+    }
+    for_each_unsynced(root, rustix::fs::fsync)?;
+    root.ancestors().take(2).try_for_each(sync_one)
+}
+
+/// Opens the first few files and folders that need a sync, and returns how many there are in all.
+fn for_each_unsynced(root: &Path, act: fn(OwnedFd) -> rustix::io::Result<()>) -> io::Result<usize> {
     let mut count = 0;
     walk(root, |parent, name, facts| {
         // An upload was synced as it arrived, and a link to it is part of its folder.
@@ -116,15 +127,12 @@ pub fn sync(root: &Path) -> io::Result<()> {
         if is_own || kind(facts) == FileType::Directory {
             count += 1;
             if count <= MAX_SINGLE_SYNCS {
-                rustix::fs::fsync(open(parent, name, OFlags::RDONLY)?)?;
+                act(open(parent, name, OFlags::RDONLY)?)?;
             }
         }
         Ok(())
     })?;
-    if count > MAX_SINGLE_SYNCS {
-        return Ok(rustix::fs::syncfs(File::open(root)?)?);
-    }
-    root.ancestors().take(2).try_for_each(sync_one)
+    Ok(count)
 }
 
 /// Syncs one file, or the names in one folder.
