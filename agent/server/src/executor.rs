@@ -20,6 +20,9 @@ use crate::storage::Storage;
 use crate::tasks::Tasks;
 
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_secs(2);
+/// Killing a process or starting one takes a core for a millisecond or more. So after a run, that
+/// waits for this long, while the run's caller is answered.
+const ANSWER_TIME: Duration = Duration::from_millis(2);
 
 /// A run's devices, and the lease that keeps them reserved.
 pub struct Grant {
@@ -101,6 +104,7 @@ impl Executor {
             Err(_) => live.cut_short("offhost itself failed; the agent's log says where"),
         };
         self.runs.finish(live, report);
+        std::thread::sleep(ANSWER_TIME);
         drop(worker);
         self.machine.pools_of(&devices).for_each(|pool| pool.refill());
         self.planner.spares.refill(&live.plan);

@@ -1,17 +1,12 @@
 //! A device's processes that are started ahead, and used once.
 
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use offhost_api::{Description, JailPolicy};
 use offhost_device::Standby;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::admission::DeviceCapacity;
-
-/// Starting a process competes for the cores with the answer to the run that has just ended. So it
-/// waits for this long, unless no process is left.
-pub const REFILL_DELAY: Duration = Duration::from_millis(1);
 
 pub struct Pool {
     pub description: Description,
@@ -48,9 +43,6 @@ impl Pool {
     }
 
     fn fill(&self, jail: JailPolicy) {
-        if self.ready() > 0 {
-            std::thread::sleep(REFILL_DELAY);
-        }
         while self.ready() < self.size {
             let _starting = self.starting.lock();
             match offhost_sandbox::warm_up(self.description.id, jail) {

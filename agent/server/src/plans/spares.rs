@@ -8,7 +8,6 @@ use offhost_api::{JailPolicy, Kind};
 use offhost_sandbox::Worker;
 
 use super::Plan;
-use crate::warm::REFILL_DELAY;
 
 /// Only the plans that were used most recently keep their spare workers.
 const MAX_PLANS: usize = 16;
@@ -60,9 +59,6 @@ fn fill(plan: &Plan, count: usize, jail: JailPolicy) {
     let (Some(guest), ready) = (plan.guest.get(), || plan.spare_workers.lock().len()) else {
         return;
     };
-    if (1..count).contains(&ready()) {
-        std::thread::sleep(REFILL_DELAY);
-    }
     while ready() < count {
         match Worker::start(guest, Some(plan.definition().limits.memory.0), jail) {
             Ok(worker) => plan.spare_workers.lock().insert(0, worker),
