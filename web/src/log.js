@@ -26,7 +26,7 @@ export function logPanel(root) {
   return (entry) => {
     const bytes = entry.base64
       ? Uint8Array.from(atob(entry.base64), (byte) => byte.charCodeAt(0))
-      : new TextEncoder().encode(entry.text);
+      : new TextEncoder().encode(entry.text ?? "");
     const piece = plain(decoders[entry.stream].decode(bytes, { stream: true }).replace(TERMINAL_STYLING, "")).slice(
       -MAX_CHARACTERS,
     );
