@@ -44,6 +44,7 @@ pub struct Definition {
     pub files: BTreeMap<FilePath, Digest>,
     /// Folders that are to be under `/files` although they hold no file.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schema(value_type = Vec<FilePath>)]
     pub empty_folders: BTreeSet<FilePath>,
     /// Folders under the roots that the operator allows.
     #[serde(default)]

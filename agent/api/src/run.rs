@@ -28,6 +28,7 @@ pub struct Invocation {
     pub inputs: BTreeMap<FilePath, Content>,
     /// Folders that are to be under `/in` although they hold no file.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[schema(value_type = Vec<FilePath>)]
     pub empty_folders: BTreeSet<FilePath>,
     /// Whether to hash what a job copies, for more findings.
     pub analyze: bool,

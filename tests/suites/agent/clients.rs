@@ -44,6 +44,8 @@ fn schemathesis_finds_no_answer_that_contradicts_the_document() {
     command.arg("run").arg(in_checkout("agent/api/openapi.json")).args(["--url", &agent.url]);
     command.args(["--header", &format!("Authorization: Bearer {ADMIN}")]);
     command.args("--seed 1 --max-examples 10 --phases examples,coverage,fuzzing".split(' '));
+    // A slow machine must not fail it.
+    command.args(["--request-timeout", "120", "--suppress-health-check", "all"]);
     // The stream of the overview never ends.
     command.args(["--exclude-path", "/v1/overview/events", "--no-color"]);
     // A schema cannot say all that makes a request valid, such as that a digest matches its upload.

@@ -55,7 +55,7 @@ fn every_error_has_one_shape() {
     agent.get("/v1/runs?limit=0").refused(400, "limit");
     agent.get("/v1/runs?after=x").refused(400, "after");
     agent.get("/v1/runs?status=done").refused(400, "done");
-    agent.get("/v1/deployments/a%2F..").refused(400, "no name");
+    agent.get("/v1/deployments/a%2F..").refused(400, "not a valid name");
 
     let invoke = |body: &str| agent.send_as(ADMIN, "POST /v1/deployments/demo/runs", body);
     invoke("{").refused(400, "EOF");

@@ -162,7 +162,7 @@ impl Feed {
 }
 
 /// Streams `overview` events.
-#[utoipa::path(get, path = "/v1/overview/events", tag = "views", responses((status = OK, body = Event, content_type = "text/event-stream")))]
+#[utoipa::path(get, path = "/v1/overview/events", tag = "views", responses((status = OK, body = ref("#/components/schemas/EncodedEvent"), content_type = "text/event-stream")))]
 pub async fn watch_overview(who: Principal, State(agent): Shared) -> Response {
     Feed::stream(agent, who, Subject::Overview, None)
 }
@@ -170,7 +170,7 @@ pub async fn watch_overview(who: Principal, State(agent): Shared) -> Response {
 /// Streams `run` and `activity` events, and if asked `mappings` and `log`, until `end` or `error`.
 #[utoipa::path(
     get, path = "/v1/runs/{id}/events", tag = "views", params(("id" = u64, Path), EventsQuery, Selection),
-    responses((status = OK, body = Event, content_type = "text/event-stream"))
+    responses((status = OK, body = ref("#/components/schemas/EncodedEvent"), content_type = "text/event-stream"))
 )]
 pub async fn watch_run(
     who: Principal,

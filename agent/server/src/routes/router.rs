@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Router, middleware};
-use offhost_api::{Column, Finished, LogEntry, Refusal};
+use offhost_api::{Column, Event, Finished, LogEntry, Refusal};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -20,7 +20,7 @@ use crate::agent::Agent;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "offhost", description = "Deploys and runs untrusted accelerator programs."),
-    components(schemas(Refusal, LogEntry, Column, Finished))
+    components(schemas(Refusal, LogEntry, Column, Event, Finished))
 )]
 struct Document;
 
@@ -56,7 +56,7 @@ fn documented_routes() -> OpenApiRouter<Arc<Agent>> {
 
 /// The OpenAPI document. `agent/api/openapi.json` is a copy, which a test keeps up to date.
 pub fn openapi_document() -> Value {
-    with_common_parts(json!(documented_routes().into_openapi()))
+    with_encoded_event(with_common_parts(json!(documented_routes().into_openapi())))
 }
 
 pub fn router(agent: Arc<Agent>) -> Router {
@@ -86,6 +86,19 @@ fn with_common_parts(mut document: Value) -> Value {
         }
         operation["responses"]["default"] = json!({"description": "An error", "content": refusal});
     }
+    document
+}
+
+/// `Event` describes an event whose data has been parsed. This adds the same as it is on the wire.
+fn with_encoded_event(mut document: Value) -> Value {
+    let schemas = &mut document["components"]["schemas"];
+    let mut kinds = schemas["Event"]["oneOf"].clone();
+    let properties = kinds.as_array_mut().into_iter().flatten().map(|kind| &mut kind["properties"]);
+    for data in properties.filter_map(|properties| properties.get_mut("data")) {
+        *data = json!({"type": "string", "contentMediaType": "application/json", "contentSchema": data});
+    }
+    schemas["EncodedEvent"] =
+        json!({"description": "An `Event` whose data is still JSON text.", "oneOf": kinds});
     document
 }
 
