@@ -134,6 +134,10 @@ enum {
   /* Enter the map list, but leave the exit to a later `map_exit`. The launch then does not wait
    * for a copy back. */
   OH_LAUNCH_STAY_MAPPED = 2,
+  /* Like `WAIT`, but it may return early if the list maps nothing new and each pointer argument
+   * is mapped. Call `queue_wait` before anything that must follow the kernel, other than a
+   * launch with this flag. Other threads' calls wait for such a launch. */
+  OH_LAUNCH_DEFER_WAIT = 4,
 };
 
 /* How a range overlaps the mappings in the table. With no flag it is not mapped. */
@@ -309,6 +313,13 @@ OH_IMPORT_(last_error) oh_status_t oh_raw_last_error(uint64_t, uint64_t, uint64_
  * length. */
 static inline oh_status_t oh_last_error(void *buffer, uint64_t capacity, uint64_t *length) {
   return oh_raw_last_error((uintptr_t)buffer, capacity, (uintptr_t)length);
+}
+
+OH_IMPORT_(last_crashed_kernel) oh_status_t oh_raw_last_crashed_kernel(uint64_t, uint64_t, uint64_t);
+/* The same for the symbol of the kernel that was running when a device was last lost. It is
+ * empty unless that is known to be one kernel. */
+static inline oh_status_t oh_last_crashed_kernel(void *buffer, uint64_t capacity, uint64_t *length) {
+  return oh_raw_last_crashed_kernel((uintptr_t)buffer, capacity, (uintptr_t)length);
 }
 
 OH_IMPORT_(path_not_granted) oh_status_t oh_raw_path_not_granted(uint64_t, uint64_t);

@@ -1,4 +1,4 @@
-/* The rows that overheads.c lacks: a round trip beside two plain copies, and launches alone. */
+/* The rows that overheads.c lacks: a round trip beside two plain copies, and small regions alone. */
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,15 +22,29 @@ static void launch(void) {
   {}
 }
 
+static long sum;
+
+static void return_scalar(void) {
+  long value = sum;
+#pragma omp target map(value)
+  value++;
+  sum = value;
+}
+
+static void time_for_a_while(const char *row, const char *machine, void (*region)(void)) {
+  double start = omp_get_wtime(), regions = 0;
+  for (; omp_get_wtime() - start < 0.5; regions += BATCH)
+    for (int i = 0; i < BATCH; i++) region();
+  printf("%s/%s %.0f\n", row, machine, (omp_get_wtime() - start) * 1e9 / regions);
+}
+
 int main(int argc, char **argv) {
   const char *mode = argv[argc - 1];
   launch();
   if (!strcmp(mode, "launches")) {
-    double start = omp_get_wtime(), launches = 0;
-    for (; omp_get_wtime() - start < 0.5; launches += BATCH)
-      for (int i = 0; i < BATCH; i++) launch();
-    printf("launch/%s %.0f\n", argv[1], (omp_get_wtime() - start) * 1e9 / launches);
-    return 0;
+    time_for_a_while("launch", argv[1], launch);
+    time_for_a_while("scalar", argv[1], return_scalar);
+    return sum % BATCH != 0;
   }
 
   // The plain copies have all their pages already, so theirs is the time to beat on first use too.

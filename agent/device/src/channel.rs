@@ -11,6 +11,7 @@ use std::cell::RefCell;
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use offhost_core::{EventId, KernelId, Nanoseconds, News, SharedBytes};
@@ -19,10 +20,11 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::layout::{self, CRASH_FRAMES, Layout, NOTE_BYTES, PAYLOAD_BYTES, SLOTS, Slot, Waiter};
 use crate::protocol::CodePlace;
 use crate::shared::SharedMemory;
-use crate::waiting::{Doorbell, Spinner, TICK};
+use crate::waiting::{Doorbell, Spinner, TICK, current_core};
 
 const MAILBOX: usize = offset_of!(Layout, mailbox);
 const AWAITED: usize = offset_of!(Layout, awaited);
+const HELPER_CORE: usize = offset_of!(Layout, helper_core);
 const LAUNCH_COUNT: usize = offset_of!(Layout, launch_count);
 const FAULT_ADDRESS: usize = offset_of!(Layout, fault_address);
 const STAGING: usize = offset_of!(Layout, staging);
@@ -106,6 +108,15 @@ impl Channel {
         }
     }
 
+    /// The same for one of two parts that together fit one slot.
+    #[inline(always)]
+    pub fn write_short_command(&self, position: u64, head: &[u8], tail: &[u8]) {
+        self.0.write(slot(position) + PAYLOAD, head);
+        self.0.write(slot(position) + PAYLOAD + head.len(), tail);
+        let header = u64::from(stamp(position)) << 32 | (head.len() + tail.len()) as u64;
+        self.0.word(slot(position)).store(header, Release);
+    }
+
     /// The same for one that fits the mailbox, when all before it have been completed.
     #[inline(always)]
     pub fn mail_command(&self, position: u64, head: &[u8], tail: &[u8]) {
@@ -173,13 +184,13 @@ impl Channel {
     pub fn wait_briefly_for(&self, position: u64) {
         thread_local!(static SPINNER: RefCell<Spinner> = RefCell::default());
         let has_arrived = || self.completed() >= position;
-        let shares_core = self.shares_core(Side::Client);
+        let shares_core = self.prepare_to_wait();
         if !SPINNER.with_borrow_mut(|spinner| spinner.wait(shares_core, has_arrived)) {
             let start = std::time::Instant::now();
             while !has_arrived() && start.elapsed() < TICK {
                 // The threads wait for different positions, so any progress wakes them all.
                 self.set_awaited(0);
-                self.doorbell(Side::Client).sleep_beside_others(Some(TICK), has_arrived);
+                self.doorbell(Side::Client).sleep_briefly(has_arrived);
             }
         }
     }
@@ -192,12 +203,37 @@ impl Channel {
     /// Notes the core that `side` runs on, and returns whether both sides were last seen there.
     #[inline]
     pub fn shares_core(&self, side: Side) -> bool {
-        let core = |side: Side| self.0.half_word(side as usize + offset_of!(Waiter, core));
-        let here = crate::waiting::current_core();
-        if core(side).load(Relaxed) != here {
-            core(side).store(here, Relaxed);
+        let here = current_core();
+        if self.core_of(side).load(Relaxed) != here {
+            self.core_of(side).store(here, Relaxed);
         }
-        core(Side::Client).load(Relaxed) == core(Side::Device).load(Relaxed)
+        self.core_of(Side::Client).load(Relaxed) == self.core_of(Side::Device).load(Relaxed)
+    }
+
+    /// For the client: wakes the device process, and returns whether any of that one's threads
+    /// wants this core.
+    #[inline]
+    pub fn prepare_to_wait(&self) -> bool {
+        self.doorbell(Side::Device).ring();
+        self.shares_core(Side::Client)
+            || self.0.half_word(HELPER_CORE).load(Relaxed) == !self.core_of(Side::Client).load(Relaxed)
+    }
+
+    /// For a helper thread of the device process: returns whether it runs on the client's core, and
+    /// lets the client know. `claimed` is the helper's own record of what it has said.
+    pub fn helper_shares_core(&self, claimed: &mut u32) -> bool {
+        let (here, published) = (current_core(), self.0.half_word(HELPER_CORE));
+        let is_shared = self.core_of(Side::Client).load(Relaxed) == here;
+        let claim = if is_shared { !here } else { 0 };
+        if std::mem::replace(claimed, claim) != claim {
+            published.store(claim, Relaxed);
+        }
+        is_shared
+    }
+
+    #[inline]
+    fn core_of(&self, side: Side) -> &AtomicU32 {
+        self.0.half_word(side as usize + offset_of!(Waiter, core))
     }
 
     /// Writes as much of `bytes` as fits.

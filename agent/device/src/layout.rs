@@ -29,6 +29,9 @@ pub struct Layout {
     pub mailbox: Apart<Slot>,
     /// The position that a sleeping client waits for.
     pub awaited: Apart<u64>,
+    /// The bitwise complement of the client's core while a helper of the CPU's pool runs there too,
+    /// and otherwise 0.
+    pub helper_core: Apart<u32>,
     /// How many launches the process has carried out.
     pub launch_count: Apart<u64>,
     /// The bitwise complement of the address at which the process crashed, so that 0 means none.
@@ -58,7 +61,7 @@ pub struct Apart<T>(pub T);
 /// What one side publishes so that the other can wait and wake efficiently.
 #[repr(C)]
 pub struct Waiter {
-    /// A futex that is 1 while this side sleeps.
+    /// A futex that is not 0 while this side sleeps.
     pub doorbell: u32,
     /// The core on which this side last ran.
     pub core: u32,

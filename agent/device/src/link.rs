@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::channel::{self, Channel, Note, Side};
-use crate::layout::SLOTS;
-use crate::waiting::{Spinner, TICK};
+use crate::layout::{PAYLOAD_BYTES, SLOTS};
+use crate::waiting::Spinner;
 use crate::{descriptors, launches};
 
 /// The cause of a loss that the run's [`Watch`] asked for.
@@ -119,6 +119,10 @@ impl<P: Process + ?Sized> Link<P> {
             }
             return Ok(self.announce(1));
         }
+        if words == 1 && 8 + tail.len() <= PAYLOAD_BYTES && self.posted < self.completed + SLOTS {
+            self.channel.write_short_command(self.posted, &head[..8], tail);
+            return Ok(self.announce(1));
+        }
         self.encoded.clear();
         self.encoded.extend_from_slice(&head[..8 * words]);
         self.encoded.extend_from_slice(tail);
@@ -145,7 +149,7 @@ impl<P: Process + ?Sized> Link<P> {
     #[inline]
     fn announce(&mut self, slots: u64) -> u64 {
         self.posted += slots;
-        self.channel.doorbell(Side::Device).ring();
+        self.channel.doorbell(Side::Device).ring_lightly();
         self.posted
     }
 
@@ -179,7 +183,7 @@ impl<P: Process + ?Sized> Link<P> {
         if self.completed >= position {
             return Ok(());
         }
-        let shares_core = self.channel.shares_core(Side::Client);
+        let shares_core = self.channel.prepare_to_wait();
         self.spinner.wait(shares_core, || self.channel.completed() >= position);
         if self.completed() == self.posted {
             self.channel.prefetch_mailbox();
@@ -197,7 +201,7 @@ impl<P: Process + ?Sized> Link<P> {
                 checked?;
             }
             let arrived = || self.channel.completed() >= position;
-            self.channel.doorbell(Side::Client).sleep_beside_others(Some(TICK), arrived);
+            self.channel.doorbell(Side::Client).sleep_briefly(arrived);
         }
         Ok(())
     }
@@ -205,6 +209,8 @@ impl<P: Process + ?Sized> Link<P> {
     /// Fails if the process has ended or lies, or the run is to stop.
     pub fn check(&mut self) -> Result<()> {
         self.check_process()?;
+        // A guest that polls is waiting too.
+        self.channel.doorbell(Side::Device).ring();
         if (self.watch)() { Ok(()) } else { Err(self.lose(STOPPED)) }
     }
 

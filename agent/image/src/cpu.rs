@@ -22,6 +22,14 @@ const DESCRIPTOR_VERSION: u32 = 1;
 /// The first function is called before a read, and the second before a write. `code` is the return
 /// address of the call that precedes the access. Both do nothing until the loader replaces them.
 pub const ACCESS_HOOKS: &str = "offhost_access_hooks";
+/// The variable through which an image can use the CPU device's threads:
+///
+/// ```c
+/// void (*offhost_thread_pool)(void (*run)(const void *, const void *, void *, uint64_t first, uint64_t end), uint32_t count);
+/// ```
+///
+/// The loader points it at a function that calls `run` for ranges that cover the numbers below `count`.
+pub const THREAD_POOL: &str = "offhost_thread_pool";
 /// Follows the architecture in the label of a checked image, as in `x86-64-v3:checked`.
 pub const CHECKED_SUFFIX: &str = ":checked";
 

@@ -25,7 +25,7 @@ pub use container::{
     MAX_MEMBERS, MAX_UNPACKED_BYTES, Member, container_name, find_containers, members, pack,
     pack_checked,
 };
-pub use cpu::ACCESS_HOOKS;
+pub use cpu::{ACCESS_HOOKS, THREAD_POOL};
 pub use cubin::loaded_cubin_bytes;
 pub use debug_info::{DebugInfo, Frame, frames_in_image};
 pub use error::Error;

@@ -30,6 +30,11 @@ pub fn engine(width: Width, sharing: Sharing, call_stack: CallStack) -> Result<E
     // Its default is read from the user's environment, which must change nothing.
     config.wasm_backtrace_details(wasmtime::WasmBacktraceDetails::Disable);
     if width == Width::Wasm64 {
+        // SAFETY: x
+        #[allow(unsafe_code)]
+        unsafe {
+            config.cranelift_flag_set("enable_heap_access_spectre_mitigation", "false");
+        }
         config.memory_reservation(WASM64_MEMORY_BYTES).memory_may_move(false);
         config.wasm_multi_memory(false);
     }

@@ -11,6 +11,9 @@ macro_rules! with_calls {
             /// Copies up to `capacity` bytes of the last failure's message, in UTF-8, and returns
             /// its full length.
             fn last_error(buffer: OutBytes, capacity: u64, length: Out<u64>);
+            /// The same for the symbol of the kernel that was running when a device was last lost.
+            /// It is empty unless that is known to be one kernel.
+            fn last_crashed_kernel(buffer: OutBytes, capacity: u64, length: Out<u64>);
             /// Tells offhost that the guest tried a path outside every granted folder. If the guest
             /// then fails, the run's report names the missing folder. A relative path starts at
             /// `/`.

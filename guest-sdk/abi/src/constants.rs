@@ -118,6 +118,10 @@ flag_sets! {
         /// Enter the map list, but leave the exit to a later `map_exit`. The launch then does not
         /// wait for a copy back.
         STAY_MAPPED = 2,
+        /// Like `WAIT`, but it may return early if the list maps nothing new and each pointer
+        /// argument is mapped. Call `queue_wait` before anything that must follow the kernel,
+        /// other than a launch with this flag. Other threads' calls wait for such a launch.
+        DEFER_WAIT = 4,
     }
 
     /// How a range overlaps the mappings in the table. With no flag it is not mapped.

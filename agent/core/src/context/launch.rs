@@ -7,7 +7,7 @@ use crate::allocator::WIDE_GRAIN;
 use crate::handles::slot;
 use crate::programs::Kernel;
 use crate::{
-    Caller, Device, Direction, Dispatch, Error, Event, GuestMemory, QueueId, Result, Sink, Until,
+    Caller, Device, Direction, Dispatch, Error, Event, GuestMemory, QueueId, Result, Sink,
     Work,
 };
 
@@ -119,7 +119,7 @@ impl<D: Device> Context<D> {
                 Mapping::Due => self.enter_list(caller, queue, items)?,
                 Mapping::Entered => self.resolve_present(caller, items)?,
             }
-            self.translate_bases(caller, items);
+            self.translate_bases(caller, items)?;
         }
         self.copy_privates(caller, queue)?;
         self.observe_launch(caller, request)?;
@@ -151,9 +151,7 @@ impl<D: Device> Context<D> {
         self.observe_kernel(caller)?;
 
         // Waiting before the exit lets the blocks that it frees be reused at once.
-        if launch.flags.contains(LaunchFlags::WAIT) {
-            self.device.wait(Until::Queue(queue))?;
-        }
+        self.wait_or_defer(queue, launch.flags, !items.is_empty())?;
         if !items.is_empty() && !launch.flags.contains(LaunchFlags::STAY_MAPPED) {
             self.exit_list(caller, queue, items)?;
         }
@@ -185,7 +183,7 @@ impl<D: Device> Context<D> {
 
     /// Writes the device address of each pointer argument. A pointer that matches no mapping stays
     /// as it is.
-    fn translate_bases(&mut self, caller: &mut Caller<'_, impl Sink>, items: &[MapItem]) {
+    fn translate_bases(&mut self, caller: &mut Caller<'_, impl Sink>, items: &[MapItem]) -> Result<()> {
         self.address_history.unmapped_pointers.clear();
         let packer = &mut self.arguments;
         packer.mappings.clear();
@@ -193,19 +191,21 @@ impl<D: Device> Context<D> {
         for part in &self.list.parts {
             packer.mappings[part.item as usize] = part.entry();
         }
-        while let Some((offset, item)) = packer.translations.pop() {
+        while let Some((offset, item)) = self.arguments.translations.pop() {
             let MapItem { begin, base, .. } = items[item];
-            let mapping = packer.mappings[item].or_else(|| self.table.find_for_pointer(begin));
+            let mapping = self.arguments.mappings[item].or_else(|| self.table.find_for_pointer(begin));
             let address = mapping.map_or(base, |id| self.table[id].translate(base));
-            packer.put(offset, &address.to_le_bytes());
+            self.arguments.put(offset, &address.to_le_bytes());
             if mapping.is_none()
                 && base != 0
                 && self.all_unified.is_none()
                 && let Ok(site) = caller.sites.of_item(&items[item], &caller.memory)
             {
+                self.settle_deferred_wait()?;
                 self.address_history.passed_unmapped(base, site);
             }
         }
+        Ok(())
     }
 
     fn copy_privates(&mut self, caller: &mut Caller<'_, impl Sink>, queue: QueueId) -> Result<()> {

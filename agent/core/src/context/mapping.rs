@@ -14,6 +14,7 @@ use super::errands::Cargo;
 use super::list::{Part, Target, name_entry, name_item};
 use crate::allocator::GRAIN;
 use crate::attachments::SLOT_BYTES;
+use crate::findings::LARGEST_SCALAR_BYTES;
 use crate::table::{EntryId, Found, Row, Table};
 use crate::{
     Caller, Device, Direction, Entry, QueueId, Range, Result, SharedBytes, Sink, SiteId, Transfer,
@@ -262,6 +263,10 @@ impl<D: Device> Context<D> {
         range: Range,
         alignment: u32,
     ) -> Result<EntryId> {
+        // A reduction's scalar explains no crash, and each such launch would pay for a second wait.
+        if range.length() > LARGEST_SCALAR_BYTES {
+            self.settle_deferred_wait()?;
+        }
         self.table.make_room()?;
         let site = caller.sites.of_item(item, &caller.memory)?;
         let lead = if alignment == 0 { range.begin % GRAIN } else { 0 };

@@ -7,6 +7,7 @@ mod arguments;
 mod associations;
 mod call;
 mod counts;
+mod deferral;
 mod errands;
 mod features;
 mod launch;

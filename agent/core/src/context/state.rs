@@ -36,6 +36,8 @@ pub struct Context<D> {
     pub(super) queues: Handles<()>,
     pub(super) events: Handles<EventState>,
     pub(super) order: Order,
+    /// The queue of the launches that have returned early under `DEFER_WAIT`.
+    pub(super) deferred_wait: Option<QueueId>,
     /// Kept from call to call, so that mapping and launching need no heap.
     pub(super) list: List,
     pub(super) arguments: Packer,
@@ -115,6 +117,7 @@ impl<D: Device> Context<D> {
             queues: Handles::new(Kind::Queue, owner),
             events: Handles::new(Kind::Event, owner),
             order: Order::default(),
+            deferred_wait: None,
             list: List::default(),
             arguments: Packer::default(),
             symbol_name: Vec::new(),

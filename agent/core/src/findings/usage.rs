@@ -25,7 +25,7 @@ const _: () = assert!((offhost_abi::limits::SITES as u64) << SITE_SHIFT <= EPOCH
 const FREED_SLOTS: usize = 1024;
 const MAX_PARTIAL_UPLOADS: usize = 1 << 16;
 
-const LARGEST_SCALAR_BYTES: u64 = 16;
+pub const LARGEST_SCALAR_BYTES: u64 = 16;
 
 /// Whether it maps a single value, as for a reduction. Nothing that happens to that counts as waste.
 #[inline]

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "shares.h"
+
 enum { PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, SAVED_REGISTERS = 6 };
 
 /* A stack that runs one thread after another until one of them waits. Fiber 0 uses the lane's own stack. */
@@ -98,7 +100,7 @@ static int add_fiber(struct team *team) {
 }
 
 void offhost_request_fibers(int threads) { own_team()->requested_size = threads; }
-bool offhost_is_in_fiber(void) { return offhost_league.has_fibers && own_team()->size > 0; }
+bool offhost_is_in_fiber(void) { return has_fibers() && own_team()->size > 0; }
 
 void offhost_fork_fibers(const location_t *location, int32_t count, void *body, ...) {
   void *arguments[count + 1];
@@ -119,15 +121,18 @@ void offhost_fork_fibers(const location_t *location, int32_t count, void *body, 
 /* This is a jump in assembly, because C cannot forward variable arguments. */
 __attribute__((naked)) void __wrap___kmpc_fork_call(void) {
   __asm__(
-      "cmpb $0, offhost_league + %c0(%%rip)\n"
-      "jne offhost_fork_fibers\n"
-      "jmp __real___kmpc_fork_call" ::"i"(__builtin_offsetof(struct league, has_fibers)));
+      "cmpl %1, offhost_league + %c0(%%rip)\n"
+      "je offhost_fork_fibers\n"
+      "cmpl %2, offhost_league + %c0(%%rip)\n"
+      "je offhost_fork_shares\n"
+      "jmp __real___kmpc_fork_call" ::"i"(__builtin_offsetof(struct league, threading)), "i"(FIBERS), "i"(SHARES));
 }
 
 void __real___kmpc_barrier(const location_t *, int32_t);
 
 void __wrap___kmpc_barrier(const location_t *location, int32_t thread) {
-  if (!offhost_league.has_fibers) return __real___kmpc_barrier(location, thread);
+  if (offhost_own_share() >= 0) offhost_fail("a file with a barrier is out of date; compile it again");
+  if (!has_fibers()) return __real___kmpc_barrier(location, thread);
   struct team *team = own_team();
   if (team->size == 0) return;
   int own_thread = team->running_thread;
@@ -135,17 +140,27 @@ void __wrap___kmpc_barrier(const location_t *location, int32_t thread) {
   team->running_thread = own_thread;
 }
 
-#define ANSWER(result, name, parameters, arguments, for_fibers) \
+static int own_number(void) {
+  if (has_shares()) return offhost_own_share() >= 0 ? offhost_own_share() : 0;
+  return own_team()->size ? own_team()->running_thread : 0;
+}
+
+static int own_size(void) {
+  if (has_shares()) return offhost_own_share() >= 0 ? offhost_league.share_count : 1;
+  return own_team()->size ?: 1;
+}
+
+#define ANSWER(result, name, parameters, arguments, without_libomp) \
   result __real_##name parameters;                              \
-  result __wrap_##name parameters { return offhost_league.has_fibers ? for_fibers : __real_##name arguments; }
+  result __wrap_##name parameters { return offhost_league.threading == REAL_THREADS ? __real_##name arguments : without_libomp; }
 #define END(name) ANSWER(void, name, (const location_t *location, int32_t thread), (location, thread), (void)0)
 
-ANSWER(int, omp_get_thread_num, (void), (), own_team()->size ? own_team()->running_thread : 0)
-ANSWER(int, omp_get_num_threads, (void), (), own_team()->size ?: 1)
+ANSWER(int, omp_get_thread_num, (void), (), own_number())
+ANSWER(int, omp_get_num_threads, (void), (), own_size())
 ANSWER(int, omp_get_max_threads, (void), (), offhost_league.team_threads)
 ANSWER(int32_t, __kmpc_masked, (const location_t *location, int32_t thread, int32_t chosen), (location, thread, chosen),
        __wrap_omp_get_thread_num() == chosen)
-/* Thread 0 always runs first, so it is also the first to reach a `single`. */
+/* Any thread may take a `single`, and among fibers thread 0 is the first to reach it. */
 ANSWER(int32_t, __kmpc_master, (const location_t *location, int32_t thread), (location, thread),
        __wrap_omp_get_thread_num() == 0)
 ANSWER(int32_t, __kmpc_single, (const location_t *location, int32_t thread), (location, thread),

@@ -18,6 +18,8 @@ enum needs {
   CALLS_UNSEEN = 16,
   /* Its teams do nothing but their shares of one loop. */
   TEAMS_ONLY_LOOP = 32,
+  /* The threads of a parallel region wait for each other. */
+  HAS_BARRIER = 64,
 };
 
 /* As many as a GPU's team may have. */
@@ -37,6 +39,9 @@ struct region {
   int argument_count;
 };
 
+/* How the threads of a parallel region are run: by libomp, by fibers.c, or by shares.c. */
+enum threading { REAL_THREADS, FIBERS, SHARES };
+
 extern struct league {
   /* Its body is null outside a `teams` construct. */
   struct region region;
@@ -45,10 +50,15 @@ extern struct league {
   int working_teams;
   /* How many teams are run. The idle ones are skipped if that loop is all that the construct does. */
   int turns;
-  /* Whether a team's threads are fibers of its lane, and their number when no clause gives one. */
-  bool has_fibers;
+  /* How a team's threads are run, and their number when no clause gives one. */
+  enum threading threading;
   int team_threads;
+  /* The number of shares in the running parallel region, and what `num_threads` asks of the next. */
+  int share_count, requested_shares;
 } offhost_league;
+
+static inline bool has_fibers(void) { return offhost_league.threading == FIBERS; }
+static inline bool has_shares(void) { return offhost_league.threading == SHARES; }
 
 static inline int least(int a, int b) { return a < b ? a : b; }
 

@@ -1,4 +1,4 @@
-/* Static loop schedules for our own teams and fibers, which libomp does not know about. */
+/* Static loop schedules for our own teams, fibers and shares, which libomp does not know about. */
 #include "fibers.h"
 #include "league.h"
 
@@ -28,8 +28,10 @@ static struct share chunks_of(uint64_t part, uint64_t parts, uint64_t count, int
   return (struct share){first, chunk, stride, (chunks - 1) % parts == part};
 }
 
+static bool is_distribute(int32_t kind) { return kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED; }
+
 static struct share own_share(int32_t kind, uint64_t count, int64_t chunk) {
-  if (kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED) {
+  if (is_distribute(kind)) {
     int team = __wrap_omp_get_team_num(), teams = offhost_league.working_teams;
     bool is_observable = kind == DISTRIBUTE_CHUNKED && offhost_kernel.needs & ASKS_FOR_TEAM;
     return is_observable ? chunks_of(team, teams, count, chunk) : block_of(team, teams, count);
@@ -46,7 +48,7 @@ static struct share own_share(int32_t kind, uint64_t count, int64_t chunk) {
                                               int32_t *has_last, bound_t *lower, bound_t *upper, step_t *stride,      \
                                               step_t step, step_t chunk) {                                            \
     int32_t kind = schedule & KIND_MASK;                                                                              \
-    if (*upper < *lower || !(offhost_league.has_fibers || kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED))          \
+    if (*upper < *lower || (offhost_league.threading == REAL_THREADS && !is_distribute(kind)))                      \
       return __real___kmpc_for_static_init_##suffix(location, thread, schedule, has_last, lower, upper, stride, step, \
                                                     chunk);                                                           \
     struct share share = own_share(kind, (uint64_t)*upper - *lower + 1, chunk);                                       \

@@ -16,6 +16,8 @@ static volatile struct {
 
 const volatile struct configuration *offhost_configuration(void) { return &patched.configuration; }
 
+bool offhost_has_settings_for_libomp;
+
 /* This is null if the program does not link libomp. */
 __attribute__((weak)) int32_t __kmpc_global_thread_num(void *location);
 
@@ -47,6 +49,8 @@ __attribute__((constructor(101))) static void configure(void) {
   setenv("OMP_NUM_THREADS", cores, 1);
   for (char *assignment = (char *)patched.configuration.environment; *assignment; assignment += strlen(assignment) + 1)
     putenv(assignment);
+  offhost_has_settings_for_libomp = getenv("OMP_STACKSIZE") || getenv("KMP_STACKSIZE") || getenv("OMP_THREAD_LIMIT") ||
+                                    getenv("OMP_MAX_ACTIVE_LEVELS");
   if (__kmpc_global_thread_num) register_guest_thread();
 }
 

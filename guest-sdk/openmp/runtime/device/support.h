@@ -18,6 +18,9 @@ typedef struct {
 
 const volatile struct configuration *offhost_configuration(void);
 
+/* Whether the environment limits threads or sizes their stacks, which only libomp takes notice of. */
+extern bool offhost_has_settings_for_libomp;
+
 /* Each thread calls this before it runs a region's code. Only its first call does anything. */
 void offhost_prepare_thread(void);
 

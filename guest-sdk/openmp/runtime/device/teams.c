@@ -1,18 +1,19 @@
 /* Runs a league with as many teams as its construct asks for.
  *
- * libomp would make no more teams than there are cores. So each of libomp's teams is used as a lane: a worker that runs
- * the program's teams one after another. */
+ * libomp would make no more teams than there are cores. So the program's teams are run one after another by lanes. A lane
+ * is a thread of the device's pool, or one of libomp's teams if it needs real threads. */
 #include <omp.h>
 
 #include "fibers.h"
 #include "league.h"
+#include "shares.h"
 
 /* The team size that is assumed when lanes are counted for a league with no thread limit. */
 enum { LIKELY_THREADS = 256 };
 
 /* A file defines one of these symbols if other files can call a function in it that has that need. */
 extern __attribute__((weak)) const char offhost_callees_ask_for_team, offhost_callees_ask_for_thread,
-    offhost_callees_need_real_threads;
+    offhost_callees_need_real_threads, offhost_callees_have_barrier;
 
 void __real___kmpc_push_num_teams(const location_t *, int32_t thread, int32_t teams, int32_t threads);
 void __real___kmpc_fork_teams(const location_t *, int32_t count, void (*)(int32_t *, int32_t *), ...);
@@ -36,16 +37,27 @@ static int *own_team(void) { return league->lane_count > 1 ? &team_of_lane : &te
 int __wrap_omp_get_num_teams(void) { return league->team_count; }
 int __wrap_omp_get_team_num(void) { return league->region.body ? *own_team() : 0; }
 
+static bool suits_pool(void) { return !(kernel->needs & NEEDS_REAL_THREADS) && !offhost_has_settings_for_libomp; }
+static bool suits_shares(void) { return suits_pool() && !(kernel->needs & (ASKS_FOR_THREAD | HAS_BARRIER)); }
+
+/* A kernel with no `teams` construct is one team. */
+static void leave_league(void) {
+  *league = (struct league)NO_LEAGUE;
+  if (suits_shares()) league->threading = SHARES, league->team_threads = least(kernel->usual_threads, offhost_most_threads());
+}
+
 void offhost_begin_kernel(uintptr_t thread_limit, enum needs needs) {
   offhost_prepare_thread();
   if (needs & CALLS_UNSEEN) {
     if (&offhost_callees_ask_for_team) needs |= ASKS_FOR_TEAM;
     if (&offhost_callees_ask_for_thread) needs |= ASKS_FOR_THREAD;
     if (&offhost_callees_need_real_threads) needs |= NEEDS_REAL_THREADS;
+    if (&offhost_callees_have_barrier) needs |= HAS_BARRIER;
   }
   *kernel = (struct kernel){needs, .thread_limit = (int32_t)thread_limit > 0 ? thread_limit : 0,
                             .usual_threads = kernel->usual_threads ?: __real_omp_get_max_threads()};
-  __wrap_omp_set_num_threads(kernel->usual_threads);
+  leave_league();
+  if (!has_shares()) __wrap_omp_set_num_threads(kernel->usual_threads);
 }
 
 void __wrap___kmpc_push_num_teams(const location_t *, int32_t, int32_t teams, int32_t threads) {
@@ -63,6 +75,8 @@ static void take_turns(int32_t *thread, int32_t *) {
   // Lanes claim teams from a counter, because libomp may have made fewer lanes than were asked for.
   for (int *team = own_team(); (*team = next_team++) < league->turns;) run_region(&league->region, *thread, 0);
 }
+
+static void take_turns_on_pool(int) { take_turns(&(int32_t){__kmpc_global_thread_num(NULL)}, NULL); }
 
 static int threads_of_team(void) {
   if (!(kernel->needs & (FORKS | CALLS_UNSEEN))) return 1;
@@ -83,13 +97,16 @@ static int plan_league(void) {
   if (!kernel->thread_limit) kernel->thread_limit = omp_get_teams_thread_limit();
   league->team_count = kernel->requested_teams > 0 ? kernel->requested_teams : omp_get_max_teams() ?: 1;
   league->team_threads = threads_of_team();
-  league->has_fibers = suits_fibers(cores);
+  league->threading = suits_fibers(cores) ? FIBERS : REAL_THREADS;
 
-  int threads = league->has_fibers ? 1 : league->team_threads, lane_count = cores / threads ?: 1;
+  int threads = has_fibers() ? 1 : league->team_threads, lane_count = cores / threads ?: 1;
   if (threads > 1 && kernel->needs & ASKS_FOR_TEAM) lane_count = 1;
-  if (league->has_fibers)
+  if (has_fibers())
     lane_count = least(lane_count, MOST_FIBERS / (kernel->thread_limit ? league->team_threads : LIKELY_THREADS));
   league->lane_count = least(lane_count, league->team_count);
+  if (league->lane_count == 1 && suits_shares()) league->threading = SHARES;
+  // A team of one thread needs nothing of libomp either.
+  else if (threads == 1 && suits_pool()) league->threading = FIBERS;
   league->working_teams = kernel->needs & ASKS_FOR_TEAM ? league->team_count : league->lane_count;
   league->turns = kernel->needs & TEAMS_ONLY_LOOP ? league->working_teams : league->team_count;
   return threads;
@@ -103,13 +120,15 @@ void __wrap___kmpc_fork_teams(const location_t *location, int32_t count, void *b
   va_end(shared);
   int32_t threads = plan_league(), thread = __kmpc_global_thread_num(location);
   next_team = 0;
-  if (league->lane_count > 1) {
+  if (league->lane_count == 1) {
+    if (league->threading == REAL_THREADS) __wrap_omp_set_num_threads(threads);
+    take_turns(&thread, &thread);
+  } else if (has_fibers() && suits_pool()) {
+    offhost_run_on_pool(league->lane_count, take_turns_on_pool);
+  } else {
     __real_omp_set_num_threads(kernel->usual_threads);
     __real___kmpc_push_num_teams(location, thread, league->lane_count, threads);
     __real___kmpc_fork_teams(location, 0, take_turns);
-  } else {
-    if (!league->has_fibers) __wrap_omp_set_num_threads(threads);
-    take_turns(&thread, &thread);
   }
-  *league = (struct league)NO_LEAGUE;
+  leave_league();
 }

@@ -42,7 +42,8 @@ void __wrap_omp_set_num_threads(int threads) {
 
 void __wrap___kmpc_push_num_threads(const location_t *location, int32_t thread, int32_t threads) {
   threads = least(threads, offhost_most_threads());
-  if (offhost_league.has_fibers) return offhost_request_fibers(threads);
+  if (has_fibers()) return offhost_request_fibers(threads);
+  if (has_shares()) return (void)(offhost_league.requested_shares = threads > 0 ? threads : 0);
   make_room_for(threads);
   __real___kmpc_push_num_threads(location, thread, threads);
 }

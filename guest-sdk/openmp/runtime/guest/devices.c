@@ -172,6 +172,7 @@ static void join(const location_t *location, struct device *device, const struct
 }
 
 static void give_devices_back(void) {
+  offhost_settle();
   offhost_wait_for_all_queues(NULL);
   struct spare *spare = offhost_allocate(sizeof *spare);
   lock(&devices_lock);
@@ -189,6 +190,7 @@ static void take_devices(void) {
 }
 
 struct device *offhost_open_device(const location_t *location, int64_t number) {
+  offhost_settle();
   if (number == -1 || number == offhost_device_count || offloading_is("disabled")) return NULL;
   if (number < 0 || number > offhost_device_count)
     offhost_fail(location, "there is no device %lld: the run has %d, numbered from 0, and the host is %d",

@@ -5,6 +5,7 @@
 #ifndef OFFHOST_DEVICES_H
 #define OFFHOST_DEVICES_H
 
+#include "deferred.h"
 #include "queues.h"
 
 /* The first is the thread's own, and the rest are for its `nowait` constructs. */
@@ -34,11 +35,16 @@ extern _Thread_local int offhost_own_device_count;
 
 struct device *offhost_open_device(const location_t *, int64_t number);
 
-/* Returns the device with this number, or null for the host. */
-static inline struct device *offhost_device(const location_t *location, int64_t number) {
+/* Returns the device with this number, or null for the host. A deferred wait may stay unsettled. */
+static inline struct device *offhost_unsettled_device(const location_t *location, int64_t number) {
   if ((uint64_t)number < (uint64_t)offhost_own_device_count && offhost_devices[number].handle)
     return &offhost_devices[number];
   return offhost_open_device(location, number);
+}
+
+static inline struct device *offhost_device(const location_t *location, int64_t number) {
+  offhost_settle();
+  return offhost_unsettled_device(location, number);
 }
 
 /* Returns the kernel of a target region, which clang identifies by a unique address. */

@@ -5,29 +5,40 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "deferred.h"
 #include "sites.h"
 
-void offhost_fail(const location_t *location, const char *format, ...) {
+static _Noreturn void end_with(const location_t *location, bool must_flush, const char *format, va_list values) {
   const struct text *place = offhost_place(location);
   // This is never unlocked, so of several threads that fail only the first says why.
   static pthread_mutex_t first_failure = PTHREAD_MUTEX_INITIALIZER;
   pthread_mutex_lock(&first_failure);
-  fflush(NULL);
+  if (must_flush) fflush(NULL);
   if (place->length) fprintf(stderr, "%.*s:%u: ", (int)place->length, place->begin, place->line);
-  fputs("OpenMP error: ", stderr);
-  va_list values;
-  va_start(values, format);
-  vfprintf(stderr, format, values);
-  va_end(values);
-  fputc('\n', stderr);
+  fputs("OpenMP error: ", stderr), vfprintf(stderr, format, values), fputc('\n', stderr), fflush(stderr);
   // Skip destructors, which might use the device again.
   _Exit(1);
 }
 
+void offhost_fail(const location_t *location, const char *format, ...) {
+  offhost_settle();
+  va_list values;
+  va_start(values, format);
+  end_with(location, true, format, values);
+}
+
+static _Noreturn void fail_without_flush(const location_t *location, const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  end_with(location, false, format, values);
+}
+
 void offhost_fail_call(const location_t *location) {
+  bool is_flushed = offhost_go_back_to_crash(&location);
   char message[16384] = {};
   uint64_t length;
   oh_last_error(message, sizeof message - 1, &length);
+  if (is_flushed) fail_without_flush(location, "%s", message);
   offhost_fail(location, "%s", message);
 }
 

@@ -18,8 +18,8 @@ struct kernel_arguments {
   uint32_t teams[3], thread_limit[3], shared_bytes;
 };
 
-ALWAYS_INLINE struct device *chosen(const location_t *location, int64_t number) {
-  return offhost_device(location, number == DEFAULT_DEVICE ? current_settings()->default_device : number);
+ALWAYS_INLINE int64_t chosen(int64_t number) {
+  return number == DEFAULT_DEVICE ? current_settings()->default_device : number;
 }
 
 static void launch_without_waiting(const location_t *location, struct work *work, struct construct *construct,
@@ -48,7 +48,7 @@ ALWAYS_INLINE void launch(const location_t *location, struct device *device, str
   construct->list.arguments[0].value = first_argument;
   if (work) return launch_without_waiting(location, work, construct, privates);
   set_order(construct, device->has_tasks_on_queues);
-  construct->launch.flags = OH_LAUNCH_WAIT;
+  construct->launch.flags = offhost_prepare_wait(device, construct);
   check(location, oh_kernel_launch(device->handle, queue->handle, &construct->launch));
   if (privates) free(privates);
 }
@@ -74,7 +74,8 @@ __attribute__((noinline)) static void launch_afresh(const location_t *location, 
 
 int32_t __tgt_target_kernel(const location_t *location, int64_t number, int32_t teams, int32_t, const void *region,
                             const struct kernel_arguments *given) {
-  struct device *device = chosen(location, number);
+  if (given->flags & LAUNCH_NOWAIT) offhost_settle();
+  struct device *device = offhost_unsettled_device(location, chosen(number));
   if (!device) return RUN_ON_HOST;
   const struct clauses clauses = given->clauses;
   struct construct *construct = construct_at(location, STEP_LAUNCH, &clauses, region);
@@ -119,7 +120,7 @@ __attribute__((noinline)) static void move_afresh(enum step step, const location
 
 ALWAYS_INLINE void move_data(enum step step, const location_t *location, int64_t number, int32_t count,
                              const struct clauses *clauses) {
-  const struct device *device = chosen(location, number);
+  const struct device *device = offhost_device(location, chosen(number));
   if (!device) return;
   struct construct *construct = construct_at(location, step, clauses, NULL);
   if (refill(construct, step, clauses, count)) return submit_on_own_queue(step, device, construct);
@@ -136,7 +137,7 @@ static bool has_flag(const struct list *list, oh_map_flags_t flag) {
 
 static void move_without_waiting(enum step step, const location_t *location, int64_t number, int32_t count,
                                  const struct clauses *clauses) {
-  struct device *device = chosen(location, number);
+  struct device *device = offhost_device(location, chosen(number));
   struct work *work = work_of_task();
   bool has_strides = false;
   for (int32_t i = 0; i < count; i++) has_strides |= !!(clauses->types[i] & MAP_STRIDED);

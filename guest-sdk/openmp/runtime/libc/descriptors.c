@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../guest/deferred.h"
 #include "lock.h"
 
 /* This matches what `getrlimit` reports. */
@@ -31,6 +32,7 @@ static struct file **slot(int descriptor) {
 static bool is_in_table(int descriptor) { return descriptor >= 0 && descriptor < MOST_DESCRIPTORS; }
 
 struct file *offhost_find_file(int descriptor) {
+  offhost_settle();
   HOLD(table_lock);
   struct file *file = is_in_table(descriptor) ? *slot(descriptor) : NULL;
   if (file) file->references++;

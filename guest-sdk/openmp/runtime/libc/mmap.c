@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../guest/deferred.h"
 #include "lock.h"
 #include "zeroed.h"
 
@@ -259,8 +260,8 @@ static int fill(struct mapping *mapping, const struct file *file, int access) {
 
 intptr_t __syscall_mmap2(intptr_t address, size_t length, int access, int flags, int descriptor, off_t page) {
   if (length == 0 || page < 0 || !(flags & (MAP_SHARED | MAP_PRIVATE))) return -EINVAL;
-  HOLD(lock);
   FIND_FILE(file, descriptor);
+  HOLD(lock);
   struct mapping mapping = {.is_anonymous = flags & MAP_ANONYMOUS || (file && file->kind == FILE_ZERO),
                             .offset = page * SMALL_PAGE};
   __wasi_filestat_t status;
@@ -313,6 +314,7 @@ int __syscall_madvise(intptr_t address, size_t length, int advice) {
 
 /* `exit` and `_exit` both end here. */
 void __wasi_proc_exit(__wasi_exitcode_t status) {
+  offhost_settle();
   HOLD(lock);
   EACH_MAPPING (mapping) {
     int error = write_back(mapping, (struct span){mapping->begin, mapping->end});

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../guest/offhost_abi.h"
+#include "../guest/deferred.h"
 #include "descriptors.h"
 #include "lock.h"
 
@@ -125,6 +125,7 @@ static int start_at(int folder, struct place *place) {
 }
 
 int offhost_resolve(int folder, intptr_t address, bool follows_last_link, struct place *place) {
+  offhost_settle();
   const char *path = (const char *)address;
   if (!*path) return -ENOENT;
   int error = start_at(*path == '/' ? AT_FDCWD : folder, place);

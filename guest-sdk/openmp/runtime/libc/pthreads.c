@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "../guest/offhost_abi.h"
+#include "../guest/deferred.h"
 #include "futex.h"
 #include "heap.h"
 #include "lock.h"
@@ -142,6 +142,7 @@ static struct thread *allocate(const pthread_attr_t *attributes) {
 
 int pthread_create(pthread_t *restrict result, const pthread_attr_t *restrict attributes, void *(*routine)(void *),
                    void *restrict argument) {
+  offhost_count_companions(1);
   if (!offhost_has_started_threads) enable_locks();
   for (struct thread *ended; (ended = take_departed());) _emscripten_thread_cleanup(&ended->musl);
 

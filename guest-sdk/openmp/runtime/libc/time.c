@@ -7,6 +7,7 @@
 #include <time.h>
 #include <wasi/api.h>
 
+#include "../guest/deferred.h"
 #include "futex.h"
 #include "musl.h"
 #include "pthreads.h"
@@ -30,6 +31,7 @@ static int give(int error, const __wasi_timestamp_t *time, struct timespec *resu
 }
 
 int __clock_gettime(clockid_t clock, struct timespec *result) {
+  offhost_settle();
   __wasi_timestamp_t time;
   return give(__wasi_clock_time_get(clock_of(clock), 1, &time), &time, result);
 }
@@ -60,6 +62,7 @@ static void sleep_unless_cancelled(clockid_t clock, int flags, int64_t nanosecon
 
 int __clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *) {
   if (time->tv_sec < 0 || time->tv_nsec < 0 || time->tv_nsec >= NANOSECONDS) return EINVAL;
+  offhost_settle();
   if (!offhost_is_first_thread()) return sleep_unless_cancelled(clock, flags, nanoseconds_of(time)), 0;
   __wasi_subscription_t alarm = {
       .type = __WASI_EVENTTYPE_CLOCK,

@@ -15,7 +15,7 @@ use super::kernels;
 use super::text::{SYMBOL, expect_form, pattern};
 
 bitflags! {
-    /// All but the last of these match `enum needs` in `device/league.h`.
+    /// All but the last two of these match `enum needs` in `device/league.h`.
     #[derive(Clone, Copy, Default, PartialEq)]
     struct Needs: u32 {
         const FORKS = 1;
@@ -24,8 +24,11 @@ bitflags! {
         const REAL_THREADS = 8;
         const CALLS_UNSEEN = 16;
         const TEAMS_ONLY_LOOP = 32;
+        const HAS_BARRIER = 64;
         /// It has a worksharing loop.
-        const SHARES_LOOP = 64;
+        const SHARES_LOOP = 128;
+        /// It waits for the other threads of its team, if it has any.
+        const WAITS = 256;
     }
 }
 
@@ -33,10 +36,11 @@ bitflags! {
 ///
 /// A function that forks needs real threads, because it may be called in a parallel region and
 /// fibers do not nest.
-const MARKERS: [(Needs, &str); 3] = [
+const MARKERS: [(Needs, &str); 4] = [
     (Needs::ASKS_FOR_TEAM, "offhost_callees_ask_for_team"),
     (Needs::ASKS_FOR_THREAD, "offhost_callees_ask_for_thread"),
     (Needs::REAL_THREADS.union(Needs::FORKS), "offhost_callees_need_real_threads"),
+    (Needs::WAITS, "offhost_callees_have_barrier"),
 ];
 
 /// The prefixes of the other runtime functions that work in a fiber.
@@ -68,6 +72,7 @@ fn needs_of_routine(name: &str) -> Needs {
     let starts = |prefix: &str| name.starts_with(prefix);
     match name {
         "__kmpc_fork_call" => Needs::FORKS,
+        "__kmpc_barrier" | "__kmpc_reduce" => Needs::WAITS,
         "__kmpc_push_num_threads" => Needs::empty(),
         "omp_get_team_num" | "omp_get_num_teams" => Needs::ASKS_FOR_TEAM,
         "omp_get_thread_num" | "omp_get_num_threads" | "omp_get_max_threads" => {
@@ -221,5 +226,6 @@ fn needs_of_region(body: Needs) -> Needs {
     // observable.
     needs.set(Needs::ASKS_FOR_THREAD, !body.contains(Needs::SHARES_LOOP));
     needs.set(Needs::REAL_THREADS, body.contains(Needs::FORKS));
+    needs.set(Needs::HAS_BARRIER, body.contains(Needs::WAITS));
     needs
 }

@@ -320,7 +320,7 @@ fn each_kernel_declares_its_needs() {
     let calls = pattern(r"call void @offhost_begin_kernel\(ptr %dyn_ptr, i32 ([0-9]+)\)");
     let needs = Vec::from_iter(calls.captures_iter(&edited).map(|call| call[1].to_owned()));
     // ASKS_FOR_TEAM; FORKS and SHARES_LOOP; FORKS and ASKS_FOR_THREAD.
-    assert_eq!(needs, ["2", "65", "5"]);
+    assert_eq!(needs, ["2", "129", "5"]);
     let prepared = pattern(r"^define .*_l([0-9]+).*\nentry:\n  call void @offhost_prepare_thread");
     let lines = Vec::from_iter(prepared.captures_iter(&edited).map(|it| it[1].to_owned()));
     assert_eq!(lines, ["6", "8"]);

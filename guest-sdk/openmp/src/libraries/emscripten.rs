@@ -19,11 +19,15 @@ const THREADS: [&str; 2] = ["-pthread", "-D__EMSCRIPTEN_PTHREADS__"];
 /// The libraries get no debug information, so that every line in a backtrace is the program's own.
 const FLAGS: [&str; 3] = [HOST_TARGET, "-w", "-g0"];
 
+/// Emscripten builds for size, which makes a C++ stream several times slower than it need be.
+const FOR_SPEED: &str = "O2 x-fno-inline-functions";
+
 /// Returns the value of `CCC_OVERRIDE_OPTIONS`, because the script takes no compiler flags. In it,
-/// `+` adds an argument, `x` removes one, and `#` silences clang's notes about the edits.
+/// `+` adds an argument, `x` removes one, `O` sets the optimisation level, and `#` silences clang's
+/// notes about the edits.
 fn argument_edits() -> String {
     let added = PLATFORM_MACROS.split_whitespace().chain(FLAGS).chain(THREADS);
-    added.fold("# x-Werror".into(), |edits, flag| format!("{edits} +{flag}"))
+    added.fold(format!("# x-Werror {FOR_SPEED}"), |edits, flag| format!("{edits} +{flag}"))
 }
 
 pub fn sources_folder(toolchain: &Toolchain) -> PathBuf {

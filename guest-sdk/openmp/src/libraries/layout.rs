@@ -2,15 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-/// Emscripten's libraries, in link order. `runtime/libc/heap.c` builds the allocator.
-pub const SYSTEM_LIBRARIES: [&str; 8] = [
+/// Emscripten's libraries, in link order. `runtime/libc` builds the allocator and `printf`.
+pub const SYSTEM_LIBRARIES: [&str; 7] = [
     "libc++-mt-wasmexcept",
     "libc++abi-mt-wasmexcept",
     "libunwind-mt-wasmexcept",
     // This implements the calls that libc would otherwise make to JavaScript.
     "libstandalonewasm-memgrow-pure",
-    // libc's own `printf` rounds a `long double` to a `double`.
-    "libprintf_long_double-mt",
     "libc-mt",
     "libcompiler_rt-wasmsjlj-mt",
     "libstubs",

@@ -24,7 +24,7 @@ use crate::{ir, output};
 
 /// The stack is placed first in memory, so that an overflow traps.
 const FLAGS: &str = "-mwasm64 --shared-memory --stack-first --export=__stack_pointer \
-    --wrap=__cxa_throw --wrap=times";
+    --wrap=__cxa_throw --wrap=times --wrap=__floatscan --wrap=vsnprintf";
 /// The default stack size is Linux's.
 const USUAL_STACK_BYTES: u64 = 8 << 20;
 const STACK_ALIGNMENT: u64 = 16;

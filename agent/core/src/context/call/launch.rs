@@ -17,10 +17,19 @@ impl<T: Tables> Call<'_, T> {
             let (context, mut caller) = self.locked()?;
             return context.launch(&mut caller, queue, request);
         }
-        self.on(self.device).launch_in_steps(queue, request)
+        self.on(self.device).launch_beside_others(queue, request)
     }
 
+    /// A guest defers a wait only while its other threads are idle, so that launch keeps the lock.
     #[inline(never)]
+    fn launch_beside_others(mut self, queue: Handle, request: LaunchRequest<'_>) -> Result<()> {
+        if !request.launch.flags.contains(LaunchFlags::DEFER_WAIT) {
+            return self.launch_in_steps(queue, request);
+        }
+        let (context, mut caller) = self.locked_unless(Context::has_any_in_transit)?;
+        context.launch(&mut caller, queue, request)
+    }
+
     fn launch_in_steps(mut self, queue: Handle, request: LaunchRequest<'_>) -> Result<()> {
         let LaunchRequest { launch, arguments, .. } = request;
         let (context, caller) = self.locked()?;

@@ -8,7 +8,9 @@ use crate::{Device, Hold, Result, SharedDevice, Until};
 impl<T: Tables> Call<'_, T> {
     /// Waits for all that was posted to a queue.
     pub fn wait_for_queue(&mut self, queue: Handle) -> Result<()> {
-        let queue = self.locked()?.0.queue(queue)?;
+        let context = self.locked()?.0;
+        let queue = context.queue(queue)?;
+        context.deferred_wait.take_if(|deferred| *deferred == queue);
         self.wait(Until::Queue(queue))
     }
 

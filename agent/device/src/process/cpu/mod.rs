@@ -15,8 +15,7 @@ pub use machine::describe;
 use native::{Function, Grid, Library};
 use offhost_abi::DeviceAddress;
 use offhost_core::{Dispatch, EventId, KernelId, KernelLimits, ProgramId, QueueId, Until, Work};
-use offhost_image::{ACCESS_HOOKS, Format};
-use pool::Pool;
+use offhost_image::{ACCESS_HOOKS, Format, THREAD_POOL};
 use rustix::process::Resource;
 
 use super::backend::{Backend, GuestAccess, Outcome, Platform, Reach};
@@ -74,7 +73,6 @@ struct Cpu {
     arena: Option<SharedMemory>,
     /// Under analysis, these take the arena's place.
     checked: Option<(Checker, SpacedBlocks)>,
-    pool: Pool,
     programs: HashMap<ProgramId, Library>,
     /// Indexed by [`KernelId`]. The worker hands out small ids.
     kernels: Vec<Kernel>,
@@ -90,7 +88,6 @@ impl Cpu {
             has_reservation,
             arena: None,
             checked: None,
-            pool: Pool::new(1),
             programs: HashMap::default(),
             kernels: Vec::new(),
             times_kernels: false,
@@ -105,7 +102,7 @@ impl Cpu {
             Kernel::Plain(function) => function.call_with_words(dispatch.arguments),
             Kernel::Blocks(function) => {
                 self.grid.prepare(function, dispatch);
-                self.pool.run(&self.grid);
+                pool::run(&self.grid);
             }
         };
         match &self.checked {
@@ -115,6 +112,12 @@ impl Cpu {
         if let Some(start) = start {
             self.channel.add_kernel_time(dispatch.kernel, start.elapsed().as_nanos() as u64);
         }
+    }
+}
+
+extern "C" fn run_for_image(function: Function, count: u32) {
+    if count > 0 {
+        pool::run(&Grid::of_numbers(function, count));
     }
 }
 
@@ -132,7 +135,7 @@ impl Backend for Cpu {
         let reserved = if self.has_reservation { GUEST_ADDRESSES.end } else { 0 };
         children::limit(Resource::As, reserved + memory_bound(arena.len() as u64, settings.cores))?;
         self.times_kernels = settings.time_kernels;
-        self.pool = Pool::new(settings.cores as usize);
+        pool::create(settings.cores as usize, self.channel);
         Ok(())
     }
 
@@ -165,6 +168,10 @@ impl Backend for Cpu {
         {
             // SAFETY: that is the variable's address.
             unsafe { checked::install_hooks(hooks) };
+        }
+        if let Ok(variable) = library.address(THREAD_POOL) {
+            // SAFETY: that is the variable's address.
+            unsafe { native::lend_pool(variable, run_for_image) };
         }
         self.programs.insert(program, library);
         Ok(())

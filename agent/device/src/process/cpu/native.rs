@@ -98,6 +98,7 @@ fn explain(error: libloading::Error, path: &str) -> anyhow::Error {
 
 /// An exported function.
 #[derive(Clone, Copy, Default)]
+#[repr(transparent)]
 pub struct Function(usize);
 
 const REGISTER_WORDS: usize = 6;
@@ -163,6 +164,11 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// A row of `count` blocks, with no arguments.
+    pub fn of_numbers(function: Function, count: u32) -> Self {
+        Self { function, shape: Shape { grid: [count, 1, 1], block: [1; 3] }, ..Self::default() }
+    }
+
     pub fn prepare(&mut self, function: Function, dispatch: Dispatch<'_>) {
         self.function = function;
         self.shape = Shape { grid: dispatch.grid, block: dispatch.block };
@@ -195,6 +201,15 @@ impl Grid {
             }
         });
     }
+}
+
+/// # Safety
+///
+/// `variable` must be the address of a loaded image's [`offhost_image::THREAD_POOL`].
+pub unsafe fn lend_pool(variable: DeviceAddress, run: extern "C" fn(Function, u32)) {
+    // SAFETY: the caller vouches for the variable. An image that lies about its type harms only
+    // this jailed process, as its own code could anyway.
+    unsafe { pointer(variable).cast::<extern "C" fn(Function, u32)>().write_unaligned(run) };
 }
 
 fn pointer(address: DeviceAddress) -> *mut u8 {

@@ -4,13 +4,16 @@
 //! previous launch, and then steals from the other shares. A launch waits only for blocks that have
 //! been claimed, so a core that is busy elsewhere does not delay it.
 
+use std::cell::RefCell;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use super::native::Grid;
+use crate::channel::Channel;
 use crate::process::crash;
-use crate::waiting::{Doorbell, Spinner};
+use crate::waiting::{Doorbell, Spinner, current_core};
+static ALL: std::sync::LazyLock<rustix::thread::CpuSet> = std::sync::LazyLock::new(|| rustix::thread::sched_getaffinity(None).unwrap());
 
 /// Block-shared arrays live on a thread's stack, so it must be large.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -62,6 +65,9 @@ impl Job {
 }
 
 struct Shared {
+    channel: &'static Channel,
+    /// The core on which the latest job was posted.
+    posting_core: AtomicU32,
     job: Mutex<Option<Arc<Job>>>,
     generation: CachePadded<AtomicU64>,
     /// Each thread sleeps on its own word. The first belongs to the thread that posts jobs.
@@ -75,10 +81,16 @@ impl Shared {
 
     fn help(&self, thread: usize) -> ! {
         crash::prepare_thread();
-        let (mut seen, mut spinner) = (0, Spinner::default());
+        let (mut seen, mut spinner, mut claimed_core) = (0, Spinner::default(), 0);
         loop {
+            if current_core() == self.posting_core.load(Relaxed) && std::env::var_os("KMP_X").is_none() {
+                let mut all = *ALL;
+                all.unset(current_core() as usize);
+                let _ = rustix::thread::sched_setaffinity(None, &all);
+            }
+            let has_client_here = self.channel.helper_shares_core(&mut claimed_core);
             let is_new = || self.generation.0.load(Acquire) != seen;
-            spinner.wait_or_sleep(self.doorbell(thread), false, is_new);
+            spinner.wait_or_sleep(self.doorbell(thread), has_client_here, is_new);
             seen = self.generation.0.load(Acquire);
             let job = self.job.lock().expect("a panic ends the process").clone();
             if job.is_some_and(|job| job.work(thread)) {
@@ -88,7 +100,24 @@ impl Shared {
     }
 }
 
-pub struct Pool {
+// Only the thread that carries out commands has one.
+thread_local!(static POOL: RefCell<Option<Pool>> = const { RefCell::new(None) });
+
+/// Gives the calling thread a pool of `threads` threads, counting itself.
+pub fn create(threads: usize, channel: &'static Channel) {
+    POOL.set(Some(Pool::new(threads, channel)));
+}
+
+/// Runs every block of a grid: on the calling thread's pool if that is free, and otherwise alone.
+#[inline]
+pub fn run(grid: &Grid) {
+    POOL.with(|pool| match pool.try_borrow_mut().as_deref_mut() {
+        Ok(Some(pool)) => pool.run(grid),
+        _ => grid.run(0..grid.blocks()),
+    });
+}
+
+struct Pool {
     shared: Arc<Shared>,
     /// How many threads have been started. Each starts with the first launch that has work for it.
     started: usize,
@@ -96,16 +125,14 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Creates a pool of `threads` threads, counting the caller.
-    pub fn new(threads: usize) -> Self {
+    fn new(threads: usize, channel: &'static Channel) -> Self {
         let bells = (0..threads).map(|_| CachePadded::default()).collect();
-        let shared = Shared { job: Mutex::new(None), generation: CachePadded::default(), bells };
+        let shared = Shared { channel, posting_core: u32::MAX.into(), job: Mutex::new(None), generation: CachePadded::default(), bells };
         Self { shared: Arc::new(shared), started: 1, spinner: Spinner::default() }
     }
 
-    /// Runs every block of a grid.
     #[inline]
-    pub fn run(&mut self, grid: &Grid) {
+    fn run(&mut self, grid: &Grid) {
         match grid.blocks().min(self.shared.bells.len() as u64) {
             1 => grid.run(0..grid.blocks()),
             threads => self.share(grid, threads as usize),
@@ -124,6 +151,9 @@ impl Pool {
 
         let job = Arc::new(Job::new(grid, threads as u64));
         *self.shared.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
+        if self.shared.posting_core.load(Relaxed) != current_core() {
+            self.shared.posting_core.store(current_core(), Relaxed);
+        }
         self.shared.generation.0.fetch_add(1, Release);
         (1..threads).for_each(|thread| self.shared.doorbell(thread).ring());
         if !job.work(0) {

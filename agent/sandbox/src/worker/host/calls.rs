@@ -15,13 +15,17 @@ fn symbol_kind(raw: u32) -> Result<SymbolKind> {
 
 impl HostCall<'_> {
     pub fn last_error(&mut self, buffer: u64, capacity: u64, length: Slot<u64>) -> Result<()> {
-        let message = self.host.scratch.last_error.as_bytes();
-        self.memory.write(
-            buffer,
-            &message[..message.len().min(capacity as usize)],
-            "the buffer",
-        )?;
-        length.set(&self.memory, message.len() as u64)
+        give_text(&self.memory, &self.host.scratch.last_error, (buffer, capacity), length)
+    }
+
+    pub fn last_crashed_kernel(
+        &mut self,
+        buffer: u64,
+        capacity: u64,
+        length: Slot<u64>,
+    ) -> Result<()> {
+        let symbol = self.host.tables.lock().devices.crashed_kernel();
+        give_text(&self.memory, symbol, (buffer, capacity), length)
     }
 
     pub fn path_not_granted(&mut self, path: u64, length: u64) -> Result<()> {
@@ -142,4 +146,14 @@ impl HostCall<'_> {
         let found = self.context(device)?.attribute(None, attribute)?;
         value.set(&self.memory, found)
     }
+}
+
+fn give_text(
+    memory: &offhost_core::GuestMemory<'_>,
+    text: &str,
+    (buffer, capacity): (u64, u64),
+    length: Slot<u64>,
+) -> Result<()> {
+    memory.write(buffer, &text.as_bytes()[..text.len().min(capacity as usize)], "the buffer")?;
+    length.set(memory, text.len() as u64)
 }

@@ -102,6 +102,20 @@ impl GrantedDevices {
         self.ended_cpu_time + self.grants.iter_mut().map(Grant::read_cpu_time).sum()
     }
 
+    pub fn crashed_kernel(&self) -> &str {
+        &self.ledger.crashed_kernel
+    }
+
+    /// For a guest that has trapped, and so cannot settle its deferred waits. A device that is lost
+    /// meanwhile is reported when it ends.
+    pub fn settle_deferred_waits(&mut self) {
+        for grant in &mut self.grants {
+            if let Life::Open(_, context) = &mut grant.life {
+                let _ = context.settle_deferred_wait();
+            }
+        }
+    }
+
     pub fn info(&self, index: u32) -> Result<DeviceInfo> {
         let DeviceGrant { description, memory_bytes } = &self.grants[self.granted(index)?].share;
         Ok(DeviceInfo {

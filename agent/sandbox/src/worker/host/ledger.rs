@@ -36,6 +36,8 @@ pub struct Ledger {
     faults: Vec<DeviceFault>,
     mappings: Vec<Mapping>,
     mappings_omitted: u64,
+    /// The symbol of the latest fault's kernel, if that is known.
+    pub crashed_kernel: String,
 }
 
 impl Ledger {
@@ -93,6 +95,7 @@ impl Ledger {
         let candidates: Vec<String> =
             running.iter().take(MAX_CANDIDATES).map(|symbol| kernel_name(symbol).into()).collect();
         let kernel = candidates.first().filter(|_| candidates.len() == 1).cloned();
+        self.crashed_kernel = if let [symbol] = &running[..] { symbol.clone() } else { "".into() };
         let fault = DeviceFault { device, kernel, candidates, cause, backtrace };
         if self.faults.len() < MAX_FAULTS {
             self.faults.push(fault.clone());

@@ -140,8 +140,9 @@ impl Host {
         let Tables { devices, sites, recorder } = self.tables.lock();
         // No other thread can be waiting any more, and this one may still ask for kernels' times.
         self.common.has_abandoned_work.store(false, Ordering::SeqCst);
-        if !is_abandoned {
-            devices.close_all(sites, recorder);
+        match is_abandoned {
+            true => devices.settle_deferred_waits(),
+            false => devices.close_all(sites, recorder),
         }
     }
 

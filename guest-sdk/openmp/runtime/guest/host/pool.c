@@ -4,6 +4,8 @@
 
 #include <pthread.h>
 
+#include "../deferred.h"
+
 /* Smaller stacks would not hold the runtime's own frames. */
 enum { LEAST_STACK_BYTES = 64 << 10 };
 
@@ -42,6 +44,8 @@ static struct worker *new_worker(void) {
   pthread_t thread;
   int error = pthread_create(&thread, &attributes, work, worker);
   pthread_attr_destroy(&attributes);
+  // A worker counts only while it is hired.
+  offhost_count_companions(-1);
   if (error) return free(worker), NULL;
   worker->next = workers;
   return workers = worker;
@@ -64,6 +68,7 @@ int offhost_hire_workers(struct team *team, int count) {
     member->worker = worker, worker->member = member, worker->is_hired = true;
   }
   unlock(&pool_lock);
+  offhost_count_companions(hired);
   return hired;
 }
 
@@ -79,6 +84,7 @@ void offhost_dismiss_workers(const struct team *team) {
   lock(&pool_lock);
   for (int number = 1; number < team->size; number++) team->members[number]->worker->is_hired = false;
   unlock(&pool_lock);
+  offhost_count_companions(1 - team->size);
 }
 
 void offhost_empty_pool(void) {
