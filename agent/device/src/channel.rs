@@ -30,6 +30,11 @@ const FAULT_ADDRESS: usize = offset_of!(Layout, fault_address);
 const STAGING: usize = offset_of!(Layout, staging);
 const PAYLOAD: usize = offset_of!(Slot, payload);
 
+/// How far ahead a writer takes the ring's lines from the other core.
+const PREFETCHED_SLOTS: u64 = 8;
+/// How long a reader lets the writer get ahead, which is some microseconds.
+const PAUSES_BEHIND_WRITER: u32 = 128;
+
 /// One end of the channel. Its value is the offset of its [`Waiter`].
 #[derive(Clone, Copy)]
 #[repr(usize)]
@@ -115,6 +120,7 @@ impl Channel {
         self.0.write(slot(position) + PAYLOAD + head.len(), tail);
         let header = u64::from(stamp(position)) << 32 | (head.len() + tail.len()) as u64;
         self.0.word(slot(position)).store(header, Release);
+        self.0.prefetch_for_writing(slot(position + PREFETCHED_SLOTS));
     }
 
     /// The same for one that fits the mailbox, when all before it have been completed.
@@ -131,8 +137,9 @@ impl Channel {
         self.0.prefetch_for_writing(MAILBOX);
     }
 
+    /// The length of the command in the mailbox, or 0.
     #[inline]
-    fn mailed_bytes(&self) -> usize {
+    pub fn mailed_bytes(&self) -> usize {
         (self.0.word(MAILBOX).load(Acquire) as u8).into()
     }
 
@@ -175,7 +182,18 @@ impl Channel {
         }
     }
 
-    /// Publishes the position that the client is about to sleep for.
+    /// For a process that has caught up with a stream of commands. Polling the next slot would take
+    /// its line from the client for each command, so this pauses unless the client waits.
+    pub fn let_client_get_ahead(&self, position: u64) {
+        for _ in 0..PAUSES_BEHIND_WRITER {
+            if self.0.word(AWAITED).load(Relaxed) >= position {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+    }
+
+    /// Publishes the position that the client is about to wait for.
     pub fn set_awaited(&self, position: u64) {
         self.0.word(AWAITED).store(position, Release);
     }
@@ -216,7 +234,8 @@ impl Channel {
     pub fn prepare_to_wait(&self) -> bool {
         self.doorbell(Side::Device).ring();
         self.shares_core(Side::Client)
-            || self.0.half_word(HELPER_CORE).load(Relaxed) == !self.core_of(Side::Client).load(Relaxed)
+            || self.0.half_word(HELPER_CORE).load(Relaxed)
+                == !self.core_of(Side::Client).load(Relaxed)
     }
 
     /// For a helper thread of the device process: returns whether it runs on the client's core, and

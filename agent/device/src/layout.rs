@@ -27,7 +27,7 @@ pub struct Layout {
     /// Its header is the completed position, shifted left by 8, plus the length of a command that
     /// waits in its payload.
     pub mailbox: Apart<Slot>,
-    /// The position that a sleeping client waits for.
+    /// The position that the client last waited for.
     pub awaited: Apart<u64>,
     /// The bitwise complement of the client's core while a helper of the CPU's pool runs there too,
     /// and otherwise 0.

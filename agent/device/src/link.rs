@@ -183,6 +183,7 @@ impl<P: Process + ?Sized> Link<P> {
         if self.completed >= position {
             return Ok(());
         }
+        self.channel.set_awaited(position);
         let shares_core = self.channel.prepare_to_wait();
         self.spinner.wait(shares_core, || self.channel.completed() >= position);
         if self.completed() == self.posted {
@@ -193,7 +194,6 @@ impl<P: Process + ?Sized> Link<P> {
 
     #[cold]
     fn sleep_for(&mut self, position: u64) -> Result<()> {
-        self.channel.set_awaited(position);
         while self.completed() < position {
             let checked = self.check();
             // A process may finish the command and then end.

@@ -41,6 +41,8 @@ const INSTRUMENTATION: &[&str] = &[
 pub fn host(toolchain: &Toolchain) -> Command {
     let mut clang = toolchain.command("clang");
     clang.args([HOST_TARGET, "-w", "-msimd128", "-matomics"]).args(HOST_EXCEPTIONS);
+    // wasmtime makes a call of each `memory.fill`, and clang clears 104 bytes for each launch.
+    clang.args(["-mllvm", "-max-store-memset=16"]);
     clang
 }
 

@@ -38,7 +38,8 @@ impl<D: Device> Context<D> {
     /// An analysis and a trace must see each step at its own time.
     #[inline(always)]
     fn may_defer(&self, has_list: bool) -> bool {
-        let has_created = || self.list.parts.iter().any(|it| matches!(it.target, Target::Created(_)));
+        let has_created =
+            || self.list.parts.iter().any(|it| matches!(it.target, Target::Created(_)));
         self.contents.is_none()
             && self.spans.is_none()
             && !(has_list && (has_created() || !self.address_history.unmapped_pointers.is_empty()))

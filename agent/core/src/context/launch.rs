@@ -7,8 +7,7 @@ use crate::allocator::WIDE_GRAIN;
 use crate::handles::slot;
 use crate::programs::Kernel;
 use crate::{
-    Caller, Device, Direction, Dispatch, Error, Event, GuestMemory, QueueId, Result, Sink,
-    Work,
+    Caller, Device, Direction, Dispatch, Error, Event, GuestMemory, QueueId, Result, Sink, Work,
 };
 
 /// CUDA's bounds. They hold on every device, so that what runs on one runs on all.
@@ -183,7 +182,11 @@ impl<D: Device> Context<D> {
 
     /// Writes the device address of each pointer argument. A pointer that matches no mapping stays
     /// as it is.
-    fn translate_bases(&mut self, caller: &mut Caller<'_, impl Sink>, items: &[MapItem]) -> Result<()> {
+    fn translate_bases(
+        &mut self,
+        caller: &mut Caller<'_, impl Sink>,
+        items: &[MapItem],
+    ) -> Result<()> {
         self.address_history.unmapped_pointers.clear();
         let packer = &mut self.arguments;
         packer.mappings.clear();
@@ -193,7 +196,8 @@ impl<D: Device> Context<D> {
         }
         while let Some((offset, item)) = self.arguments.translations.pop() {
             let MapItem { begin, base, .. } = items[item];
-            let mapping = self.arguments.mappings[item].or_else(|| self.table.find_for_pointer(begin));
+            let mapping =
+                self.arguments.mappings[item].or_else(|| self.table.find_for_pointer(begin));
             let address = mapping.map_or(base, |id| self.table[id].translate(base));
             self.arguments.put(offset, &address.to_le_bytes());
             if mapping.is_none()

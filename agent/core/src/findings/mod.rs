@@ -12,4 +12,4 @@ pub use accesses::Accesses;
 pub use contents::{Contents, Probe};
 pub use open_enters::OpenEnters;
 pub use reporter::Reporter;
-pub use usage::{Usage, LARGEST_SCALAR_BYTES, is_scalar};
+pub use usage::{LARGEST_SCALAR_BYTES, Usage, is_scalar};

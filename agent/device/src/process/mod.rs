@@ -36,8 +36,14 @@ pub fn serve(parent: u32) -> ! {
     let channel = crash::report_to(channel);
 
     let buffer = vec![0; size_of::<CommandBuffer>()].try_into().expect("it has that length");
-    let mut server =
-        Server { channel, position: 0, buffer, length: 0, spinner: Spinner::default() };
+    let mut server = Server {
+        channel,
+        position: 0,
+        buffer,
+        length: 0,
+        is_streaming: false,
+        spinner: Spinner::default(),
+    };
     if let Err(Failure::Refused(cause) | Failure::Fatal(cause)) = server.start() {
         crash::end(&format!("{cause:#}"));
     }
@@ -50,6 +56,8 @@ struct Server {
     buffer: Box<CommandBuffer>,
     /// That of the command in the buffer.
     length: usize,
+    /// Whether that command came through the ring, and so while an earlier one was unfinished.
+    is_streaming: bool,
     spinner: Spinner,
 }
 
@@ -213,8 +221,12 @@ impl Server {
         if !channel.has_command(position) {
             let (doorbell, shares_core) =
                 (channel.doorbell(Side::Device), channel.shares_core(Side::Device));
+            if self.is_streaming && !shares_core {
+                channel.let_client_get_ahead(position);
+            }
             self.spinner.wait_or_sleep(doorbell, shares_core, || channel.has_command(position));
         }
+        self.is_streaming = channel.mailed_bytes() == 0;
         self.length = channel.read_command(position, &mut self.buffer);
     }
 

@@ -6,6 +6,7 @@ mod compiler;
 mod control;
 mod devices;
 mod monitor;
+mod output;
 mod run;
 mod spec;
 mod verdict;

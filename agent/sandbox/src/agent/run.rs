@@ -10,12 +10,13 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use offhost_api::worker::{Call, Command, DeviceGrant, FolderAccess, Job, StdinKind, View};
+use offhost_api::worker::{Call, DeviceGrant, FolderAccess, Job, StdinKind, View};
 use offhost_api::{Activity, Counters, DeviceActivity, Folder, Missing, Report, Status, Stream};
 use offhost_device::descriptors;
 use rustix::fs::{Mode, OFlags};
 
 use super::devices::DeviceProcesses;
+use super::output::Output;
 use super::watchdog::Watchdog;
 use super::{Monitor, RunContext, RunSpec, Stdin, Worker, verdict};
 use crate::Stop;
@@ -36,18 +37,22 @@ pub fn run(worker: &mut Worker, spec: &RunSpec, mut context: RunContext) -> Resu
 
     let RunContext { stop, monitor, setting_names, .. } = &context;
     monitor.keep(empty_view(&job.devices, Missing::NotStarted))?;
-    let calls = BufReader::new(&worker.calls);
+    let calls = BufReader::with_capacity(MAX_OUTPUT_BYTES, &worker.calls);
     let mut session = Session {
         worker,
         calls,
         context: &context,
         devices,
         start: Instant::now(),
-        is_discarding: [false; 2],
+        output: Output::new(worker, &context),
     };
     let watchdog =
         Watchdog { worker, stop, timeout: spec.limits.timeout, setting_names: *setting_names };
-    let ending = watchdog.watch(|| session.serve(&job, files))?;
+    let ending = watchdog.watch(|| {
+        let ending = session.serve(&job, files);
+        session.output.end_burst();
+        ending
+    })?;
     let (duration, stopped) = (session.start.elapsed(), stop.reason().cloned());
     drop(session);
 
@@ -102,8 +107,7 @@ struct Session<'a> {
     context: &'a RunContext,
     devices: DeviceProcesses<'a>,
     start: Instant,
-    /// For each stream, whether a write to it has failed.
-    is_discarding: [bool; 2],
+    output: Output<'a>,
 }
 
 impl Session<'_> {
@@ -122,8 +126,17 @@ impl Session<'_> {
         self.devices.prepare();
 
         loop {
-            match wire::receive(&mut self.calls)? {
-                Call::Output(stream, length) => self.log(stream, length)?,
+            if self.calls.buffer().is_empty() {
+                self.output.catch_up();
+            }
+            let call = wire::receive(&mut self.calls)?;
+            if !matches!(call, Call::Output(..)) {
+                self.output.end_burst();
+            }
+            match call {
+                Call::Output(stream, length) => {
+                    self.output.take(stream, length, &mut self.calls)?
+                }
                 Call::OpenDevice(index) => self.open_device(index)?,
                 Call::ExplainDevice(index, fault_address) => {
                     let cause = self.devices.explain_end(index, fault_address);
@@ -162,30 +175,6 @@ impl Session<'_> {
             Ok(handover) => self.answer(&Ok::<_, String>(handover.message), handover.files),
             Err(error) => self.answer(&Err::<(), _>(format!("{error:#}")), Vec::new()),
         }
-    }
-
-    /// The guest does not wait for its output, so a write that fails must fail the run. A broken
-    /// pipe instead fails the guest's later writes. Either way the rest of the stream is discarded,
-    /// so that the log has no hole, and a stalled reader delays the run's end only once.
-    fn log(&mut self, stream: Stream, length: u64) -> io::Result<()> {
-        if length > MAX_OUTPUT_BYTES as u64 {
-            return Err(wire::invalid(format!("{length} bytes of output at once")));
-        }
-        let mut bytes = vec![0; length as usize];
-        self.calls.read_exact(&mut bytes)?;
-        let RunContext { log, stop, .. } = self.context;
-        let is_discarding = &mut self.is_discarding[stream as usize];
-        if *is_discarding {
-            return Ok(());
-        }
-        match log.write(stream, &bytes, stop).inspect_err(|_| *is_discarding = true) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                let _ = self.worker.control.send(&Command::CloseOutput(stream));
-            }
-            Err(error) => stop.request(Status::Failed, format!("cannot write the output: {error}")),
-            Ok(()) => {}
-        }
-        Ok(())
     }
 
     fn pass_reply(&mut self, status: u8, counters: Counters, length: u64) -> io::Result<()> {

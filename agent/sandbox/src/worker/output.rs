@@ -12,6 +12,7 @@ use bytes::Bytes;
 use offhost_api::Stream;
 use offhost_api::worker::Call;
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::OFlags;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
@@ -68,6 +69,10 @@ impl Output {
     /// Sends what kernels have printed so far.
     pub fn drain(&self) {
         let _in_order = self.draining.lock();
+        let mut pipes = self.kernel_pipes.each_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN));
+        if rustix::event::poll(&mut pipes, Some(&Timespec::default())) == Ok(0) {
+            return;
+        }
         let mut buffer = [MaybeUninit::uninit(); MAX_OUTPUT_BYTES];
         for (stream, pipe) in Stream::BOTH.into_iter().zip(&self.kernel_pipes) {
             for _ in 0..READS_PER_DRAIN {

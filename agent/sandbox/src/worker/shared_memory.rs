@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use offhost_core::SharedBytes;
 use rustix::fs::{MemfdFlags, SealFlags};
-use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 use wasmtime::{Engine, MemoryType, MemoryTypeBuilder};
 
 use crate::engine::WASM64_MEMORY_BYTES;
@@ -27,6 +27,7 @@ impl SharedMemory {
         let kind =
             kind.memory64(true).shared(true).min(import.minimum()).max(Some(pages)).build()?;
         let linear = wasmtime::SharedMemory::new(engine, kind)?;
+        prefer_huge_pages_for_growth(&linear, pages * import.page_size());
         let file = is_unified.then(|| move_to_file(&linear, pages * import.page_size()));
         Ok(Self { file: file.transpose()?.map(Arc::new), linear })
     }
@@ -35,6 +36,23 @@ impl SharedMemory {
     pub fn bytes(&self) -> SharedBytes<'_> {
         self.linear.data().into()
     }
+}
+
+/// A heap is usually dense, and huge pages make its first touch and its random reads much cheaper.
+/// The stack and the static variables lie below it, and are often sparse.
+#[allow(unsafe_code)]
+fn prefer_huge_pages_for_growth(memory: &wasmtime::SharedMemory, most_bytes: u64) {
+    let end = memory.data().as_ptr_range().end.cast_mut().cast();
+    let length = most_bytes as usize - memory.data().len();
+    // SAFETY: the range lies in the memory's own reservation, and this advice keeps its contents.
+    let _ = unsafe { mm::madvise(end, length, Advice::LinuxHugepage) };
+}
+
+/// Most of a thread's stack is never touched.
+#[allow(unsafe_code)]
+pub fn avoid_huge_pages(stack: SharedBytes<'_>) {
+    // SAFETY: the range is mapped, and this advice keeps its contents.
+    let _ = unsafe { mm::madvise(stack.as_ptr().cast(), stack.len(), Advice::LinuxNoHugepage) };
 }
 
 /// Puts a file in the place of a new memory's pages. wasmtime grows a memory by giving access to

@@ -165,6 +165,10 @@ ANSWER(int32_t, __kmpc_master, (const location_t *location, int32_t thread), (lo
        __wrap_omp_get_thread_num() == 0)
 ANSWER(int32_t, __kmpc_single, (const location_t *location, int32_t thread), (location, thread),
        __wrap_omp_get_thread_num() == 0)
+/* A region whose `if` clause is false has one thread, as the code around it does. */
+ANSWER(void, __kmpc_serialized_parallel, (const location_t *location, int32_t thread), (location, thread),
+       (void)(own_team()->requested_size = offhost_league.requested_shares = 0))
+END(__kmpc_end_serialized_parallel)
 END(__kmpc_end_masked)
 END(__kmpc_end_master)
 END(__kmpc_end_single)

@@ -9,7 +9,7 @@
 #include "../guest/offhost_abi.h"
 #include "lock.h"
 
-enum { PAGE_BYTES = 64 << 10, ALIGNMENT = 16 };
+enum { PAGE_BYTES = 64 << 10, HUGE_PAGE_BYTES = 2 << 20, ALIGNMENT = 16 };
 
 extern char __heap_base[];
 
@@ -18,9 +18,15 @@ _Thread_local char *volatile offhost_fresh_memory;
 static pthread_mutex_t lock = UNLOCKED;
 static char *heap_end = __heap_base;
 
-static bool grow_memory_to(size_t bytes) {
+static bool has_grown_to(size_t bytes) {
   size_t pages = bytes / PAGE_BYTES + (bytes % PAGE_BYTES != 0), present = __builtin_wasm_memory_size(0);
-  if (pages <= present || __builtin_wasm_memory_grow(0, pages - present) != SIZE_MAX) return true;
+  return pages <= present || __builtin_wasm_memory_grow(0, pages - present) != SIZE_MAX;
+}
+
+static bool grow_memory_to(size_t bytes) {
+  // Linux gives a huge page only to a whole one's addresses. A small heap is better off without.
+  size_t rounded = bytes - (size_t)__heap_base > HUGE_PAGE_BYTES ? __builtin_align_up(bytes, HUGE_PAGE_BYTES) : 0;
+  if ((rounded > bytes && has_grown_to(rounded)) || has_grown_to(bytes)) return true;
   // wasmtime does not tell offhost when a shared memory refuses to grow.
   oh_memory_not_granted(bytes);
   return false;

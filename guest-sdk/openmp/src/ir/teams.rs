@@ -45,7 +45,7 @@ const MARKERS: [(Needs, &str); 4] = [
 
 /// The prefixes of the other runtime functions that work in a fiber.
 const FOR_FIBERS: &str = "__kmpc_aligned_alloc __kmpc_alloc __kmpc_barrier \
-    __kmpc_end_masked __kmpc_end_master __kmpc_end_reduce __kmpc_end_single \
+    __kmpc_end_masked __kmpc_end_master __kmpc_end_reduce __kmpc_end_single __kmpc_end_serialized \
     __kmpc_error __kmpc_for_static_fini __kmpc_fork_teams __kmpc_free __kmpc_global_thread_num \
     __kmpc_masked __kmpc_master __kmpc_push_num_teams __kmpc_reduce __kmpc_single \
     omp_get_device_num omp_get_thread_limit omp_get_wtime omp_is_initial_device";
@@ -71,7 +71,7 @@ static UPDATE: LazyLock<Regex> =
 fn needs_of_routine(name: &str) -> Needs {
     let starts = |prefix: &str| name.starts_with(prefix);
     match name {
-        "__kmpc_fork_call" => Needs::FORKS,
+        "__kmpc_fork_call" | "__kmpc_serialized_parallel" => Needs::FORKS,
         "__kmpc_barrier" | "__kmpc_reduce" => Needs::WAITS,
         "__kmpc_push_num_threads" => Needs::empty(),
         "omp_get_team_num" | "omp_get_num_teams" => Needs::ASKS_FOR_TEAM,

@@ -23,7 +23,8 @@ const FLAGS: &str = "-c -O2 -Wall -Wextra -Wno-c23-extensions -Wno-deprecated-no
 /// Up to C17 a function can be called without its prototype, which `guest/host/regions.c` needs.
 const GUEST_FLAGS: &str = "-std=gnu17";
 /// `libc` includes some sources, and musl's internal headers, from these of Emscripten's folders.
-const INTERNAL_FOLDERS: [&str; 4] = [".", "libc/musl/src/internal", "libc/musl/src/stdio", "pthread"];
+const INTERNAL_FOLDERS: [&str; 4] =
+    [".", "libc/musl/src/internal", "libc/musl/src/stdio", "pthread"];
 /// The device's runtime calls the machine's libraries, so it is compiled natively with their
 /// headers.
 const DEVICE_FLAGS: &str = "-D_GNU_SOURCE -fPIC -fvisibility=hidden -ffunction-sections \

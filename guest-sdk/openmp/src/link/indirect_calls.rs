@@ -1,8 +1,9 @@
 //! Lets a function be called through a pointer of another type, as it can be on x86-64.
 //!
 //! WebAssembly traps on such a call. So each indirect call is redirected to a dispatcher for its
-//! type, which looks up the callee's type. If the two differ, an adapter passes the arguments as
-//! x86-64's registers would: the integers in order, and the floating-point numbers in order.
+//! type, which looks up the callee's type. If the two differ, a converter and then the adapter pass
+//! the arguments as x86-64's registers would: the integers in order, and the floating-point numbers
+//! in order. The converter is a function of its own, so that the dispatcher needs no stack frame.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -44,11 +45,12 @@ pub fn with_adapters(module: &[u8]) -> Result<Vec<u8>> {
     let adapter = info.type_of_function.len() as u32;
     let (mut module, mut added) = (module.to_vec(), Additions::default());
     added.function(&info, &adapter_type(), &info.adapter());
-    for (dispatcher, (&called_as, calls)) in (adapter + 1..).zip(&info.calls) {
+    for (dispatcher, (&called_as, calls)) in (adapter + 1..).step_by(2).zip(&info.calls) {
         let signature = &info.types[called_as as usize];
         let parameters = signature.params().iter().copied().chain([ValType::I64]);
         let signature = FuncType::new(parameters, signature.results().iter().copied());
-        added.function(&info, &signature, &info.dispatcher(called_as, adapter));
+        added.function(&info, &signature, &info.dispatcher(called_as, dispatcher + 1));
+        added.function(&info, &signature, &info.converter(called_as, adapter));
 
         // The linker pads a call's indices, so the new call fits in place and debug offsets stay
         // valid.
@@ -158,13 +160,10 @@ impl ModuleInfo {
         code.local_get(pointer).i64_const(1).i64_shl().i32_load16_u(entry);
     }
 
-    fn dispatcher(&self, called_as: u32, adapter: u32) -> Function {
-        let signature = &self.types[called_as as usize];
-        let arguments = || (0..).zip(signature.params());
-        let pointer = signature.params().len() as u32;
-        let (callee_type, float_result) = (pointer + 1, pointer + 2);
-        let mut function =
-            Function::new([(1, wasm_encoder::ValType::I32), (1, wasm_encoder::ValType::F64)]);
+    fn dispatcher(&self, called_as: u32, converter: u32) -> Function {
+        let pointer = self.types[called_as as usize].params().len() as u32;
+        let callee_type = pointer + 1;
+        let mut function = Function::new([(1, wasm_encoder::ValType::I32)]);
         let code = &mut function.instructions();
 
         code.block(BlockType::Empty);
@@ -172,6 +171,21 @@ impl ModuleInfo {
         self.load_type(code, pointer);
         code.local_tee(callee_type).i32_const(called_as as i32 + 1).i32_eq().br_if(0);
         code.local_get(callee_type).i32_eqz().br_if(0);
+        (0..=pointer).for_each(|local| _ = code.local_get(local));
+        code.return_call(converter).end();
+
+        (0..=pointer).for_each(|local| _ = code.local_get(local));
+        code.return_call_indirect(0, called_as).end();
+        function
+    }
+
+    fn converter(&self, called_as: u32, adapter: u32) -> Function {
+        let signature = &self.types[called_as as usize];
+        let arguments = || (0..).zip(signature.params());
+        let pointer = signature.params().len() as u32;
+        let float_result = pointer + 1;
+        let mut function = Function::new([(1, wasm_encoder::ValType::F64)]);
+        let code = &mut function.instructions();
         for (is_kind, registers) in
             [(is_integer as fn(&ValType) -> bool, INTEGERS), (is_float, FLOATS)]
         {
@@ -192,9 +206,6 @@ impl ModuleInfo {
             narrow(code, kind);
         }
         code.return_().end();
-
-        (0..=pointer).for_each(|local| _ = code.local_get(local));
-        code.return_call_indirect(0, called_as).end();
         function
     }
 

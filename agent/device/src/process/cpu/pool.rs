@@ -12,8 +12,7 @@ use std::sync::{Arc, Mutex};
 use super::native::Grid;
 use crate::channel::Channel;
 use crate::process::crash;
-use crate::waiting::{Doorbell, Spinner, current_core};
-static ALL: std::sync::LazyLock<rustix::thread::CpuSet> = std::sync::LazyLock::new(|| rustix::thread::sched_getaffinity(None).unwrap());
+use crate::waiting::{Doorbell, Spinner};
 
 /// Block-shared arrays live on a thread's stack, so it must be large.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -66,8 +65,6 @@ impl Job {
 
 struct Shared {
     channel: &'static Channel,
-    /// The core on which the latest job was posted.
-    posting_core: AtomicU32,
     job: Mutex<Option<Arc<Job>>>,
     generation: CachePadded<AtomicU64>,
     /// Each thread sleeps on its own word. The first belongs to the thread that posts jobs.
@@ -83,11 +80,6 @@ impl Shared {
         crash::prepare_thread();
         let (mut seen, mut spinner, mut claimed_core) = (0, Spinner::default(), 0);
         loop {
-            if current_core() == self.posting_core.load(Relaxed) && std::env::var_os("KMP_X").is_none() {
-                let mut all = *ALL;
-                all.unset(current_core() as usize);
-                let _ = rustix::thread::sched_setaffinity(None, &all);
-            }
             let has_client_here = self.channel.helper_shares_core(&mut claimed_core);
             let is_new = || self.generation.0.load(Acquire) != seen;
             spinner.wait_or_sleep(self.doorbell(thread), has_client_here, is_new);
@@ -127,7 +119,8 @@ struct Pool {
 impl Pool {
     fn new(threads: usize, channel: &'static Channel) -> Self {
         let bells = (0..threads).map(|_| CachePadded::default()).collect();
-        let shared = Shared { channel, posting_core: u32::MAX.into(), job: Mutex::new(None), generation: CachePadded::default(), bells };
+        let shared =
+            Shared { channel, job: Mutex::new(None), generation: CachePadded::default(), bells };
         Self { shared: Arc::new(shared), started: 1, spinner: Spinner::default() }
     }
 
@@ -151,9 +144,6 @@ impl Pool {
 
         let job = Arc::new(Job::new(grid, threads as u64));
         *self.shared.job.lock().expect("a panic ends the process") = Some(Arc::clone(&job));
-        if self.shared.posting_core.load(Relaxed) != current_core() {
-            self.shared.posting_core.store(current_core(), Relaxed);
-        }
         self.shared.generation.0.fetch_add(1, Release);
         (1..threads).for_each(|thread| self.shared.doorbell(thread).ring());
         if !job.work(0) {

@@ -49,7 +49,7 @@ fn allowed(family: Family) -> Filter {
     if family.is_on_host() {
         // Shared memory of the process's own making could pass for the guest's, which the agent's
         // bound leaves out.
-        return filter.with_any(SYS_sched_setaffinity, 0, &[0])
+        return filter
             .with_if(SYS_mmap, &[(3, bits(MAP_SHARED), 0)])
             .with_if(SYS_mmap, &[(3, bits(MAP_ANONYMOUS), 0)]);
     }

@@ -66,6 +66,8 @@ impl HostCall<'_> {
         }
         // A thread that finds no room for its signal stack would abort the worker.
         std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(THREAD_ROOM_BYTES)?;
+        let stack = thread.stack.begin as usize..thread.stack.end as usize;
+        crate::worker::shared_memory::avoid_huge_pages(self.memory.bytes.part(stack));
         // The tripwires would take a fault in the guard for one of theirs.
         self.host.common.tripwires.inspect(|tripwires| tripwires.unwatch(thread.stack));
         guards::raise(thread.stack_guard(self.memory.bytes))?;

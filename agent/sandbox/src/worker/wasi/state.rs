@@ -71,6 +71,9 @@ impl Wasi {
         wasi.args(&job.arguments).envs(&job.environment).monotonic_clock(clock);
         wasi.stdout(GuestStream(Arc::clone(output), Stream::Stdout));
         wasi.stderr(GuestStream(Arc::clone(output), Stream::Stderr));
+        // Handing each file operation to another thread costs ten times the operation. One that
+        // blocks, as on a named pipe, ends when the agent kills the worker.
+        wasi.allow_blocking_current_thread(true);
         for (grant, folder) in job.folders.iter().zip(folders) {
             let access = if grant.read_only { FsPerms::ReadOnly } else { FsPerms::ReadWrite };
             // wasmtime only takes a path.
@@ -82,6 +85,8 @@ impl Wasi {
             .map_err(|error| anyhow!("{}", error.root_cause()))
             .with_context(|| format!("cannot grant the folder {:?}", grant.guest))?;
         }
+        // The folders have taken that setting. It would also keep a stop from ending a sleep.
+        wasi.allow_blocking_current_thread(false);
         let root = job.folders.iter().position(|folder| folder.is_machine_root);
         let files = Files {
             wasi: wasi.build_p1(),
