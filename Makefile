@@ -5,11 +5,11 @@ export OFFHOST_PTXAS ?= $(CURDIR)/target/tools/cuda/bin/ptxas
 export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 
 OFFHOST := target/release/offhost
-PEER_CC := clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
+PEER_FLAGS := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
 SCRIPTS := .ci/run deploy/demo deploy/examples tests/fuzz/run tests/install tests/gpu-check/* \
   $(addprefix tools/,dist guest setup) $(addprefix tests/kernel-drivers/,build machine */populate) \
-  $(addprefix tests/bench/,compare latency sharing simulator symbols table watching)
+  $(addprefix tests/bench/,compare latency sharing simulator symbols table watching whole)
 
 PYTHON := deploy/client.py tools/import-circles
 
@@ -60,14 +60,17 @@ bench: binary
 	tools/guest target/test-guests tests/bench tests/guests/trouble
 	tools/guest target/guests examples/saxpy examples/cg examples/matmul
 	@mkdir -p target/bench
-	for name in overheads saxpy cg extras threads; do \
-	  $(PEER_CC) tests/bench/$$name.c -o target/bench/$$name -lm && \
-	  $(OFFHOST) cc -O2 tests/bench/$$name.c -o target/bench/$$name.wasm || exit; \
+	for source in tests/bench/programs/* $(patsubst %,tests/bench/%.c,overheads saxpy extras threads numbers); do \
+	  built=target/bench/$$(basename $${source%.*}); \
+	  case $$source in *.cpp) peer=clang++-22 ours=c++;; *) peer=clang-22 ours=cc;; esac; \
+	  $$peer $(PEER_FLAGS) -O2 -w $$source -o $$built -lm && \
+	  $(OFFHOST) $$ours -O2 -w $$source -o $$built.wasm || exit; \
 	done
+	@tests/bench/whole
 	@tests/bench/compare
 	@tests/bench/sharing $(OFFHOST) target/test-guests/overheads.wasm
 	@tests/bench/latency target/bench/saxpy $(OFFHOST) examples/saxpy
-	@cargo bench --quiet --locked --package offhost-suites --bench tenants
+	@cargo bench --quiet --locked --package offhost-suites --bench throughput --bench tenants
 	@tests/bench/simulator $(OFFHOST) target/guests
 	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm

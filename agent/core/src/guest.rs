@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Result, SharedBytes};
+use crate::{Error, Result, SharedBytes};
 
 /// A half-open range of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ impl Range {
     pub fn new(begin: u64, length: u64) -> Result<Self> {
         match begin.checked_add(length) {
             Some(end) => Ok(Self { begin, end }),
-            None => Err(error!(OutOfBounds, "{length} bytes at {begin:#x} pass the last address")),
+            None => Err(past_last_address(begin, length)),
         }
     }
 
@@ -85,11 +85,9 @@ impl<'a> GuestMemory<'a> {
     #[inline]
     pub(crate) fn locate(&self, begin: u64, length: u64, what: &str) -> Result<Range> {
         let size = self.bytes.len() as u64;
-        require!(
-            length == 0 || (begin <= size && length <= size - begin),
-            OutOfBounds,
-            "{what} ({length} bytes at {begin:#x}) lies outside guest memory, which ends at {size:#x}"
-        );
+        if length != 0 && (begin > size || length > size - begin) {
+            return Err(outside_memory(what, begin, length, size));
+        }
         Ok(Range { begin, end: begin + length })
     }
 
@@ -103,12 +101,7 @@ impl<'a> GuestMemory<'a> {
     #[inline]
     pub fn range(&self, begin: u64, length: u64, what: &str) -> Result<Range> {
         let range = self.locate(begin, length, what)?;
-        require!(
-            !self.is_guarded(range),
-            OutOfBounds,
-            "{what} ({length} bytes at {begin:#x}) lies behind a null pointer"
-        );
-        Ok(range)
+        if self.is_guarded(range) { Err(behind_null(what, begin, length)) } else { Ok(range) }
     }
 
     /// The `length` bytes at `begin`; `what` names them in an error.
@@ -123,4 +116,27 @@ impl<'a> GuestMemory<'a> {
     pub fn write(&self, begin: u64, bytes: &[u8], what: &str) -> Result<()> {
         self.bytes_at(begin, bytes.len() as u64, what).map(|place| place.write(bytes))
     }
+}
+
+// These take their numbers by value. A message in line would have every call store them first.
+
+#[cold]
+#[inline(never)]
+fn past_last_address(begin: u64, length: u64) -> Error {
+    error!(OutOfBounds, "{length} bytes at {begin:#x} pass the last address")
+}
+
+#[cold]
+#[inline(never)]
+fn outside_memory(what: &str, begin: u64, length: u64, size: u64) -> Error {
+    error!(
+        OutOfBounds,
+        "{what} ({length} bytes at {begin:#x}) lies outside guest memory, which ends at {size:#x}"
+    )
+}
+
+#[cold]
+#[inline(never)]
+fn behind_null(what: &str, begin: u64, length: u64) -> Error {
+    error!(OutOfBounds, "{what} ({length} bytes at {begin:#x}) lies behind a null pointer")
 }

@@ -3,20 +3,23 @@
 
 use offhost_abi::{Record, limits};
 
-use crate::{GuestMemory, Result, SharedBytes};
+use crate::{Error, GuestMemory, Result, SharedBytes};
 
 /// The size that the guest gives a record. A newer guest's may be larger than ours.
 #[inline(always)]
 pub fn record_size<T: Record>(memory: &GuestMemory<'_>, address: u64) -> Result<u64> {
     let size: u32 = memory.bytes_at(address, 4, T::NAME)?.value();
-    let (least, most) = (size_of::<T>(), limits::RECORD_BYTES);
-    require!(
-        (least..=most).contains(&(size as usize)),
-        InvalidArgument,
-        "the `size` of a {} is {size}, but must be from {least} to {most}",
-        T::NAME
-    );
-    Ok(size.into())
+    match (size_of::<T>()..=limits::RECORD_BYTES).contains(&(size as usize)) {
+        true => Ok(size.into()),
+        false => Err(impossible_size::<T>(size)),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn impossible_size<T: Record>(size: u32) -> Error {
+    let (name, least, most) = (T::NAME, size_of::<T>(), limits::RECORD_BYTES);
+    error!(InvalidArgument, "the `size` of a {name} is {size}, but must be from {least} to {most}")
 }
 
 #[inline(always)]
@@ -71,7 +74,7 @@ fn room_for<'a, T>(memory: &GuestMemory<'a>, address: u64, count: u32) -> Option
 }
 
 /// Copies an array out.
-#[inline]
+#[inline(always)]
 pub fn read_records<'a, T: Record>(
     memory: &GuestMemory<'_>,
     (address, count): (u64, u32),
@@ -79,23 +82,33 @@ pub fn read_records<'a, T: Record>(
     records: &'a mut Vec<T>,
 ) -> Result<&'a [T]> {
     records.clear();
+    if let Some(bytes) = room_for::<T>(memory, address, count).filter(|_| count as usize <= limit) {
+        bytes.append_to(records);
+    }
+    let is_current = |record| size_field(record) == size_of::<T>();
+    if records.len() < count as usize || !records.iter().all(is_current) {
+        read_each_record(memory, (address, count), limit, records)?;
+    }
+    Ok(records)
+}
+
+/// For records of another size, and for the cause of a refusal.
+#[cold]
+#[inline(never)]
+fn read_each_record<T: Record>(
+    memory: &GuestMemory<'_>,
+    (address, count): (u64, u32),
+    limit: usize,
+    records: &mut Vec<T>,
+) -> Result<()> {
+    records.clear();
     require!(
         count as usize <= limit,
         LimitExceeded,
         "a call may have {limit} {}s, not {count}",
         T::NAME
     );
-    if let Some(bytes) = room_for::<T>(memory, address, count) {
-        bytes.append_to(records);
-    }
-    let is_current = |record| size_field(record) == size_of::<T>();
-    if records.len() < count as usize || !records.iter().all(is_current) {
-        records.clear();
-        let size = record_size::<T>(memory, address)?;
-        let bytes = memory.bytes_at(address, size * u64::from(count), "an array of records")?;
-        for record in bytes.chunks(size as usize) {
-            records.push(decode(record)?);
-        }
-    }
-    Ok(records)
+    let size = record_size::<T>(memory, address)?;
+    let bytes = memory.bytes_at(address, size * u64::from(count), "an array of records")?;
+    bytes.chunks(size as usize).try_for_each(|record| decode(record).map(|it| records.push(it)))
 }

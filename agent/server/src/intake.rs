@@ -14,11 +14,11 @@ use crate::admission::{Admission, Lane, Reservation};
 use crate::deployments::{Current, Deployments};
 use crate::executor::Executor;
 use crate::plans::{Planner, check_texts};
-use crate::runs::{Live, Runs};
+use crate::runs::{Held, Live, MAX_HELD_BYTES, Runs};
 use crate::services::Services;
 use crate::storage::trees::{self, Builder};
 use crate::storage::{Claim, RunFolder, Storage, disk};
-use crate::store::{Key, Keyed};
+use crate::store::{Key, Keyed, Packed};
 use crate::tasks::Tasks;
 
 const MAX_KEY_BYTES: usize = 255;
@@ -89,6 +89,41 @@ impl Intake {
         answered
             .await
             .map_err(|_| problem!(Internal, "offhost itself failed; the agent's log says where"))?
+    }
+
+    /// Accepts a small request whose caller waits for it, without the disk or another thread. If
+    /// anything is amiss or would block, this leaves the request to [`Self::submit`].
+    pub fn try_hold(
+        &self,
+        submission: &Submission,
+    ) -> Option<(Arc<Live>, oneshot::Receiver<Packed>)> {
+        let Submission { lane, invocation, key: None, is_awaited: true } = submission else {
+            return None;
+        };
+        let Invocation { arguments, stdin, inputs, empty_folders, analyze: false, trace: false } =
+            invocation
+        else {
+            return None;
+        };
+        let _accepting = self.deployments.accepting.try_lock()?;
+        let Current { plan, is_paused, .. } = self.deployments.get(&lane.deployment).ok()?;
+        if is_paused || !self.services.may_hold(&plan, &lane.owner) {
+            return None;
+        }
+        let stdin = stdin.as_ref().map_or(Some(None), |content| content.bytes().map(Some))?;
+        let argument_bytes: usize = arguments.iter().map(|it| it.len() + 1).sum();
+        let is_acceptable = argument_bytes + stdin.as_ref().map_or(0, Vec::len) <= MAX_HELD_BYTES
+            && (inputs.is_empty() && empty_folders.is_empty())
+            && check_texts("arguments", arguments).is_ok()
+            && self.tasks.check_open().is_ok()
+            && self.tokens.has(&lane.owner)
+            && self.check_room(lane).is_ok();
+        let id = is_acceptable.then(|| self.runs.try_next_id())??;
+        let run = plan.new_run(id, RunKind::Request, lane.owner.clone(), arguments.clone());
+        let (held, results) = Held::new(stdin);
+        let live = self.runs.hold(Run { analyze: false, trace: false, ..run }, plan, held);
+        self.services.send_request(Arc::clone(&live));
+        Some((live, results))
     }
 
     fn take_in(&self, submission: Submission, is_durable: bool) -> Result<Accepted> {

@@ -66,10 +66,7 @@ impl Journal {
         length: u64,
     ) -> io::Result<()> {
         let mut writer = self.writer.lock();
-        // The headers count too, or else one-byte writes would take five times the limit.
-        let headers = HEADER_BYTES as u64 * length.div_ceil(MAX_FRAME_BYTES as u64);
-        let total = length.saturating_add(writer.bytes + headers);
-        if self.overflow == Overflow::Refuse && total > self.limit.0 {
+        if !self.fits(&writer, length) {
             return Err(io::Error::other(format!(
                 "the output is over {}; limits.log sets the limit",
                 self.limit
@@ -85,6 +82,17 @@ impl Journal {
         written.map_err(|error| {
             io::Error::other(format!("cannot keep the log: {}", Problem::from(error)))
         })
+    }
+
+    pub fn has_room_for(&self, length: u64) -> bool {
+        self.fits(&self.writer.lock(), length)
+    }
+
+    fn fits(&self, writer: &Writer, length: u64) -> bool {
+        // The headers count too, or else one-byte writes would take five times the limit.
+        let headers = HEADER_BYTES as u64 * length.div_ceil(MAX_FRAME_BYTES as u64);
+        self.overflow == Overflow::Rotate
+            || length.saturating_add(writer.bytes + headers) <= self.limit.0
     }
 
     fn add_frame(&self, writer: &mut Writer, stream: Stream, bytes: &[u8]) -> io::Result<()> {

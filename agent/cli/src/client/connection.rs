@@ -91,6 +91,7 @@ impl Remote {
             url = format!("http://{address}{}", uri.path().trim_end_matches('/'));
         }
         let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
+        let config = config.max_idle_connections_per_host(16).max_idle_connections(16);
         let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).tls_config(self.tls()?);
         Ok(Client {
             http: if is_local { config.proxy(None) } else { config }.build().into(),

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex};
+use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use offhost_api::{Code, Digest, FilePath, Problem};
 use ureq::SendBody;
 use ureq::http::Method;
@@ -18,6 +20,9 @@ use crate::console::Plain;
 const PROGRESS_FROM_BYTES: u64 = 4 << 20;
 /// The agent's own limit, so that a wrong folder is refused before it is sent.
 const MAX_FILES: usize = 10_000;
+
+/// A small upload mostly waits, for the network and then for the agent's disk.
+const SENDERS: usize = 8;
 
 /// Local files by the paths under which a guest will see them.
 #[derive(Default)]
@@ -54,7 +59,22 @@ impl FileSet {
     }
 
     pub fn upload(self, client: &Client) -> Result<BTreeMap<FilePath, Digest>> {
-        self.files.into_iter().map(|(seen, path)| Ok((seen, client.upload_path(&path)?))).collect()
+        let (senders, waiting) = (self.files.len().min(SENDERS), Mutex::new(self.files));
+        let next = || waiting.lock().expect("no sender panics").pop_first();
+        let send = || -> Result<Vec<_>> {
+            let sent =
+                std::iter::from_fn(next).map(|(seen, path)| Ok((seen, client.upload_path(&path)?)));
+            // The others need not go on after a failure.
+            sent.collect::<Result<_>>().inspect_err(|_| std::iter::from_fn(next).for_each(drop))
+        };
+        thread::scope(|scope| {
+            let senders: Vec<_> = (0..senders).map(|_| scope.spawn(send)).collect();
+            let mut digests = BTreeMap::new();
+            for sender in senders {
+                digests.extend(sender.join().expect("no sender panics")?);
+            }
+            Ok(digests)
+        })
     }
 }
 
@@ -98,7 +118,8 @@ fn progress(doing: &str, name: &str, length: u64) -> ProgressBar {
     }
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}");
-    let bar = ProgressBar::new(length).with_style(style.expect("the template is valid"));
+    static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+    let bar = BARS.add(ProgressBar::new(length)).with_style(style.expect("the template is valid"));
     bar.with_message(format!("{doing} {:.40}", Plain(name).to_string()))
         .with_finish(ProgressFinish::AndClear)
 }

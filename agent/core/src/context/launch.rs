@@ -99,6 +99,7 @@ impl<D: Device> Context<D> {
         Ok(more)
     }
 
+    #[inline(always)]
     fn launch_packed(
         &mut self,
         caller: &mut Caller<'_, impl Sink>,

@@ -31,6 +31,8 @@ const COMMON: &[c_long] = &[
     SYS_newfstatat, SYS_statx, SYS_stat, SYS_access,
 ];
 
+const CALLS_IN_A_ROW: usize = 12;
+
 /// A comparison of only these bits.
 pub fn bits(mask: c_int) -> Comparison {
     Comparison::MaskedEq(mask as u64)
@@ -97,7 +99,34 @@ impl Filter {
 
     /// Gives the listed calls one action, and all others another.
     pub(crate) fn apply(self, listed: SeccompAction, others: SeccompAction) -> anyhow::Result<()> {
-        let filter = SeccompFilter::new(self.0, others, listed, TargetArch::x86_64)?;
-        Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+        let calls = Vec::from_iter(self.0);
+        let compile = |calls: &[(c_long, Vec<SeccompRule>)]| {
+            let rules = calls.iter().cloned().collect();
+            let filter =
+                SeccompFilter::new(rules, others.clone(), listed.clone(), TargetArch::x86_64)?;
+            Ok(BpfProgram::try_from(filter)?)
+        };
+        Ok(seccompiler::apply_filter(&by_halves(&calls, &compile)?)?)
     }
+}
+
+/// Joins the filters of short runs of calls into a binary search. Linux runs a new filter once for
+/// every call that exists, and for one long list that takes a tenth of a small job's time.
+fn by_halves<T>(
+    calls: &[(c_long, T)],
+    compile: &impl Fn(&[(c_long, T)]) -> anyhow::Result<BpfProgram>,
+) -> anyhow::Result<BpfProgram> {
+    if calls.len() <= CALLS_IN_A_ROW {
+        return compile(calls);
+    }
+    let (low, high) = calls.split_at(calls.len() / 2);
+    let (for_low, for_high) = (by_halves(low, compile)?, by_halves(high, compile)?);
+    let step =
+        |code: u32, jf: u8, k: u32| seccompiler::sock_filter { code: code as u16, jt: 0, jf, k };
+    let choice = vec![
+        step(BPF_LD | BPF_W | BPF_ABS, 0, std::mem::offset_of!(seccomp_data, nr) as u32),
+        step(BPF_JMP | BPF_JGE | BPF_K, 1, high[0].0 as u32),
+        step(BPF_JMP | BPF_JA, 0, for_low.len() as u32),
+    ];
+    Ok([choice, for_low, for_high].concat())
 }

@@ -58,11 +58,13 @@ pub fn prepare(
     let (stop, sites) = (Stop::default(), Sites::default());
     let (recorder, observer) = Recorder::new(&job, memory_limit, &sites);
     let ((requests, inbox), (viewer, tasks)) = (mpsc::channel(), mpsc::channel());
+    let idleness = Arc::default();
     let source = RequestSource {
         origin: if job.is_service { Origin::Agent(agent) } else { Origin::Stdin(job.stdin) },
         inbox: (requests.clone(), inbox),
         output: Arc::clone(&output),
         viewer: viewer.clone(),
+        idleness: Arc::clone(&idleness),
         stop: stop.clone(),
         has_ended: false,
     };
@@ -105,7 +107,7 @@ pub fn prepare(
     let run = Run { linked, layout: guest.layout, memory_limit, ending };
     let socket = inputs.control_socket;
     let control = Control { socket, output, stop, requests, viewer };
-    let viewer = Viewer { observer, tasks, common, engine };
+    let viewer = Viewer { observer, tasks, idleness, common, engine };
     Ok(Prepared { run: Arc::new(run), store, control, viewer })
 }
 

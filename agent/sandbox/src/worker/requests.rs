@@ -16,7 +16,7 @@ use rustix::fs::MemfdFlags;
 
 use super::agent::Agent;
 use super::output::Output;
-use super::viewer_task::Task;
+use super::viewer_task::{Idleness, Task};
 use crate::Stop;
 use crate::wire::MAX_OUTPUT_BYTES;
 
@@ -38,6 +38,7 @@ pub struct RequestSource {
     pub inbox: (mpsc::Sender<Option<Request>>, mpsc::Receiver<Option<Request>>),
     pub output: Arc<Output>,
     pub viewer: mpsc::Sender<Task>,
+    pub idleness: Arc<Idleness>,
     pub stop: Stop,
     pub has_ended: bool,
 }
@@ -53,9 +54,7 @@ impl RequestSource {
             Origin::Agent(agent) => agent.tell(&Call::AwaitRequest),
             Origin::Stdin(kind) => self.start_reading_stdin(kind),
         }
-        let _ = self.viewer.send(Task::Idle(true));
-        let request = self.inbox.1.recv().ok().flatten();
-        let _ = self.viewer.send(Task::Idle(false));
+        let request = self.idleness.during(&self.viewer, || self.inbox.1.recv().ok().flatten());
         self.has_ended = request.is_none() || matches!(self.origin, Origin::Stdin(_));
         request
     }

@@ -11,7 +11,7 @@ use wasmtime::Engine;
 
 use super::host::Common;
 use super::observer::Observer;
-use super::viewer_task::Task;
+use super::viewer_task::{Idleness, Task};
 use crate::wire;
 
 /// The time between checkpoints grows from the first of these to the second as the run ages. So a
@@ -24,6 +24,7 @@ const REST_FACTOR: u32 = 100;
 pub struct Viewer {
     pub observer: Arc<Observer>,
     pub tasks: mpsc::Receiver<Task>,
+    pub idleness: Arc<Idleness>,
     pub common: Arc<Common>,
     pub engine: Engine,
 }
@@ -32,23 +33,23 @@ impl Viewer {
     pub fn serve(self) {
         let (mut sample_at, mut checkpoint_at) = (Duration::ZERO, SHORTEST_PERIOD);
         // An idle service sends one more checkpoint, and then this thread sleeps.
-        let (mut is_idle, mut is_at_rest) = (false, false);
+        let mut is_at_rest = false;
         loop {
             let now = self.observer.elapsed();
             if now >= sample_at {
                 sample_at = now + self.observer.sample();
             }
             if now >= checkpoint_at {
+                is_at_rest = self.idleness.may_rest();
                 let period = (now / 4).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
                 checkpoint_at = now + period.max(REST_FACTOR * self.send_checkpoint());
                 self.repeat_interruption();
-                is_at_rest = is_idle;
             }
             let due = if is_at_rest { Duration::MAX } else { sample_at.min(checkpoint_at) };
             match self.tasks.recv_timeout(due.saturating_sub(self.observer.elapsed())) {
                 // A viewer that has given up needs no answer.
                 Ok(Task::Answer(question, connection)) => _ = self.answer(question, &connection),
-                Ok(Task::Idle(now_idle)) => (is_idle, is_at_rest) = (now_idle, false),
+                Ok(Task::Resume) => is_at_rest = false,
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
                 Err(mpsc::RecvTimeoutError::Disconnected) => return,
             }

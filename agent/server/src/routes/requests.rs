@@ -51,11 +51,13 @@ impl Principal {
     }
 
     pub(super) fn run(&self, agent: &Agent, id: RunId) -> Result<Run> {
-        agent
-            .runs
-            .record(id)?
-            .filter(|run| self.sees_runs_of(&run.owner))
-            .ok_or_else(|| problem!(NotFound, "there is no run {id}"))
+        let run = agent.runs.record(id)?.filter(|run| self.sees_runs_of(&run.owner));
+        let run = run.ok_or_else(|| problem!(NotFound, "there is no run {id}"))?;
+        // Even on a full disk, a run can be shown and removed.
+        if let Err(problem) = agent.runs.unpack(&run) {
+            tracing::warn!(run = id, %problem, "cannot give it a folder");
+        }
+        Ok(run)
     }
 }
 

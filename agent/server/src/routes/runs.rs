@@ -7,9 +7,10 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::header::LOCATION;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::value::RawValue;
+use tokio::sync::oneshot;
 
 use super::requests::Body;
 use super::requests::Shared;
@@ -17,7 +18,8 @@ use crate::access::Principal;
 use crate::admission::Lane;
 use crate::agent::Agent;
 use crate::intake::Submission;
-use crate::runs::FETCHING_TIME;
+use crate::runs::{FETCHING_TIME, Live};
+use crate::store::Packed;
 use crate::{Result, journal};
 use offhost_api::queries::{Abridging, Paging, RunQuery, Waiting};
 use offhost_api::{Finished, Invocation, Name, Page, Role, Run, RunId, RunOrFinished};
@@ -52,6 +54,25 @@ async fn with_results(
     .await
 }
 
+/// The same for a request that was held in memory, and may have been moved to disk since.
+async fn with_held_results(
+    agent: &Arc<Agent>,
+    who: Principal,
+    live: &Live,
+    mut results: oneshot::Receiver<Packed>,
+) -> Result<Response> {
+    live.settled.cancelled().await;
+    let Ok(Packed { run, reply, report, .. }) = results.try_recv() else {
+        return with_results(agent, who, live.record(), Duration::ZERO).await;
+    };
+    let report = RawValue::from_string(report).ok();
+    Ok(Json(Finished::new(run, [reply, Vec::new()], false, report)).into_response())
+}
+
+fn location(id: RunId) -> [(HeaderName, String); 1] {
+    [(LOCATION, format!("/v1/runs/{id}"))]
+}
+
 /// Starts a job, or sends a request to a service.
 #[utoipa::path(
     post, path = "/v1/deployments/{name}/runs", tag = "runs",
@@ -76,10 +97,15 @@ pub async fn invoke(
     who.must_be(&[Role::Invoke, Role::Deploy], "invoke")?;
     let lane = Lane { owner: who.name().clone(), deployment: who.deployment(name)? };
     let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
-    let turn = (who.allowance().submit().await, body_permit);
+    let submission = Submission { lane, invocation, key, is_awaited: wait };
+    if let Some((live, results)) = agent.intake.try_hold(&submission) {
+        drop(body_permit);
+        let answer = with_held_results(&agent, who, &live, results).await;
+        return Ok((location(live.id), answer).into_response());
+    }
     let run =
-        agent.intake.submit(Submission { lane, invocation, key, is_awaited: wait }, turn).await?;
-    let location = [(LOCATION, format!("/v1/runs/{}", run.id))];
+        agent.intake.submit(submission, (who.allowance().submit().await, body_permit)).await?;
+    let location = location(run.id);
     Ok(match wait {
         true => (location, with_results(&agent, who, run, Duration::ZERO).await).into_response(),
         false => (StatusCode::ACCEPTED, location, Json(run)).into_response(),
@@ -105,6 +131,7 @@ pub async fn list_runs(
         ..asked
     };
     who.answer(&agent, move |agent, _| {
+        agent.runs.move_all_to_disk();
         let mut page = agent.storage.store.runs(&filter, below, limit)?;
         if abridged {
             page.items = page.items.iter().map(Run::abridged).collect();

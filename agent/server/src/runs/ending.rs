@@ -25,20 +25,18 @@ impl Runs {
     /// Stores a run's end. If that fails, the run reads as failed, and stays in memory until a later
     /// attempt succeeds.
     pub fn finish(&self, live: &Live, mut report: Report) {
+        let moved = self.move_to_disk(live);
         let mut run = live.record();
         outputs::settle(&live.folder, live.plan.definition().limits.output, &mut report);
         // The caller of a request that is not durable gets the reply at once, and nothing later.
         let must_last = live.is_durable || run.kind != RunKind::Request;
-        let stored = self.store_end(&mut run, &report, must_last);
+        let stored = moved.and_then(|()| self.store_end(&mut run, &report, must_last));
         if let Err(problem) = &stored {
             tracing::error!(run = live.id, %problem, "cannot store its end");
             let message = format!("its end could not be stored: {problem}");
             run.end(&Report::ended(Status::Failed, message));
         }
-        tracing::info!(run = live.id, deployment = %run.deployment, owner = %run.owner, status = %run.status, "finished");
-        self.metrics.add(&run, &report);
-        live.inputs.lock().take();
-        *live.record.lock() = run;
+        self.note_end(live, run, &report);
         if stored.is_err() {
             self.unstored.lock().push(live.id);
             return live.settle();
@@ -51,7 +49,14 @@ impl Runs {
         self.forget(live.id);
     }
 
-    /// The same from a task.
+    pub(super) fn note_end(&self, live: &Live, run: Run, report: &Report) {
+        tracing::info!(run = live.id, deployment = %run.deployment, owner = %run.owner, status = %run.status, "finished");
+        self.metrics.add(&run, report);
+        live.inputs.lock().take();
+        *live.record.lock() = run;
+    }
+
+    /// [`Self::finish`] from a task.
     pub async fn conclude(self: &Arc<Self>, live: Arc<Live>, report: Report) {
         let runs = Arc::clone(self);
         let _ = self.tasks.tracker.spawn_blocking(move || runs.finish(&live, report)).await;
@@ -62,6 +67,7 @@ impl Runs {
         let mut unstored = self.unstored.lock();
         while let Some(&id) = unstored.last() {
             if let Some(live) = self.get(id) {
+                self.move_to_disk(&live)?;
                 self.store_row(&live.record())?;
                 self.forget(id);
             }

@@ -1,16 +1,36 @@
 //! A run that has not ended, or whose end is not stored yet.
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use offhost_api::{Report, Run, RunId, RunKind, Status};
 use offhost_sandbox::{Monitor, Stop};
 use parking_lot::Mutex;
+use rustix::fs::MemfdFlags;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::Lane;
 use crate::journal::Journal;
 use crate::plans::Plan;
 use crate::storage::{Claim, RunFolder};
+use crate::store::Packed;
+
+/// What a request keeps in memory instead of on disk. `held.rs` says when.
+pub struct Held {
+    pub(super) stdin: Option<Vec<u8>>,
+    pub(super) reply: Vec<u8>,
+    pub(super) caller: oneshot::Sender<Packed>,
+}
+
+impl Held {
+    /// The receiver gets nothing if the request is moved to disk.
+    pub fn new(stdin: Option<Vec<u8>>) -> (Self, oneshot::Receiver<Packed>) {
+        let (caller, results) = oneshot::channel();
+        (Self { stdin, reply: Vec::new(), caller }, results)
+    }
+}
 
 pub struct Live {
     pub id: RunId,
@@ -24,12 +44,29 @@ pub struct Live {
     pub is_durable: bool,
     /// The disk space of its inputs.
     pub inputs: Mutex<Option<Claim>>,
+    pub(super) held: Mutex<Option<Held>>,
     pub(super) record: Mutex<Run>,
     /// Cancelled once this agent will do no more for it.
     pub settled: CancellationToken,
 }
 
 impl Live {
+    pub fn is_held(&self) -> bool {
+        self.held.lock().is_some()
+    }
+
+    /// A request's body, if it has one.
+    pub fn open_stdin(&self) -> io::Result<Option<File>> {
+        let Some(held) = &*self.held.lock() else {
+            let path = self.folder.stdin();
+            return path.exists().then(|| File::open(path)).transpose();
+        };
+        let Some(bytes) = &held.stdin else { return Ok(None) };
+        let mut file =
+            File::from(rustix::fs::memfd_create("offhost-request", MemfdFlags::CLOEXEC)?);
+        file.write_all(bytes).map(|()| Some(file))
+    }
+
     pub fn record(&self) -> Run {
         self.record.lock().clone()
     }

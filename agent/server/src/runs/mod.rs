@@ -1,6 +1,7 @@
 //! A run's record: accepted, begun, finished and removed, each stored before anyone hears of it.
 
 mod ending;
+mod held;
 mod live;
 pub mod outputs;
 mod registry;
@@ -8,6 +9,7 @@ mod retention;
 mod view_file;
 mod views;
 
-pub use live::Live;
+pub use held::MAX_HELD_BYTES;
+pub use live::{Held, Live};
 pub use registry::Runs;
 pub use retention::FETCHING_TIME;

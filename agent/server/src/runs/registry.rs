@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
-use offhost_api::{DeviceId, Name, Run, RunId, RunKind, Status};
+use offhost_api::{DeviceId, Name, Report, Run, RunId, RunKind, Status};
 use offhost_sandbox::Stop;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::Live;
+use super::{Held, Live};
 use crate::admission::Lane;
 use crate::journal::{Journal, Overflow};
 use crate::metrics::Metrics;
@@ -21,12 +21,20 @@ use crate::{Result, Settings};
 /// Run numbers are reserved so many at a time.
 const NUMBERS_AT_ONCE: u64 = 1000;
 
+/// The held requests that have their replies, and are yet to be stored.
+#[derive(Default)]
+pub struct Answered {
+    pub requests: Vec<(Arc<Live>, Report)>,
+    pub is_being_stored: bool,
+}
+
 pub struct Runs {
     /// The last number that was given out, and the last that is reserved.
     numbers: Mutex<(RunId, RunId)>,
     live: Mutex<BTreeMap<RunId, Arc<Live>>>,
     /// The runs whose end could not be stored.
     pub(super) unstored: Mutex<Vec<RunId>>,
+    pub(super) answered: Mutex<Answered>,
     pub metrics: Metrics,
     pub(super) settings: Arc<Settings>,
     pub(super) storage: Arc<Storage>,
@@ -45,6 +53,7 @@ impl Runs {
             numbers: Mutex::new((last_id, last_id)),
             live: Mutex::default(),
             unstored: Mutex::default(),
+            answered: Mutex::default(),
             metrics: Metrics::default(),
             settings,
             storage,
@@ -68,14 +77,21 @@ impl Runs {
     }
 
     pub fn next_id(&self) -> Result<RunId> {
-        tokio::task::block_in_place(|| {
-            let (last, reserved) = &mut *self.numbers.lock();
-            if last == reserved {
-                self.storage.store.reserve_run_ids(*last, *last + NUMBERS_AT_ONCE)?;
-                *reserved += NUMBERS_AT_ONCE;
-            }
+        let (last, reserved) = &mut *self.numbers.lock();
+        if last == reserved {
+            self.storage.store.reserve_run_ids(*last, *last + NUMBERS_AT_ONCE)?;
+            *reserved += NUMBERS_AT_ONCE;
+        }
+        *last += 1;
+        Ok(*last)
+    }
+
+    /// The same, unless that would have to wait.
+    pub fn try_next_id(&self) -> Option<RunId> {
+        let (last, reserved) = &mut *self.numbers.try_lock()?;
+        (last < reserved).then(|| {
             *last += 1;
-            Ok(*last)
+            *last
         })
     }
 
@@ -103,7 +119,7 @@ impl Runs {
 
     /// Stores a new instance of a service as queued.
     pub fn add_instance(&self, plan: &Arc<Plan>, owner: &Name) -> Result<Arc<Live>> {
-        let id = self.next_id()?;
+        let id = tokio::task::block_in_place(|| self.next_id())?;
         let run = plan.new_run(id, RunKind::Instance, owner.clone(), Vec::new());
         let folder = self.storage.layout.run(id).0;
         fs::create_dir(&folder)?;
@@ -113,6 +129,15 @@ impl Runs {
 
     /// Lists a run that has been stored.
     pub fn track(&self, run: Run, plan: Arc<Plan>, is_durable: bool) -> Arc<Live> {
+        self.list(run, plan, is_durable, None)
+    }
+
+    /// Lists a request that has not been stored.
+    pub fn hold(&self, run: Run, plan: Arc<Plan>, held: Held) -> Arc<Live> {
+        self.list(run, plan, false, Some(held))
+    }
+
+    fn list(&self, run: Run, plan: Arc<Plan>, is_durable: bool, held: Option<Held>) -> Arc<Live> {
         let overflow =
             if run.kind == RunKind::Instance { Overflow::Rotate } else { Overflow::Refuse };
         let folder = self.storage.layout.run(run.id);
@@ -130,6 +155,7 @@ impl Runs {
             monitor: Arc::default(),
             is_durable,
             inputs: Mutex::default(),
+            held: Mutex::new(held),
             record: Mutex::new(run),
             settled: CancellationToken::new(),
         });
@@ -141,7 +167,10 @@ impl Runs {
     pub fn begin(&self, live: &Live, devices: &[DeviceId], instance: Option<RunId>) -> Result<()> {
         let mut run = Run { instance, ..live.record() };
         run.begin(devices);
-        self.storage.store.begin_run(&run)?;
+        let held = live.held.lock();
+        if held.is_none() {
+            self.storage.store.begin_run(&run)?;
+        }
         if live.is_durable {
             self.storage.store.sync()?;
         }

@@ -55,14 +55,14 @@ impl Runs {
         let limit = self.keep_limit();
         loop {
             let kept = self.storage.store.kept_runs(owner, kind)?;
-            let time = match (kept.bytes > limit.bytes, kept.count > limit.count) {
-                (true, _) => ahead(haste),
-                (false, true) => offhost_api::now(),
+            let (time, most) = match (kept.bytes > limit.bytes, kept.count > limit.count) {
+                (true, _) => (ahead(haste), 1),
+                (false, true) => (offhost_api::now(), kept.count - limit.count),
                 (false, false) => return Ok(kept),
             };
-            match self.storage.store.run_to_evict(owner, kind, &time, 0)? {
-                Some(id) => self.discard_run(id)?,
-                None => return Ok(kept),
+            match &self.storage.store.evict_runs(owner, kind, &time, most)?[..] {
+                [] => return Ok(kept),
+                evicted => evicted.iter().for_each(|&id| self.clear_away(id)),
             }
         }
     }
@@ -110,14 +110,21 @@ impl Runs {
 
     fn discard_run(&self, id: RunId) -> Result<()> {
         if self.storage.store.remove_run(id)? {
-            self.forget(id);
-            // The folder is renamed first, so that no reader sees it half deleted. A full disk may
-            // have no room for the new name.
-            let folder = self.storage.layout.run(id).0;
-            let doomed = self.storage.layout.scratch().join(format!("run-{id}"));
-            disk::remove(std::fs::rename(&folder, &doomed).map_or(&folder, |()| &doomed));
+            self.clear_away(id);
         }
         Ok(())
+    }
+
+    /// Removes what is left of a run once its row is gone.
+    fn clear_away(&self, id: RunId) {
+        self.forget(id);
+        // The folder is renamed first, so that no reader sees it half deleted. A full disk may
+        // have no room for the new name.
+        let folder = self.storage.layout.run(id).0;
+        let doomed = self.storage.layout.scratch().join(format!("run-{id}"));
+        if folder.exists() {
+            disk::remove(std::fs::rename(&folder, &doomed).map_or(&folder, |()| &doomed));
+        }
     }
 
     pub async fn sweep_regularly(self: Arc<Self>) {
@@ -134,6 +141,7 @@ impl Runs {
 
     /// Returns the time at which the uploads are next due.
     fn sweep(&self, uploads_due: Instant) -> Result<Instant> {
+        self.move_all_to_disk();
         let keep_for = self.settings.keep_for.0;
         while let expired @ [_, ..] = &self.storage.store.runs_ended_before(&ago(keep_for))?[..]
             && !self.tasks.draining.is_cancelled()

@@ -1,11 +1,10 @@
 //! One instance of a service: it starts, answers requests one by one, and ends.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use offhost_api::{Counters, DeviceId, Report, Run, Status, Stream};
+use offhost_api::{Counters, DeviceId, Report, Run, Status};
 use offhost_sandbox::ServiceListener;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -15,9 +14,9 @@ use super::service::{Phase, Service, stopping};
 use crate::Result;
 use crate::admission::{Need, Reservation, Ticket};
 use crate::executor::{Executor, Grant};
-use crate::journal::{self, Journal};
+use crate::journal;
 use crate::plans::presence_at_work;
-use crate::runs::Live;
+use crate::runs::{Live, Runs};
 
 /// How long a guest may take to exit once it is told that no more requests will come.
 const EXIT_TIME: Duration = Duration::from_secs(2);
@@ -29,11 +28,12 @@ enum Signal {
     Replied(u8, Counters),
 }
 
-/// The log of the request that is waiting for its reply.
-type ReplyTo = Arc<Mutex<Option<Arc<Journal>>>>;
+/// The request that is waiting for its reply.
+type ReplyTo = Arc<Mutex<Option<Arc<Live>>>>;
 
 /// Passes what the worker says from the run's thread to the service's task.
 struct Listener {
+    runs: Arc<Runs>,
     reply_to: ReplyTo,
     /// An honest worker has at most two signals under way. Any more are dropped.
     signals: mpsc::Sender<Signal>,
@@ -51,10 +51,10 @@ impl ServiceListener for Listener {
         body: &mut dyn Read,
         length: u64,
     ) -> io::Result<()> {
-        let journal = self.reply_to.lock().clone();
-        let journal =
-            journal.ok_or_else(|| io::Error::other("no request is waiting for a reply"))?;
-        journal.append_from(Stream::Stdout, body, length)?;
+        let request = self.reply_to.lock().clone();
+        let request =
+            request.ok_or_else(|| io::Error::other("no request is waiting for a reply"))?;
+        self.runs.keep_reply(&request, body, length)?;
         self.reply_to.lock().take();
         let _ = self.signals.try_send(Signal::Replied(status, counters));
         Ok(())
@@ -90,7 +90,11 @@ pub async fn run(
     service.change(|state| state.phase = Phase::Starting);
     let live = executor.runs.add_instance(&service.plan, &service.owner)?;
     let (reply_to, (sender, signals)) = (ReplyTo::default(), mpsc::channel(2));
-    let listener = Listener { reply_to: Arc::clone(&reply_to), signals: sender };
+    let listener = Listener {
+        runs: Arc::clone(&executor.runs),
+        reply_to: Arc::clone(&reply_to),
+        signals: sender,
+    };
     let released = CancellationToken::new();
     let lease = Arc::new((Arc::clone(reservation), released.clone().drop_guard()));
     executor.start_guest(
@@ -157,6 +161,10 @@ fn report_unanswered(request: &Live, instance: Run, stderr_tail: Vec<String>) ->
     report
 }
 
+fn blocking_unless<T>(is_quick: bool, work: impl FnOnce() -> T) -> T {
+    if is_quick { work() } else { tokio::task::block_in_place(work) }
+}
+
 impl Instance<'_> {
     /// The guest's next signal; `None` if it has ended or is about to.
     async fn signal(&mut self) -> Option<Signal> {
@@ -221,12 +229,13 @@ impl Instance<'_> {
 
     /// Returns whether the request is finished. If not, the instance is ending.
     async fn answer(&mut self, request: &Arc<Live>) -> bool {
+        // A held request needs no disk, and fits in a socket's buffer.
+        let is_held = request.is_held();
         let begin = || -> Result<_> {
             self.executor.runs.begin(request, &self.devices, Some(self.live.id))?;
-            let stdin = request.folder.stdin();
-            Ok(stdin.exists().then(|| File::open(stdin)).transpose()?)
+            Ok(request.open_stdin()?)
         };
-        let body = match tokio::task::block_in_place(begin) {
+        let body = match blocking_unless(is_held, begin) {
             Ok(body) => body,
             Err(problem) => {
                 self.turn = None;
@@ -234,10 +243,10 @@ impl Instance<'_> {
                 return true;
             }
         };
-        *self.reply_to.lock() = Some(Arc::clone(&request.journal));
+        *self.reply_to.lock() = Some(Arc::clone(request));
         // If the worker does not take it, the request ends with the instance or at its deadline.
         let send = || self.live.monitor.send_request(request.record().arguments, body.as_ref());
-        let _ = tokio::task::block_in_place(send);
+        let _ = blocking_unless(is_held, send);
 
         let (start, timeout) = (Instant::now(), self.timeout());
         let signal = tokio::select! {
@@ -262,7 +271,10 @@ impl Instance<'_> {
             duration_ns,
             ..Report::new(Status::Exited)
         };
-        self.executor.runs.conclude(Arc::clone(request), report).await;
+        match request.is_held() {
+            true => self.executor.runs.conclude_answered(Arc::clone(request), report),
+            false => self.executor.runs.conclude(Arc::clone(request), report).await,
+        }
         self.answered += 1;
         true
     }

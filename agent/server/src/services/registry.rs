@@ -1,6 +1,7 @@
 //! Finds or starts the service that a deployment or a request needs.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use offhost_api::Name;
 use parking_lot::Mutex;
@@ -15,6 +16,10 @@ use crate::runs::Live;
 pub const NO_ROOM: &str = "there is no room for one with these `limits.memory` and `limits.device_memory`: \
     a token's services may reserve half of the capacity that other tokens' services do not hold, on a \
     GPU and of the agent's --memory";
+
+/// Only a stored request checks its owner's limits on results, and makes room. So one follows each
+/// run of so many held ones.
+const HOLDS_IN_A_ROW: u32 = 256;
 
 pub struct Services {
     all: Mutex<Vec<Arc<Service>>>,
@@ -64,16 +69,31 @@ impl Services {
         Ok(())
     }
 
+    /// Returns whether a caller's next request may be held in memory, and counts it if so.
+    pub fn may_hold(&self, plan: &Arc<Plan>, caller: &Name) -> bool {
+        let take_one = |left: u32| left.checked_sub(1);
+        self.all.lock().iter().any(|service| {
+            Arc::ptr_eq(&service.plan, plan)
+                && service.owner == *caller
+                && !service.is_halted()
+                && service.holds_left.fetch_update(Relaxed, Relaxed, take_one).is_ok()
+        })
+    }
+
     /// Queues a request, and takes it out again if it is cancelled or the agent stops.
     pub fn send_request(self: &Arc<Self>, request: Arc<Live>) {
         let add = |state: &mut State| state.requests.push_back(Arc::clone(&request));
         let service = self.change_or_start(&request.plan, &request.lane.owner, add);
+        if !request.is_held() {
+            service.holds_left.store(HOLDS_IN_A_ROW, Relaxed);
+        }
         let executor = Arc::clone(&self.executor);
         self.executor.tasks.tracker.spawn(async move {
             tokio::select! {
                 biased;
                 () = request.settled.cancelled() => {}
                 () = executor.tasks.draining.cancelled() => if service.withdraw(request.id) {
+                    let _ = executor.runs.move_to_disk(&request);
                     request.settle();
                 },
                 () = request.stop.requested() => if service.withdraw(request.id) {

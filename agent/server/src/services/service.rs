@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use offhost_api::{Name, Problem, RunId};
@@ -64,6 +65,8 @@ impl State {
 pub struct Service {
     pub plan: Arc<Plan>,
     pub(super) owner: Name,
+    /// How many more of its requests may be held in memory.
+    pub(super) holds_left: AtomicU32,
     state: watch::Sender<State>,
 }
 
@@ -75,7 +78,7 @@ impl Service {
     pub(super) fn new(plan: Arc<Plan>, owner: Name) -> Self {
         let (demand, phase) = (Demand::Visited, Phase::Queued);
         let state = State { demand, phase, requests: VecDeque::new(), reservation: None };
-        Self { plan, owner, state: watch::Sender::new(state) }
+        Self { plan, owner, holds_left: 0.into(), state: watch::Sender::new(state) }
     }
 
     /// Waits until an instance asks for requests, or fails to.

@@ -16,7 +16,7 @@ use anyhow::ensure;
 use log::WriteAheadLog;
 use parking_lot::Mutex;
 use reserve::Reserve;
-pub use runs::{Key, Keyed};
+pub use runs::{Key, Keyed, Packed};
 use rusqlite::types::{Assign, FromSql};
 use rusqlite::{Connection, Params, Row, ToSql, Transaction};
 use serde::Serialize;

@@ -24,7 +24,38 @@ pub struct Keyed {
     pub is_same_request: bool,
 }
 
+/// A finished request whose results are kept in its row.
+pub struct Packed {
+    pub run: Run,
+    pub reply: Vec<u8>,
+    pub report: String,
+    pub protected_until: String,
+}
+
 impl Store {
+    /// Each is counted with the folder that a reader may give it.
+    pub fn add_packed_runs<'a>(&self, mut all: impl Iterator<Item = &'a Packed>) -> Result<()> {
+        let sql = "INSERT INTO runs (id, owner, deployment, revision, status, outcome, kind, is_durable,
+                     finished_at, protected_until, record, reply, report, bytes)
+                   VALUES (?, ?, ?, ?, ?, ?, 'request', 0, ?, ?, ?9, ?10, ?, length(?9) + 2 * length(?10) + 3 * 4096)";
+        self.transaction(|change| {
+            let mut insert = change.prepare_cached(sql)?;
+            all.try_for_each(|Packed { run, reply, report, protected_until }| {
+                let Run { id, owner, deployment, revision, finished_at, .. } = run;
+                let (status, outcome) = (run.status.to_string(), run.outcome().to_string());
+                #[rustfmt::skip]
+                let values = (id, owner, deployment, revision, status, outcome, finished_at, protected_until, Json(run), reply, report);
+                insert.execute(values).map(drop)
+            })
+        })
+    }
+
+    /// The reply and the report of a run that was packed.
+    pub fn packed_results(&self, id: RunId) -> Result<Option<(Vec<u8>, String)>> {
+        let sql = "SELECT reply, report FROM runs WHERE id = ? AND report IS NOT NULL";
+        Ok(self.rows(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?.pop())
+    }
+
     pub fn add_run(&self, run: &Run, key: Option<&Key>, is_durable: bool) -> Result<()> {
         let Run { id, owner, deployment, revision, status, kind, .. } = run;
         let (status, outcome, kind) =
@@ -180,6 +211,25 @@ impl Store {
                    WHERE owner = ? AND kind = ? AND finished_at IS NOT NULL AND protected_until <= ?
                    ORDER BY protected_until LIMIT 1 OFFSET ?";
         Ok(self.column(sql, (owner, kind.to_string(), time, skipped))?.pop())
+    }
+
+    /// Removes the first few in that order, but no more than `most`, and returns their numbers.
+    pub fn evict_runs(
+        &self,
+        owner: &Name,
+        kind: RunKind,
+        time: &str,
+        most: u64,
+    ) -> Result<Vec<RunId>> {
+        let sql = "DELETE FROM runs WHERE id IN (SELECT id FROM runs INDEXED BY runs_to_evict
+                     WHERE owner = ? AND kind = ? AND finished_at IS NOT NULL AND protected_until <= ?
+                     ORDER BY protected_until LIMIT ?) RETURNING id";
+        let values = || (owner, kind.to_string(), time, most.min(BATCH as u64));
+        self.freeing(|| {
+            self.transaction(|change| {
+                change.prepare_cached(sql)?.query_map(values(), |row| row.get(0))?.collect()
+            })
+        })
     }
 
     /// Some of the runs that ended before `time`.

@@ -4,6 +4,9 @@ ALTER TABLE runs ADD COLUMN protected_until TEXT NOT NULL DEFAULT '';
 -- Whether its inputs, and each step of it, are synced. If not, it cannot go on after a power cut.
 ALTER TABLE runs ADD COLUMN is_durable INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE runs ADD COLUMN outcome TEXT NOT NULL DEFAULT 'failed';
+-- The results of a request that was stored without a folder.
+ALTER TABLE runs ADD COLUMN reply BLOB;
+ALTER TABLE runs ADD COLUMN report TEXT;
 UPDATE runs SET record = json_set(record, '$.end_unknown', json('true'))
 WHERE status = 'interrupted' AND json_valid(record) AND record ->> 'started_at' IS NOT NULL
   AND record ->> 'notes' LIKE '%as the agent ended%';

@@ -38,7 +38,7 @@ void omp_target_free(void *pointer, int number) {
   else free(pointer);
 }
 
-void *omp_get_mapped_ptr(const void *pointer, int number) {
+ALWAYS_INLINE void *mapped_pointer(const void *pointer, int number) {
   if (!pointer || !exists(number)) return NULL;
   struct device *device = offhost_device(NULL, number);
   if (!device) return (void *)pointer;
@@ -48,7 +48,8 @@ void *omp_get_mapped_ptr(const void *pointer, int number) {
   return (void *)found.address;
 }
 
-int omp_target_is_present(const void *pointer, int number) { return omp_get_mapped_ptr(pointer, number) != NULL; }
+void *omp_get_mapped_ptr(const void *pointer, int number) { return mapped_pointer(pointer, number); }
+int omp_target_is_present(const void *pointer, int number) { return mapped_pointer(pointer, number) != NULL; }
 
 int omp_target_is_accessible(const void *pointer, size_t bytes, int number) {
   return number == -1 || number == offhost_device_count || (exists(number) && offhost_is_unified(pointer, bytes));

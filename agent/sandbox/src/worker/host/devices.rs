@@ -346,6 +346,8 @@ fn context(grant: &mut Grant, device: Handle) -> Result<&mut Context<Remote>> {
     }
 }
 
+#[cold]
+#[inline(never)]
 fn stale(device: Handle) -> Error {
     error!(InvalidHandle, "handle {device:#x} names no open device")
 }
