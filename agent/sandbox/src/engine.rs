@@ -18,6 +18,15 @@ pub const WASM64_MEMORY_BYTES: u64 = 256 << 30;
 /// The most that the heap of a guest's exceptions can grow to. Its growth is charged as memory.
 const EXCEPTION_HEAP_BYTES: u64 = 4 << 30;
 
+/// Each access of a wasm64 guest is still checked, but the processor may read past a check
+/// speculatively. A worker holds nothing but its own run's data, and the run can already execute
+/// native code in its device process.
+#[allow(unsafe_code)]
+fn check_bounds_by_branching(config: &mut Config) {
+    // SAFETY: this flag changes nothing that a program can observe, apart from timing.
+    unsafe { config.cranelift_flag_set("enable_heap_access_spectre_mitigation", "false") };
+}
+
 /// Only the width affects the compiled code.
 pub fn engine(width: Width, sharing: Sharing, call_stack: CallStack) -> Result<Engine> {
     let mut config = Config::new();
@@ -30,11 +39,7 @@ pub fn engine(width: Width, sharing: Sharing, call_stack: CallStack) -> Result<E
     // Its default is read from the user's environment, which must change nothing.
     config.wasm_backtrace_details(wasmtime::WasmBacktraceDetails::Disable);
     if width == Width::Wasm64 {
-        // SAFETY: x
-        #[allow(unsafe_code)]
-        unsafe {
-            config.cranelift_flag_set("enable_heap_access_spectre_mitigation", "false");
-        }
+        check_bounds_by_branching(&mut config);
         config.memory_reservation(WASM64_MEMORY_BYTES).memory_may_move(false);
         config.wasm_multi_memory(false);
     }

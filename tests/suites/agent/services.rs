@@ -38,6 +38,42 @@ fn a_service_keeps_its_mappings_between_requests() {
 }
 
 #[test]
+fn small_requests_need_no_folder_and_are_still_runs_like_any_other() {
+    let mut agent = Agent::start("");
+    agent.deploy("svc", "trouble", &format!("{SERVICE}limits.log = '100KB'")).clean();
+    let route = "POST /v1/deployments/svc/runs?wait=true";
+    let echo = |text: String| {
+        let answer = agent.send(route, json!({"stdin": {"text": text}})).ok();
+        assert!(answer["stdout"] == text && answer["exit_code"] == 7, "{answer}");
+        (answer["id"].as_u64().unwrap(), text)
+    };
+    let echoes: Vec<_> = std::thread::scope(|scope| {
+        let echo_many = |client| Vec::from_iter((0..100).map(|n| echo(format!("{client}:{n}"))));
+        let clients = [0, 1, 2, 3].map(|client| scope.spawn(move || echo_many(client)));
+        clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
+    });
+    assert!(agent.machine.path("state/runs").read_dir().unwrap().count() < 100);
+    assert_eq!(agent.call("svc", "reply 50000")["stdout"].as_str().unwrap().len(), 50_000);
+    assert!(agent.call("svc", "reply 200000")["stdout"].as_str().unwrap().contains("limits.log"));
+
+    // One that takes long is listed meanwhile, and can be cancelled.
+    std::thread::scope(|scope| {
+        let sleeper = scope.spawn(|| agent.call("svc", "sleep"));
+        let running = || agent.get("/v1/runs?kind=request&status=running").ok()["items"].take();
+        eventually(|| running()[0].is_object());
+        agent.cli(&format!("cancel {}", running()[0]["id"]));
+        assert_eq!(sleeper.join().unwrap()["status"], "cancelled");
+    });
+
+    agent.signal(rustix::process::Signal::KILL);
+    agent.restart("");
+    for (id, text) in echoes {
+        assert_eq!(agent.get(&format!("/v1/runs/{id}/log?stream=stdout")).text(), text);
+        assert_eq!(agent.get(&format!("/v1/runs/{id}/report")).ok()["exit_code"], 7);
+    }
+}
+
+#[test]
 fn a_service_runs_as_a_program_with_stdin_as_its_request() {
     let machine = Machine::cpu();
     machine.write("body", "sent back");

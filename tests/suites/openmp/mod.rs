@@ -9,6 +9,7 @@ mod language;
 mod process;
 mod programs;
 mod pthreads;
+mod shortcuts;
 mod table;
 mod threads;
 mod unified;

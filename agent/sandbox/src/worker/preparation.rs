@@ -85,7 +85,7 @@ pub fn prepare(
         memory: LinearMemory::of(&common),
         guard_bytes: 0,
         limiter: MemoryLimiter::new(memory_limit),
-        wasi: Wasi::new(&job, inputs.folders, inputs.stdin, &output, budget)?,
+        wasi: Wasi::new(&job, guest.layout.width, inputs.folders, inputs.stdin, &output, budget)?,
         host: Host::new(Arc::clone(&common), Tables { devices, sites, recorder }),
     };
 

@@ -16,6 +16,7 @@ use anyhow::Result;
 use offhost_abi::{NULL_GUARD_BYTES, NULL_GUARD_SECTION, UNIFIED_MEMORY_SECTION};
 use offhost_image::{Architecture, Format, Member};
 
+use crate::arguments::joined;
 use crate::context::Build;
 use crate::cuda::images;
 use crate::gpu::Gpu;
@@ -24,7 +25,11 @@ use crate::{ir, output};
 
 /// The stack is placed first in memory, so that an overflow traps.
 const FLAGS: &str = "-mwasm64 --shared-memory --stack-first --export=__stack_pointer \
-    --wrap=__cxa_throw --wrap=times --wrap=__floatscan --wrap=vsnprintf";
+    --wrap=times --wrap=__floatscan --wrap=vsnprintf";
+/// This links `cxx/uncaught.cpp`, and with it a demangler that is larger than most programs. So only
+/// a program that needs the member which defines that function gets it.
+const WRAP_THROW: &str = "--wrap=__cxa_throw";
+const THROWING_MEMBER: &str = "(cxa_exception.o)";
 /// The default stack size is Linux's.
 const USUAL_STACK_BYTES: u64 = 8 << 20;
 const STACK_ALIGNMENT: u64 = 16;
@@ -50,9 +55,11 @@ const CUDA_ADVICE: &str = "offhost: a guest has only CUDA's runtime API, without
     IPC and interoperation with graphics. It has neither the driver's API nor closed libraries such as cuBLAS.";
 
 pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
-    let first = link_guest(build, inputs, &[]).inspect_err(|_| {
-        build.invocation.cuda.iter().for_each(|_| eprintln!("{CUDA_ADVICE}"));
-    })?;
+    let members = build.scratch.join("members");
+    let first = link_guest(build, inputs, &[], Some(joined("--why-extract=", &members)))
+        .inspect_err(|_| {
+            build.invocation.cuda.iter().for_each(|_| eprintln!("{CUDA_ADVICE}"));
+        })?;
     let objects = sections::device_objects(sections::split(&first, sections::DEVICE_CODE)?.1)?;
     let (of_cuda, of_openmp): (Vec<_>, Vec<_>) =
         objects.into_iter().partition(images::is_relocatable);
@@ -68,7 +75,14 @@ pub fn link(build: &Build<'_>, inputs: &[OsString]) -> Result<()> {
     {
         embedded.push(embed(build, "openmp", OPENMP_IMAGES, &link_images(build, of_openmp)?)?);
     }
-    let module = if embedded.is_empty() { first } else { link_guest(build, inputs, &embedded)? };
+    let wrap = String::from_utf8_lossy(&fs::read(members)?)
+        .contains(THROWING_MEMBER)
+        .then(|| WRAP_THROW.into());
+    let module = if embedded.is_empty() && wrap.is_none() {
+        first
+    } else {
+        link_guest(build, inputs, &embedded, wrap)?
+    };
     let module = sections::split(&module, sections::DEVICE_CODE)?.0;
     let module = indirect_calls::with_adapters(&module)?;
     let module = shared_memory::imported(&shared_memory::without_clearing(&module)?)?;
@@ -104,7 +118,12 @@ fn link_images(build: &Build<'_>, objects: Vec<Member<'_>>) -> Result<Vec<u8>> {
     Ok(container)
 }
 
-fn link_guest(build: &Build<'_>, inputs: &[OsString], images: &[PathBuf]) -> Result<Vec<u8>> {
+fn link_guest(
+    build: &Build<'_>,
+    inputs: &[OsString],
+    images: &[PathBuf],
+    flag: Option<OsString>,
+) -> Result<Vec<u8>> {
     let (module, libraries) = (build.scratch.join("guest.wasm"), &build.libraries);
     let stack_bytes = build.invocation.stack_bytes.unwrap_or(USUAL_STACK_BYTES);
     let stack_bytes = stack_bytes.next_multiple_of(STACK_ALIGNMENT) + NULL_GUARD_BYTES;
@@ -114,7 +133,7 @@ fn link_guest(build: &Build<'_>, inputs: &[OsString], images: &[PathBuf]) -> Res
         linker.args(["", "f", "l"].map(|suffix| format!("--wrap={name}{suffix}")));
     }
     linker.arg(format!("--export={}", indirect_calls::TYPES_SYMBOL));
-    linker.args(build.invocation.strip_flag());
+    linker.args(build.invocation.strip_flag()).args(flag);
     linker.arg("-o").arg(&module).args(images).args(inputs).args(libraries.cuda_runtime());
     // The whole archive is linked, because it replaces weak functions of libc.
     linker.arg("--whole-archive").arg(libraries.guest_runtime()).arg("--no-whole-archive");

@@ -10,6 +10,7 @@ use super::parameters::Slot;
 use super::state::HostCall;
 use super::thread::NewThread;
 use crate::worker::guards::{self, PAGE_BYTES};
+use crate::worker::shared_memory;
 
 const STACK_ALIGNMENT: u64 = 16;
 /// More than the worker needs of the run's memory for one thread.
@@ -67,7 +68,7 @@ impl HostCall<'_> {
         // A thread that finds no room for its signal stack would abort the worker.
         std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(THREAD_ROOM_BYTES)?;
         let stack = thread.stack.begin as usize..thread.stack.end as usize;
-        crate::worker::shared_memory::avoid_huge_pages(self.memory.bytes.part(stack));
+        shared_memory::avoid_huge_pages(self.memory.bytes.part(stack));
         // The tripwires would take a fault in the guard for one of theirs.
         self.host.common.tripwires.inspect(|tripwires| tripwires.unwatch(thread.stack));
         guards::raise(thread.stack_guard(self.memory.bytes))?;

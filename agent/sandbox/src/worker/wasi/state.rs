@@ -14,6 +14,7 @@ use wasmtime_wasi::p1::wasi_snapshot_preview1::WasiSnapshotPreview1;
 use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtxBuilder};
 
 use super::budget::FileBudget;
+use crate::module::Width;
 use crate::worker::output::{GuestStream, Output};
 
 /// The descriptor of the first granted folder. The others follow it.
@@ -55,6 +56,7 @@ impl HostMonotonicClock for Clock {
 impl Wasi {
     pub fn new(
         job: &Job,
+        width: Width,
         folders: Vec<OwnedFd>,
         stdin: Option<OwnedFd>,
         output: &Arc<Output>,
@@ -72,8 +74,9 @@ impl Wasi {
         wasi.stdout(GuestStream(Arc::clone(output), Stream::Stdout));
         wasi.stderr(GuestStream(Arc::clone(output), Stream::Stderr));
         // Handing each file operation to another thread costs ten times the operation. One that
-        // blocks, as on a named pipe, ends when the agent kills the worker.
-        wasi.allow_blocking_current_thread(true);
+        // blocks, as on a named pipe, ends when the agent kills the worker. With this setting a stop
+        // cannot end a sleep either, and only wasm64 has its sleeps in another context.
+        wasi.allow_blocking_current_thread(width == Width::Wasm64);
         for (grant, folder) in job.folders.iter().zip(folders) {
             let access = if grant.read_only { FsPerms::ReadOnly } else { FsPerms::ReadWrite };
             // wasmtime only takes a path.
@@ -85,8 +88,6 @@ impl Wasi {
             .map_err(|error| anyhow!("{}", error.root_cause()))
             .with_context(|| format!("cannot grant the folder {:?}", grant.guest))?;
         }
-        // The folders have taken that setting. It would also keep a stop from ending a sleep.
-        wasi.allow_blocking_current_thread(false);
         let root = job.folders.iter().position(|folder| folder.is_machine_root);
         let files = Files {
             wasi: wasi.build_p1(),
@@ -118,9 +119,11 @@ impl Wasi {
     /// A context with the clocks and a blocking standard input, and with no other descriptor that
     /// may be used.
     pub fn unshared(&mut self) -> &mut WasiP1Ctx {
-        if self.files.is_alone() {
-            return self.shared();
-        }
+        if self.files.is_alone() { self.shared() } else { self.own() }
+    }
+
+    /// The same, in which a stop can end a sleep.
+    pub fn own(&mut self) -> &mut WasiP1Ctx {
         self.leave();
         let new = || WasiCtxBuilder::new().monotonic_clock(self.clock).inherit_stdin().build_p1();
         let wasi = self.own.get_or_insert_with(|| Box::new(new()));

@@ -104,7 +104,7 @@ fn define_for_process(linker: &mut Linker<State>) -> Result<()> {
             let wanted = bounce.input(wanted, count.saturating_mul(SUBSCRIPTION_BYTES))?;
             let (events, happened) = (bounce.output(events, count * EVENT_BYTES)?, bounce.size(happened)?);
             let is_sleep = are_all_clocks(bounce.copied(wanted, count * SUBSCRIPTION_BYTES));
-        } => calls(if is_sleep { wasi.unshared() } else { wasi.shared() }, wanted, events, count as i32, happened).await;
+        } => calls(if is_sleep { wasi.own() } else { wasi.shared() }, wanted, events, count as i32, happened).await;
         fn proc_raise(signal: i32) {} => calls(wasi.shared(), signal);
         fn sched_yield() {} => calls(wasi.unshared());
     }
