@@ -75,7 +75,8 @@ bench: binary
 	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm
 
-# A release archive in target/dist.
+# A release archive in target/dist. Thin LTO is left to it, as it adds minutes to a build.
+dist: export CARGO_PROFILE_RELEASE_LTO = thin
 dist: build
 	@tools/dist
 

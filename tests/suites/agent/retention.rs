@@ -46,7 +46,7 @@ fn requests_evict_no_job() {
     let fetched = agent.call("job", "exit 0");
     agent.deploy("service", "trouble", SERVICE).clean();
     (0..20).for_each(|_| assert_eq!(agent.call("service", "count")["exit_code"], 0));
-    eventually(|| count(&agent, "state/runs") == 5);
+    eventually(|| agent.get("/v1/runs").ok()["items"].as_array().unwrap().len() == 5);
     assert_eq!(agent.ended(1), fetched);
 }
 

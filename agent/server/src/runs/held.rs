@@ -27,7 +27,10 @@ impl Runs {
             let mut reply = vec![0; length as usize];
             body.read_exact(&mut reply)?;
             return match &mut *live.held.lock() {
-                Some(held) => Ok(held.reply = reply),
+                Some(held) => {
+                    held.reply = reply;
+                    Ok(())
+                }
                 None => live.journal.append(Stream::Stdout, &reply),
             };
         }
