@@ -7,14 +7,14 @@ export NVCC ?= $(CURDIR)/target/tools/cuda/bin/nvcc
 OFFHOST := target/release/offhost
 PEER_FLAGS := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-22/lib
 HEAVY := offhost offhost-build offhost-openmp offhost-sandbox offhost-server
-SCRIPTS := .ci/run deploy/demo deploy/examples tests/fuzz/run tests/install tests/gpu-check/* \
+SCRIPTS := .ci/run deploy/demo deploy/cluster-demo deploy/examples tests/fuzz/run tests/install tests/gpu-check/* \
   $(addprefix tools/,dist guest setup) $(addprefix tests/kernel-drivers/,build machine */populate) \
   $(addprefix tests/bench/,compare latency sharing simulator symbols table watching whole)
 
 PYTHON := deploy/client.py tools/import-circles
 
 .NOTPARALLEL:
-.PHONY: dist install-check demo run build test lint bench gpu-check regenerate binary test-guests
+.PHONY: dist install-check demo cluster-demo run build test lint bench gpu-check regenerate binary test-guests
 
 # Solves a Poisson problem on the CPU device.
 run: binary
@@ -30,6 +30,11 @@ build: binary
 # An agent with the examples deployed and at work, and a link to its dashboard.
 demo: build
 	@deploy/demo
+
+# The same with NATS and two nodes, all on loopback.
+cluster-demo: build
+	@tools/setup nats
+	@deploy/cluster-demo
 
 # All that CI checks. The crates of the release build are tested there, so wasmtime compiles once.
 test: lint test-guests
@@ -70,7 +75,7 @@ bench: binary
 	@tests/bench/compare
 	@tests/bench/sharing $(OFFHOST) target/test-guests/overheads.wasm
 	@tests/bench/latency target/bench/saxpy $(OFFHOST) examples/saxpy
-	@cargo bench --quiet --locked --package offhost-suites --bench throughput --bench tenants
+	@cargo bench --quiet --locked --package offhost-suites --bench throughput --bench tenants --bench pool
 	@tests/bench/simulator $(OFFHOST) target/guests
 	@tests/bench/symbols $(OFFHOST)
 	@tests/bench/watching $(OFFHOST) target/test-guests/overheads.wasm

@@ -17,6 +17,7 @@ mod modules;
 mod newcomer;
 mod nvcc;
 mod openmp;
+mod pool;
 mod projects;
 mod traces;
 mod unified;

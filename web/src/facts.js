@@ -10,6 +10,7 @@ export function description(run) {
     `${run.kind} of revision ${run.revision}`,
     `by ${run.owner}`,
     run.devices.length > 0 && `on ${run.devices.join(", ")}`,
+    run.node && `node ${run.node}`,
     run.instance !== null && ["served by ", h("a", { href: `#/runs/${run.instance}` }, `instance #${run.instance}`)],
     run.started_at ? ["started ", moment(run.started_at)] : ["queued ", moment(run.created_at)],
     took(run) !== "" && `took ${took(run)}`,

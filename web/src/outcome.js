@@ -48,7 +48,7 @@ export function whyMissing({ instance, finished_at }, { missing }) {
     queued: "The run waits for its turn, so there is nothing to show yet.",
     not_started: finished_at ? "The guest never started, so nothing was recorded." : "The guest is starting.",
     request: ["A request has no records of its own. Its work is part of ", served || "its service's instance", "."],
-    interrupted: "The agent ended while this ran, so its mappings, transfers and findings are unknown.",
+    interrupted: "Its agent or its node ended while this ran, so its mappings, transfers and findings are unknown.",
     lost: "The run's records were lost, so its mappings, transfers and findings are unknown.",
   };
   return missing && reasons[missing];

@@ -4,9 +4,11 @@ import { watch } from "./api.js";
 import { deploymentTable } from "./deployment-list.js";
 import { card, code, empty, h, meter, patch } from "./dom.js";
 import { bytes, count } from "./format.js";
+import { nodeTable } from "./nodes.js";
 import { runLink, runListLinks, runTable } from "./runs.js";
 
 const NAMED_USERS = 6;
+const MOST_DEVICE_CARDS = 24;
 
 /**
  * @param {Element} root
@@ -36,7 +38,8 @@ const rest = (shown, total, href) =>
   h("p.more", null, `These are the first ${count(shown.length)}. `, h("a", { href }, `See all ${count(total)}`));
 
 /** @param {Overview} overview */
-function render({ devices, running, running_count, queued, queue_length, recent, deployments, deployment_count }) {
+function render(overview) {
+  const { nodes, devices, running, running_count, queued, queue_length, recent, deployments, deployment_count } = overview;
   /** @type {import("./dom.js").Column<RunningRun>} */
   const memory = {
     head: "Device memory",
@@ -46,10 +49,11 @@ function render({ devices, running, running_count, queued, queue_length, recent,
   };
   return [
     h("h1", null, "Overview"),
+    h("div", null, nodes && card("Nodes", nodeTable(nodes))),
     h(
       "div.cards",
       null,
-      devices.map((device) => deviceCard(device, running)),
+      shownDevices(devices).map((device) => deviceCard(device, running)),
     ),
     card(
       "Running",
@@ -77,18 +81,29 @@ function render({ devices, running, running_count, queued, queue_length, recent,
 }
 
 /**
+ * A large pool has cards only for the devices that have most memory in use.
+ * @param {Device[]} devices
+ */
+function shownDevices(devices) {
+  const byUse = devices.toSorted((a, b) => (b.used_bytes ?? 0) - (a.used_bytes ?? 0));
+  const busiest = new Set(byUse.slice(0, MOST_DEVICE_CARDS));
+  return devices.filter((device) => busiest.has(device));
+}
+
+/**
  * @param {Device} device
  * @param {RunningRun[]} running
  */
-function deviceCard({ id, name, architecture, memory_bytes, reserved_bytes, used_bytes = 0 }, running) {
+function deviceCard({ node, id, name, architecture, memory_bytes, reserved_bytes, used_bytes = 0 }, running) {
   const users = running
+    .filter((run) => run.node === node)
     .map((run) => ({ run, size: used(run.memory, id), hue: `hue-${run.id % 8}` }))
     .filter(({ size }) => size > 0);
   const largest = users.toSorted((a, b) => b.size - a.size).slice(0, NAMED_USERS);
   // The others are the smaller runs, and those that this token may not see.
   const others = { size: used_bytes - largest.reduce((sum, { size }) => sum + size, 0), hue: "hue-none" };
   return card(
-    id,
+    node ? `${id} on ${node}` : id,
     h("p.faint", null, `${name} · ${architecture}`),
     meter(
       [...largest, others].map(({ size, hue }) => ({ share: size / memory_bytes, hue })),

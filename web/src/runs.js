@@ -28,7 +28,7 @@ export function took({ started_at, finished_at, end_unknown }) {
 
 /** @param {Run} run */
 const tookCell = (run) =>
-  run.end_unknown ? h("span.faint", { title: "The agent died while it ran." }, "unknown") : took(run);
+  run.end_unknown ? h("span.faint", { title: "Its agent or its node died while it ran." }, "unknown") : took(run);
 
 /**
  * A link that loses the middle of its name where there is no room.
@@ -78,7 +78,7 @@ export function runTable(label, runs, last = { head: "Took", cell: tookCell, sty
     { head: "Revision", cell: (run) => run.revision },
     { head: "Arguments", cell: (run) => plain(run.arguments.join(" ").slice(0, 200)), style: "mono" },
     { head: "Owner", cell: (run) => run.owner },
-    { head: "Devices", cell: (run) => run.devices.join(", ") },
+    { head: "Devices", cell: (run) => run.devices.join(", ") + (run.node ? ` on ${run.node}` : "") },
     { head: "Created", cell: (run) => moment(run.created_at) },
     last,
   ];

@@ -19,6 +19,7 @@ type Mapping = Schemas["Mapping"];
 type Outcome = Schemas["Outcome"];
 type Overview = Schemas["Overview"];
 type Place = Schemas["Place"];
+type PoolNode = Schemas["NodeState"];
 type Program = Schemas["Program"];
 type Revision = Schemas["Revision"];
 type Run = Schemas["Run"];

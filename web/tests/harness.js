@@ -93,6 +93,22 @@ export async function puppet(t, ...flags) {
   return { child, link, tell: (line) => child.stdin.write(`${line}\n`) };
 }
 
+/** A NATS server, and a way to start nodes on it. */
+export async function nats(t) {
+  const folder = scratch(t);
+  const launch = (program, args) => {
+    const child = spawn(program, args, { cwd: folder, env: { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` } });
+    t.after(() => child.kill("SIGKILL"));
+    return child;
+  };
+  const server = launch("nats-server", ["--jetstream", "--store_dir", "nats", "--addr", "127.0.0.1", "--port", "-1"]);
+  for await (const line of createInterface(server.stderr)) {
+    const url = /client connections on (\S+)/.exec(line)?.[1];
+    if (url) return { url, node: (name) => launch(OFFHOST, ["node", "--nats", url, "--name", name, "--state", name]) };
+  }
+  assert.fail("nats-server did not start");
+}
+
 export async function agent(t, ...flags) {
   const folder = scratch(t);
   const serve = (address) =>

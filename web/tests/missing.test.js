@@ -55,7 +55,7 @@ test("a queued run, a request and an interrupted run say why they have no record
   await kill();
   await restart();
   await page.getByRole("heading", { name: "The run was interrupted" }).waitFor();
-  await expectOnlyReason(page, "The agent ended while this ran");
+  await expectOnlyReason(page, "Its agent or its node ended while this ran");
   assert.deepEqual([await page.locator(".figures").count(), await trace.count()], [0, 0]);
 });
 

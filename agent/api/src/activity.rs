@@ -81,7 +81,7 @@ pub enum Missing {
     /// It is a request, whose work is part of its service's instance. Once it has exited, `counters`
     /// are its own.
     Request,
-    /// The agent ended while it ran.
+    /// The agent ended while it ran, or its node was lost.
     Interrupted,
     /// Its guest has not started yet, or never did.
     NotStarted,

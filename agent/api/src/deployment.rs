@@ -27,6 +27,10 @@ pub struct Definition {
     #[serde(default = "DeviceChoice::cpu")]
     #[schema(value_type = Vec<String>, example = json!(["cuda or cpu"]))]
     pub devices: Vec<DeviceChoice>,
+    /// How many instances of a service answer its owner's requests.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    #[schema(minimum = 1)]
+    pub replicas: u32,
     /// Whether nothing else may work on its devices meanwhile.
     #[serde(default)]
     pub exclusive: bool,
@@ -49,6 +53,14 @@ pub struct Definition {
     /// Folders under the roots that the operator allows.
     #[serde(default)]
     pub folders: Vec<FolderGrant>,
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn is_one(count: &u32) -> bool {
+    *count == 1
 }
 
 impl Definition {
@@ -133,24 +145,6 @@ impl DeviceChoice {
     /// The devices of a deployment that names none.
     pub fn cpu() -> Vec<Self> {
         vec![DeviceId::CPU.into()]
-    }
-
-    /// The same order of preference, without the devices that are present but marked as unsuitable.
-    /// Gives nothing if no device is left.
-    pub fn narrow(&self, present: &[(DeviceId, bool)]) -> Option<Self> {
-        let mut narrowed = Vec::new();
-        for &alternative in &self.0 {
-            let matching =
-                present.iter().filter(|(id, _)| Self(vec![alternative]).rank(*id).is_some());
-            if matching.clone().all(|&(_, is_suitable)| is_suitable) {
-                narrowed.push(alternative);
-            } else {
-                let suitable = matching.filter(|&&(_, is_suitable)| is_suitable);
-                narrowed.extend(suitable.map(|(id, _)| (id.family, Some(id.ordinal))));
-            }
-        }
-        let narrowed = Self(narrowed);
-        present.iter().any(|&(id, _)| narrowed.rank(id).is_some()).then_some(narrowed)
     }
 
     /// How far down the preferences a device comes, if it is among them.

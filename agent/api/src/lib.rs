@@ -15,6 +15,7 @@ mod fault;
 mod finding;
 mod folder;
 mod history;
+mod node;
 mod overview;
 mod page;
 mod place;
@@ -44,6 +45,7 @@ pub use finding::{
 };
 pub use folder::Folder;
 pub use history::{History, Moment, MomentId, nearest_moment};
+pub use node::{NodeState, NodeStatus};
 pub use overview::{DeviceState, Overview, RunningRun};
 pub use page::Page;
 pub use place::{Place, Site};

@@ -3,11 +3,14 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Deployment, DeviceActivity, DeviceId, Run};
+use crate::{Deployment, DeviceActivity, DeviceId, Name, NodeState, Run};
 
 /// One of the agent's devices, and how busy it is.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct DeviceState {
+    /// The node that has it, in a pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Name>,
     /// Such as `cpu` or `cuda:0`.
     pub id: DeviceId,
     /// Its product name.
@@ -31,7 +34,10 @@ pub struct DeviceState {
 /// characters of their arguments, and no notes.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Overview {
-    /// Its devices.
+    /// The nodes of its pool, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<Vec<NodeState>>,
+    /// Its devices, or those of its nodes.
     pub devices: Vec<DeviceState>,
     /// The first 100 running runs.
     pub running: Vec<RunningRun>,

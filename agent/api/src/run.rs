@@ -111,6 +111,9 @@ pub struct Run {
     pub exit_code: Option<u8>,
     /// What its user should be told: why it ended, device faults, warnings and findings.
     pub notes: Vec<String>,
+    /// The node that it was given, in a pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Name>,
     /// The devices that it was given.
     pub devices: Vec<DeviceId>,
     /// The instance that took it, if it is a request.
@@ -122,8 +125,8 @@ pub struct Run {
     pub started_at: Option<String>,
     /// When it ended.
     pub finished_at: Option<String>,
-    /// Whether the agent died while it ran. `finished_at` is then when the next agent started, and
-    /// how long the run took is not known.
+    /// Whether its agent died or its node was lost while it ran. `finished_at` is then when that was
+    /// noticed, and how long the run took is not known.
     #[serde(default)]
     pub end_unknown: bool,
 }
@@ -143,6 +146,7 @@ impl Run {
             status: Status::Queued,
             exit_code: None,
             notes: Vec::new(),
+            node: None,
             devices: Vec::new(),
             instance: None,
             created_at: now(),
@@ -153,8 +157,9 @@ impl Run {
     }
 
     /// Marks it as running on these devices.
-    pub fn begin(&mut self, devices: &[DeviceId]) {
+    pub fn begin(&mut self, node: Option<Name>, devices: &[DeviceId]) {
         self.status = Status::Running;
+        self.node = node;
         self.devices = devices.to_vec();
         self.started_at = Some(now());
     }
@@ -196,6 +201,7 @@ impl Run {
             notes: Vec::new(),
             deployment: self.deployment.clone(),
             owner: self.owner.clone(),
+            node: self.node.clone(),
             devices: self.devices.clone(),
             created_at: self.created_at.clone(),
             started_at: self.started_at.clone(),

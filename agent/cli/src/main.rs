@@ -3,6 +3,7 @@
 mod cc;
 mod client;
 mod console;
+mod daemon;
 mod devices;
 mod doctor;
 mod exit;
@@ -11,6 +12,7 @@ mod grants;
 mod input;
 mod inspect;
 mod kernels;
+mod node;
 mod places;
 mod profile;
 mod project;
@@ -37,7 +39,7 @@ use crate::exit::REFUSED;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How much offhost logs to stderr: off, error, warn, info or debug [default: warn; info for serve]
+    /// How much offhost logs to stderr: off, error, warn, info or debug [default: warn; info for serve and node]
     #[arg(
         long,
         global = true,
@@ -80,6 +82,8 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Start an agent, which runs the guests that are deployed to it
     Serve(serve::Serve),
+    /// Lend this machine to the pool of an agent
+    Node(node::Node),
     #[command(flatten)]
     Client(client::Command),
     /// Print a shell's completions
@@ -88,7 +92,7 @@ enum Command {
 
 impl Cli {
     fn start_logging(&self) {
-        let is_agent = matches!(self.command, Command::Serve(_));
+        let is_agent = matches!(self.command, Command::Serve(_) | Command::Node(_));
         let level =
             self.log.unwrap_or(if is_agent { LevelFilter::INFO } else { LevelFilter::WARN });
         let logger = tracing_subscriber::fmt()
@@ -149,6 +153,7 @@ fn main() -> ExitCode {
         Command::Devices(devices) => devices.execute().map(|()| 0),
         Command::Inspect(inspect) => inspect.execute().map(|()| 0),
         Command::Serve(serve) => serve.execute().map(|()| 0),
+        Command::Node(node) => node.execute().map(|()| 0),
         Command::Client(command) => command.execute(),
         Command::Completions { shell } => print_completions(shell).map(|()| 0),
     };

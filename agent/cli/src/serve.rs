@@ -5,20 +5,17 @@ use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use offhost_api::{Size, Time};
-use offhost_server::{Root, Server, Settings};
+use offhost_server::{DEFAULT_NODE_TIMEOUT, NODE_TIMEOUTS, Server, Settings};
 
-use crate::flags::{Jail, Network};
+use crate::daemon::{self, Machine, Nats};
+use crate::flags::Network;
 use crate::grants::Guarded;
 use crate::places::{self, TokenSource};
-use crate::{console, exit, values};
-
-/// Threads for blocking work other than runs.
-const SPARE_THREADS: usize = 256;
+use crate::{console, values};
 
 #[derive(Args)]
 pub struct Serve {
@@ -38,27 +35,15 @@ pub struct Serve {
     tls_key: Option<PathBuf>,
     #[command(flatten)]
     network: Network,
-    /// Let deployments be granted folders under this one. May be repeated
-    #[arg(long = "allow-dir", value_name = "DIR[:ro]", value_parser = values::root)]
-    roots: Vec<Root>,
-    #[command(flatten)]
-    jail: Jail,
     /// How long runs may go on after SIGTERM
     #[arg(long, value_name = "TIME", default_value = "30s")]
     drain: Time,
 
-    /// The memory that runs may reserve, for guests and the CPU device [default: 3/4 of the machine's]
-    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
-    memory: Option<Size>,
-    /// Runs in progress at once
-    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(1..), help_heading = "Limits")]
-    max_runs: u16,
+    #[command(flatten)]
+    machine: Machine,
     /// Runs that may wait
     #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u16).range(1..), help_heading = "Limits")]
     queue: u16,
-    /// Processes to keep ready for each device, and workers for each of the 16 latest jobs
-    #[arg(long, value_name = "N", default_value_t = 2, help_heading = "Limits")]
-    warm: u8,
     /// The highest `limits.timeout`
     #[arg(long, value_name = "TIME", default_value = "24h", help_heading = "Limits")]
     max_timeout: Time,
@@ -87,22 +72,27 @@ pub struct Serve {
     /// How long to keep an upload that no revision uses
     #[arg(long, value_name = "TIME", default_value = "24h", help_heading = "Retention")]
     keep_uploads: Time,
+
+    #[command(flatten)]
+    nats: Nats,
+    /// How long a node may be silent before its runs are interrupted
+    #[arg(long, value_name = "TIME", default_value_t = DEFAULT_NODE_TIMEOUT, value_parser = node_timeout, help_heading = "Pool")]
+    node_timeout: Time,
+}
+
+fn node_timeout(text: &str) -> Result<Time, String> {
+    let (time, [least, most]) =
+        (text.parse()?, [*NODE_TIMEOUTS.start(), *NODE_TIMEOUTS.end()].map(Time));
+    (least..=most)
+        .contains(&time)
+        .then_some(time)
+        .ok_or_else(|| format!("it may be from {least} to {most}"))
 }
 
 impl Serve {
     pub fn execute(self) -> Result<()> {
-        let signals = Arc::new(tokio::sync::Notify::new());
-        let signalled = Arc::clone(&signals);
-        exit::on_signals(move |_| signalled.notify_one())?;
-
-        let threads = usize::from(self.max_runs) + SPARE_THREADS;
         let settings = self.settings()?;
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .enable_all()
-            .max_blocking_threads(threads)
-            .build()?;
-        // On a worker, a new connection needs no second thread to be woken.
-        let served = runtime.block_on(runtime.spawn(async move {
+        daemon::run(settings.machine.max_runs, async |signals| {
             let server = Server::start(settings).await?;
             tracing::info!(url = %server.url()?, "listening");
             // The link signs anyone in, so it must not end up in a file or in systemd's journal.
@@ -113,30 +103,29 @@ impl Serve {
                     server.url()?
                 ),
             })?;
-            server.serve(signals.notified(), async { signals.notified().await }).await;
-            Ok(())
-        }));
-        runtime.shutdown_background();
-        served?
+            server.serve(signals.notified(), async { signals.notified().await }).await
+        })
     }
 
     fn settings(self) -> Result<Settings> {
         let guarded = Guarded::usual()
             .with_secret(self.token.token_file.clone(), "the admin's token")
             .with_secret(self.tls_key.clone(), "the TLS key");
-        self.roots.iter().try_for_each(|root| guarded.check(&root.path, root.read_only))?;
+        let machine = self.machine.settings(&self.nats.guard(guarded))?;
+        let nats = self.nats.settings();
+        if nats.is_some() && !machine.roots.is_empty() {
+            tracing::warn!("with --nats, it is each node's --allow-dir that counts");
+        }
         Ok(Settings {
             listen: self.listen,
             tls: self.tls_certificate.zip(self.tls_key),
             allows_plain_http: self.network.allow_plain_http,
             state: self.state.map_or_else(|| places::in_state("agent", "--state"), Ok)?,
             token: admin_token(&self.token)?,
-            roots: self.roots,
-            jail: self.jail.policy(),
-            memory: self.memory.unwrap_or(Size(offhost_device::machine_memory() / 4 * 3)),
-            max_runs: self.max_runs.into(),
+            machine,
+            nats,
+            node_timeout: self.node_timeout,
             queue: self.queue.into(),
-            warm: self.warm.into(),
             max_timeout: self.max_timeout,
             max_exclusive: self.max_exclusive,
             max_output: self.max_output,

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use crate::Result;
 use crate::access::Tokens;
 use crate::admission::Admission;
+use crate::executor::{Executor, Workplace};
 use crate::locks::Locks;
 use crate::plans::{Plan, Planner};
 use crate::runs::{Live, Runs};
@@ -38,6 +39,7 @@ pub struct Deployments {
     /// By owner, so that deployments wait for a compiler without taking a thread each.
     pub compiling: Locks,
     pub services: Arc<Services>,
+    pub executor: Arc<Executor>,
     pub runs: Arc<Runs>,
     pub planner: Arc<Planner>,
     pub admission: Arc<Admission>,
@@ -198,6 +200,7 @@ impl Deployments {
     async fn change_to(self: &Arc<Self>, name: Name, revision: Revision) -> Result<Deployed> {
         self.tasks.check_open()?;
         self.planner.check_definition(&revision.definition)?;
+        self.planner.check_machines(&revision.definition)?;
         if let Ok(Current { deployment, plan, .. }) = self.get(&name)
             && plan.revision.number == revision.number
         {
@@ -235,8 +238,16 @@ impl Deployments {
     async fn start_beside_or_instead(self: &Arc<Self>, plan: &Arc<Plan>) -> Result<Arc<Service>> {
         let name = &plan.deployment;
         let (owner, need) = (name.owner(), self.planner.need(plan));
-        require!(self.admission.can_keep(&owner, &need, Some(name)), at "limits", Conflict, "a service needs an instance, and {NO_ROOM}");
-        if !self.admission.can_admit(&need) {
+        let replicas = plan.definition().replicas as usize;
+        let can_keep = |count| self.admission.can_keep(&owner, &need, count, Some(name));
+        require!(
+            !self.admission.capacities().is_empty(),
+            Conflict,
+            "a service needs a node, and the pool has none"
+        );
+        require!(can_keep(1), at "limits", Conflict, "a service needs an instance, and {NO_ROOM}");
+        require!(can_keep(replicas), at "replicas", Conflict, "each is an instance, and for the last {NO_ROOM}");
+        if !self.admission.fit_beside_services(&need, replicas) {
             self.set_paused(name, true);
             let old = self.services.of(name);
             old.iter().for_each(|service| service.retire());
@@ -281,7 +292,9 @@ impl Deployments {
             })
             .await?;
         self.services.retire_all_but(plan);
-        self.planner.spares.refill(plan);
+        if let Workplace::Own(runner) = &self.executor.workplace {
+            runner.spares.refill(plan);
+        }
         tracing::info!(deployment = %name, revision = number, "deployed");
         Ok(deployment)
     }

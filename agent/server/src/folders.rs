@@ -11,7 +11,11 @@ use rustix::io::Errno;
 use crate::{Result, Root};
 use offhost_api::{Folder, FolderGrant};
 
-pub struct Roots(Vec<(Root, File)>);
+pub struct Roots {
+    pub listed: Vec<Root>,
+    /// In the same order.
+    opened: Vec<File>,
+}
 
 impl Roots {
     pub fn open(roots: &[Root], state: &Path) -> anyhow::Result<Self> {
@@ -27,7 +31,7 @@ impl Roots {
         let opened = roots
             .iter()
             .map(|root| open(root).with_context(|| format!("cannot allow {:?}", root.path)));
-        opened.collect::<anyhow::Result<_>>().map(Self)
+        opened.collect::<anyhow::Result<_>>().map(|(listed, opened)| Self { listed, opened })
     }
 
     /// Opens a folder, so that no link or later renaming can lead out of its root. The path in the
@@ -35,17 +39,8 @@ impl Roots {
     pub fn grant(&self, grant: &FolderGrant) -> Result<(Folder, OwnedFd)> {
         let folder = grant.folder();
         let host = &folder.host;
-        let around = self.0.iter().filter(|(root, _)| host.starts_with(&root.path));
-        let (root, opened) =
-            around.max_by_key(|(root, _)| root.path.components().count()).ok_or_else(|| {
-                problem!(Unusable, "{host:?} is under no folder that the agent's --allow-dir names")
-            })?;
-        require!(
-            folder.read_only || !root.read_only,
-            Unusable,
-            "{:?} may only be read; add `:ro`",
-            root.path
-        );
+        let position = Root::allowing(&self.listed, &folder)?;
+        let (root, opened) = (&self.listed[position], &self.opened[position]);
 
         let within = Path::new(".").join(host.strip_prefix(&root.path).unwrap_or(host));
         let (flags, beneath) = (

@@ -14,6 +14,7 @@ use crate::admission::{Admission, Lane, Reservation};
 use crate::deployments::{Current, Deployments};
 use crate::executor::Executor;
 use crate::plans::{Planner, check_texts};
+use crate::pool;
 use crate::runs::{Held, Live, MAX_HELD_BYTES, Runs};
 use crate::services::Services;
 use crate::storage::trees::{self, Builder};
@@ -83,7 +84,7 @@ impl Intake {
             let _ = answer.send(synced.map(|()| run));
             drop(permits);
             if let Some((live, reservation)) = admitted {
-                intake.executor.execute(&live, reservation.into(), None);
+                intake.executor.execute(live, reservation.into(), None);
             }
         });
         answered
@@ -221,6 +222,7 @@ impl Intake {
         if let Some(content) = &invocation.stdin {
             put(&folder.0, RunFolder::STDIN, content).map_err(|problem| problem.at("stdin"))?;
         }
+        self.executor.pool().iter().try_for_each(|_| pool::list_uploads(folder, invocation))?;
         Ok(claim)
     }
 
@@ -272,7 +274,7 @@ impl Intake {
         );
         let place = self.admission.enter(lane.clone(), need).redeem();
         match &place {
-            Ok(reservation) => run.begin(&reservation.devices),
+            Ok(reservation) => run.begin(reservation.node.clone(), &reservation.devices),
             Err(_) => self.check_room(&lane)?,
         }
         let live = store_and_track(&run)?;

@@ -12,11 +12,11 @@ use offhost_sandbox::{Log, Stop};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use offhost_api::{Problem, Size, Status, Stream};
+use offhost_api::{Definition, Problem, RunKind, Size, Status, Stream};
 
 const HEADER_BYTES: usize = 4;
 const MAX_FRAME_BYTES: usize = 64 << 10;
-const READ_BYTES: usize = 4 * MAX_FRAME_BYTES;
+pub const READ_BYTES: usize = 4 * MAX_FRAME_BYTES;
 
 /// What happens at the limit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +49,31 @@ impl Journal {
         Self { folder, limit, overflow, writer: Mutex::default(), end: watch::Sender::new(0) }
     }
 
+    pub fn of_run(folder: PathBuf, kind: RunKind, definition: &Definition) -> Self {
+        let overflow = if kind == RunKind::Instance { Overflow::Rotate } else { Overflow::Refuse };
+        Self::new(folder, definition.limits.log, overflow)
+    }
+
+    /// Goes on after the last whole frame that an earlier agent wrote. It is not for a log that rotates.
+    pub fn resume(&self) -> io::Result<()> {
+        let mut end = 0;
+        while let (_, whole) = read_frames(&self.folder, end)?
+            && !whole.is_empty()
+        {
+            end += whole.len() as u64;
+        }
+        let file = File::options().create(true).append(true).open(segment(&self.folder, 0))?;
+        file.set_len(end)?;
+        *self.writer.lock() = Writer { file: Some(file), bytes: end, has_failed: false };
+        self.end.send_replace(end);
+        Ok(())
+    }
+
+    /// The offset after the last frame.
+    pub fn end(&self) -> u64 {
+        *self.end.borrow()
+    }
+
     pub fn watch(&self) -> watch::Receiver<u64> {
         self.end.subscribe()
     }
@@ -66,12 +91,7 @@ impl Journal {
         length: u64,
     ) -> io::Result<()> {
         let mut writer = self.writer.lock();
-        if !self.fits(&writer, length) {
-            return Err(io::Error::other(format!(
-                "the output is over {}; limits.log sets the limit",
-                self.limit
-            )));
-        }
+        self.check_room(&writer, length)?;
         let mut piece = Vec::new();
         let written = (0..length).step_by(MAX_FRAME_BYTES).try_for_each(|start| {
             piece.resize(MAX_FRAME_BYTES.min((length - start) as usize), 0);
@@ -85,14 +105,14 @@ impl Journal {
     }
 
     pub fn has_room_for(&self, length: u64) -> bool {
-        self.fits(&self.writer.lock(), length)
+        self.check_room(&self.writer.lock(), length).is_ok()
     }
 
-    fn fits(&self, writer: &Writer, length: u64) -> bool {
-        // The headers count too, or else one-byte writes would take five times the limit.
-        let headers = HEADER_BYTES as u64 * length.div_ceil(MAX_FRAME_BYTES as u64);
-        self.overflow == Overflow::Rotate
-            || length.saturating_add(writer.bytes + headers) <= self.limit.0
+    fn check_room(&self, writer: &Writer, length: u64) -> io::Result<()> {
+        match self.overflow {
+            Overflow::Refuse => check_room(writer.bytes, length, self.limit),
+            Overflow::Rotate => Ok(()),
+        }
     }
 
     fn add_frame(&self, writer: &mut Writer, stream: Stream, bytes: &[u8]) -> io::Result<()> {
@@ -114,6 +134,18 @@ impl Journal {
         writer.bytes += (HEADER_BYTES + bytes.len()) as u64;
         self.end.send_modify(|end| *end += (HEADER_BYTES + bytes.len()) as u64);
         Ok(())
+    }
+}
+
+/// Refuses to add `length` bytes to a log that takes `taken`, if that would pass its limit.
+pub fn check_room(taken: u64, length: u64, limit: Size) -> io::Result<()> {
+    // The headers count too, or else one-byte writes would take five times the limit.
+    let headers = HEADER_BYTES as u64 * length.div_ceil(MAX_FRAME_BYTES as u64);
+    match length.saturating_add(taken + headers) <= limit.0 {
+        true => Ok(()),
+        false => {
+            Err(io::Error::other(format!("the output is over {limit}; limits.log sets the limit")))
+        }
     }
 }
 
@@ -139,29 +171,8 @@ pub struct Piece {
 /// Reads part of the log from an offset. If that has been dropped, it starts at the oldest part
 /// that is kept. Empty at the end.
 pub fn read(folder: &Path, from: u64) -> io::Result<Vec<Piece>> {
-    let starts = segments(folder)?;
-    let Some(&start) = starts.iter().rfind(|&&start| start <= from).or(starts.first()) else {
-        return Ok(Vec::new());
-    };
-    let file = match File::open(segment(folder, start)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return read(folder, from),
-        opened => opened?,
-    };
-    let mut next = from.max(start);
-    let mut buffer = vec![
-        0;
-        file.metadata()?.len().saturating_sub(next - start).min(READ_BYTES as u64)
-            as usize
-    ];
-    file.read_exact_at(&mut buffer, next - start)?;
-
-    let (mut pieces, mut rest) = (Vec::<Piece>::new(), &buffer[..]);
-    while let Some((&header, after)) = rest.split_first_chunk()
-        && let header = u32::from_le_bytes(header)
-        && let Some((bytes, after)) = after.split_at_checked(header as usize / 2)
-    {
-        let stream = if header % 2 == 0 { Stream::Stdout } else { Stream::Stderr };
-        (rest, next) = (after, next + (HEADER_BYTES + bytes.len()) as u64);
+    let ((start, whole), mut pieces) = (read_frames(folder, from)?, Vec::<Piece>::new());
+    for (stream, bytes, next) in frames(start, &whole) {
         match pieces.last_mut().filter(|last| last.stream == stream) {
             Some(last) => {
                 last.bytes.extend(bytes);
@@ -171,6 +182,36 @@ pub fn read(folder: &Path, from: u64) -> io::Result<Vec<Piece>> {
         }
     }
     Ok(pieces)
+}
+
+/// The same as whole frames, with the offset of the first.
+pub fn read_frames(folder: &Path, from: u64) -> io::Result<(u64, Vec<u8>)> {
+    let starts = segments(folder)?;
+    let Some(&start) = starts.iter().rfind(|&&start| start <= from).or(starts.first()) else {
+        return Ok((from, Vec::new()));
+    };
+    let file = match File::open(segment(folder, start)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return read_frames(folder, from),
+        opened => opened?,
+    };
+    let first = from.max(start);
+    let length = file.metadata()?.len().saturating_sub(first - start).min(READ_BYTES as u64);
+    let mut buffer = vec![0; length as usize];
+    file.read_exact_at(&mut buffer, first - start)?;
+    let whole = frames(0, &buffer).last().map_or(0, |(.., next)| next);
+    buffer.truncate(whole as usize);
+    Ok((first, buffer))
+}
+
+/// The stream and the bytes of each whole frame, and the offset after it. `offset` is the first's.
+pub fn frames(mut offset: u64, mut rest: &[u8]) -> impl Iterator<Item = (Stream, &[u8], u64)> {
+    std::iter::from_fn(move || {
+        let (&header, after) = rest.split_first_chunk()?;
+        let header = u32::from_le_bytes(header);
+        let (bytes, after) = after.split_at_checked(header as usize / 2)?;
+        (rest, offset) = (after, offset.checked_add((HEADER_BYTES + bytes.len()) as u64)?);
+        Some((if header % 2 == 0 { Stream::Stdout } else { Stream::Stderr }, bytes, offset))
+    })
 }
 
 /// The standard output and error of a log, and whether they were cut at about `most` bytes.
@@ -236,6 +277,19 @@ mod tests {
             read_streams(folder.path(), 10).unwrap().1
                 && read(folder.path(), 1 << 40).unwrap().is_empty()
         );
+    }
+
+    #[test]
+    fn a_resumed_log_goes_on_after_its_last_whole_frame() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Journal::new(folder.path().into(), Size(1 << 20), Overflow::Refuse);
+        let (first, second) = (open(), open());
+        [b"kept", b"torn"].iter().for_each(|text| first.append(Stream::Stdout, *text).unwrap());
+        let file = File::options().write(true).open(segment(folder.path(), 0)).unwrap();
+        file.set_len(first.end() - 1).unwrap();
+        second.resume().and_then(|()| second.append(Stream::Stdout, b"!")).unwrap();
+        assert_eq!(read_streams(folder.path(), 100).unwrap().0[0], b"kept!");
+        assert_eq!(second.end(), 13);
     }
 
     #[test]

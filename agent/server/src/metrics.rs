@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use offhost_api::{DeviceState, Name, Report, Run, RunKind};
+use offhost_api::{DeviceState, Name, NodeState, Report, Run, RunKind};
 
 use crate::runs::Live;
 
@@ -65,7 +65,12 @@ impl Metrics {
     }
 
     /// In the OpenMetrics text format. Label values are names and ids, which need no escaping.
-    pub fn text(&self, unfinished: &[Arc<Live>], devices: &[DeviceState]) -> String {
+    pub fn text(
+        &self,
+        unfinished: &[Arc<Live>],
+        devices: &[DeviceState],
+        nodes: Option<&[NodeState]>,
+    ) -> String {
         let mut registry = Registry::with_prefix("offhost");
         let mut counters = BTreeMap::<Metric, Family<Labels, Counter<f64>>>::new();
         for (deployment, totals) in self.0.lock().iter() {
@@ -93,11 +98,16 @@ impl Metrics {
         });
         gauge("unfinished_runs", "Queued and running runs", unfinished.collect());
         let by_device = |value: fn(&DeviceState) -> u64| {
-            devices
-                .iter()
-                .map(|device| (vec![("device", device.id.to_string())], value(device)))
-                .collect()
+            let labels = |device: &DeviceState| {
+                let node = device.node.iter().map(|node| ("node", node.to_string()));
+                node.chain([("device", device.id.to_string())]).collect()
+            };
+            devices.iter().map(|device| (labels(device), value(device))).collect()
         };
+        if let Some(nodes) = nodes {
+            let by_status = nodes.iter().map(|node| (vec![("status", node.status.to_string())], 1));
+            gauge("nodes", "The nodes of the pool", by_status.collect());
+        }
         gauge(
             "device_memory_bytes",
             "The memory that runs may reserve",

@@ -9,11 +9,12 @@ use crate::Result;
 use crate::deployments::{Current, REVOKED};
 use crate::intake::Intake;
 use crate::plans::Plan;
+use crate::pool::Pool;
 use crate::storage::disk;
 
 impl Intake {
-    /// Requeues or interrupts the unfinished runs, and restarts services. No run, whatever its state,
-    /// keeps the agent from starting.
+    /// Requeues, adopts or interrupts the unfinished runs, and restarts services. No run, whatever its
+    /// state, keeps the agent from starting.
     pub fn recover(&self, has_booted: bool) -> Result<()> {
         for entry in self.storage.layout.runs().read_dir()?.flatten() {
             let id = entry.file_name().to_str().and_then(|name| name.parse().ok());
@@ -42,10 +43,12 @@ impl Intake {
             // A power cut may have lost the inputs of a run that is not durable, or the fact that it began.
             let can_go_on = run.status == Status::Queued
                 && run.kind != RunKind::Instance
-                && (is_durable || !has_booted)
-                && self.storage.layout.run(run.id).0.exists();
-            match plans.get(&key) {
-                Some(plan) if can_go_on => self.requeue(run, plan, is_durable),
+                && (is_durable || !has_booted);
+            let is_on_node = run.kind == RunKind::Job && run.node.is_some();
+            let plan = plans.get(&key).filter(|_| self.storage.layout.run(run.id).0.exists());
+            match (plan, self.executor.pool()) {
+                (Some(plan), _) if can_go_on => self.requeue(run, plan, is_durable),
+                (Some(plan), Some(pool)) if is_on_node => self.adopt(pool, run, plan, is_durable),
                 _ => self.runs.interrupt(run),
             }
         }
@@ -58,14 +61,22 @@ impl Intake {
         if !self.tokens.has(&live.lane.owner) {
             return self.runs.finish(&live, Report::ended(Status::Cancelled, REVOKED));
         }
-        // The machine or the operator's limits may have changed.
-        match (self.planner.check_definition(plan.definition()), live.state().0) {
+        match (self.planner.check_again(plan.definition()), live.state().0) {
             (Err(problem), _) => self.runs.finish(&live, live.cut_short(problem)),
             (Ok(()), RunKind::Request) => self.services.send_request(live),
-            (Ok(()), _) => {
-                let ticket = self.admission.enter(live.lane.clone(), self.planner.need(plan));
-                self.executor.queue_job(live, ticket);
-            }
+            (Ok(()), _) => self.executor.enqueue(live),
+        }
+    }
+
+    /// Follows a job that has gone on without an agent.
+    fn adopt(&self, pool: &Arc<Pool>, run: Run, plan: &Arc<Plan>, is_durable: bool) {
+        let live = self.runs.track(run, Arc::clone(plan), is_durable);
+        if !self.tokens.has(&live.lane.owner) {
+            live.stop.request(Status::Cancelled, REVOKED);
+        }
+        match pool.adopt(&live) {
+            Ok(errand) => self.executor.follow(errand),
+            Err(problem) => self.runs.finish(&live, live.cut_short(problem)),
         }
     }
 }

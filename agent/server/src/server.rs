@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::agent::Agent;
 use crate::listener::Listener;
-use crate::{Settings, routes};
+use crate::{Settings, machine, routes};
 
 /// Once the runs have ended, their callers get this long to collect the results.
 const LAST_RESPONSES: Duration = Duration::from_secs(5);
@@ -26,14 +25,12 @@ pub struct Server {
 impl Server {
     /// Starts the agent. Queued runs go on, and services restart.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
-        // Each run needs about a dozen files, and the usual soft limit is 1024.
-        let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+        machine::allow_many_files()?;
         let settings = Arc::new(settings);
         let listener =
             Listener::bind(settings.listen, settings.tls.as_ref(), settings.allows_plain_http)
                 .await?;
-        Ok(Self { agent: Arc::new(Agent::start(&settings)?), listener, settings })
+        Ok(Self { agent: Arc::new(Agent::start(&settings).await?), listener, settings })
     }
 
     /// Where it is reached.
@@ -48,7 +45,12 @@ impl Server {
     }
 
     /// Serves until `stop`, and then drains. `hurry` interrupts the runs that are still in progress.
-    pub async fn serve(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()>) {
+    /// It fails if another agent takes its pool over.
+    pub async fn serve(
+        self,
+        stop: impl Future<Output = ()>,
+        hurry: impl Future<Output = ()>,
+    ) -> anyhow::Result<()> {
         let (closing, connections) = (CancellationToken::new(), TaskTracker::new());
         let life = async {
             stop.await;
@@ -62,9 +64,14 @@ impl Server {
         tokio::select! {
             () = self.listener.accept(routes::router(Arc::clone(&self.agent)), &connections, &closing) => {}
             () = life => {}
+            ousted = self.agent.keep_pool() => return Err(ousted),
+        }
+        if let Some(pool) = &self.agent.pool {
+            pool.leave().await;
         }
         closing.cancel();
         connections.close();
         let _ = tokio::time::timeout(LAST_RESPONSES, connections.wait()).await;
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::admission::DeviceCapacity;
 
-pub struct Pool {
+pub struct Warmer {
     pub description: Description,
     /// How many processes it keeps ready.
     size: usize,
@@ -18,7 +18,7 @@ pub struct Pool {
     wanted: mpsc::SyncSender<()>,
 }
 
-impl Pool {
+impl Warmer {
     pub fn start(
         description: Description,
         jail: JailPolicy,
@@ -27,19 +27,19 @@ impl Pool {
         let (wanted, wishes) = mpsc::sync_channel(1);
         // A warm process would take the only context, and so lock the run in progress out.
         let size = if description.is_exclusive_process { 0 } else { warm };
-        let pool = Arc::new(Self {
+        let warmer = Arc::new(Self {
             description,
             size,
             ready: Mutex::default(),
             starting: Mutex::default(),
             wanted,
         });
-        let weak = Arc::downgrade(&pool);
+        let weak = Arc::downgrade(&warmer);
         let fill =
-            move || wishes.iter().map_while(|()| weak.upgrade()).for_each(|pool| pool.fill(jail));
+            move || wishes.iter().map_while(|()| weak.upgrade()).for_each(|it| it.fill(jail));
         std::thread::Builder::new().name("warmer".into()).spawn(fill)?;
-        pool.refill();
-        Ok(pool)
+        warmer.refill();
+        Ok(warmer)
     }
 
     fn fill(&self, jail: JailPolicy) {
@@ -54,10 +54,9 @@ impl Pool {
 
     /// The capacity of the device that admission may hand out.
     pub fn capacity(&self) -> DeviceCapacity {
-        let Description { id, memory_bytes, context_bytes, is_exclusive_process, .. } =
-            self.description;
+        let Description { memory_bytes, context_bytes, .. } = self.description;
         let memory = memory_bytes.saturating_sub(self.size as u64 * context_bytes);
-        DeviceCapacity { id, memory, context_memory: context_bytes, is_exclusive_process }
+        DeviceCapacity { description: self.description.clone(), memory }
     }
 
     pub fn ready(&self) -> usize {
@@ -65,7 +64,7 @@ impl Pool {
     }
 
     /// Takes a warm process. Starting its replacement would slow the run, so that waits for
-    /// [`Self::refill`] unless the pool is empty.
+    /// [`Self::refill`] unless none is left.
     pub fn take(&self) -> Option<Standby> {
         let mut ready = self.ready.lock();
         let taken =

@@ -3,6 +3,8 @@
 pub mod agent;
 pub mod children;
 pub mod loads;
+pub mod nats;
+pub mod pool;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};

@@ -117,7 +117,8 @@ fn run_row(run: &Run) -> [String; 8] {
         run.kind.to_string(),
         run.owner.to_string(),
         run.exit_code.map_or(run.status.to_string(), |code| format!("{} {code}", run.status)),
-        run.devices.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
+        run.devices.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+            + &run.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default(),
         moment(&run.created_at),
         took(run).unwrap_or_default(),
     ]

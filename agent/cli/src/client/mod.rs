@@ -8,6 +8,7 @@ mod invoke;
 mod listings;
 mod logs;
 mod manifest;
+mod nodes;
 mod tokens;
 mod upload;
 mod views;
@@ -43,6 +44,8 @@ pub enum Command {
     Cancel(invoke::Cancel),
     /// Remove finished runs, with their logs and files
     Remove(invoke::Remove),
+    /// List the nodes of a pool, or drain one
+    Nodes(nodes::Nodes),
     /// Issue, list and revoke tokens
     #[command(subcommand)]
     Token(tokens::Command),
@@ -65,6 +68,7 @@ impl Command {
             Self::Dashboard(command) => command.execute(),
             Self::Cancel(command) => command.execute(),
             Self::Remove(command) => command.execute(),
+            Self::Nodes(command) => command.execute(),
             Self::Token(command) => command.execute(),
         }
         .map(|()| 0)

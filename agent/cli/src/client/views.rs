@@ -112,7 +112,7 @@ fn explain(reason: Missing) -> &'static str {
     match reason {
         Missing::Queued => "it is queued",
         Missing::Request => "it is a request; its service's instance has the table",
-        Missing::Interrupted => "the agent ended while it ran",
+        Missing::Interrupted => "its agent or its node ended while it ran",
         Missing::NotStarted => "its guest has not started",
         Missing::Lost => "that was lost",
     }

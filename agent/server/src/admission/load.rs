@@ -1,55 +1,8 @@
-//! What runs need, what the machine has, and whether the one fits in the other.
+//! Sums of reservations, and whether another fits beside them.
 
 use offhost_api::DeviceId;
 
-use offhost_api::{DeviceChoice, Name};
-
-/// The runs of one owner and one deployment, which keep their order.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Lane {
-    pub owner: Name,
-    pub deployment: Name,
-}
-
-/// How a reservation uses its devices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
-    /// It only keeps memory there, and for as long as it likes: a service between requests.
-    Resident,
-    /// It works there.
-    Shared,
-    /// It works there alone.
-    Exclusive,
-}
-
-#[derive(Clone, Debug)]
-pub struct Need {
-    pub runs: u64,
-    pub memory: u64,
-    /// On each device.
-    pub device_memory: u64,
-    pub devices: Vec<DeviceChoice>,
-    pub presence: Presence,
-}
-
-#[derive(Debug)]
-pub struct Capacity {
-    pub runs: u64,
-    /// For guests and the CPU device together.
-    pub memory: u64,
-    pub devices: Vec<DeviceCapacity>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct DeviceCapacity {
-    pub id: DeviceId,
-    /// The device's memory, less that of its warm processes.
-    pub memory: u64,
-    /// The memory of each run's context, which comes on top of the run's limit.
-    pub context_memory: u64,
-    /// Whether its driver admits only one process at a time.
-    pub is_exclusive_process: bool,
-}
+use super::{Capacity, DeviceCapacity, Need, Presence};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DeviceLoad {
@@ -68,59 +21,72 @@ pub struct Load {
     pub devices: Vec<DeviceLoad>,
 }
 
+/// Where a run would go on one machine.
+pub struct Placement {
+    pub devices: Vec<DeviceId>,
+    /// How far down its preferences those are, all together.
+    pub rank: usize,
+    pub added: Load,
+}
+
 impl Load {
     pub fn none(capacity: &Capacity) -> Self {
         Self { runs: 0, memory: 0, devices: vec![DeviceLoad::default(); capacity.devices.len()] }
     }
 
-    /// Picks a device for each choice: the least loaded one of the first preference that has room.
-    /// Returns their positions, and the load that they add.
-    pub fn place(&self, capacity: &Capacity, need: &Need) -> Option<(Vec<usize>, Self)> {
+    /// Picks a device for each wish: the least loaded one of the first preference that has room.
+    pub fn place(&self, capacity: &Capacity, need: &Need) -> Option<Placement> {
+        if !has_room(self.runs, need.runs, capacity.runs)
+            || !has_room(self.memory, need.memory, capacity.memory)
+            || !need.folders.iter().all(|grant| capacity.allows(grant))
+        {
+            return None;
+        }
         let mut added = Self { runs: need.runs, memory: need.memory, ..Self::none(capacity) };
-        let mut chosen = Vec::new();
+        let (mut devices, mut rank) = (Vec::new(), 0);
         let memory_on = |device: usize| {
-            need.device_memory + need.runs * capacity.devices[device].context_memory
+            need.device_memory + need.runs * capacity.devices[device].description.context_bytes
         };
-        for choice in &need.devices {
-            let ranked =
-                (0..capacity.devices.len()).filter_map(|device| {
-                    let DeviceCapacity { id, memory: room, is_exclusive_process, .. } =
-                        capacity.devices[device];
-                    let (before, own) = (self.devices[device], added.devices[device]);
-                    let is_open = match need.presence {
-                        Presence::Resident => true,
-                        Presence::Shared => before.exclusive == 0,
-                        Presence::Exclusive => before.working == 0,
-                    };
-                    let has_context = !is_exclusive_process
-                        || has_room(before.processes + own.processes, need.runs, 1);
-                    let (taken, room) = match id.family.is_on_host() {
-                        true => (self.memory + added.memory, capacity.memory),
-                        false => (before.memory + own.memory, room),
-                    };
-                    let load = (own.memory + own.working, before.working, before.memory);
-                    (is_open && has_context && has_room(taken, memory_on(device), room))
-                        .then_some((choice.rank(id)?, load, device))
-                });
-            let (.., device) = ranked.min()?;
+        for wish in &need.devices {
+            let ranked = (0..capacity.devices.len()).filter_map(|device| {
+                let DeviceCapacity { description, memory: room } = &capacity.devices[device];
+                let (before, own) = (self.devices[device], added.devices[device]);
+                let is_open = match need.presence {
+                    Presence::Resident => true,
+                    Presence::Shared => before.exclusive == 0,
+                    Presence::Exclusive => before.working == 0,
+                };
+                let has_context = !description.is_exclusive_process
+                    || has_room(before.processes + own.processes, need.runs, 1);
+                let (taken, room) = match description.id.family.is_on_host() {
+                    true => (self.memory + added.memory, capacity.memory),
+                    false => (before.memory + own.memory, *room),
+                };
+                let load = (own.memory + own.working, before.working, before.memory);
+                let fits = is_open && has_context && has_room(taken, memory_on(device), room);
+                Some((fits.then(|| wish.rank(description))??, load, device))
+            });
+            let (own_rank, _, device) = ranked.min()?;
+            let id = capacity.devices[device].description.id;
             added.devices[device].memory += memory_on(device);
             added.devices[device].processes += need.runs;
             added.devices[device].working += u64::from(need.presence != Presence::Resident);
             added.devices[device].exclusive += u64::from(need.presence == Presence::Exclusive);
-            if capacity.devices[device].id.family.is_on_host() {
+            if id.family.is_on_host() {
                 added.memory += need.device_memory;
             }
-            chosen.push(device);
+            devices.push(id);
+            rank += own_rank;
         }
-        let fits = has_room(self.runs, added.runs, capacity.runs)
-            && has_room(self.memory, added.memory, capacity.memory);
-        fits.then_some((chosen, added))
+        Some(Placement { devices, rank, added })
     }
 
-    /// Whether there is room for this many runs with the same need.
-    pub fn has_room_for(&self, capacity: &Capacity, need: &Need, times: usize) -> bool {
-        let mut load = self.clone();
-        (0..times).all(|_| load.place(capacity, need).map(|(_, added)| load.add(&added)).is_some())
+    /// How many runs with the same need there is room for. It counts no further than `most`.
+    pub fn room_for(&self, capacity: &Capacity, need: &Need, most: usize) -> usize {
+        let Some(Placement { added: mut load, .. }) = self.place(capacity, need) else { return 0 };
+        load.add(self);
+        let place = |_: &_| load.place(capacity, need).map(|it| load.add(&it.added)).is_some();
+        1 + (1..most).take_while(place).count()
     }
 
     pub fn add(&mut self, other: &Self) {

@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Capacity, Lane, Load, Need, Presence};
-use offhost_api::Name;
+use offhost_api::{DeviceId, Name};
+
+use super::host::{Held, Host};
+use super::load::Placement;
+use super::{Lane, Load, Need, Presence};
 
 /// A lane or a token with this many runs in progress must leave room for another's run.
-const BUSY_RUNS: u64 = 4;
+const BUSY_RUNS: usize = 4;
 
-pub struct Held {
-    pub lane: Lane,
-    load: Load,
-    /// Whether it never ends by itself.
-    pub is_lasting: bool,
-}
+/// A node's name, or none for this process's own machine.
+pub type HostName = Option<Name>;
 
 struct Waiter<T> {
     number: u64,
@@ -28,17 +27,27 @@ type Turns<K, T> = VecDeque<(K, T)>;
 type LaneKey = (Name, bool);
 type Lanes<T> = Turns<LaneKey, VecDeque<Waiter<T>>>;
 
+/// The load of each machine that has earmarks, with those.
+type Earmarked<'a> = BTreeMap<&'a HostName, Load>;
+
+/// A reservation that has been made.
+pub struct Granted {
+    pub number: u64,
+    pub host: HostName,
+    pub devices: Vec<DeviceId>,
+}
+
 /// `T` is the channel on which a waiter is notified. Dropping it tells the waiter that it will
 /// never be admitted.
 pub struct Queue<T> {
-    pub held: BTreeMap<u64, Held>,
+    pub hosts: BTreeMap<HostName, Host>,
     waiting: Turns<Name, Lanes<T>>,
     tickets: u64,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { held: BTreeMap::new(), waiting: Turns::new(), tickets: 0 }
+        Self { hosts: BTreeMap::new(), waiting: Turns::new(), tickets: 0 }
     }
 }
 
@@ -51,12 +60,6 @@ fn turn_of<K: PartialEq, T: Default>(turns: &mut Turns<K, T>, key: K) -> &mut T 
 }
 
 impl<T> Queue<T> {
-    pub fn sum(&self, capacity: &Capacity, counts: impl Fn(&Held) -> bool) -> Load {
-        let mut sum = Load::none(capacity);
-        self.held.values().filter(|held| counts(held)).for_each(|held| sum.add(&held.load));
-        sum
-    }
-
     /// Returns the waiter's number.
     pub fn add(&mut self, lane: Lane, need: Need, token: T) -> u64 {
         self.tickets += 1;
@@ -74,26 +77,46 @@ impl<T> Queue<T> {
         self.trim(|waiters| waiters.retain(|waiter| waiter.number != number));
     }
 
-    /// Admits the next waiter. Returns its number, which now identifies its reservation, with its
-    /// devices and its channel.
-    pub fn admit_one(&mut self, capacity: &Capacity) -> Option<(u64, Vec<usize>, T)> {
-        let lasting = self.sum(capacity, |held| held.is_lasting);
-        self.trim(|waiters| {
-            while waiters
-                .pop_front_if(|first| lasting.place(capacity, &first.need).is_none())
-                .is_some()
-            {}
-        });
-
-        let (owner_at, lane_at, (devices, load)) = self.find_next(capacity, &lasting)?;
+    /// Admits the next waiter, whose number now identifies its reservation.
+    pub fn admit_one(&mut self) -> Option<(Granted, T)> {
+        self.turn_away_hopeless();
+        let (owner_at, lane_at, (host, placement)) = self.find_next()?;
         let (owner, mut lanes) = self.waiting.remove(owner_at)?;
         let (key, mut waiters) = lanes.remove(lane_at)?;
         let Waiter { number, lane, need, token } = waiters.pop_front()?;
         lanes.extend((!waiters.is_empty()).then_some((key, waiters)));
         self.waiting.extend((!lanes.is_empty()).then_some((owner, lanes)));
-        self.held
-            .insert(number, Held { lane, load, is_lasting: need.presence == Presence::Resident });
-        Some((number, devices, token))
+        Some((self.hold(number, host, lane, &need, placement)?, token))
+    }
+
+    /// Reserves for a run that is on a node already, whether there is room or not.
+    pub fn adopt(&mut self, host: HostName, lane: Lane, need: &Need) -> Option<Granted> {
+        let capacity = &self.hosts.get(&host)?.capacity;
+        let placement = Load::none(capacity).place(capacity, need)?;
+        self.tickets += 1;
+        self.hold(self.tickets, host, lane, need, placement)
+    }
+
+    fn hold(
+        &mut self,
+        number: u64,
+        host: HostName,
+        lane: Lane,
+        need: &Need,
+        Placement { devices, added, .. }: Placement,
+    ) -> Option<Granted> {
+        let held = Held { lane, load: added, is_lasting: need.presence == Presence::Resident };
+        self.hosts.get_mut(&host)?.change_held(|all| _ = all.insert(number, held));
+        Some(Granted { number, host, devices })
+    }
+
+    /// A single machine will never have room for what does not fit beside its services. A pool may
+    /// gain a node.
+    fn turn_away_hopeless(&mut self) {
+        let Some(own) = self.hosts.get(&None) else { return };
+        let (capacity, lasting) = (own.capacity.clone(), own.lasting.clone());
+        let is_hopeless = |first: &mut Waiter<T>| lasting.place(&capacity, &first.need).is_none();
+        self.trim(|waiters| while waiters.pop_front_if(is_hopeless).is_some() {});
     }
 
     fn trim(&mut self, mut trim: impl FnMut(&mut VecDeque<Waiter<T>>)) {
@@ -104,51 +127,97 @@ impl<T> Queue<T> {
         });
     }
 
-    fn find_next(
-        &self,
-        capacity: &Capacity,
-        lasting: &Load,
-    ) -> Option<(usize, usize, (Vec<usize>, Load))> {
-        let in_use = self.sum(capacity, |_| true);
-        let mut earmarked = in_use.clone();
+    fn find_next(&self) -> Option<(usize, usize, (HostName, Placement))> {
+        let mut earmarked = Earmarked::new();
         for (owner_at, (owner, lanes)) in self.waiting.iter().enumerate() {
-            let own = self.sum(capacity, |held| held.is_lasting || held.lane.owner == *owner);
             let mut earmarked_for_owner = earmarked.clone();
             for (lane_at, (_, waiters)) in lanes.iter().enumerate() {
                 let Waiter { lane, need, .. } = waiters.front()?;
-                let spare = self.places_to_spare(lane, need);
-                if spare > 0 && !in_use.has_room_for(capacity, need, 1 + spare) {
+                if !self.leaves_room(lane, need) {
                     continue;
                 }
-                if let Some(placed) = earmarked_for_owner.place(capacity, need) {
+                if let Some(placed) = self.place(&earmarked_for_owner, lane, need) {
                     return Some((owner_at, lane_at, placed));
                 }
-                let (_, eventual) = lasting.place(capacity, need)?;
-                earmarked_for_owner.add(&eventual);
+                let Some((name, host, eventual)) = self.soonest_free(&earmarked_for_owner, need)
+                else {
+                    continue;
+                };
+                earmarked_for_owner.entry(name).or_insert(host.in_use.clone()).add(&eventual);
                 // An owner who waits for their own runs holds up no one else meanwhile.
-                if own.place(capacity, need).is_some() {
-                    earmarked.add(&eventual);
+                let own = host.sum(|held| held.is_lasting || held.lane.owner == *owner);
+                if own.place(&host.capacity, need).is_some() {
+                    earmarked.entry(name).or_insert(host.in_use.clone()).add(&eventual);
                 }
             }
         }
         None
     }
 
-    /// How many runs like its own a job must leave room for.
-    fn places_to_spare(&self, lane: &Lane, need: &Need) -> usize {
+    fn candidates(&self, need: &Need) -> impl Iterator<Item = (&HostName, &Host)> {
+        let hosts = match need.node {
+            Some(_) => self.hosts.range(&need.node..=&need.node),
+            None => self.hosts.range::<HostName, _>(..),
+        };
+        hosts.filter(|(_, host)| host.takes(need))
+    }
+
+    /// Of the machines with room, it picks the one with the most preferred devices, then the one with
+    /// the fewest replicas of a service, and then the least loaded.
+    fn place(
+        &self,
+        earmarked: &Earmarked<'_>,
+        lane: &Lane,
+        need: &Need,
+    ) -> Option<(HostName, Placement)> {
+        let options = self.candidates(need).filter_map(|(name, host)| {
+            let load = earmarked.get(name).unwrap_or(&host.in_use);
+            let placement = load.place(&host.capacity, need)?;
+            let replicas = match need.presence {
+                Presence::Resident => host.held().filter(|held| held.lane == *lane).count(),
+                _ => 0,
+            };
+            let thousandths_taken = 1000 * load.memory / host.capacity.memory.max(1);
+            Some(((placement.rank, replicas, thousandths_taken), name, placement))
+        });
+        options.min_by_key(|(order, ..)| *order).map(|(_, name, placed)| (name.clone(), placed))
+    }
+
+    /// The machine on which to earmark a need, and the load that it will add. An earmarked machine only
+    /// gets emptier, so the choice changes only for one that is emptier still.
+    fn soonest_free<'a>(
+        &'a self,
+        earmarked: &Earmarked<'_>,
+        need: &Need,
+    ) -> Option<(&'a HostName, &'a Host, Load)> {
+        let mut best = None;
+        for (name, host) in self.candidates(need) {
+            let load = earmarked.get(name).unwrap_or(&host.in_use);
+            let passing = (load.memory - host.lasting.memory, load.runs - host.lasting.runs);
+            if best.as_ref().is_none_or(|(least, _)| passing < *least)
+                && let Some(eventual) = host.lasting.place(&host.capacity, need)
+            {
+                best = Some((passing, (name, host, eventual.added)));
+            }
+        }
+        best.map(|(_, best)| best)
+    }
+
+    /// Whether a job would leave the room that its lane and its token have to spare.
+    fn leaves_room(&self, lane: &Lane, need: &Need) -> bool {
         if need.runs == 0 || need.presence != Presence::Shared {
-            return 0;
+            return true;
         }
         let is_busy = |counts: &dyn Fn(&Lane) -> bool| {
-            self.held
-                .values()
-                .filter(|held| !held.is_lasting && counts(&held.lane))
-                .map(|held| held.load.runs)
-                .sum::<u64>()
-                >= BUSY_RUNS
+            let held = self.hosts.values().flat_map(Host::held);
+            let mut runs = held.filter(|it| !it.is_lasting && it.load.runs > 0 && counts(&it.lane));
+            runs.nth(BUSY_RUNS - 1).is_some()
         };
         let is_token = lane.owner != Name::admin();
-        usize::from(is_busy(&|other| other == lane))
-            + usize::from(is_token && is_busy(&|other| other.owner == lane.owner))
+        let spare = usize::from(is_busy(&|other| other == lane))
+            + usize::from(is_token && is_busy(&|other| other.owner == lane.owner));
+        let places =
+            |(_, host): (_, &Host)| 0..host.in_use.room_for(&host.capacity, need, 1 + spare);
+        spare == 0 || self.candidates(need).flat_map(places).nth(spare).is_some()
     }
 }

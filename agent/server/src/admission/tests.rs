@@ -1,27 +1,56 @@
+use offhost_api::{Description, DeviceChoice};
+
 use super::*;
+use crate::Root;
 
 fn device(id: &str, memory: u64) -> DeviceCapacity {
-    DeviceCapacity {
+    let description = Description {
         id: id.parse().unwrap(),
-        memory,
-        context_memory: 0,
+        name: String::new(),
+        architecture: String::new(),
+        memory_bytes: memory,
+        context_bytes: 0,
         is_exclusive_process: false,
-    }
+        compute_units: 1,
+        max_block_threads: 1,
+        max_shared_bytes: 0,
+        warnings: Vec::new(),
+    };
+    DeviceCapacity { description, memory }
 }
 
-/// 100 bytes of main memory, and two GPUs with 10 each.
+/// With 100 bytes of main memory.
+fn capacity(runs: u64, devices: Vec<DeviceCapacity>) -> Capacity {
+    Capacity { runs, memory: 100, devices, roots: Vec::new() }
+}
+
+/// With two GPUs of 10 bytes each.
 fn machine(runs: u64) -> Arc<Admission> {
     let devices = vec![device("cpu", 0), device("cuda:0", 10), device("cuda:1", 10)];
-    Admission::new(Capacity { runs, memory: 100, devices })
+    Admission::new(capacity(runs, devices).into())
 }
 
-fn machine_with(gpu: DeviceCapacity) -> Arc<Admission> {
-    Admission::new(Capacity { runs: 100, memory: 100, devices: vec![gpu] })
+fn machine_with_gpu(change: impl FnOnce(&mut Description)) -> Arc<Admission> {
+    let mut gpu = device("cuda:0", 10);
+    change(&mut gpu.description);
+    Admission::new(capacity(100, vec![gpu]).into())
+}
+
+fn join(pool: &Arc<Admission>, name: &str, capacity: Capacity) -> Name {
+    let name = name.parse().unwrap();
+    pool.add_node(&name, capacity.into());
+    pool.set_standing(&name, Standing::Open);
+    name
+}
+
+fn plain_node(runs: u64) -> Capacity {
+    capacity(runs, vec![device("cpu", 0)])
 }
 
 fn need(memory: u64, device_memory: u64, devices: &str, presence: Presence) -> Need {
-    let devices = devices.split(", ").map(|choice| choice.to_owned().try_into().unwrap()).collect();
-    Need { runs: 1, memory, device_memory, devices, presence }
+    let wish = |choice: &str| DeviceChoice::try_from(choice.to_owned()).unwrap().into();
+    let devices = devices.split(", ").map(wish).collect();
+    Need { runs: 1, memory, device_memory, devices, presence, folders: Vec::new(), node: None }
 }
 
 fn job(memory: u64, device_memory: u64, devices: &str) -> Need {
@@ -57,9 +86,9 @@ fn a_run_goes_to_the_least_loaded_of_its_first_preference_with_room() {
         .each_ref()
         .map(|run| run.devices.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "));
     assert_eq!(places, ["cuda:0", "cuda:1", "cuda:1", "cpu", "cuda:0 cuda:1"]);
-    assert_eq!(admission.load().memory, 5 + 7);
+    assert_eq!(admission.load(None).unwrap().memory, 5 + 7);
     drop(runs);
-    assert_eq!(admission.load().memory, 0);
+    assert_eq!(admission.load(None).unwrap().memory, 0);
 }
 
 #[test]
@@ -125,8 +154,8 @@ fn a_tokens_services_leave_room_and_what_cannot_fit_beside_them_is_told_so() {
     let [a, b, s] = ["a", "b", "s"].map(|name| name.parse().unwrap());
     let service = |memory| need(memory, 0, "cpu", Presence::Resident);
     assert!(
-        !admission.can_keep(&a, &service(51), None)
-            && admission.can_keep(&Name::admin(), &service(100), None)
+        !admission.can_keep(&a, &service(51), 1, None)
+            && admission.can_keep(&Name::admin(), &service(100), 1, None)
     );
 
     let running = granted(&mut enter(&admission, "c/x", job(60, 0, "cpu")));
@@ -136,10 +165,12 @@ fn a_tokens_services_leave_room_and_what_cannot_fit_beside_them_is_told_so() {
     let resident = granted(&mut resident).unwrap();
     assert_eq!(hopeless.granted.try_recv().err(), Some(oneshot::error::TryRecvError::Closed));
     assert!(
-        !admission.can_keep(&a, &service(1), None)
-            && admission.can_keep(&a, &service(50), Some(&s))
+        !admission.can_keep(&a, &service(1), 1, None)
+            && admission.can_keep(&a, &service(50), 1, Some(&s))
     );
-    assert!(admission.can_keep(&b, &service(25), None) && !admission.can_admit(&job(60, 0, "cpu")));
+    assert!(
+        admission.can_keep(&b, &service(25), 1, None) && !admission.can_admit(&job(60, 0, "cpu"))
+    );
     resident.set_lasting(false);
     assert!(admission.can_admit(&job(60, 0, "cpu")));
 }
@@ -173,7 +204,7 @@ fn requests_do_not_wait_behind_their_deployments_next_instance() {
 
 #[test]
 fn each_run_on_a_gpu_also_reserves_its_context() {
-    let admission = machine_with(DeviceCapacity { context_memory: 4, ..device("cuda:0", 10) });
+    let admission = machine_with_gpu(|gpu| gpu.context_bytes = 4);
     assert!(admission.can_admit(&job(1, 6, "cuda")) && !admission.can_admit(&job(1, 7, "cuda")));
     let runs =
         [1, 1, 0].map(|memory| granted(&mut enter(&admission, "a/x", job(1, memory, "cuda"))));
@@ -185,11 +216,72 @@ fn each_run_on_a_gpu_also_reserves_its_context() {
 
 #[test]
 fn a_gpu_in_exclusive_process_mode_takes_one_run_at_a_time() {
-    let admission =
-        machine_with(DeviceCapacity { is_exclusive_process: true, ..device("cuda:0", 10) });
+    let admission = machine_with_gpu(|gpu| gpu.is_exclusive_process = true);
     let first = granted(&mut enter(&admission, "a/x", job(1, 1, "cuda"))).unwrap();
     let mut second = enter(&admission, "b/x", job(1, 1, "cuda"));
     assert!(granted(&mut second).is_none() && !admission.can_admit(&job(1, 1, "cuda, cuda")));
     drop(first);
     assert!(granted(&mut second).is_some());
+}
+
+fn node_of(reservation: &Reservation) -> &str {
+    reservation.node.as_ref().unwrap().as_str()
+}
+
+#[test]
+fn a_run_waits_for_a_node_with_its_device_and_its_folder() {
+    let pool = Arc::<Admission>::default();
+    let reader = Need { folders: vec!["/data/set::/set:ro".parse().unwrap()], ..job(1, 0, "cpu") };
+    let mut tickets = [enter(&pool, "a/x", job(1, 1, "cuda")), enter(&pool, "a/y", reader)];
+    join(&pool, "plain", plain_node(9));
+    assert!(tickets.iter_mut().all(|ticket| granted(ticket).is_none()));
+
+    join(&pool, "with-gpu", capacity(9, vec![device("cpu", 0), device("cuda:0", 10)]));
+    let roots = vec![Root { path: "/data".into(), read_only: true }];
+    join(&pool, "with-data", Capacity { roots, ..plain_node(9) });
+    let runs = tickets.each_mut().map(|ticket| granted(ticket).unwrap());
+    assert_eq!(runs.each_ref().map(node_of), ["with-gpu", "with-data"]);
+    let preferring = granted(&mut enter(&pool, "a/x", job(1, 1, "cuda or cpu"))).unwrap();
+    assert_eq!(node_of(&preferring), "with-gpu");
+}
+
+#[test]
+fn replicas_spread_even_to_a_busier_node_and_leave_a_closed_one() {
+    let pool = Arc::<Admission>::default();
+    let [first, _] = ["first", "second"].map(|name| join(&pool, name, plain_node(9)));
+    let _job = granted(&mut enter(&pool, "a/x", job(50, 0, "cpu")));
+    let start =
+        || granted(&mut enter(&pool, "a/s", need(1, 0, "cpu", Presence::Resident))).unwrap();
+    let replicas = [start(), start()];
+    assert_eq!(replicas.each_ref().map(node_of), ["second", "first"]);
+
+    pool.set_standing(&first, Standing::Closed);
+    assert_eq!(replicas.each_ref().map(|it| it.withdrawn.is_cancelled()), [false, true]);
+    assert_eq!(node_of(&start()), "second");
+    let turn = Need::turn(Presence::Shared, Some(first), &replicas[1].devices);
+    assert_eq!(node_of(&granted(&mut enter(&pool, "a/s", turn)).unwrap()), "first");
+}
+
+#[test]
+fn a_large_run_holds_up_one_node_and_no_more() {
+    let pool = Arc::<Admission>::default();
+    let _nodes = ["first", "second"].map(|name| join(&pool, name, plain_node(9)));
+    let start = |lane, memory| granted(&mut enter(&pool, lane, job(memory, 0, "cpu"))).unwrap();
+    let [light, _heavy] = [start("a/x", 20), start("a/x", 40)];
+    let mut large = enter(&pool, "b/x", job(90, 0, "cpu"));
+    assert_eq!(node_of(&start("c/x", 20)), "second");
+    drop(light);
+    assert_eq!(node_of(&granted(&mut large).unwrap()), "first");
+}
+
+#[test]
+fn an_adopted_run_takes_room_and_a_replaced_node_starts_empty() {
+    let pool = Arc::<Admission>::default();
+    let node = join(&pool, "only", plain_node(1));
+    let lane = Lane { owner: Name::admin(), deployment: Name::admin() };
+    let _adopted = pool.adopt(&node, lane, &job(1, 0, "cpu")).unwrap();
+    let mut next = enter(&pool, "a/x", job(1, 0, "cpu"));
+    assert!(granted(&mut next).is_none());
+    join(&pool, "only", plain_node(1));
+    assert!(granted(&mut next).is_some());
 }

@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use offhost_api::{Definition, Name, Size};
+use offhost_api::{Definition, Kind, Name, Size};
 use offhost_sandbox::{MAX_MODULE_BYTES, Stop};
 
-use super::placement::need_of;
 use super::{Plan, Planner};
 use crate::Result;
-use crate::admission::Load;
 use crate::storage::{Claim, trees};
 
 const MAX_DEVICES: usize = 16;
+const MAX_REPLICAS: u32 = 1000;
 const MAX_FOLDERS: usize = 32;
 const MAX_TEXT_BYTES: usize = 128 << 10;
 
@@ -43,9 +42,20 @@ fn check_environment(environment: &BTreeMap<String, String>) -> Result<()> {
 }
 
 impl Planner {
-    /// Checks all of a definition that can be checked without reading its module.
+    /// Checks a definition that was deployed earlier, as the machine or the operator's limits may have
+    /// changed. A pool's nodes come and go, so there a run waits for one that fits.
+    pub fn check_again(&self, definition: &Definition) -> Result<()> {
+        self.check_definition(definition)?;
+        self.machine.iter().try_for_each(|_| self.check_machines(definition))
+    }
+
+    /// Checks all of a definition that depends neither on its module nor on a machine.
     pub fn check_definition(&self, definition: &Definition) -> Result<()> {
-        let Definition { arguments, environment, limits, folders, .. } = definition;
+        let Definition { arguments, environment, devices, replicas, limits, folders, .. } =
+            definition;
+        require!((1..=MAX_DEVICES).contains(&devices.len()), at "devices", Invalid, "there may be from 1 to {MAX_DEVICES}");
+        require!((1..=MAX_REPLICAS).contains(replicas), at "replicas", Invalid, "there may be from 1 to {MAX_REPLICAS}");
+        require!(*replicas == 1 || definition.kind == Kind::Service, at "replicas", Invalid, "only a service has replicas");
         check_texts("arguments", arguments)?;
         check_environment(environment)?;
         let (longest, most) = (self.settings.max_timeout, self.settings.max_output);
@@ -60,43 +70,9 @@ impl Planner {
         let mut taken: HashSet<_> = OWN_FOLDERS.map(str::to_owned).into();
         for (index, grant) in folders.iter().enumerate() {
             let field = format!("folders[{index}]");
-            let (folder, _) =
-                self.machine.roots.grant(grant).map_err(|problem| problem.at(&field))?;
+            let folder = grant.folder();
             require!(taken.insert(folder.guest.trim_end_matches('/').to_owned()), at field, Invalid, "{:?} is taken", folder.guest);
         }
-        self.check_devices(definition)
-    }
-
-    fn check_devices(&self, definition: &Definition) -> Result<()> {
-        let (capacity, Definition { devices, limits, .. }) =
-            (&self.machine.admission.capacity, definition);
-        require!((1..=MAX_DEVICES).contains(&devices.len()), at "devices", Invalid, "there may be from 1 to {MAX_DEVICES}");
-        for (index, choice) in devices.iter().enumerate() {
-            if !capacity.devices.iter().any(|device| choice.rank(device.id).is_some()) {
-                let present: Vec<_> =
-                    capacity.devices.iter().map(|device| device.id.to_string()).collect();
-                let absent = self
-                    .machine
-                    .unavailable
-                    .iter()
-                    .map(|(family, why)| format!("; {family}: {why}"));
-                let (present, absent) = (present.join(", "), absent.collect::<String>());
-                let problem = problem!(
-                    Unusable,
-                    "the agent has no device `{choice}`, only {present}{absent}"
-                );
-                return Err(problem.at(format!("devices[{index}]")));
-            }
-        }
-        let (memory, device_memory, total) =
-            (limits.memory, limits.device_memory, Size(capacity.memory));
-        require!(memory <= total, at "limits.memory", Unusable, "{memory} is more than the agent's --memory of {total}");
-        require!(
-            Load::none(capacity).place(capacity, &need_of(definition)).is_some(),
-            at "limits.device_memory",
-            Unusable,
-            "{device_memory} does not fit on each of its devices; a GPU also holds a context for the run and for each of --warm, and the CPU shares the agent's --memory of {total} with the guest's {memory}"
-        );
         Ok(())
     }
 
@@ -131,6 +107,7 @@ impl Planner {
                 .map_err(|problem| problem.at("files"))?;
         }
         let guest = self
+            .loader
             .guest(plan, &Stop::default())
             .map_err(|error| problem!(Unusable, "{error:#}").at("module"))?;
         let (needed, limit) = (Size(guest.facts.initial_memory_bytes), definition.limits.memory);

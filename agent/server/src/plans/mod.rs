@@ -2,12 +2,14 @@
 
 mod checks;
 mod compilers;
-mod placement;
+mod fitting;
+mod loader;
 mod plan;
 mod planner;
 mod spares;
 
 pub use checks::{FILES, INPUTS, OUTPUTS, WORKING, check_texts};
-pub use placement::presence_at_work;
-pub use plan::Plan;
+pub use loader::Loader;
+pub use plan::{Plan, need_of, presence_at_work};
 pub use planner::Planner;
+pub use spares::Spares;

@@ -142,7 +142,7 @@ impl Feed {
         let (&Subject::Run(id, _), Some(from)) = (&self.subject, self.log_offset) else {
             return Ok(None);
         };
-        if self.agent.runs.get(id).is_some_and(|live| *live.journal.watch().borrow() == from) {
+        if self.agent.runs.get(id).is_some_and(|live| live.journal.end() == from) {
             return Ok(None);
         }
         let read = move |agent: &Arc<Agent>| {

@@ -4,6 +4,7 @@ mod blobs;
 pub mod dashboard;
 mod deployments;
 mod events;
+mod nodes;
 mod requests;
 mod responses;
 mod results;

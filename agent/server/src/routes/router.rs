@@ -13,7 +13,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{
-    blobs, dashboard, deployments, events, responses, results, runs, status, tokens, views,
+    blobs, dashboard, deployments, events, nodes, responses, results, runs, status, tokens, views,
 };
 use crate::agent::Agent;
 
@@ -29,6 +29,9 @@ fn documented_routes() -> OpenApiRouter<Arc<Agent>> {
         .routes(routes!(status::health))
         .routes(routes!(status::metrics))
         .routes(routes!(status::list_devices))
+        .routes(routes!(nodes::list_nodes))
+        .routes(routes!(nodes::drain))
+        .routes(routes!(nodes::resume))
         .routes(routes!(blobs::find_blob, blobs::upload))
         .routes(routes!(deployments::list_deployments))
         .routes(routes!(deployments::get_deployment, deployments::deploy, deployments::undeploy))

@@ -22,7 +22,11 @@ pub async fn metrics(who: Principal, State(agent): Shared) -> Result<impl IntoRe
     who.must_be(&[Role::View], "read metrics")?;
     Ok((
         [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        agent.runs.metrics.text(&agent.runs.all(), &overview::devices(&agent)),
+        agent.runs.metrics.text(
+            &agent.runs.all(),
+            &overview::devices(&agent),
+            overview::nodes(&agent).as_deref(),
+        ),
     ))
 }
 

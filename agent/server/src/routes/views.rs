@@ -62,7 +62,7 @@ pub async fn get_trace(
         let permit = who.allowance().send(LIVE_TRACE_BYTES).await;
         let mut file = tempfile::tempfile_in(agent.storage.layout.scratch())?;
         let copy =
-            move || Ok(live.monitor.write_trace(&file).and_then(|()| file.rewind()).map(|()| file));
+            move || Ok(live.link().write_trace(&file).and_then(|()| file.rewind()).map(|()| file));
         match who.allowance().work(&agent.tasks, copy).await?.1 {
             Ok(file) => return results::send_then(file, JSON, move || drop(permit)),
             Err(error) => require!(

@@ -95,8 +95,11 @@ impl Runs {
         run.end(report);
         // A run that never began would be queued again after a crash, so it keeps its inputs until its
         // end is stored.
-        let remove_inputs =
-            || [folder.stdin(), folder.inputs()].iter().for_each(|it| disk::remove(it));
+        let remove_inputs = || {
+            [folder.stdin(), folder.inputs(), folder.uploads()]
+                .iter()
+                .for_each(|it| disk::remove(it))
+        };
         let has_begun = run.started_at.is_some();
         if has_begun {
             remove_inputs();

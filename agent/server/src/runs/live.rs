@@ -4,16 +4,18 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use offhost_api::{Report, Run, RunId, RunKind, Status};
-use offhost_sandbox::{Monitor, Stop};
+use offhost_api::{Name, Report, Run, RunId, RunKind, Status};
+use offhost_sandbox::Stop;
 use parking_lot::Mutex;
 use rustix::fs::MemfdFlags;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::Link;
 use crate::admission::Lane;
 use crate::journal::Journal;
 use crate::plans::Plan;
+use crate::runner;
 use crate::storage::{Claim, RunFolder};
 use crate::store::Packed;
 
@@ -39,7 +41,7 @@ pub struct Live {
     pub folder: RunFolder,
     pub journal: Arc<Journal>,
     pub stop: Stop,
-    pub monitor: Arc<Monitor>,
+    pub(super) link: Mutex<Arc<dyn Link>>,
     /// Whether its caller may come back for it later, so that each step must outlast a power cut.
     pub is_durable: bool,
     /// The disk space of its inputs.
@@ -51,6 +53,15 @@ pub struct Live {
 }
 
 impl Live {
+    /// Until its guest is started, this shows that it has not been.
+    pub fn link(&self) -> Arc<dyn Link> {
+        Arc::clone(&self.link.lock())
+    }
+
+    pub fn set_link(&self, link: Arc<dyn Link>) {
+        *self.link.lock() = link;
+    }
+
     pub fn is_held(&self) -> bool {
         self.held.lock().is_some()
     }
@@ -75,6 +86,15 @@ impl Live {
         self.record.lock().abridged()
     }
 
+    pub fn node(&self) -> Option<Name> {
+        self.record.lock().node.clone()
+    }
+
+    /// Notes that its end is recorded without word from its node.
+    pub fn note_end_unknown(&self) {
+        self.record.lock().end_unknown = true;
+    }
+
     pub fn state(&self) -> (RunKind, Status) {
         let record = self.record.lock();
         (record.kind, record.status)
@@ -87,8 +107,6 @@ impl Live {
 
     /// The report of a run that was stopped, or else failed with `trouble`.
     pub fn cut_short(&self, trouble: impl ToString) -> Report {
-        let (status, message) =
-            self.stop.reason().cloned().unwrap_or_else(|| (Status::Failed, trouble.to_string()));
-        Report::ended(status, message)
+        runner::cut_short(&self.stop, trouble)
     }
 }

@@ -5,13 +5,13 @@ use std::fs;
 use std::sync::Arc;
 
 use offhost_api::{DeviceId, Name, Report, Run, RunId, RunKind, Status};
-use offhost_sandbox::Stop;
+use offhost_sandbox::{Monitor, Stop};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Held, Live};
 use crate::admission::Lane;
-use crate::journal::{Journal, Overflow};
+use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::plans::Plan;
 use crate::storage::{Storage, disk};
@@ -112,7 +112,8 @@ impl Runs {
         require!(
             run.status.is_final(),
             Unavailable,
-            "the agent is stopping; run {id} stays queued until it starts again"
+            "the agent is stopping; run {id} stays {} until it starts again",
+            run.status
         );
         Ok(run)
     }
@@ -138,21 +139,15 @@ impl Runs {
     }
 
     fn list(&self, run: Run, plan: Arc<Plan>, is_durable: bool, held: Option<Held>) -> Arc<Live> {
-        let overflow =
-            if run.kind == RunKind::Instance { Overflow::Rotate } else { Overflow::Refuse };
         let folder = self.storage.layout.run(run.id);
         let live = Arc::new(Live {
             id: run.id,
             lane: Lane { owner: run.owner.clone(), deployment: run.deployment.clone() },
-            journal: Arc::new(Journal::new(
-                folder.0.clone(),
-                plan.definition().limits.log,
-                overflow,
-            )),
+            journal: Arc::new(Journal::of_run(folder.0.clone(), run.kind, plan.definition())),
             plan,
             folder,
             stop: Stop::default(),
-            monitor: Arc::default(),
+            link: Mutex::new(Arc::<Monitor>::default()),
             is_durable,
             inputs: Mutex::default(),
             held: Mutex::new(held),
@@ -164,9 +159,29 @@ impl Runs {
     }
 
     /// Stores that a run has begun. If this fails the run must not go on, as the next agent would run it again.
-    pub fn begin(&self, live: &Live, devices: &[DeviceId], instance: Option<RunId>) -> Result<()> {
+    pub fn begin(
+        &self,
+        live: &Live,
+        node: Option<Name>,
+        devices: &[DeviceId],
+        instance: Option<RunId>,
+    ) -> Result<()> {
         let mut run = Run { instance, ..live.record() };
-        run.begin(devices);
+        run.begin(node, devices);
+        self.store_step(live, run)
+    }
+
+    /// Stores that a job is queued again, as its node is certain never to start it.
+    pub fn unbegin(&self, live: &Live) -> Result<()> {
+        let (node, devices, started_at) = Default::default();
+        live.set_link(Arc::<Monitor>::default());
+        self.store_step(
+            live,
+            Run { status: Status::Queued, node, devices, started_at, ..live.record() },
+        )
+    }
+
+    fn store_step(&self, live: &Live, run: Run) -> Result<()> {
         let held = live.held.lock();
         if held.is_none() {
             self.storage.store.begin_run(&run)?;

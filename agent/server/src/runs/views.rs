@@ -16,22 +16,20 @@ use crate::storage::disk;
 impl Runs {
     /// The page is empty where the run's activity is `missing`.
     pub fn mappings(&self, id: RunId, selection: &Selection) -> TablePage {
-        match self.get(id) {
-            Some(live) => live.monitor.page(selection),
-            None => view_file::read_page(&self.storage.layout.run(id).view(), selection)
-                .unwrap_or_else(|_| Table::default().page(selection)),
-        }
+        let stored = || view_file::read_page(&self.storage.layout.run(id).view(), selection).ok();
+        let live = self.get(id).and_then(|live| live.link().page(selection));
+        live.or_else(stored).unwrap_or_else(|| Table::default().page(selection))
     }
 
     pub fn activity(&self, run: &Run) -> Activity {
-        let mut activity = match (run.kind, run.status, self.get(run.id)) {
-            (RunKind::Request, ..) => Activity {
+        let mut activity = match (run.kind, run.status) {
+            (RunKind::Request, _) => Activity {
                 counters: self.reported_counters(run.id).unwrap_or_default(),
                 ..Activity::unknown(Missing::Request)
             },
-            (_, Status::Queued, _) => Activity::unknown(Missing::Queued),
-            (.., Some(live)) => live.monitor.activity(),
-            (.., None) => self.stored_activity(run),
+            (_, Status::Queued) => Activity::unknown(Missing::Queued),
+            _ => (self.get(run.id).and_then(|live| live.link().activity()))
+                .unwrap_or_else(|| self.stored_activity(run)),
         };
         activity.has_trace = run.trace
             && match run.status {
@@ -71,11 +69,10 @@ impl Runs {
 
     /// Stores what a finished run's viewers will want.
     pub(super) fn keep_view(&self, live: &Live) -> Result<()> {
-        if live.state().0 == RunKind::Request {
-            return Ok(());
-        }
+        let view = live.link().last_view().filter(|_| live.state().0 != RunKind::Request);
+        let Some(view) = view else { return Ok(()) };
         let path = live.folder.view();
-        let written = view_file::write(&path, &live.monitor.checkpoint());
+        let written = view_file::write(&path, &view);
         let written =
             written.and_then(|file| file.metadata()).inspect_err(|_| disk::remove(&path))?;
         self.storage.store.add_run_bytes(live.id, written.blocks() * 512)

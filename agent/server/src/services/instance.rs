@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use offhost_api::{Counters, DeviceId, Report, Run, Status};
+use offhost_api::{Counters, Report, Run, Status};
 use offhost_sandbox::ServiceListener;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -65,7 +65,7 @@ struct Instance<'a> {
     executor: &'a Executor,
     service: &'a Service,
     live: Arc<Live>,
-    devices: Vec<DeviceId>,
+    reservation: &'a Reservation,
     /// Cancelled once its processes are gone.
     released: CancellationToken,
     reply_to: ReplyTo,
@@ -79,15 +79,16 @@ struct Instance<'a> {
 pub async fn run(
     executor: &Arc<Executor>,
     service: &Service,
+    replica: usize,
     reservation: &Arc<Reservation>,
 ) -> Result<u64> {
-    executor.planner.check_definition(service.plan.definition())?;
-    let devices = reservation.devices.clone();
+    executor.planner.check_again(service.plan.definition())?;
     let turn = tokio::select! {
-        turn = ask_for_turn(executor, service, &devices).wait() => turn?,
+        turn = ask_for_turn(executor, service, reservation).wait() => turn?,
+        () = reservation.withdrawn.cancelled() => return Ok(0),
         () = service.unwanted() => return Err(stopping()),
     };
-    service.change(|state| state.phase = Phase::Starting);
+    service.set_phase(replica, Phase::Starting);
     let live = executor.runs.add_instance(&service.plan, &service.owner)?;
     let (reply_to, (sender, signals)) = (ReplyTo::default(), mpsc::channel(2));
     let listener = Listener {
@@ -99,14 +100,14 @@ pub async fn run(
     let lease = Arc::new((Arc::clone(reservation), released.clone().drop_guard()));
     executor.start_guest(
         Arc::clone(&live),
-        Grant { devices: devices.clone(), lease },
+        Grant { node: reservation.node.clone(), devices: reservation.devices.clone(), lease },
         Some(Box::new(listener)),
     );
     let mut instance = Instance {
         executor,
         service,
         live,
-        devices,
+        reservation,
         released,
         reply_to,
         signals,
@@ -116,6 +117,10 @@ pub async fn run(
 
     if !instance.await_ready().await {
         let (ended, stderr_tail) = instance.end().await;
+        // Another node may do better.
+        if ended.status == Status::Interrupted {
+            return Ok(0);
+        }
         let notes = [ended.notes, stderr_tail].concat().join("; ");
         return Err(match ended.exit_code {
             Some(code) => problem!(
@@ -126,7 +131,7 @@ pub async fn run(
             None => problem!(Unusable, "the service did not start (run {}): {notes}", ended.id),
         });
     }
-    service.change(|state| state.phase = Phase::Serving);
+    service.set_phase(replica, Phase::Serving);
     let unanswered = instance.serve().await;
     let answered = instance.answered;
     let (ended, stderr_tail) = instance.end().await;
@@ -137,15 +142,10 @@ pub async fn run(
     Ok(answered)
 }
 
-fn ask_for_turn(executor: &Executor, service: &Service, devices: &[DeviceId]) -> Ticket {
-    let (devices, presence) = (
-        devices.iter().map(|&id| id.into()).collect(),
-        presence_at_work(service.plan.definition()),
-    );
-    executor
-        .machine
-        .admission
-        .enter(service.lane(), Need { runs: 0, memory: 0, device_memory: 0, devices, presence })
+fn ask_for_turn(executor: &Executor, service: &Service, reservation: &Reservation) -> Ticket {
+    let presence = presence_at_work(service.plan.definition());
+    let need = Need::turn(presence, reservation.node.clone(), &reservation.devices);
+    executor.admission.enter(service.lane(), need)
 }
 
 /// The report of a request whose instance ended while working on it.
@@ -204,7 +204,7 @@ impl Instance<'_> {
     }
 
     async fn take_request(&mut self) -> Option<Arc<Live>> {
-        let (executor, service, devices) = (self.executor, self.service, self.devices.clone());
+        let (executor, service, reservation) = (self.executor, self.service, self.reservation);
         let next = async {
             loop {
                 let request = service.next_request().await?;
@@ -212,7 +212,7 @@ impl Instance<'_> {
                     biased;
                     () = service.halted() => {}
                     () = request.settled.cancelled() => {}
-                    Ok(turn) = ask_for_turn(executor, service, &devices).wait() => if service.withdraw(request.id) {
+                    Ok(turn) = ask_for_turn(executor, service, reservation).wait() => if service.withdraw(request.id) {
                         return Some((request, turn));
                     },
                 }
@@ -221,6 +221,7 @@ impl Instance<'_> {
         let (request, turn) = tokio::select! {
             biased;
             _ = self.signal() => None,
+            () = reservation.withdrawn.cancelled() => None,
             next = next => next,
         }?;
         self.turn = Some(turn);
@@ -232,7 +233,8 @@ impl Instance<'_> {
         // A held request needs no disk, and fits in a socket's buffer.
         let is_held = request.is_held();
         let begin = || -> Result<_> {
-            self.executor.runs.begin(request, &self.devices, Some(self.live.id))?;
+            let Reservation { node, devices, .. } = self.reservation;
+            self.executor.runs.begin(request, node.clone(), devices, Some(self.live.id))?;
             Ok(request.open_stdin()?)
         };
         let body = match blocking_unless(is_held, begin) {
@@ -245,7 +247,7 @@ impl Instance<'_> {
         };
         *self.reply_to.lock() = Some(Arc::clone(request));
         // If the worker does not take it, the request ends with the instance or at its deadline.
-        let send = || self.live.monitor.send_request(request.record().arguments, body.as_ref());
+        let send = || self.live.link().send_request(request.record().arguments, body.as_ref());
         let _ = blocking_unless(is_held, send);
 
         let (start, timeout) = (Instant::now(), self.timeout());
@@ -283,7 +285,7 @@ impl Instance<'_> {
     async fn end(self) -> (Run, Vec<String>) {
         let Self { live, released, reply_to, turn: _turn, .. } = self;
         reply_to.lock().take();
-        live.monitor.end_requests();
+        live.link().end_requests();
         if tokio::time::timeout(EXIT_TIME, live.settled.cancelled()).await.is_err() {
             live.stop.request(Status::Cancelled, "it went on after its last request");
             live.settled.cancelled().await;

@@ -1,7 +1,8 @@
-//! Services: a queue of requests for each revision and owner, and a guest that is kept alive for it.
+//! Services: a queue of requests for each revision and owner, and guests that are kept alive for it.
 //!
-//! An instance can remember what it is sent, so no two owners share one. That of the deployment's
-//! owner always runs. A visitor's starts with their first request, and ends when they stop asking.
+//! An instance can remember what it is sent, so no two owners share one. The deployment's owner
+//! always has one for each replica. A visitor's only one starts with their first request, and ends when
+//! they stop asking.
 
 mod instance;
 mod registry;

@@ -15,7 +15,7 @@ use crate::runs::Live;
 
 pub const NO_ROOM: &str = "there is no room for one with these `limits.memory` and `limits.device_memory`: \
     a token's services may reserve half of the capacity that other tokens' services do not hold, on a \
-    GPU and of the agent's --memory";
+    GPU and of a machine's --memory";
 
 /// Only a stored request checks its owner's limits on results, and makes room. So one follows each
 /// run of so many held ones.
@@ -50,19 +50,19 @@ impl Services {
         all.iter().filter(|service| service.owner == *owner).for_each(|service| service.halt());
     }
 
-    /// Keeps the instance of a deployment's owner running until it is retired.
+    /// Keeps the instances of a deployment's owner running until they are retired.
     pub fn keep(self: &Arc<Self>, plan: &Arc<Plan>) -> Arc<Service> {
         self.change_or_start(plan, &plan.deployment.owner(), |state| state.demand = Demand::Owned)
     }
 
     /// Refuses a request that would need an instance for which there is no room.
     pub fn check_visitor(&self, plan: &Plan, caller: &Name) -> Result<()> {
-        let Executor { machine, planner, .. } = &*self.executor;
+        let Executor { admission, planner, .. } = &*self.executor;
         let is_theirs = |service: &Arc<Service>| service.owner == *caller && !service.is_halted();
         require!(
             self.of(&plan.deployment).iter().any(is_theirs)
                 || *caller == plan.deployment.owner()
-                || machine.admission.can_keep(caller, &planner.need(plan), None),
+                || admission.can_keep(caller, &planner.need(plan), 1, None),
             Conflict,
             "each token gets an instance of its own, and {NO_ROOM}"
         );
@@ -131,6 +131,6 @@ impl Services {
     async fn run_and_remove(self: Arc<Self>, service: Arc<Service>) {
         task::run(&self.executor, &service).await;
         self.all.lock().retain(|other| !Arc::ptr_eq(other, &service));
-        service.change(|state| state.phase = Phase::Gone);
+        service.change(|state| state.replicas.iter_mut().for_each(|it| it.phase = Phase::Gone));
     }
 }

@@ -1,4 +1,4 @@
-//! The state of one service. Its task advances the phase, and others change the demand.
+//! The state of one service. Its task advances the phases, and others change the demand.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -31,10 +31,11 @@ pub enum Demand {
     Halted,
 }
 
-/// What its task is doing.
-#[derive(Clone)]
+/// Where a replica stands.
+#[derive(Clone, Default)]
 pub enum Phase {
     /// An instance waits for memory and devices.
+    #[default]
     Queued,
     /// An instance runs, and has not asked for a request yet.
     Starting,
@@ -46,19 +47,39 @@ pub enum Phase {
     Gone,
 }
 
-pub struct State {
-    pub demand: Demand,
+/// A place for one instance at a time.
+#[derive(Clone, Default)]
+pub struct Replica {
     pub phase: Phase,
-    /// Whoever takes a request from here must finish it.
-    pub requests: VecDeque<Arc<Live>>,
     /// It is kept from one instance to the next.
     pub reservation: Option<Arc<Reservation>>,
 }
 
+pub struct State {
+    pub demand: Demand,
+    pub replicas: Vec<Replica>,
+    /// Whoever takes a request from here must finish it.
+    pub requests: VecDeque<Arc<Live>>,
+}
+
 impl State {
     /// Whether its memory stays reserved indefinitely. If not, other runs may wait for it.
-    fn is_lasting(&self) -> Option<bool> {
-        self.reservation.as_ref().map(|_| matches!(self.demand, Demand::Owned | Demand::Visited))
+    fn is_lasting(&self) -> bool {
+        matches!(self.demand, Demand::Owned | Demand::Visited)
+    }
+
+    pub fn has(&self, is_meant: impl Fn(&Phase) -> bool) -> bool {
+        self.replicas.iter().any(|replica| is_meant(&replica.phase))
+    }
+
+    /// Whether all replicas have started, once that is settled.
+    fn outcome(&self) -> Option<Result<()>> {
+        let failure = self.replicas.iter().find_map(|replica| match &replica.phase {
+            Phase::Failed(problem) => Some(Err(problem.clone())),
+            Phase::Gone => Some(Err(stopping())),
+            _ => None,
+        });
+        failure.or((!self.has(|phase| !matches!(phase, Phase::Serving))).then_some(Ok(())))
     }
 }
 
@@ -76,30 +97,34 @@ pub(super) fn stopping() -> Problem {
 
 impl Service {
     pub(super) fn new(plan: Arc<Plan>, owner: Name) -> Self {
-        let (demand, phase) = (Demand::Visited, Phase::Queued);
-        let state = State { demand, phase, requests: VecDeque::new(), reservation: None };
+        let count = if owner == plan.deployment.owner() { plan.definition().replicas } else { 1 };
+        let replicas = vec![Replica::default(); count as usize];
+        let state = State { demand: Demand::Visited, replicas, requests: VecDeque::new() };
         Self { plan, owner, holds_left: 0.into(), state: watch::Sender::new(state) }
     }
 
-    /// Waits until an instance asks for requests, or fails to.
+    /// Waits until every replica asks for requests, or one fails to.
     pub async fn started(&self) -> Result<()> {
-        let admitted = self.wait_until(|state| !matches!(state.phase, Phase::Queued));
-        let stuck = |_| {
-            problem!(Busy, "the memory or the devices that the service needs are taken by runs")
+        let is_queued = |state: &State| state.has(|phase| matches!(phase, Phase::Queued));
+        let stuck = async {
+            // A replica is queued again if its node is lost.
+            loop {
+                self.wait_until(is_queued).await;
+                let admitted = self.wait_until(|state| !is_queued(state));
+                if tokio::time::timeout(ADMISSION_PATIENCE, admitted).await.is_err() {
+                    break;
+                }
+            }
         };
-        tokio::time::timeout(ADMISSION_PATIENCE, admitted).await.map_err(stuck)?;
-        let outcome = self.wait_for(|state| match &state.phase {
-            Phase::Queued | Phase::Starting => None,
-            Phase::Serving => Some(Ok(())),
-            Phase::Failed(problem) => Some(Err(problem.clone())),
-            Phase::Gone => Some(Err(stopping())),
-        });
-        outcome.await
+        tokio::select! {
+            outcome = self.wait_for(State::outcome) => outcome,
+            () = stuck => Err(problem!(Busy, "the memory or the devices that the service needs are taken by runs")),
+        }
     }
 
     /// Waits until its last instance has ended.
     pub async fn gone(&self) {
-        self.wait_until(|state| matches!(state.phase, Phase::Gone)).await;
+        self.wait_until(|state| state.has(|phase| matches!(phase, Phase::Gone))).await;
     }
 
     /// Ends it once it has answered the requests that it has.
@@ -118,6 +143,22 @@ impl Service {
 
     pub(super) async fn halted(&self) {
         self.wait_until(|state| state.demand == Demand::Halted).await;
+    }
+
+    pub(super) fn set_phase(&self, replica: usize, phase: Phase) {
+        self.change(|state| state.replicas[replica].phase = phase);
+    }
+
+    /// Returns the replica's former reservation.
+    pub(super) fn set_reservation(
+        &self,
+        replica: usize,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Option<Arc<Reservation>> {
+        self.change(|state| {
+            reservation.iter().for_each(|it| it.set_lasting(state.is_lasting()));
+            std::mem::replace(&mut state.replicas[replica].reservation, reservation)
+        })
     }
 
     pub(super) fn lane(&self) -> Lane {
@@ -177,9 +218,9 @@ impl Service {
         self.state.send_modify(|state| {
             let was_lasting = state.is_lasting();
             result = Some(change(state));
-            let is_lasting = state.is_lasting().filter(|&now| Some(now) != was_lasting);
-            if let Some((reservation, is_lasting)) = state.reservation.as_ref().zip(is_lasting) {
-                reservation.set_lasting(is_lasting);
+            if state.is_lasting() != was_lasting {
+                let reservations = state.replicas.iter().flat_map(|it| &it.reservation);
+                reservations.for_each(|reservation| reservation.set_lasting(!was_lasting));
             }
         });
         result.expect("the closure was called")

@@ -1,8 +1,10 @@
-//! The task of one service. It runs one instance after another, until the service is halted.
+//! The task of one service. For each replica it runs one instance after another,
+//! until the service is halted.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use offhost_api::Problem;
 
 use super::instance;
@@ -20,28 +22,28 @@ pub async fn run(executor: &Arc<Executor>, service: &Service) {
         service.halt();
         std::future::pending().await
     };
+    let replicas = 0..service.change(|state| state.replicas.len());
     tokio::select! {
         biased;
         () = halt_at_drain => {}
-        () = run_instances(executor, service) => {}
+        _ = join_all(replicas.map(|replica| run_instances(executor, service, replica))) => {}
     }
-    drop(service.change(|state| state.reservation.take()));
     fail_requests(executor, service, &stopping()).await;
 }
 
-async fn run_instances(executor: &Arc<Executor>, service: &Service) {
+async fn run_instances(executor: &Arc<Executor>, service: &Service, replica: usize) {
     let mut back_off = FIRST_BACK_OFF;
     while !service.is_halted() {
-        service.change(|state| state.phase = Phase::Queued);
+        service.set_phase(replica, Phase::Queued);
         let born = Instant::now();
-        match run_instance(executor, service).await {
+        match run_instance(executor, service, replica).await {
             Ok(answered) if answered > 0 || born.elapsed() > LONGEST_BACK_OFF => {
                 back_off = FIRST_BACK_OFF
             }
             Ok(_) => {}
             Err(problem) => {
+                service.set_phase(replica, Phase::Failed(problem.clone()));
                 fail_requests(executor, service, &problem).await;
-                service.change(|state| state.phase = Phase::Failed(problem));
             }
         }
         // No new instance starts for a visitor who is not waiting.
@@ -49,29 +51,33 @@ async fn run_instances(executor: &Arc<Executor>, service: &Service) {
         let _ = tokio::time::timeout(back_off, service.unwanted()).await;
         back_off = LONGEST_BACK_OFF.min(2 * back_off);
     }
+    service.set_phase(replica, Phase::Failed(stopping()));
+    service.set_reservation(replica, None);
 }
 
 /// Returns the number of requests that it answered, or why it did not start.
-async fn run_instance(executor: &Arc<Executor>, service: &Service) -> Result<u64> {
-    let reserve =
-        || executor.machine.admission.enter(service.lane(), executor.planner.need(&service.plan));
-    let reservation = match service.change(|state| state.reservation.clone()) {
+async fn run_instance(executor: &Arc<Executor>, service: &Service, replica: usize) -> Result<u64> {
+    let reserve = || executor.admission.enter(service.lane(), executor.planner.need(&service.plan));
+    let kept = service.set_reservation(replica, None).filter(|it| !it.withdrawn.is_cancelled());
+    let reservation = match kept {
         Some(reservation) => reservation,
         None => tokio::select! {
             granted = reserve().wait() => Arc::new(granted?),
             () = service.unwanted() => return Err(stopping()),
         },
     };
-    service.change(|state| state.reservation = Some(Arc::clone(&reservation)));
-    instance::run(executor, service, &reservation).await
+    service.set_reservation(replica, Some(Arc::clone(&reservation)));
+    instance::run(executor, service, replica, &reservation).await
 }
 
-/// Fails the waiting requests, unless the agent is stopping and leaves them for the next one.
+/// Fails the waiting requests, unless another replica may answer them, or the agent is stopping and
+/// leaves them for the next one.
 async fn fail_requests(executor: &Executor, service: &Service, problem: &Problem) {
-    let is_open = || !executor.tasks.draining.is_cancelled();
-    while let Some(request) =
-        service.change(|state: &mut State| state.requests.pop_front_if(|_| is_open()))
-    {
+    let take = |state: &mut State| {
+        let has_hope = state.has(|phase| matches!(phase, Phase::Starting | Phase::Serving));
+        state.requests.pop_front_if(|_| !has_hope && !executor.tasks.draining.is_cancelled())
+    };
+    while let Some(request) = service.change(take) {
         let report = request.cut_short(problem);
         executor.runs.conclude(request, report).await;
     }

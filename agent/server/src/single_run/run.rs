@@ -45,7 +45,7 @@ impl SingleRun {
             trace: trace.is_some(),
             ..Run::queued(Self::ID, RunKind::Job, name, 1, Name::admin())
         };
-        record.begin(&spec.devices);
+        record.begin(None, &spec.devices);
         let (record, log, ended) = (Mutex::new(record), Mutex::default(), CancellationToken::new());
         Arc::new(Self { record, log, monitor, stop, trace, ended, devices })
     }
@@ -78,6 +78,7 @@ impl SingleRun {
         let (run, memory) = (self.record.lock().abridged(), self.monitor.device_memory());
         let has_ended = run.status.is_final();
         let state = |device: &Description| DeviceState {
+            node: None,
             id: device.id,
             name: device.name.clone(),
             architecture: device.architecture.clone(),
@@ -91,6 +92,7 @@ impl SingleRun {
             warm_processes: 0,
         };
         Overview {
+            nodes: None,
             devices: self.devices.iter().map(state).collect(),
             recent: Vec::from_iter(has_ended.then(|| run.clone())),
             running: Vec::from_iter((!has_ended).then_some(RunningRun { run, memory })),

@@ -6,11 +6,13 @@
 //! | `blobs/DIGEST` | uploads |
 //! | `trees/DIGEST/` | the files of revisions, as links to those |
 //! | `runs/ID/` | a run's inputs, log, outputs, report, last view and trace |
+//! | `identity` | a random name, by which a pool knows this state's agent or node |
 //! | `compiled/` | the cache of compiled modules |
 //! | `reserve` | space that is given up to record a removal on a full disk |
 //! | `scratch/` | what is not yet complete |
 //!
 //! A file is complete and synced before the database names it, and is removed only after it no longer does.
+//! A node's state has no database, and its `blobs/` is a cache.
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
@@ -21,6 +23,13 @@ use anyhow::bail;
 
 use super::disk;
 use offhost_api::{Digest, RunId};
+
+/// A name that nothing else has, in letters and digits.
+pub fn random_name() -> String {
+    let mut bytes = [0; 12];
+    getrandom::fill(&mut bytes).expect("Linux has random numbers");
+    hex::encode(bytes)
+}
 
 pub struct Layout {
     pub root: PathBuf,
@@ -33,7 +42,7 @@ impl Layout {
         DirBuilder::new().recursive(true).mode(0o700).create(root)?;
         let lock = File::options().create(true).append(true).open(root.join("lock"))?;
         match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("another agent is using it"),
+            Err(TryLockError::WouldBlock) => bail!("another agent or node is using it"),
             locked => locked?,
         }
         Ok(Self { root: root.canonicalize()?, _lock: lock })
@@ -49,6 +58,16 @@ impl Layout {
         // The state folder may be as new as these. Its parent need not be readable.
         self.root.ancestors().for_each(|folder| _ = disk::sync_one(folder));
         Ok(())
+    }
+
+    /// It is made when it is first needed.
+    pub fn identity(&self) -> io::Result<String> {
+        let path = self.root.join("identity");
+        if path.metadata().map_or(0, |file| file.len()) == 0 {
+            std::fs::write(&path, random_name())?;
+            disk::sync_one(&path)?;
+        }
+        std::fs::read_to_string(path)
     }
 
     pub fn database(&self) -> PathBuf {
@@ -90,17 +109,29 @@ pub struct RunFolder(pub PathBuf);
 
 impl RunFolder {
     pub const STDIN: &str = "stdin";
+    pub const INPUTS: &str = "in";
+    const OUTPUTS: &str = "out";
+    const VIEW: &str = "view.json";
+    const TRACE: &str = "trace.json";
+    /// What goes to a run's node, and what comes back besides its log and its report.
+    pub const BROUGHT: [&str; 2] = [Self::STDIN, Self::INPUTS];
+    pub const LEFT: [&str; 3] = [Self::OUTPUTS, Self::VIEW, Self::TRACE];
 
     pub fn stdin(&self) -> PathBuf {
         self.0.join(Self::STDIN)
     }
 
     pub fn inputs(&self) -> PathBuf {
-        self.0.join("in")
+        self.0.join(Self::INPUTS)
+    }
+
+    /// The digests of the inputs that are uploads, by their paths in this folder, for a node.
+    pub fn uploads(&self) -> PathBuf {
+        self.0.join("uploads.json")
     }
 
     pub fn outputs(&self) -> PathBuf {
-        self.0.join("out")
+        self.0.join(Self::OUTPUTS)
     }
 
     pub fn report(&self) -> PathBuf {
@@ -108,10 +139,10 @@ impl RunFolder {
     }
 
     pub fn view(&self) -> PathBuf {
-        self.0.join("view.json")
+        self.0.join(Self::VIEW)
     }
 
     pub fn trace(&self) -> PathBuf {
-        self.0.join("trace.json")
+        self.0.join(Self::TRACE)
     }
 }

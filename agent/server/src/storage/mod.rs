@@ -8,5 +8,5 @@ mod state;
 pub mod trees;
 
 pub use claims::Claim;
-pub use layout::RunFolder;
+pub use layout::{Layout, RunFolder, random_name};
 pub use state::Storage;

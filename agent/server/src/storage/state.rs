@@ -13,7 +13,7 @@ use crate::tasks::Tasks;
 
 pub struct Storage {
     pub store: Store,
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     pub claims: Claims,
     /// Held for reading while files exist that the database does not name yet. That keeps the sweep
     /// from removing them.
@@ -24,7 +24,7 @@ pub struct Storage {
 
 impl Storage {
     pub fn open(settings: Arc<Settings>, tasks: Tasks) -> anyhow::Result<Self> {
-        let layout = Layout::lock(&settings.state)?;
+        let layout = Arc::new(Layout::lock(&settings.state)?);
         // Upgrading the database needs room. The cache is the only thing that can be deleted
         // safely.
         if disk::is_nearly_full(&layout.root) {

@@ -4,6 +4,7 @@
 
 mod deployments;
 mod log;
+mod nodes;
 mod numbers;
 mod reserve;
 mod runs;

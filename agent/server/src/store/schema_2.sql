@@ -60,6 +60,8 @@ CREATE INDEX uploads_by_digest ON uploads (digest);
 CREATE TABLE boot (id TEXT NOT NULL, reserved INTEGER NOT NULL) STRICT;
 INSERT INTO boot VALUES ('', 0);
 
+CREATE TABLE drained_nodes (name TEXT PRIMARY KEY) STRICT;
+
 -- Running totals, so that no limit needs a sum over history. `what` is a kind of finished run,
 -- `keys`, or `files` for uploads and revisions.
 CREATE TABLE totals (

@@ -42,6 +42,17 @@ pub fn obey(arguments: &[&str]) -> Outcome {
                 std::thread::sleep(Duration::from_millis(5));
             }
         }
+        ["leave-mark", name, milliseconds] => {
+            File::options()
+                .create(true)
+                .append(true)
+                .open(format!("/shared/{name}"))?
+                .write_all(b"x")?;
+            println!("started");
+            std::thread::sleep(Duration::from_millis(milliseconds.parse()?));
+            fs::write("result", name)?;
+            println!("{name}");
+        }
         ["fill", stride] => {
             let mut file = hidden("hidden")?;
             loop {

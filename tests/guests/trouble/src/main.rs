@@ -37,6 +37,7 @@ fn obey(arguments: &[&str]) -> Outcome {
         ["recurse"] => println!("{}", recurse(0)),
         ["spin"] => announce_and_repeat(|| ()),
         ["sleep"] => announce_and_repeat(|| std::thread::sleep(Duration::from_secs(3600))),
+        ["nap", milliseconds] => std::thread::sleep(Duration::from_millis(milliseconds.parse()?)),
         ["flood"] => announce_and_repeat(|| _ = std::io::stdout().write_all(&[b'x'; 5000])),
         ["hoard", mebibytes] => {
             drop(std::hint::black_box(vec![1_u8; mebibytes.parse::<usize>()? << 20]))
