@@ -48,7 +48,7 @@ fn per_second(agent: &Agent, route: &str, body: &str, expected: &str) -> f64 {
 
 fn uploads_per_second(agent: &Agent) -> f64 {
     std::fs::create_dir(agent.machine.path("many")).unwrap();
-    (0..FILES).for_each(|n| _ = agent.machine.write(&format!("many/{n}"), n.to_string()));
+    (0..FILES).for_each(|n| agent.machine.write(&format!("many/{n}"), n.to_string()));
     let start = Instant::now();
     agent.deploy("many", "trouble", "files = ['many']").clean();
     FILES as f64 / start.elapsed().as_secs_f64()

@@ -16,7 +16,11 @@ export function nodeTable(nodes) {
     { head: "Devices", cell: (node) => node.devices.join(", ") },
     { head: "Version", cell: (node) => plain(node.version) },
     { head: "Runs", cell: (node) => `${count(node.runs)} of ${count(node.max_runs)}`, style: "number" },
-    { head: "Reserved", cell: (node) => `${bytes(node.reserved_bytes)} of ${bytes(node.memory_bytes)}`, style: "number" },
+    {
+      head: "Reserved",
+      cell: (node) => `${bytes(node.reserved_bytes)} of ${bytes(node.memory_bytes)}`,
+      style: "number",
+    },
   ];
   return table("Nodes", columns, nodes, (node) => node.name);
 }

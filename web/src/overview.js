@@ -39,7 +39,8 @@ const rest = (shown, total, href) =>
 
 /** @param {Overview} overview */
 function render(overview) {
-  const { nodes, devices, running, running_count, queued, queue_length, recent, deployments, deployment_count } = overview;
+  const { nodes, devices, running, running_count, queued, queue_length, recent, deployments, deployment_count } =
+    overview;
   /** @type {import("./dom.js").Column<RunningRun>} */
   const memory = {
     head: "Device memory",

@@ -19,7 +19,7 @@ test("the overview follows nodes, and a run on one is shown live", async (t) => 
   await cli("nodes", "drain", "second");
   await expectNodes(["first", "ready", "1 of 256"], ["second", "drained", "0 of 256"]);
   second.kill("SIGKILL");
-  await expectNodes(["first", "ready", "1 of 256"], ["second", "lost", "0 of 0"]);
+  await expectNodes(["first", "ready", "1 of 256"], ["second", "lost", "0 of 256"]);
 
   await page.getByRole("link", { name: "matvec #1" }).first().click();
   await page.getByText("node first").waitFor();

@@ -29,7 +29,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use offhost_device::tracer;
 use offhost_openmp::Language;
 use offhost_sandbox::{COMPILER_ROLE, WORKER_ROLE, compiler_process, worker};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::exit::REFUSED;
 
@@ -101,10 +103,12 @@ impl Cli {
             .with_max_level(level);
         // A log that cannot be written must not end the agent.
         let logger = logger.log_internal_errors(false);
+        // The NATS client says the same as offhost does, and its URLs may hold passwords.
+        let own = Targets::new().with_default(level).with_target("async_nats", LevelFilter::OFF);
         match (self.log_json, is_agent) {
-            (true, _) => logger.json().flatten_event(true).init(),
-            (false, true) => logger.init(),
-            (false, false) => logger.without_time().init(),
+            (true, _) => logger.json().flatten_event(true).finish().with(own).init(),
+            (false, true) => logger.finish().with(own).init(),
+            (false, false) => logger.without_time().finish().with(own).init(),
         }
     }
 }

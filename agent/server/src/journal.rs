@@ -69,6 +69,16 @@ impl Journal {
         Ok(())
     }
 
+    /// Makes a log that could be resumed outlast a power cut.
+    pub fn sync(&self) -> io::Result<()> {
+        match (self.overflow, &self.writer.lock().file) {
+            (Overflow::Refuse, Some(file)) => {
+                file.sync_all().and_then(|()| File::open(&self.folder)?.sync_all())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The offset after the last frame.
     pub fn end(&self) -> u64 {
         *self.end.borrow()

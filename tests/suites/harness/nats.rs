@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
@@ -24,9 +24,17 @@ pub struct Nats {
 impl Nats {
     /// `settings` are more lines for its configuration.
     pub fn start(settings: &str) -> Self {
+        Self::with_storage("4GB", settings)
+    }
+
+    pub fn with_storage(size: &str, settings: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let common = "listen: 127.0.0.1:-1\nports_file_dir: '.'\nlog_file: log\njetstream { store_dir: store }";
-        fs::write(folder.path().join("nats.conf"), format!("{common}\n{settings}")).unwrap();
+        let common = "listen: 127.0.0.1:-1\nports_file_dir: '.'\nlog_file: log\njetstream { store_dir: store";
+        fs::write(
+            folder.path().join("nats.conf"),
+            format!("{common}, max_file_store: {size} }}\n{settings}"),
+        )
+        .unwrap();
         let (process, port) = launch(&folder);
         Self { folder, process, port: Arc::new(port.into()) }
     }
@@ -143,12 +151,17 @@ pub struct Cable {
 
 #[derive(Default)]
 struct Link {
-    is_cut: AtomicBool,
+    /// It loses whatever comes after so many bytes.
+    cut_at: Mutex<Option<u64>>,
     bytes: AtomicU64,
     sockets: Mutex<Vec<TcpStream>>,
 }
 
 impl Link {
+    fn is_cut(&self) -> bool {
+        self.cut_at.lock().unwrap().is_some_and(|bytes| self.bytes.load(Relaxed) >= bytes)
+    }
+
     fn join(self: Arc<Self>, near: TcpStream, far: TcpStream) {
         let copy = |socket: &TcpStream| socket.try_clone().unwrap();
         self.sockets.lock().unwrap().extend([copy(&near), copy(&far)]);
@@ -157,7 +170,7 @@ impl Link {
             to.set_nodelay(true).unwrap();
             thread::spawn(move || {
                 while let Ok(length @ 1..) = from.read(&mut buffer)
-                    && (link.is_cut.load(Relaxed) || to.write_all(&buffer[..length]).is_ok())
+                    && (link.is_cut() || to.write_all(&buffer[..length]).is_ok())
                 {
                     link.bytes.fetch_add(length as u64, Relaxed);
                 }
@@ -170,14 +183,19 @@ impl Link {
 impl Cable {
     /// All that is sent from now on is lost, and neither end is told.
     pub fn cut(&self) {
-        self.link.is_cut.store(true, Relaxed);
+        self.cut_after(0);
+    }
+
+    /// The same once [`Self::bytes`] reaches this.
+    pub fn cut_after(&self, bytes: u64) {
+        *self.link.cut_at.lock().unwrap() = Some(bytes);
     }
 
     /// Resets its connections, and lets new ones through.
     pub fn mend(&self) {
         let mut sockets = self.link.sockets.lock().unwrap();
         sockets.drain(..).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
-        self.link.is_cut.store(false, Relaxed);
+        *self.link.cut_at.lock().unwrap() = None;
     }
 
     /// How much has gone through it, both ways.

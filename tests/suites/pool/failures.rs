@@ -173,3 +173,18 @@ fn a_cluster_of_three_nats_servers_can_lose_one() {
     let after = [(); 6].map(|()| agent.detach("job", "count-after /shared/gate 5"));
     before.iter().chain(&after).for_each(|&id| assert_whole(&agent, id));
 }
+
+#[test]
+fn a_job_whose_node_dies_while_it_fetches_the_files_goes_elsewhere() {
+    let mut pool = Pool::start(QUICK, &[""]);
+    pool.agent.deploy("job", "trouble", "").clean();
+    let input = pool.agent.upload(&vec![7; 10 << 20]);
+    let body = json!({"arguments": ["list", "/in"], "inputs": {"large": {"digest": input}}});
+    pool.cables[0].cut_after(5 << 20);
+    let id = pool.agent.send("POST /v1/deployments/job/runs", body).ok()["id"].as_u64().unwrap();
+    eventually(|| pool.cables[0].bytes() >= 5 << 20);
+    pool.nodes[0].kill();
+    pool.add_node("");
+    let run = pool.agent.ended(id);
+    assert!(run["stdout"] == "1\n" && run["node"] == "n1", "{run}");
+}

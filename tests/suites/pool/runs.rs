@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Pool, SHARING, WITH_SHARED};
+use super::{Agent, Nats, Node, Pool, SHARING, WITH_SHARED};
 use crate::harness::agent::{ADMIN, digest};
 use crate::harness::eventually;
 
@@ -145,4 +145,19 @@ fn a_file_that_is_damaged_at_its_source_fails_the_run() {
     let run = agent.send_as(ADMIN, "POST /v1/deployments/job/runs?wait=true", body).ok();
     assert!(run["notes"][0].as_str().unwrap().contains("has another digest"), "{run}");
     assert!(run["status"] == "failed" && !agent.machine.path("shared/ran").exists());
+}
+
+#[test]
+fn results_that_nats_has_no_room_for_fail_only_their_run() {
+    let nats = Nats::with_storage("1600MB", "");
+    let agent = Agent::start(&format!("--nats {}", nats.address()));
+    let _node = Node::start(&agent.machine, &nats.address(), "only", "");
+    agent.deploy("job", "trouble", "").clean();
+    agent.cli("invoke job -- write-carelessly big 150").ended(125, &["that NATS has room for"]);
+    assert_eq!(agent.call("job", "write-carelessly big 20")["exit_code"], 0);
+
+    // A file need not fit, as its pieces make way for each other.
+    let input = json!({"digest": agent.upload(&vec![7; 300 << 20])});
+    let body = json!({"arguments": ["list", "/in"], "inputs": {"large": input}});
+    assert_eq!(agent.send("POST /v1/deployments/job/runs?wait=true", body).ok()["stdout"], "1\n");
 }

@@ -35,11 +35,12 @@ fn a_service_on_a_node_answers_as_it_does_on_one_machine() {
     agent
         .deploy("broken", "trouble", "kind = 'service'\narguments = ['exit', '4']")
         .ended(125, &["status 4"]);
+    let slow = "kind = 'service'\narguments = ['spin']\n[limits]\ntimeout = '200ms'";
+    agent.deploy("slow", "trouble", slow).ended(125, &["timed out after 200ms"]);
+    let retired = agent.call("service", "count")["instance"].as_u64().unwrap();
+    agent.deploy("service", "trouble", SERVICE).clean();
+    assert_eq!(agent.ended(retired)["exit_code"], 0);
     agent.cli("undeploy service").clean();
-    assert_eq!(
-        agent.get("/v1/runs?kind=instance&deployment=service").ok()["items"][0]["exit_code"],
-        0
-    );
     eventually(|| agent.node("n0")["runs"] == 0);
 }
 
@@ -52,6 +53,7 @@ fn replicas_are_spread_and_replaced_when_a_node_dies_or_is_drained() {
     pool.nodes[0].kill();
     pool.agent.await_node("n0", "silent");
     assert_eq!(pool.agent.call("service", "count")["node"], "n1");
+    assert_eq!(pool.agent.node("n0")["status"], "silent");
     eventually(|| homes(&pool.agent) == ["n1", "n2"]);
     pool.agent.cli("nodes drain n1").clean();
     eventually(|| homes(&pool.agent) == ["n2", "n2"]);

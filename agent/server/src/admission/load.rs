@@ -1,6 +1,6 @@
 //! Sums of reservations, and whether another fits beside them.
 
-use offhost_api::DeviceId;
+use offhost_api::{Description, DeviceId};
 
 use super::{Capacity, DeviceCapacity, Need, Presence};
 
@@ -26,6 +26,8 @@ pub struct Placement {
     pub devices: Vec<DeviceId>,
     /// How far down its preferences those are, all together.
     pub rank: usize,
+    /// The runs that work on those already, in thousandths for each core or GPU.
+    pub crowding: u64,
     pub added: Load,
 }
 
@@ -43,7 +45,7 @@ impl Load {
             return None;
         }
         let mut added = Self { runs: need.runs, memory: need.memory, ..Self::none(capacity) };
-        let (mut devices, mut rank) = (Vec::new(), 0);
+        let (mut devices, mut rank, mut crowding) = (Vec::new(), 0, 0);
         let memory_on = |device: usize| {
             need.device_memory + need.runs * capacity.devices[device].description.context_bytes
         };
@@ -67,7 +69,7 @@ impl Load {
                 Some((fits.then(|| wish.rank(description))??, load, device))
             });
             let (own_rank, _, device) = ranked.min()?;
-            let id = capacity.devices[device].description.id;
+            let Description { id, compute_units, .. } = capacity.devices[device].description;
             added.devices[device].memory += memory_on(device);
             added.devices[device].processes += need.runs;
             added.devices[device].working += u64::from(need.presence != Presence::Resident);
@@ -77,8 +79,10 @@ impl Load {
             }
             devices.push(id);
             rank += own_rank;
+            let units = if id.family.is_on_host() { compute_units.max(1) } else { 1 };
+            crowding += 1000 * self.devices[device].working / u64::from(units);
         }
-        Some(Placement { devices, rank, added })
+        Some(Placement { devices, rank, crowding, added })
     }
 
     /// How many runs with the same need there is room for. It counts no further than `most`.

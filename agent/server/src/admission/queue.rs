@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use offhost_api::{DeviceId, Name};
+use offhost_api::{DeviceChoice, DeviceId, Name};
 
 use super::host::{Held, Host};
 use super::load::Placement;
@@ -23,8 +23,9 @@ struct Waiter<T> {
 
 /// Those whose turn comes first are in front.
 type Turns<K, T> = VecDeque<(K, T)>;
-/// A deployment, and whether these are its requests, which must not wait behind its next instance.
-type LaneKey = (Name, bool);
+/// A deployment, and for its requests their instance's node and devices. Those must wait neither
+/// behind its next instance, nor behind a replica that is held up elsewhere.
+type LaneKey = (Name, Option<(HostName, Vec<DeviceChoice>)>);
 type Lanes<T> = Turns<LaneKey, VecDeque<Waiter<T>>>;
 
 /// The load of each machine that has earmarks, with those.
@@ -64,7 +65,9 @@ impl<T> Queue<T> {
     pub fn add(&mut self, lane: Lane, need: Need, token: T) -> u64 {
         self.tickets += 1;
         let lanes = turn_of(&mut self.waiting, lane.owner.clone());
-        turn_of(lanes, (lane.deployment.clone(), need.runs == 0)).push_back(Waiter {
+        let devices = || need.devices.iter().map(|wish| wish.choice.clone()).collect();
+        let instance = (need.runs == 0).then(|| (need.node.clone(), devices()));
+        turn_of(lanes, (lane.deployment.clone(), instance)).push_back(Waiter {
             number: self.tickets,
             lane,
             need,
@@ -177,8 +180,7 @@ impl<T> Queue<T> {
                 Presence::Resident => host.held().filter(|held| held.lane == *lane).count(),
                 _ => 0,
             };
-            let thousandths_taken = 1000 * load.memory / host.capacity.memory.max(1);
-            Some(((placement.rank, replicas, thousandths_taken), name, placement))
+            Some(((placement.rank, replicas, placement.crowding, load.memory), name, placement))
         });
         options.min_by_key(|(order, ..)| *order).map(|(_, name, placed)| (name.clone(), placed))
     }

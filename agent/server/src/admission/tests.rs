@@ -285,3 +285,14 @@ fn an_adopted_run_takes_room_and_a_replaced_node_starts_empty() {
     join(&pool, "only", plain_node(1));
     assert!(granted(&mut next).is_some());
 }
+
+#[test]
+fn a_replica_that_is_held_up_holds_up_no_other() {
+    let pool = Arc::<Admission>::default();
+    let [silent, ready] = ["silent", "ready"].map(|name| join(&pool, name, plain_node(9)));
+    pool.set_standing(&silent, Standing::Paused);
+    let turn =
+        |node| enter(&pool, "a/s", Need::turn(Presence::Shared, Some(node), &[DeviceId::CPU]));
+    let mut turns = [silent, ready].map(turn);
+    assert_eq!(turns.each_mut().map(|it| granted(it).is_some()), [false, true]);
+}

@@ -1,7 +1,7 @@
 //! Settles whether an attempt begins. Its node and the agent both try to create one key, and only one
 //! of them can.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_nats::jetstream::kv::UpdateErrorKind;
 
 use super::{Attempt, Bus};
@@ -14,8 +14,7 @@ impl Bus {
                 Ok(_) => Ok(true),
                 // An earlier try may have succeeded, although its answer was lost.
                 Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => {
-                    let holder = self.claims.get(&attempt.0).await?;
-                    Ok(holder.context("the claim cannot be read yet")? == claimant)
+                    Ok(self.claims.get(&attempt.0).await?.is_some_and(|holder| holder == claimant))
                 }
                 Err(error) => Err(error.into()),
             }

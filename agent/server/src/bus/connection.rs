@@ -82,6 +82,11 @@ impl Connection {
         (self.node_timeout() / 10).min(LONGEST_BEAT)
     }
 
+    /// A node that has not been heard for so long gets no more runs.
+    pub fn silence(&self) -> Duration {
+        3 * self.beat()
+    }
+
     /// It stays the same for as long as the connection does.
     pub fn epoch(&self) -> u64 {
         *self.changes.borrow()

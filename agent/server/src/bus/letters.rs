@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_nats::{HeaderMap, Message};
 use axum::body::Bytes;
+use offhost_api::Size;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::{SpooledData, SpooledTempFile};
@@ -38,12 +39,15 @@ pub enum Content {
 
 pub struct Letter {
     pub attempt: Attempt,
-    /// Each side counts its letters about an attempt from 1, so that the other can drop repeats.
+    /// Each side counts its letters about an attempt, so that the other can drop repeats.
     pub number: u64,
     pub content: Content,
 }
 
 impl Letter {
+    /// The number of an attempt's first letter. The agent's first is the order to start.
+    pub const FIRST: u64 = 1;
+
     pub fn from_message(message: &Message) -> Option<Self> {
         let header = |name: &str| Some(message.headers.as_ref()?.get(name)?.to_string());
         let content = match header(PARCEL) {
@@ -72,6 +76,15 @@ impl Letter {
     }
 }
 
+/// Discards a parcel whose upload fails or is given up.
+struct Unfinished<'a>(&'a Bus, Option<Content>);
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        self.1.take().into_iter().for_each(|parcel| self.0.discard(parcel));
+    }
+}
+
 impl Bus {
     pub fn draft(&self, head: &impl Serialize) -> io::Result<Draft> {
         let most = MAX_INLINE_BYTES.min(self.client.max_payload() / 2);
@@ -86,14 +99,16 @@ impl Bus {
             SpooledData::InMemory(bytes) => return Ok(Content::Inline(bytes.into_inner().into())),
             SpooledData::OnDisk(file) => file,
         };
-        let (name, pieces) = (random_name(), file.metadata()?.len().div_ceil(PIECE_BYTES as u64));
+        let (length, most) = (Size(file.metadata()?.len()), self.largest_parcel);
+        ensure!(length <= most, "{length} is more than the {most} that NATS has room for");
+        let (name, pieces) = (random_name(), length.0.div_ceil(PIECE_BYTES as u64));
+        let mut unfinished = Unfinished(self, Some(Content::Parcel { name: name.clone(), pieces }));
         for piece in 0..pieces {
             let bytes = Shelf::cut(&file, piece)?;
-            if let Err(error) = self.retry(|| self.parcels.put(&name, piece, &bytes)).await {
-                self.parcels.remove(&name, piece).await;
-                return Err(error.context("NATS does not take it"));
-            }
+            let put = self.retry(|| self.parcels.put(&name, piece, &bytes)).await;
+            put.context("NATS does not take it")?;
         }
+        unfinished.1 = None;
         Ok(Content::Parcel { name, pieces })
     }
 
@@ -136,10 +151,10 @@ impl Bus {
         Ok(file.rewind().map(|()| file)?)
     }
 
-    /// Frees the room of a letter that will not be opened again.
-    pub async fn discard(&self, content: &Content) {
+    /// Frees the room of a letter that will not be opened again, and does not wait.
+    pub fn discard(&self, content: Content) {
         if let Content::Parcel { name, pieces } = content {
-            self.parcels.remove(name, *pieces).await;
+            tokio::spawn(self.parcels.clone().remove(name, pieces));
         }
     }
 }

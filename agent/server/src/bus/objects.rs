@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt;
 pub const PIECE_BYTES: usize = 4 << 20;
 const MAX_STALL: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub struct Shelf(pub(super) ObjectStore);
 
 fn object(name: &str, piece: u64) -> String {
@@ -49,9 +50,9 @@ impl Shelf {
     }
 
     /// What cannot be removed expires.
-    pub async fn remove(&self, name: &str, pieces: u64) {
+    pub async fn remove(self, name: String, pieces: u64) {
         for piece in 0..pieces {
-            let _ = self.0.delete(object(name, piece)).await;
+            let _ = self.0.delete(object(&name, piece)).await;
         }
     }
 }

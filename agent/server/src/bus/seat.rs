@@ -57,10 +57,9 @@ impl Seat {
 
     async fn revision_if_free(&self, bus: &Bus) -> Result<u64> {
         let Some(entry) = bus.presence.entry(&self.key).await? else { return Ok(0) };
-        // A cluster may answer from a server that is behind, and still shows this state's earlier process.
         let is_own = |occupant: Occupant<Anything>| {
-            let is_earlier = self.revision == 0 || entry.revision < self.revision;
-            occupant.process == self.process || (occupant.identity == self.identity && is_earlier)
+            occupant.process == self.process
+                || (self.revision == 0 && occupant.identity == self.identity)
         };
         match entry.operation != Operation::Put
             || serde_json::from_slice(&entry.value).is_ok_and(is_own)

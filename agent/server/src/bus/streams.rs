@@ -4,9 +4,12 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind};
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
-use async_nats::jetstream::{self, kv};
+use async_nats::jetstream::{self, ErrorCode, kv};
+
+use offhost_api::Size;
 
 use super::{Connection, Shelf, subjects};
 
@@ -24,8 +27,11 @@ pub const ORDER_LIFETIME: Duration = Duration::from_secs(30 * 60);
 const FILE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// So long may results wait for an agent.
 const PARCEL_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
-/// Past this, nodes keep their logs until the agent has caught up.
-const EVENT_BYTES: i64 = 1 << 30;
+/// Every stream reserves its room, so that one that is full stops no heartbeat. Nodes keep their
+/// events while there is no room for them, and files make way for newer ones.
+const STREAM_BYTES: i64 = 256 << 20;
+/// Parcels get as much as NATS can spare, up to this.
+const MAX_PARCEL_BYTES: i64 = 64 << 30;
 
 pub struct Bus {
     connection: Connection,
@@ -36,6 +42,8 @@ pub struct Bus {
     pub(super) claims: kv::Store,
     pub files: Shelf,
     pub(super) parcels: Shelf,
+    /// Half of the room for all of them.
+    pub(super) largest_parcel: Size,
     /// For the contents of large letters.
     pub(super) scratch: PathBuf,
 }
@@ -57,69 +65,84 @@ impl Bus {
     /// Has seats expire after this agent's node timeout, which an earlier one may have set otherwise.
     pub async fn adjust_seat_lifetime(&self) -> Result<()> {
         if self.seat_lifetime() != self.node_timeout() {
-            self.jetstream.update_key_value(self.bucket(PRESENCE, self.node_timeout())).await?;
+            self.jetstream.update_stream(self.bucket(PRESENCE, self.node_timeout())).await?;
         }
         Ok(())
     }
 }
 
-impl Connection {
-    fn replicas(&self) -> usize {
-        if self.client.server_info().cluster.is_some() { 3 } else { 1 }
-    }
+fn lacks_room(error: &CreateStreamError) -> bool {
+    let codes = [
+        ErrorCode::STORAGE_RESOURCES_EXCEEDED,
+        ErrorCode::CLUSTER_NO_PEERS,
+        ErrorCode::STREAM_MAX_STREAM_BYTES_EXCEEDED,
+    ];
+    matches!(error.kind(), CreateStreamErrorKind::JetStream(error) if codes.contains(&error.error_code()))
+}
 
-    fn bucket(&self, name: &str, max_age: Duration) -> kv::Config {
-        kv::Config {
-            bucket: name.into(),
-            history: 1,
-            max_age,
-            num_replicas: self.replicas(),
+fn cannot_make(stream: &str, error: CreateStreamError) -> anyhow::Error {
+    let advice = if lacks_room(&error) {
+        "; it needs 1.5 GiB, on three servers if it is a cluster"
+    } else {
+        ""
+    };
+    anyhow!("cannot make the stream {stream}: {error}{advice}")
+}
+
+impl Connection {
+    fn stream(&self, name: &str, subject: &str) -> stream::Config {
+        stream::Config {
+            name: name.into(),
+            subjects: vec![subject.into()],
+            max_bytes: STREAM_BYTES,
+            discard: DiscardPolicy::New,
+            num_replicas: if self.client.server_info().cluster.is_some() { 3 } else { 1 },
             ..Default::default()
         }
+    }
+
+    /// A bucket is a stream of this shape. The library's own way to make one needs NATS 2.10, and
+    /// would let a server that is behind answer reads.
+    fn bucket(&self, name: &str, max_age: Duration) -> stream::Config {
+        let stream = self.stream(&format!("KV_{name}"), &format!("$KV.{name}.>"));
+        stream::Config { max_messages_per_subject: 1, max_age, allow_rollup: true, ..stream }
+    }
+
+    /// The same for an object store.
+    fn object_store(&self, name: &str, max_age: Duration) -> stream::Config {
+        let stream = self.stream(&format!("OBJ_{name}"), &format!("$O.{name}.>"));
+        stream::Config { max_age, allow_rollup: true, ..stream }
     }
 
     /// Makes whatever is missing.
     pub async fn provision(&self) -> Result<()> {
         let jetstream = jetstream::new(self.client.clone());
-        let num_replicas = self.replicas();
-        let stream = |name: &str, subject: &str| stream::Config {
-            name: name.into(),
-            subjects: vec![subject.into()],
-            discard: DiscardPolicy::New,
-            num_replicas,
-            ..Default::default()
-        };
-        let orders = stream::Config {
-            retention: RetentionPolicy::WorkQueue,
-            max_age: ORDER_LIFETIME,
-            ..stream(ORDERS, &subjects::orders("*"))
-        };
-        let events = stream::Config { max_bytes: EVENT_BYTES, ..stream(EVENTS, subjects::EVENTS) };
-        for config in [orders, events] {
+        let (orders, retention) =
+            (self.stream(ORDERS, &subjects::orders("*")), RetentionPolicy::WorkQueue);
+        for config in [
+            stream::Config { retention, max_age: ORDER_LIFETIME, ..orders },
+            self.stream(EVENTS, subjects::EVENTS),
+            self.bucket(PRESENCE, self.node_timeout()),
+            self.bucket(CLAIMS, ORDER_LIFETIME),
+            stream::Config {
+                discard: DiscardPolicy::Old,
+                ..self.object_store(FILES, FILE_LIFETIME)
+            },
+        ] {
             let name = config.name.clone();
             jetstream
                 .get_or_create_stream(config)
                 .await
-                .with_context(|| format!("cannot make {name}"))?;
+                .map_err(|error| cannot_make(&name, error))?;
         }
-        for (name, max_age) in [(PRESENCE, self.node_timeout()), (CLAIMS, ORDER_LIFETIME)] {
-            if jetstream.get_key_value(name).await.is_err() {
-                let made = jetstream.create_key_value(self.bucket(name, max_age)).await;
-                made.with_context(|| format!("cannot make {name}"))?;
-            }
-        }
-        for (name, max_age) in [(FILES, FILE_LIFETIME), (PARCELS, PARCEL_LIFETIME)] {
-            let config = jetstream::object_store::Config {
-                bucket: name.into(),
-                max_age,
-                num_replicas,
-                ..Default::default()
-            };
-            if jetstream.get_object_store(name).await.is_err() {
-                jetstream
-                    .create_object_store(config)
-                    .await
-                    .with_context(|| format!("cannot make {name}"))?;
+        let mut parcels = stream::Config {
+            max_bytes: MAX_PARCEL_BYTES,
+            ..self.object_store(PARCELS, PARCEL_LIFETIME)
+        };
+        while let Err(error) = jetstream.get_or_create_stream(parcels.clone()).await {
+            parcels.max_bytes /= 2;
+            if !lacks_room(&error) || parcels.max_bytes < STREAM_BYTES {
+                return Err(cannot_make(&parcels.name, error));
             }
         }
         Ok(())
@@ -131,13 +154,17 @@ impl Connection {
         let open = || async {
             let buckets =
                 (jetstream.get_key_value(PRESENCE).await?, jetstream.get_key_value(CLAIMS).await?);
-            Ok((
-                buckets,
-                jetstream.get_object_store(FILES).await?,
-                jetstream.get_object_store(PARCELS).await?,
-            ))
+            let files = jetstream.get_object_store(FILES).await?;
+            let parcels = jetstream.get_object_store(PARCELS).await?;
+            let room = jetstream
+                .get_stream(format!("OBJ_{PARCELS}"))
+                .await?
+                .cached_info()
+                .config
+                .max_bytes;
+            Ok((buckets, files, parcels, room))
         };
-        let ((presence, claims), files, parcels) = loop {
+        let ((presence, claims), files, parcels, room) = loop {
             match self.retry(open).await {
                 Ok(opened) => break opened,
                 Err(error) => tracing::warn!("no agent has started with this NATS yet: {error}"),
@@ -152,6 +179,7 @@ impl Connection {
             claims,
             files: Shelf(files),
             parcels: Shelf(parcels),
+            largest_parcel: Size(room as u64 / 2),
             scratch,
         })
     }

@@ -1,6 +1,7 @@
 //! Answers the agent's calls.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_nats::Subject;
@@ -8,7 +9,9 @@ use futures_util::StreamExt;
 use offhost_api::worker::Question;
 
 use super::state::Shared;
-use crate::bus::{Attempt, Call, Letter, subjects};
+use crate::bus::{Attempt, Call, Content, Letter, subjects};
+
+const ANSWER_LIFETIME: Duration = Duration::from_secs(120);
 
 impl Shared {
     /// It returns only with an error.
@@ -36,9 +39,14 @@ impl Shared {
 
     /// An empty answer says that there is none.
     async fn show(self: Arc<Self>, attempt: Attempt, question: Question, reply: Subject) {
-        let (headers, payload) =
-            self.answer(attempt, question).await.map(|it| it.to_message()).unwrap_or_default();
+        let answer = self.answer(attempt, question).await.ok();
+        let (headers, payload) = answer.as_ref().map(Letter::to_message).unwrap_or_default();
         let _ = self.bus.client.publish_with_headers(reply, headers, payload).await;
+        // The agent discards a parcel that it has read, but it may have stopped waiting.
+        if let Some(Letter { content: parcel @ Content::Parcel { .. }, .. }) = answer {
+            tokio::time::sleep(ANSWER_LIFETIME).await;
+            self.bus.discard(parcel);
+        }
     }
 
     async fn answer(self: &Arc<Self>, attempt: Attempt, question: Question) -> Result<Letter> {
@@ -52,6 +60,6 @@ impl Shared {
             }
         };
         let content = self.bus.seal(tokio::task::spawn_blocking(write).await??).await?;
-        Ok(Letter { attempt, number: 1, content })
+        Ok(Letter { attempt, number: Letter::FIRST, content })
     }
 }

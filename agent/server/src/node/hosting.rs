@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use offhost_api::{Name, Report, RunKind};
-use offhost_sandbox::ServiceListener;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use offhost_api::{Name, Report, RunKind, Status};
+use offhost_sandbox::{ServiceListener, Stop};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::block_in_place;
 
@@ -36,17 +36,10 @@ impl Shared {
         self.hosted.lock().insert(order.attempt.clone(), Arc::clone(&hosted));
         self.tasks.spawn(async move {
             let folder = RunFolder(shared.layout.runs().join(random_name()));
-            match shared.bus.claim(&order.attempt, &mailbox).await {
-                Ok(true) => shared.run_and_report(&order, &hosted, &folder).await,
-                Ok(false) => {
-                    tracing::info!(attempt = %order.attempt, "the agent has taken it back")
-                }
-                Err(error) => {
-                    tracing::warn!(attempt = %order.attempt, "cannot claim it: {error:#}")
-                }
+            if let Err(cause) = shared.run_and_report(&order, &mailbox, &hosted, &folder).await {
+                tracing::info!(attempt = %order.attempt, "left to the agent: {cause:#}");
             }
             shared.hosted.lock().remove(&order.attempt);
-            shared.bus.discard(&order.content).await;
             block_in_place(|| {
                 disk::remove(&folder.0);
                 shared.cache.trim();
@@ -54,32 +47,52 @@ impl Shared {
         });
     }
 
+    /// The claim comes last, so that the run can go elsewhere until then. An error means that it is
+    /// not this node's.
     async fn run_and_report(
         self: &Arc<Self>,
         order: &Letter,
+        mailbox: &str,
         hosted: &Arc<Hosted>,
         folder: &RunFolder,
-    ) {
-        let mut reporter = Reporter::new(self, &order.attempt, folder);
+    ) -> Result<()> {
         let prepared = tokio::select! {
             biased;
-            () = hosted.stop.requested() => Err(anyhow::anyhow!("stopped")),
-            prepared = self.prepare(order, folder) => prepared,
+            () = hosted.stop.requested() => Err(anyhow!("stopped")),
+            prepared = self.prepare(order, &hosted.stop, folder) => prepared,
         };
+        if let Some((Status::Interrupted, message)) = hosted.stop.reason() {
+            bail!("{message}");
+        }
+        ensure!(self.bus.claim(&order.attempt, mailbox).await?, "it was taken back");
+        let mut reporter = Reporter::new(self, &order.attempt, folder);
         let report = match prepared {
             Ok(prepared) => self.run(prepared, hosted, folder, &mut reporter).await,
             Err(error) => cut_short(&hosted.stop, format!("node `{}`: {error:#}", self.name)),
         };
         tracing::info!(attempt = %order.attempt, status = %report.status, "finished");
         reporter.report_end(report).await;
+        Ok(())
     }
 
-    async fn prepare(&self, order: &Letter, folder: &RunFolder) -> Result<Prepared> {
+    async fn prepare(
+        self: &Arc<Self>,
+        order: &Letter,
+        stop: &Stop,
+        folder: &RunFolder,
+    ) -> Result<Prepared> {
         let (Order::Start(start), body) = self.bus.open(&order.content).await? else {
             bail!("the agent has sent nonsense");
         };
         let installed = self.cache.install(&self.bus, &order.attempt, &start.plan).await?;
         let inputs = self.lay_out_inputs(&order.attempt, &start, body, folder).await?;
+        self.bus.discard(order.content.clone());
+        if !installed.plan.is_loaded() {
+            let (shared, installed, stop) =
+                (Arc::clone(self), Arc::clone(&installed), stop.clone());
+            let compile = move || shared.runner.loader.guest(&installed.plan, &stop).map(drop);
+            tokio::task::spawn_blocking(compile).await??;
+        }
         let need = need_of(installed.plan.definition()).on(&start.run.devices);
         let reservation = self.reserve(&start, need).await?;
         Ok(Prepared { start: *start, installed, inputs, reservation })
@@ -159,8 +172,11 @@ impl Shared {
                 let _ = finish.send(report);
             })
         });
+        let start_up_time = is_instance.then_some(limits.timeout.0);
         let finished =
             async { finished.await.unwrap_or_else(|error| cut_short(&hosted.stop, error)) };
-        reporter.report_progress(&journal, from_service, &hosted.stop, finished, is_instance).await
+        reporter
+            .report_progress(&journal, from_service, &hosted.stop, finished, start_up_time)
+            .await
     }
 }

@@ -63,9 +63,11 @@ impl Mailbox {
         self.closes_at().is_some_and(|time| time <= Instant::now())
     }
 
-    /// Notes a heartbeat that has got through, and returns whether it is the first.
-    pub fn prolong(&self, sent_at: Instant) -> bool {
-        !self.is_closed() && self.heard_at.send_replace(Some(sent_at)).is_none()
+    /// Notes a heartbeat that has got through.
+    pub fn prolong(&self, sent_at: Instant) {
+        if !self.is_closed() && self.heard_at.send_replace(Some(sent_at)).is_none() {
+            tracing::info!(name = %self.shared.name, "joined");
+        }
     }
 
     /// Gives nothing if the mailbox closes first.
@@ -105,10 +107,12 @@ impl Mailbox {
                 return Ok(());
             }
             match Letter::from_message(&message) {
-                Some(letter @ Letter { number: 1, .. }) if seen.insert(&letter.attempt) => {
+                Some(letter @ Letter { number: Letter::FIRST, .. })
+                    if seen.insert(&letter.attempt) =>
+                {
                     self.shared.host(letter, self.name.clone())
                 }
-                Some(letter @ Letter { number: 2.., .. }) => self.shared.pass_request(letter),
+                Some(letter) if letter.number > Letter::FIRST => self.shared.pass_request(letter),
                 _ => {}
             }
             let _ = message.ack().await;
@@ -128,7 +132,7 @@ impl Shared {
             if let Err(error) = shared.give_request(&hosted, &content).await {
                 hosted.stop.request(Status::Failed, format!("cannot take a request: {error:#}"));
             }
-            shared.bus.discard(&content).await;
+            shared.bus.discard(content);
         });
     }
 

@@ -108,7 +108,7 @@ impl Node {
         mailbox: &Mailbox,
         is_leaving: &mut watch::Receiver<bool>,
     ) -> Result<()> {
-        let Shared { bus, name, .. } = &*self.shared;
+        let bus = &self.shared.bus;
         loop {
             let sent_at = Instant::now();
             let heartbeat = self.shared.heartbeat(mailbox, *is_leaving.borrow_and_update());
@@ -118,10 +118,10 @@ impl Node {
                 tokio::time::timeout(patience, bus.while_up(self.seat.renew(bus, heartbeat)));
             match mailbox.while_open(renewal).await {
                 None => return Ok(()),
-                Some(Ok(Ok(_))) if mailbox.prolong(sent_at) => tracing::info!(%name, "joined"),
+                Some(Ok(Ok(_))) => mailbox.prolong(sent_at),
                 Some(Ok(Err(error))) if error.is::<SeatTaken>() => return Err(error),
                 Some(Ok(Err(error))) => tracing::debug!("a heartbeat has failed: {error:#}"),
-                Some(_) => {}
+                Some(Err(_)) => tracing::debug!("a heartbeat has timed out"),
             }
             let next = tokio::time::timeout_at((sent_at + bus.beat()).into(), is_leaving.changed());
             mailbox.while_open(next).await;

@@ -75,14 +75,17 @@ impl<'a> Reporter<'a> {
     }
 
     /// Sends the log and a service's signals as they come, and returns the report once all are sent.
+    /// Only an instance has a `start_up_time`, within which it must ask for a request.
     pub async fn report_progress(
         &mut self,
         journal: &Journal,
         mut from_service: mpsc::Receiver<Draft>,
         stop: &Stop,
         finished: impl Future<Output = Report>,
-        is_instance: bool,
+        start_up_time: Option<Duration>,
     ) -> Report {
+        let (is_instance, limit) = (start_up_time.is_some(), start_up_time.unwrap_or_default());
+        let (mut is_starting, mut too_late) = (is_instance, pin!(tokio::time::sleep(limit)));
         let pause = if is_instance { INSTANCE_LOG_PAUSE } else { JOB_LOG_PAUSE };
         let (mut finished, mut growth, mut log_due) =
             (pin!(finished), journal.watch(), Instant::now());
@@ -94,8 +97,15 @@ impl<'a> Reporter<'a> {
             };
             let sent = tokio::select! {
                 biased;
-                Some(draft) = from_service.recv() => self.send(draft).await,
+                Some(draft) = from_service.recv() => {
+                    is_starting = false;
+                    self.send(draft).await
+                }
                 report = &mut finished => break report,
+                () = &mut too_late, if is_starting && !stop.is_requested() => {
+                    stop.time_out(limit, "limits.timeout");
+                    Ok(())
+                }
                 () = has_grown => self.send_log().await.map(|is_full| {
                     log_due = Instant::now() + if is_full && !is_instance { Duration::ZERO } else { pause };
                 }),

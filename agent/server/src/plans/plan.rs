@@ -40,6 +40,10 @@ impl Plan {
         self.digest.get_or_init(|| Digest::of(self.to_json()))
     }
 
+    pub fn is_loaded(&self) -> bool {
+        self.guest.get().is_some()
+    }
+
     /// Whether its guest could load images other than its module's.
     pub fn may_have_other_images(&self) -> bool {
         self.definition().has_files() || !self.definition().folders.is_empty()

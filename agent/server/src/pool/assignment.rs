@@ -1,10 +1,10 @@
 //! A run on a node, as the agent's other tasks see it.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_nats::Request;
@@ -18,8 +18,9 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::tracking::Tracking;
 use crate::admission::Lane;
-use crate::bus::{Attempt, Body, Bus, Call, Draft, Letter, Order, subjects, to_json};
+use crate::bus::{Attempt, Body, Bus, Call, Content, Draft, Letter, Order, subjects, to_json};
 use crate::plans::Plan;
 use crate::runs::Link;
 use crate::storage::RunFolder;
@@ -46,31 +47,23 @@ pub struct Assignment {
     pub folder: RunFolder,
     pub stop: Stop,
     pub bus: Arc<Bus>,
-    pub signals: mpsc::Sender<Signal>,
+    /// The size of the stream limits what can wait here.
+    pub signals: mpsc::UnboundedSender<Signal>,
     /// Cancelled once no more letters can be expected.
     pub lost: CancellationToken,
     /// Cancelled once its errand has ended.
     pub over: CancellationToken,
     /// The orders that it has been sent.
     pub orders: AtomicU64,
-    pub tracking: Mutex<Tracking>,
+    /// The latest of those, whose parcel its node may never collect.
+    pub last_order: Mutex<Option<Content>>,
     /// Why it cannot go on, if an order could not be sent.
     pub trouble: OnceLock<String>,
-}
-
-#[derive(Default)]
-pub struct Tracking {
-    /// When it was assigned, or its node last listed it.
-    pub confirmed_at: Option<Instant>,
-    /// When its node turned out to be gone, or not to have it.
-    pub abandoned_at: Option<Instant>,
-    pub has_begun: bool,
-    /// The stream's number of its latest event.
-    pub last_event: u64,
-    pub memory: Vec<DeviceActivity>,
+    pub tracking: Mutex<Tracking>,
+    /// Its first reservation, and one for each time that its node has joined again since.
+    pub leases: Mutex<Vec<Lease>>,
     /// What to show while its node does not answer.
-    pub activity: Option<Activity>,
-    pub lease: Option<Lease>,
+    pub last_activity: Mutex<Option<Activity>>,
 }
 
 impl Assignment {
@@ -79,19 +72,19 @@ impl Assignment {
         let (this, number) = (Arc::clone(self), self.orders.fetch_add(1, Relaxed) + 1);
         tokio::spawn(self.over.clone().run_until_cancelled_owned(async move {
             let Self { bus, attempt, mailbox, .. } = &*this;
-            match bus.seal(draft).await {
-                Ok(content) => {
-                    let letter = Letter { attempt: attempt.clone(), number, content };
-                    bus.post(&subjects::orders(mailbox.as_deref().unwrap_or_default()), &letter)
-                        .await;
-                }
-                Err(error) => {
-                    let _ =
-                        this.trouble.set(format!("cannot send its input to its node: {error:#}"));
-                    this.lost.cancel();
-                }
-            }
+            let content = match bus.seal(draft).await {
+                Ok(content) => content,
+                Err(error) => return this.fail_to_send(format_args!("{error:#}")),
+            };
+            *this.last_order.lock() = Some(content.clone());
+            let letter = Letter { attempt: attempt.clone(), number, content };
+            bus.post(&subjects::orders(mailbox.as_deref().unwrap_or_default()), &letter).await;
         }));
+    }
+
+    fn fail_to_send(&self, cause: impl std::fmt::Display) {
+        let _ = self.trouble.set(format!("cannot send its input to its node: {cause}"));
+        self.lost.cancel();
     }
 
     /// Passes on a request to stop, if there is one. Each heartbeat has it repeated.
@@ -118,7 +111,7 @@ impl Assignment {
             let Letter { content, .. } =
                 Letter::from_message(&answer).context("its node has no answer")?;
             let opened = bus.open(&content).await;
-            bus.discard(&content).await;
+            bus.discard(content);
             opened
         };
         anyhow::ensure!(bus.is_up() && !self.is_overdue(), "its node is out of reach");
@@ -129,8 +122,7 @@ impl Assignment {
 
     /// Viewers must not wait for a node that has gone silent.
     fn is_overdue(&self) -> bool {
-        let confirmed_at = self.tracking.lock().confirmed_at;
-        confirmed_at.is_some_and(|time| time.elapsed() > super::watch::silence(&self.bus))
+        self.tracking.lock().confirmed_at.elapsed() > self.bus.silence()
     }
 }
 
@@ -140,7 +132,7 @@ pub struct Remote(pub Arc<Assignment>);
 impl Link for Remote {
     fn activity(&self) -> Option<Activity> {
         let answer = self.0.ask(Question::Activity, MAX_ANSWER_TIME);
-        let latest = &mut self.0.tracking.lock().activity;
+        let latest = &mut *self.0.last_activity.lock();
         *latest = answer.ok().map(|(activity, _)| activity).or(latest.take());
         let shown = || latest.clone().unwrap_or_else(|| Activity::unknown(Missing::NotStarted));
         (!self.0.over.is_cancelled()).then(shown)
@@ -165,14 +157,16 @@ impl Link for Remote {
     }
 
     fn send_request(&self, arguments: Vec<String>, body: Option<&File>) -> io::Result<()> {
-        let mut draft =
-            self.0.bus.draft(&Order::Request { arguments, has_body: body.is_some() })?;
-        if let Some(mut body) = body {
-            body.rewind()?;
-            io::copy(&mut body.by_ref(), &mut draft)?;
-        }
-        self.0.order(draft);
-        Ok(())
+        let write = || {
+            let order = Order::Request { arguments, has_body: body.is_some() };
+            let mut draft = self.0.bus.draft(&order)?;
+            if let Some(mut body) = body {
+                body.rewind()?;
+                io::copy(&mut body, &mut draft)?;
+            }
+            io::Result::Ok(draft)
+        };
+        write().map(|draft| self.0.order(draft)).inspect_err(|error| self.0.fail_to_send(error))
     }
 
     fn end_requests(&self) {

@@ -4,22 +4,19 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
 
 use offhost_api::{Content, Digest, Invocation};
 use offhost_device::Lease;
 use offhost_sandbox::ServiceListener;
 use tokio::sync::mpsc;
 
-use super::assignment::{Assignment, Remote, Tracking};
+use super::assignment::{Assignment, Remote};
+use super::tracking::Tracking;
 use super::{Errand, Pool};
 use crate::Result;
 use crate::bus::{Attempt, Order, Start, archive, to_json};
 use crate::runs::Live;
 use crate::storage::RunFolder;
-
-/// So many of a run's letters may wait in memory.
-const MAX_WAITING_LETTERS: usize = 16;
 
 /// Notes which inputs are uploads, since a node may have those already.
 pub fn list_uploads(folder: &RunFolder, invocation: &Invocation) -> io::Result<()> {
@@ -67,10 +64,7 @@ impl Pool {
     /// The job gets a reservation once its node is heard.
     pub fn adopt(self: &Arc<Self>, live: &Arc<Live>) -> Result<Errand> {
         live.journal.resume()?;
-        let errand = self.assign(live, None, None, None)?;
-        // It may have, and NATS may have forgotten that since.
-        errand.assignment.tracking.lock().has_begun = true;
-        Ok(errand)
+        self.assign(live, None, None, None)
     }
 
     fn assign(
@@ -80,8 +74,10 @@ impl Pool {
         lease: Option<Lease>,
         service: Option<Box<dyn ServiceListener>>,
     ) -> Result<Errand> {
-        let (run, (signals, inbox)) = (live.record(), mpsc::channel(MAX_WAITING_LETTERS));
-        let (lost, over, orders, trouble) = Default::default();
+        let (run, (signals, inbox)) = (live.record(), mpsc::unbounded_channel());
+        let (lost, over, orders, last_order, trouble, last_activity) = Default::default();
+        // An adopted job has no lease. It may have begun, even if NATS has lost its claim since.
+        let tracking = Tracking::new(lease.is_none()).into();
         let assignment = Arc::new(Assignment {
             attempt: Attempt::of(&run),
             node: run.node.ok_or_else(|| problem!(Internal, "it was given no node"))?,
@@ -96,9 +92,11 @@ impl Pool {
             lost,
             over,
             orders,
-            tracking: Tracking { confirmed_at: Some(Instant::now()), lease, ..Tracking::default() }
-                .into(),
+            last_order,
             trouble,
+            tracking,
+            leases: Vec::from_iter(lease).into(),
+            last_activity,
         });
         self.assignments.lock().insert(assignment.attempt.clone(), Arc::clone(&assignment));
         live.set_link(Arc::new(Remote(Arc::clone(&assignment))));

@@ -31,7 +31,7 @@ pub struct Errand {
     pub live: Arc<Live>,
     pub(super) assignment: Arc<Assignment>,
     pool: Arc<Pool>,
-    inbox: mpsc::Receiver<Signal>,
+    inbox: mpsc::UnboundedReceiver<Signal>,
     service: Option<Box<dyn ServiceListener>>,
     last_letter: u64,
     /// How far the node's journal has been copied.
@@ -45,7 +45,7 @@ impl Errand {
         pool: Arc<Pool>,
         live: Arc<Live>,
         assignment: Arc<Assignment>,
-        inbox: mpsc::Receiver<Signal>,
+        inbox: mpsc::UnboundedReceiver<Signal>,
         service: Option<Box<dyn ServiceListener>>,
     ) -> Self {
         let (log_offset, made) = (live.journal.end(), (Instant::now(), pool.bus.epoch()));
@@ -72,6 +72,10 @@ impl Errand {
         };
         assignment.over.cancel();
         self.service = None;
+        let last_order = assignment.last_order.lock().take();
+        if let Some(order) = last_order.filter(|_| !matches!(ending, Ending::LeftRunning)) {
+            assignment.bus.discard(order);
+        }
         ending
     }
 
@@ -83,9 +87,7 @@ impl Errand {
                 () = self.assignment.lost.cancelled() => return self.after_loss().await,
             };
             match signal {
-                Signal::Flush(done) => {
-                    _ = done.send(block_in_place(|| disk::sync(&self.live.folder.0)))
-                }
+                Signal::Flush(done) => _ = done.send(block_in_place(|| self.live.journal.sync())),
                 Signal::Letter(letter) if letter.number <= self.last_letter => {}
                 Signal::Letter(letter) => match self.read(letter).await {
                     Ok(None) => {}
@@ -158,7 +160,7 @@ impl Errand {
         let (made_at, epoch) = self.made;
         let is_provable = || made_at.elapsed() < ORDER_LIFETIME / 2 && pool.bus.epoch() == epoch;
         let may_move =
-            self.service.is_none() && !assignment.tracking.lock().has_begun && is_provable();
+            self.service.is_none() && !assignment.tracking.lock().may_have_begun && is_provable();
         if may_move
             && pool.bus.claim(&assignment.attempt, subjects::AGENT).await.unwrap_or(false)
             && is_provable()
@@ -186,6 +188,6 @@ impl Errand {
 impl Drop for Errand {
     fn drop(&mut self) {
         self.pool.assignments.lock().remove(&self.assignment.attempt);
-        let _lease = self.assignment.tracking.lock().lease.take();
+        self.assignment.leases.lock().clear();
     }
 }

@@ -54,7 +54,8 @@ impl Pool {
                     progress.parcels.lock().push((sequence, letter.content.clone()));
                 }
                 if let Some(assignment) = self.assignment(&letter.attempt) {
-                    assignment.deliver(letter, sequence).await;
+                    assignment.tracking.lock().note_event(sequence);
+                    let _ = assignment.signals.send(Signal::Letter(letter));
                 }
             }
             progress.delivered.send_replace(sequence);
@@ -76,27 +77,16 @@ impl Pool {
             }
             self.bus.events.purge().sequence(delivered + 1).await?;
             *progress.purged.lock() = delivered;
-            let spent: Vec<_> =
-                progress.parcels.lock().extract_if(.., |(at, _)| *at <= delivered).collect();
-            for (_, parcel) in spent {
-                self.bus.discard(&parcel).await;
-            }
+            let mut parcels = progress.parcels.lock();
+            parcels
+                .extract_if(.., |(at, _)| *at <= delivered)
+                .for_each(|(_, it)| self.bus.discard(it));
         }
     }
 }
 
 async fn flush(assignment: &Arc<Assignment>) -> bool {
     let (done, outcome) = oneshot::channel();
-    let _ = assignment.signals.send(Signal::Flush(done)).await;
+    let _ = assignment.signals.send(Signal::Flush(done));
     !matches!(outcome.await, Ok(Err(_)))
-}
-
-impl Assignment {
-    async fn deliver(&self, letter: Letter, sequence: u64) {
-        {
-            let mut tracking = self.tracking.lock();
-            (tracking.has_begun, tracking.last_event) = (true, sequence);
-        }
-        let _ = self.signals.send(Signal::Letter(letter)).await;
-    }
 }

@@ -10,6 +10,7 @@ mod events;
 mod roster;
 mod state;
 mod supply;
+mod tracking;
 mod watch;
 
 pub use dispatch::list_uploads;

@@ -8,7 +8,7 @@ use offhost_api::{Name, NodeState, NodeStatus};
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::admission::{Admission, Standing};
+use crate::admission::{Admission, Capacity, Standing};
 use crate::bus::Heartbeat;
 
 /// A node that was lost or refused is listed for so long.
@@ -19,6 +19,8 @@ struct Member {
     heard_at: Instant,
     /// Its latest, unless it is lost or refused.
     heartbeat: Option<Arc<Heartbeat>>,
+    /// What it offered when it was last heard, unless it is refused.
+    capacity: Option<Arc<Capacity>>,
     /// `Ready`, `Silent`, `Lost` or `Refused`.
     contact: NodeStatus,
     /// What admission was last told.
@@ -79,6 +81,7 @@ impl Roster {
         let member = Member {
             version: heartbeat.version.clone(),
             heard_at: Instant::now(),
+            capacity: Some(Arc::clone(&heartbeat.capacity)),
             heartbeat: Some(heartbeat),
             contact: NodeStatus::Ready,
             standing: standing.unwrap_or(Standing::Paused),
@@ -89,7 +92,8 @@ impl Roster {
 
     pub(super) fn refuse(&self, name: &Name, version: String) {
         let (heard_at, contact, standing) = (Instant::now(), NodeStatus::Refused, Standing::Paused);
-        let member = Member { version, heard_at, heartbeat: None, contact, standing };
+        let member =
+            Member { version, heard_at, heartbeat: None, capacity: None, contact, standing };
         let mut members = self.members.lock();
         members.by_name.insert(name.clone(), member);
         self.admission.remove_node(name);
@@ -161,7 +165,7 @@ impl Roster {
     pub fn states(&self) -> Vec<NodeState> {
         let members = self.members.lock();
         let state = |(name, member): (&Name, &Member)| {
-            let capacity = member.heartbeat.as_ref().map(|it| &it.capacity);
+            let capacity = member.capacity.as_ref();
             let load = self.admission.load(Some(name));
             let (runs, reserved_bytes) = load.map_or((0, 0), |load| (load.runs, load.memory));
             let is_closed = member.is_closed(members.drained.contains(name));

@@ -10,21 +10,16 @@ use anyhow::{Context, Result, anyhow, bail};
 use async_nats::jetstream::kv::Operation;
 use futures_util::StreamExt;
 use offhost_api::{Name, NodeStatus, Status};
+use offhost_device::Lease;
 use tokio::sync::watch;
 
 use super::Pool;
 use super::events::Progress;
-use crate::bus::{Bus, Call, Heartbeat, Introduction, Occupant, SeatTaken, VERSION, subjects};
+use crate::bus::{Call, Heartbeat, Introduction, Occupant, SeatTaken, VERSION, subjects};
 use crate::plans::need_of;
 
-/// A node that has missed so many heartbeats gets no more runs.
-const BEATS_OF_SILENCE: u32 = 3;
 /// A reader that gets no further for this long is started again.
 const MAX_STALL: Duration = Duration::from_secs(5);
-
-pub(super) fn silence(bus: &Bus) -> Duration {
-    BEATS_OF_SILENCE * bus.beat()
-}
 
 /// Waits until a reader has got as far as `goal`.
 async fn reach(position: &watch::Sender<u64>, goal: u64) -> Result<()> {
@@ -112,9 +107,7 @@ impl Pool {
                 continue;
             };
             assignment.pass_stop_on();
-            let mut tracking = assignment.tracking.lock();
-            (tracking.confirmed_at, tracking.abandoned_at) = (Some(Instant::now()), None);
-            tracking.memory.clone_from(memory);
+            assignment.tracking.lock().confirm(memory);
         }
         if heartbeat.timeout != self.bus.node_timeout() {
             self.bus.tell(subjects::calls(node), &Call::SetTimeout(self.bus.node_timeout()));
@@ -126,18 +119,17 @@ impl Pool {
         for assignment in self.all_assignments().iter().filter(|it| it.node == *node) {
             let need = need_of(assignment.plan.definition()).on(&assignment.devices);
             let adopted = self.roster.admission().adopt(node, assignment.lane.clone(), &need);
-            let mut tracking = assignment.tracking.lock();
+            assignment.leases.lock().extend(adopted.map(|it| Arc::new(it) as Lease));
             // An earlier agent's order may still be on its way, to a mailbox that this one does not know.
             if assignment.mailbox.is_some() && !heartbeat.runs.contains_key(&assignment.attempt) {
-                tracking.abandoned_at = Some(Instant::now());
+                assignment.tracking.lock().abandon();
             }
-            tracking.lease = Some(Arc::new((tracking.lease.take(), adopted)));
         }
     }
 
     fn abandon_runs_of(&self, node: &Name) {
         for assignment in self.all_assignments().iter().filter(|it| it.node == *node) {
-            assignment.tracking.lock().abandoned_at.get_or_insert_with(Instant::now);
+            assignment.tracking.lock().abandon();
         }
     }
 
@@ -161,7 +153,7 @@ impl Pool {
     fn review(&self, listening_since: Instant, horizon: Instant) {
         let quiet_for =
             |last: Instant| horizon.saturating_duration_since(last.max(listening_since));
-        let (timeout, silence) = (self.bus.node_timeout(), silence(&self.bus));
+        let (timeout, silence) = (self.bus.node_timeout(), self.bus.silence());
         let lost_nodes = self.roster.review(|heard_at| match quiet_for(heard_at) {
             time if time > timeout => Some(NodeStatus::Lost),
             time => (time > silence).then_some(NodeStatus::Silent),
@@ -169,8 +161,8 @@ impl Pool {
         for assignment in self.all_assignments() {
             let tracking = assignment.tracking.lock();
             if lost_nodes.contains(&assignment.node)
-                || tracking.abandoned_at.is_some_and(|time| time < horizon)
-                || tracking.confirmed_at.is_some_and(|time| quiet_for(time) > timeout)
+                || tracking.was_abandoned_before(horizon)
+                || quiet_for(tracking.confirmed_at) > timeout
             {
                 assignment.lost.cancel();
             }

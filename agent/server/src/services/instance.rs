@@ -115,7 +115,9 @@ pub async fn run(
         answered: 0,
     };
 
-    if !instance.await_ready().await {
+    // A node times the start itself, as it first has to fetch and compile the module.
+    let start_up_time = if reservation.node.is_some() { Duration::MAX } else { instance.timeout() };
+    if !instance.await_ready(start_up_time).await {
         let (ended, stderr_tail) = instance.end().await;
         // Another node may do better.
         if ended.status == Status::Interrupted {
@@ -180,10 +182,9 @@ impl Instance<'_> {
     }
 
     /// Returns whether the guest asks for a request in time.
-    async fn await_ready(&mut self) -> bool {
-        let signal = tokio::time::timeout(self.timeout(), self.signal()).await;
-        let signal =
-            signal.inspect_err(|_| self.live.stop.time_out(self.timeout(), "limits.timeout"));
+    async fn await_ready(&mut self, patience: Duration) -> bool {
+        let signal = tokio::time::timeout(patience, self.signal()).await;
+        let signal = signal.inspect_err(|_| self.live.stop.time_out(patience, "limits.timeout"));
         let is_ready = matches!(signal, Ok(Some(Signal::Ready)));
         self.turn.take_if(|_| is_ready);
         is_ready
@@ -197,7 +198,7 @@ impl Instance<'_> {
             if !self.answer(&request).await {
                 return Some(request);
             }
-            if self.turn.is_some() && !self.await_ready().await {
+            if self.turn.is_some() && !self.await_ready(self.timeout()).await {
                 return None;
             }
         }

@@ -96,8 +96,8 @@ mod tests {
 
     #[test]
     fn adapters_leave_the_programs_functions_at_their_offsets() {
-        // The rewrite adds an adapter and one dispatcher.
-        for (count, moves) in [(125, false), (126, true), (128, false), (16_383, true)] {
+        // The rewrite adds an adapter, one dispatcher and its converter.
+        for (count, moves) in [(124, false), (125, true), (128, false), (16_383, true)] {
             let module = module_of(count);
             let [before, after] =
                 [&module, &with_adapters(&module).unwrap()].map(|it| functions_of(it));
