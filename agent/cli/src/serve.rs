@@ -93,7 +93,12 @@ impl Serve {
     pub fn execute(self) -> Result<()> {
         let settings = self.settings()?;
         daemon::run(settings.machine.max_runs, async |signals| {
-            let server = Server::start(settings).await?;
+            let server = tokio::select! {
+                biased;
+                started = Server::start(settings) => started?,
+                // It may be waiting for NATS.
+                () = signals.notified() => return Ok(()),
+            };
             tracing::info!(url = %server.url()?, "listening");
             // The link signs anyone in, so it must not end up in a file or in systemd's journal.
             console::print(&match io::stdout().is_terminal() {
