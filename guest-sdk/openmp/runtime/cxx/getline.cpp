@@ -22,7 +22,8 @@ std::ios::iostate read_line(std::streambuf &buffer, std::string &line, char deli
     line.append(part), Buffer::skip(buffer, part.size());
     // This takes the delimiter, or else refills the buffer.
     int next = buffer.sbumpc();
-    if (next == std::char_traits<char>::eof()) return line.empty() ? std::ios::eofbit | std::ios::failbit : std::ios::eofbit;
+    if (next == std::char_traits<char>::eof())
+      return line.empty() ? std::ios::eofbit | std::ios::failbit : std::ios::eofbit;
     if (static_cast<char>(next) == delimiter) return std::ios::goodbit;
     line.push_back(next);
   }

@@ -125,7 +125,8 @@ __attribute__((naked)) void __wrap___kmpc_fork_call(void) {
       "je offhost_fork_fibers\n"
       "cmpl %2, offhost_league + %c0(%%rip)\n"
       "je offhost_fork_shares\n"
-      "jmp __real___kmpc_fork_call" ::"i"(__builtin_offsetof(struct league, threading)), "i"(FIBERS), "i"(SHARES));
+      "jmp __real___kmpc_fork_call" ::"i"(__builtin_offsetof(struct league, threading)),
+      "i"(FIBERS), "i"(SHARES));
 }
 
 void __real___kmpc_barrier(const location_t *, int32_t);
@@ -150,9 +151,11 @@ static int own_size(void) {
   return own_team()->size ?: 1;
 }
 
-#define ANSWER(result, name, parameters, arguments, without_libomp) \
-  result __real_##name parameters;                              \
-  result __wrap_##name parameters { return offhost_league.threading == REAL_THREADS ? __real_##name arguments : without_libomp; }
+#define ANSWER(result, name, parameters, arguments, without_libomp)                             \
+  result __real_##name parameters;                                                              \
+  result __wrap_##name parameters {                                                             \
+    return offhost_league.threading == REAL_THREADS ? __real_##name arguments : without_libomp; \
+  }
 #define END(name) ANSWER(void, name, (const location_t *location, int32_t thread), (location, thread), (void)0)
 
 ANSWER(int, omp_get_thread_num, (void), (), own_number())

@@ -48,7 +48,7 @@ static struct share own_share(int32_t kind, uint64_t count, int64_t chunk) {
                                               int32_t *has_last, bound_t *lower, bound_t *upper, step_t *stride,      \
                                               step_t step, step_t chunk) {                                            \
     int32_t kind = schedule & KIND_MASK;                                                                              \
-    if (*upper < *lower || (offhost_league.threading == REAL_THREADS && !is_distribute(kind)))                      \
+    if (*upper < *lower || (offhost_league.threading == REAL_THREADS && !is_distribute(kind)))                        \
       return __real___kmpc_for_static_init_##suffix(location, thread, schedule, has_last, lower, upper, stride, step, \
                                                     chunk);                                                           \
     struct share share = own_share(kind, (uint64_t)*upper - *lower + 1, chunk);                                       \

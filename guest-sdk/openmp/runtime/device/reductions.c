@@ -18,8 +18,12 @@ static bool is_ours(void) {
   return offhost_league.threading != REAL_THREADS || (offhost_league.region.body && omp_get_level() == 0);
 }
 
-static void begin_combining(void) { offhost_own_share() >= 0 ? offhost_begin_turn() : (void)pthread_mutex_lock(&combining); }
-static void end_combining(void) { offhost_own_share() >= 0 ? offhost_end_turn() : (void)pthread_mutex_unlock(&combining); }
+static void begin_combining(void) {
+  offhost_own_share() >= 0 ? offhost_begin_turn() : (void)pthread_mutex_lock(&combining);
+}
+static void end_combining(void) {
+  offhost_own_share() >= 0 ? offhost_end_turn() : (void)pthread_mutex_unlock(&combining);
+}
 
 #define REDUCTION(suffix, waits)                                                                               \
   int32_t __real___kmpc_reduce##suffix(const location_t *, int32_t, int32_t, size_t, void *, void *, void *);  \

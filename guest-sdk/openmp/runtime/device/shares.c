@@ -1,7 +1,7 @@
 /* Runs a parallel region whose threads never wait for each other, and never ask who they are.
  *
- * Each thread's share of the loops is then a plain call, which any real thread can make. The region has the same shares as
- * under libomp, but it does not wait for a thread that is asleep or has lost its core: another takes that share. */
+ * Each thread's share of the loops is then a plain call, which any real thread can make. The region has the same shares
+ * as under libomp, but it does not wait for a thread that is asleep or has lost its core: another takes that share. */
 #include "shares.h"
 
 #include <sched.h>
@@ -64,7 +64,9 @@ void offhost_begin_turn(void) {
     spins < SPINS_BEFORE_YIELD ? __builtin_ia32_pause() : (void)sched_yield();
 }
 
-void offhost_end_turn(void) { __c11_atomic_store(&shares[own_share].turns, shares[own_share].turns + 1, __ATOMIC_RELEASE); }
+void offhost_end_turn(void) {
+  __c11_atomic_store(&shares[own_share].turns, shares[own_share].turns + 1, __ATOMIC_RELEASE);
+}
 
 void offhost_fork_shares(const location_t *, int32_t count, void *body, ...) {
   void *arguments[count + 1];

@@ -1,7 +1,7 @@
 /* Runs a league with as many teams as its construct asks for.
  *
- * libomp would make no more teams than there are cores. So the program's teams are run one after another by lanes. A lane
- * is a thread of the device's pool, or one of libomp's teams if it needs real threads. */
+ * libomp would make no more teams than there are cores. So the program's teams are run one after another by lanes. A
+ * lane is a thread of the device's pool, or one of libomp's teams if it needs real threads. */
 #include <omp.h>
 
 #include "fibers.h"
@@ -43,7 +43,8 @@ static bool suits_shares(void) { return suits_pool() && !(kernel->needs & (ASKS_
 /* A kernel with no `teams` construct is one team. */
 static void leave_league(void) {
   *league = (struct league)NO_LEAGUE;
-  if (suits_shares()) league->threading = SHARES, league->team_threads = least(kernel->usual_threads, offhost_most_threads());
+  if (suits_shares())
+    league->threading = SHARES, league->team_threads = least(kernel->usual_threads, offhost_most_threads());
 }
 
 void offhost_begin_kernel(uintptr_t thread_limit, enum needs needs) {

@@ -20,7 +20,8 @@ oh_launch_flags_t offhost_prepare_wait(const struct device *device, const struct
                     (!device->gpu || region == offhost_unsettled_region) && offhost_are_marks_current();
   if (!may_follow) {
     offhost_settle();
-    if (companions || device->has_tasks_on_queues || is_memory_unified() || !offhost_mark_streams()) return OH_LAUNCH_WAIT;
+    if (companions || device->has_tasks_on_queues || is_memory_unified() || !offhost_mark_streams())
+      return OH_LAUNCH_WAIT;
   }
   offhost_unsettled_region = region, unsettled_device = device;
   return OH_LAUNCH_DEFER_WAIT;

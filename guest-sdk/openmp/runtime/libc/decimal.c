@@ -2,8 +2,9 @@
 
 #include <float.h>
 
-#define TEN(start) start##0L, start##1L, start##2L, start##3L, start##4L, start##5L, start##6L, start##7L, start##8L, start##9L
-#define HUNDRED(start)                                                                                      \
+#define TEN(start) \
+  start##0L, start##1L, start##2L, start##3L, start##4L, start##5L, start##6L, start##7L, start##8L, start##9L
+#define HUNDRED(start)                                                                                     \
   TEN(start##0), TEN(start##1), TEN(start##2), TEN(start##3), TEN(start##4), TEN(start##5), TEN(start##6), \
       TEN(start##7), TEN(start##8), TEN(start##9)
 

@@ -1,7 +1,8 @@
 /* Multiplies by powers of ten with integers, for printing and parsing numbers.
  *
- * musl does both exactly with `long double`, which WebAssembly has to emulate. A product of 113 bits decides nearly every
- * rounding in a tenth of the time. The rest, such as exact ties, are left to musl, so every result is the same. */
+ * musl does both exactly with `long double`, which WebAssembly has to emulate. A product of 113 bits decides nearly
+ * every rounding in a tenth of the time. The rest, such as exact ties, are left to musl, so every result is the same.
+ */
 #ifndef OFFHOST_DECIMAL_H
 #define OFFHOST_DECIMAL_H
 

@@ -64,8 +64,8 @@ static bool convert(const struct decimal *number, enum precision precision, doub
   return *value = scalbn(significand, exponent - bits), true;
 }
 
-/* Whether a number that reaches the end of the buffer may have more characters. `sscanf` keeps the rest of its string in
- * the cookie, and is the only kind of stream that cannot be closed. */
+/* Whether a number that reaches the end of the buffer may have more characters. `sscanf` keeps the rest of its string
+ * in the cookie, and is the only kind of stream that cannot be closed. */
 static bool may_go_on(const FILE *file) { return file->close || !file->cookie || *(const char *)file->cookie; }
 
 long double __wrap___floatscan(FILE *file, enum precision precision, int may_give_back) {

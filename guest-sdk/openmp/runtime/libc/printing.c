@@ -48,12 +48,14 @@ static bool to_scientific(double value, int count, struct decimal *number) {
 }
 
 static bool to_decimal(double value, char conversion, int precision, int flags, struct decimal *number) {
-  if (conversion == 'f') return *number = (struct decimal){.decimals = precision}, scale(value, precision, &number->digits);
+  if (conversion == 'f')
+    return *number = (struct decimal){.decimals = precision}, scale(value, precision, &number->digits);
   if (conversion == 'e') return to_scientific(value, precision + 1, number);
   if (conversion != 'g' || !to_scientific(value, precision ?: 1, number)) return false;
   if (number->exponent >= LOWEST_FIXED_EXPONENT && number->exponent <= number->decimals)
     number->decimals -= number->exponent, number->has_exponent = false;
-  while (!(flags & ALT_FORM) && number->decimals > 0 && number->digits % 10 == 0) number->digits /= 10, number->decimals--;
+  while (!(flags & ALT_FORM) && number->decimals > 0 && number->digits % 10 == 0)
+    number->digits /= 10, number->decimals--;
   return true;
 }
 
@@ -102,8 +104,14 @@ static size_t keep_what_fits(FILE *file, const unsigned char *bytes, size_t coun
 
 int __wrap_vsnprintf(char *restrict text, size_t room, const char *restrict format, va_list values) {
   unsigned char unused, *start = room ? (unsigned char *)text : &unused;
-  FILE file = {.buf = start, .buf_size = 1, .wbase = start, .wpos = start, .wend = start + (room ? MIN(room - 1, INT_MAX) : 0),
-               .write = keep_what_fits, .lbf = EOF, .lock = -1};
+  FILE file = {.buf = start,
+               .buf_size = 1,
+               .wbase = start,
+               .wpos = start,
+               .wend = start + (room ? MIN(room - 1, INT_MAX) : 0),
+               .write = keep_what_fits,
+               .lbf = EOF,
+               .lock = -1};
   int length = vfprintf(&file, format, values);
   *file.wpos = 0;
   return length;

@@ -37,12 +37,12 @@ __attribute__((always_inline)) static void merge(struct order order, char *spare
   for (; left < left_end; left += size, begin += size) memcpy(begin, left, size);
 }
 
-#define MERGE_SORT(name, element_bytes, is_indirect)                                                      \
-  static void name(const struct order *order, char *spare, char *begin, size_t count, size_t size) {      \
-    char *right = begin + count / 2 * size;                                                               \
-    if (count > 3) name(order, spare, begin, count / 2, size);                                            \
-    if (count > 2) name(order, spare, right, count - count / 2, size);                                    \
-    merge(*order, spare, begin, right, begin + count * size, element_bytes, is_indirect);                 \
+#define MERGE_SORT(name, element_bytes, is_indirect)                                                 \
+  static void name(const struct order *order, char *spare, char *begin, size_t count, size_t size) { \
+    char *right = begin + count / 2 * size;                                                          \
+    if (count > 3) name(order, spare, begin, count / 2, size);                                       \
+    if (count > 2) name(order, spare, right, count - count / 2, size);                               \
+    merge(*order, spare, begin, right, begin + count * size, element_bytes, is_indirect);            \
   }
 
 MERGE_SORT(sort_4, 4, false)
@@ -78,7 +78,8 @@ static void sort(struct order order, void *elements, size_t count, size_t size) 
   free(room);
 }
 
-void qsort_r(void *elements, size_t count, size_t size, int (*with)(const void *, const void *, void *), void *context) {
+void qsort_r(void *elements, size_t count, size_t size, int (*with)(const void *, const void *, void *),
+             void *context) {
   sort((struct order){.compare_with = with, .context = context}, elements, count, size);
 }
 
