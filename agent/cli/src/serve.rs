@@ -76,7 +76,7 @@ pub struct Serve {
     #[command(flatten)]
     nats: Nats,
     /// How long a node may be silent before its runs are interrupted
-    #[arg(long, value_name = "TIME", default_value_t = DEFAULT_NODE_TIMEOUT, value_parser = node_timeout, help_heading = "Pool")]
+    #[arg(long, value_name = "TIME", default_value_t = DEFAULT_NODE_TIMEOUT, value_parser = node_timeout, requires = "nats", help_heading = "Pool")]
     node_timeout: Time,
 }
 

@@ -241,9 +241,9 @@ impl Deployments {
         let replicas = plan.definition().replicas as usize;
         let can_keep = |count| self.admission.can_keep(&owner, &need, count, Some(name));
         require!(
-            !self.admission.capacities().is_empty(),
+            self.admission.has_machine_in_service(),
             Conflict,
-            "a service needs a node, and the pool has none"
+            "a service needs a node that is not drained, and the pool has none"
         );
         require!(can_keep(1), at "limits", Conflict, "a service needs an instance, and {NO_ROOM}");
         require!(can_keep(replicas), at "replicas", Conflict, "each is an instance, and for the last {NO_ROOM}");

@@ -100,7 +100,8 @@ fn a_node_that_is_told_to_stop_finishes_its_jobs_unless_it_is_told_twice() {
 #[test]
 fn jobs_go_on_while_the_agent_restarts_and_keep_their_room() {
     for signal in [Signal::KILL, Signal::TERM] {
-        let mut pool = Pool::start("--drain 100ms", &[&format!("{SHARING} --max-runs 2")]);
+        let mut pool =
+            Pool::start(&format!("{QUICK} --drain 100ms"), &[&format!("{SHARING} --max-runs 2")]);
         let (ending, lasting) = (start_gated(&pool.agent), pool.agent.detach("job", "sleep"));
         let waiting = pool.agent.detach("job", "sleep");
         pool.agent.await_start(lasting);

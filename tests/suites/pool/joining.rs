@@ -29,7 +29,7 @@ fn plain_connections_beyond_loopback_are_refused() {
     }
     machine.ask("node --name n").ended(125, &["--nats"]);
     machine.ask("node --nats http://localhost").ended(125, &["--nats takes URLs"]);
-    machine.ask("serve --node-timeout 1s").ended(125, &["from 2s to 10m"]);
+    machine.ask("serve --nats localhost:1 --node-timeout 1s").ended(125, &["from 2s to 10m"]);
 
     // Linux takes this address for the machine itself, but it is not a loopback address.
     let nats = Nats::start("");

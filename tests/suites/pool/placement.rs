@@ -1,5 +1,9 @@
 //! Which node a run goes to, and when.
 
+use std::collections::BTreeSet;
+
+use rustix::process::Signal;
+
 use super::{Node, Pool, SHARING, WITH_SHARED};
 use crate::harness::{Machine, eventually};
 
@@ -95,11 +99,25 @@ fn a_drained_node_finishes_its_jobs_and_takes_no_more_even_after_restarts() {
     assert_eq!(pool.agent.ended(running)["exit_code"], 0);
     pool.agent.await_node("n0", "drained");
     pool.nodes[0].restart();
-    pool.agent.signal(rustix::process::Signal::KILL);
+    pool.agent.signal(Signal::KILL);
     pool.restart_agent();
     eventually(|| pool.nodes[0].log().matches("joined").count() == 2);
     pool.agent.await_node("n0", "drained");
     assert_eq!(pool.agent.run(waiting)["status"], "queued");
     pool.agent.cli("nodes resume n0").clean();
     assert_eq!(pool.agent.ended(waiting)["exit_code"], 0);
+}
+
+#[test]
+fn an_agent_hears_all_nodes_before_it_places_what_was_queued() {
+    let mut pool = Pool::start("", &["", "", ""]);
+    pool.agent.deploy("job", "trouble", "").clean();
+    pool.nats.kill();
+    pool.agent.await_node("n0", "silent");
+    let ids = [(); 3].map(|()| pool.agent.detach("job", "sleep"));
+    pool.agent.signal(Signal::KILL);
+    pool.nats.revive();
+    pool.restart_agent();
+    ids.iter().for_each(|&id| pool.agent.await_start(id));
+    assert_eq!(BTreeSet::from(ids.map(|id| pool.node_of(id))).len(), 3);
 }

@@ -74,7 +74,7 @@ fn runs_end_as_they_do_on_one_machine() {
         (&cancelled["status"], &cancelled["end_unknown"]),
         (&json!("cancelled"), &json!(false))
     );
-    assert_eq!(agent.node("n0")["runs"], 0);
+    eventually(|| agent.node("n0")["runs"] == 0);
 }
 
 #[test]

@@ -59,6 +59,11 @@ fn replicas_are_spread_and_replaced_when_a_node_dies_or_is_drained() {
     eventually(|| homes(&pool.agent) == ["n2", "n2"]);
     pool.agent.await_node("n1", "drained");
     assert_eq!(pool.agent.call("service", "count")["exit_code"], 0);
+
+    pool.agent.cli("nodes resume n1").clean();
+    eventually(|| homes(&pool.agent) == ["n1", "n2"]);
+    ["n1", "n2"].iter().for_each(|name| _ = pool.agent.cli(&format!("nodes drain {name}")).clean());
+    pool.agent.deploy("service", "trouble", SERVICE).ended(125, &["not drained"]);
 }
 
 #[test]

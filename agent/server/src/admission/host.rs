@@ -67,6 +67,13 @@ impl Host {
         self.held.values()
     }
 
+    /// The numbers of the reservations of a service's replicas, in order.
+    pub fn replicas(&self, lane: &Lane) -> impl Iterator<Item = u64> {
+        let replicas =
+            self.held.iter().filter(move |(_, held)| held.is_lasting && held.lane == *lane);
+        replicas.map(|(&number, _)| number)
+    }
+
     /// The reservations are identified by their numbers.
     pub fn change_held(&mut self, change: impl FnOnce(&mut BTreeMap<u64, Held>)) {
         change(&mut self.held);

@@ -55,6 +55,16 @@ impl Admission {
         self.change(|queue| queue.hosts.remove(&Some(name.clone())));
     }
 
+    /// Admits no one while the nodes are not all known, as the first to be heard would get all the work.
+    pub fn set_frozen(self: &Arc<Self>, is_frozen: bool) {
+        self.change(|queue| queue.is_frozen = is_frozen);
+    }
+
+    /// Whether any machine is there that is not being drained.
+    pub fn has_machine_in_service(&self) -> bool {
+        self.count_places(|_| 1) > 0
+    }
+
     /// That of each machine.
     pub fn capacities(&self) -> Vec<Arc<Capacity>> {
         self.queue.lock().hosts.values().map(|host| Arc::clone(&host.capacity)).collect()
@@ -185,6 +195,13 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    /// A reservation on another node, if that would spread a service's replicas better.
+    pub fn better_place(&self, lane: Lane, need: &Need) -> Option<Self> {
+        let mut queue = self.admission.queue.lock();
+        let granted = queue.spread(&self.node, self.number, lane, need)?;
+        Some(self.admission.reservation(&queue, granted))
+    }
+
     /// Sets whether a service keeps its memory indefinitely. If not, other runs may wait for that
     /// memory.
     pub fn set_lasting(&self, is_lasting: bool) {

@@ -42,13 +42,15 @@ pub struct Granted {
 /// never be admitted.
 pub struct Queue<T> {
     pub hosts: BTreeMap<HostName, Host>,
+    /// No one is admitted meanwhile.
+    pub is_frozen: bool,
     waiting: Turns<Name, Lanes<T>>,
     tickets: u64,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { hosts: BTreeMap::new(), waiting: Turns::new(), tickets: 0 }
+        Self { hosts: BTreeMap::new(), is_frozen: false, waiting: Turns::new(), tickets: 0 }
     }
 }
 
@@ -82,6 +84,9 @@ impl<T> Queue<T> {
 
     /// Admits the next waiter, whose number now identifies its reservation.
     pub fn admit_one(&mut self) -> Option<(Granted, T)> {
+        if self.is_frozen {
+            return None;
+        }
         self.turn_away_hopeless();
         let (owner_at, lane_at, (host, placement)) = self.find_next()?;
         let (owner, mut lanes) = self.waiting.remove(owner_at)?;
@@ -98,6 +103,29 @@ impl<T> Queue<T> {
         let placement = Load::none(capacity).place(capacity, need)?;
         self.tickets += 1;
         self.hold(self.tickets, host, lane, need, placement)
+    }
+
+    /// Reserves a second place for a replica that shares its node with others, if some node that is as
+    /// suitable has fewer and no one is waiting. Only a node's latest replica moves, so one at a time.
+    pub fn spread(
+        &mut self,
+        from: &HostName,
+        number: u64,
+        lane: Lane,
+        need: &Need,
+    ) -> Option<Granted> {
+        let host = self.hosts.get(from).filter(|_| self.waiting.is_empty() && !self.is_frozen)?;
+        let here: Vec<_> = host.replicas(&lane).collect();
+        if here.len() < 2 || here.last() != Some(&number) {
+            return None;
+        }
+        let rank = Load::none(&host.capacity).place(&host.capacity, need)?.rank;
+        let (to, placement) = self.place(&Earmarked::new(), &lane, need)?;
+        if placement.rank > rank || self.hosts[&to].replicas(&lane).count() + 1 >= here.len() {
+            return None;
+        }
+        self.tickets += 1;
+        self.hold(self.tickets, to, lane, need, placement)
     }
 
     fn hold(
@@ -177,7 +205,7 @@ impl<T> Queue<T> {
             let load = earmarked.get(name).unwrap_or(&host.in_use);
             let placement = load.place(&host.capacity, need)?;
             let replicas = match need.presence {
-                Presence::Resident => host.held().filter(|held| held.lane == *lane).count(),
+                Presence::Resident => host.replicas(lane).count(),
                 _ => 0,
             };
             Some(((placement.rank, replicas, placement.crowding, load.memory), name, placement))

@@ -51,6 +51,10 @@ impl Connection {
                 });
             let error = match options.connect(&servers[..]).await {
                 Ok(client) => {
+                    ensure!(
+                        client.server_info().jetstream,
+                        "this NATS has no JetStream; start it with -js"
+                    );
                     return Ok(Self { client, changes, node_timeout: node_timeout.into() });
                 }
                 Err(error) => error,
@@ -112,19 +116,20 @@ impl Connection {
     where
         F: Future<Output = Result<T>>,
     {
-        let mut failing: Option<(u64, Instant)> = None;
+        let (mut failing, mut has_warned) = (None::<(u64, Instant)>, false);
         loop {
             let error = match self.while_up(attempt()).await {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
             failing.take_if(|(epoch, _)| *epoch != self.epoch());
-            if failing.get_or_insert((self.epoch(), Instant::now())).1.elapsed()
-                > self.node_timeout()
-            {
+            let failed_for = failing.get_or_insert((self.epoch(), Instant::now())).1.elapsed();
+            if failed_for > self.node_timeout() {
                 return Err(error);
             }
-            tracing::debug!("trying again: {error:#}");
+            if failed_for > self.beat() && !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!("{error}; trying again");
+            }
             tokio::time::sleep(RETRY_AFTER).await;
         }
     }

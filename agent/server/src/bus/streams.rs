@@ -4,11 +4,12 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind};
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
 use async_nats::jetstream::{self, ErrorCode, kv};
 
+use futures_util::FutureExt;
 use offhost_api::Size;
 
 use super::{Connection, Shelf, subjects};
@@ -164,10 +165,13 @@ impl Connection {
                 .max_bytes;
             Ok((buckets, files, parcels, room))
         };
+        let open = || {
+            open()
+                .map(|opened: Result<_>| opened.context("no agent has started with this NATS yet"))
+        };
         let ((presence, claims), files, parcels, room) = loop {
-            match self.retry(open).await {
-                Ok(opened) => break opened,
-                Err(error) => tracing::warn!("no agent has started with this NATS yet: {error}"),
+            if let Ok(opened) = self.retry(open).await {
+                break opened;
             }
         };
         Ok(Bus {

@@ -27,14 +27,17 @@ impl Planner {
 
         let need = need_of(definition);
         for (index, wish) in need.devices.iter().enumerate() {
+            let (whole, place) = match &self.machine {
+                Some(_) => ("agent", ""),
+                None if index == 0 && need.folders.is_empty() => ("pool", ""),
+                None => ("pool", " on a node that has the rest"),
+            };
             require!(
                 fitting.iter().any(|capacity| capacity.has(wish)),
                 at format!("devices[{index}]"),
                 Unusable,
-                "the {} has no device `{}`{}, only {}",
-                if self.machine.is_some() { "agent" } else { "pool" },
+                "the {whole} has no device `{}`{place}, only {}",
                 wish.choice,
-                if self.machine.is_some() || (index == 0 && need.folders.is_empty()) { "" } else { " on a node that has the rest" },
                 self.list_devices(&fitting)
             );
             fitting.retain(|capacity| capacity.has(wish));

@@ -187,7 +187,10 @@ impl Errand {
 
 impl Drop for Errand {
     fn drop(&mut self) {
-        self.pool.assignments.lock().remove(&self.assignment.attempt);
+        // A run that the agent does not know is stopped at its node's next heartbeat.
+        if !self.pool.letting_go.is_cancelled() {
+            self.pool.assignments.lock().remove(&self.assignment.attempt);
+        }
         self.assignment.leases.lock().clear();
     }
 }

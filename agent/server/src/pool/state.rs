@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use offhost_api::Name;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -47,11 +47,8 @@ impl Pool {
         let timeout = settings.node_timeout.0;
         let connection =
             Connection::open(nats, "offhost agent", timeout, CONNECTION_PATIENCE).await?;
-        ensure!(
-            connection.client.server_info().jetstream,
-            "this NATS has no JetStream; start it with -js"
-        );
         connection.retry(|| connection.provision()).await.context("cannot use NATS")?;
+        admission.set_frozen(true);
         let complaint = "another agent is using this NATS, and a pool has only one";
         let pool = Arc::new(Self {
             roster: Roster::new(admission, storage.store.drained_nodes()?),

@@ -53,6 +53,7 @@ impl Pool {
                 Err(error) => tracing::warn!("out of touch with the nodes: {error:#}"),
                 Ok(()) => {}
             }
+            self.roster.admission().set_frozen(true);
             self.roster.review(|_| Some(NodeStatus::Silent));
             tokio::time::sleep(self.bus.beat()).await;
         }
@@ -139,6 +140,8 @@ impl Pool {
         progress: &Progress,
     ) -> Result<()> {
         let listening_since = Instant::now();
+        reach(heard, self.renew_seat().await?).await?;
+        self.roster.admission().set_frozen(false);
         loop {
             let horizon = Instant::now();
             reach(heard, self.renew_seat().await?).await?;

@@ -20,6 +20,7 @@ use crate::runs::{Live, Runs};
 
 /// How long a guest may take to exit once it is told that no more requests will come.
 const EXIT_TIME: Duration = Duration::from_secs(2);
+const LOOK_FOR_BETTER_PLACE_EVERY: Duration = Duration::from_secs(2);
 /// How much of a failed instance's stderr its caller is shown.
 const STDERR_TAIL_CHARACTERS: usize = 800;
 
@@ -66,6 +67,9 @@ struct Instance<'a> {
     service: &'a Service,
     live: Arc<Live>,
     reservation: &'a Reservation,
+    replica: usize,
+    /// When it next looks for a node that has fewer replicas.
+    look_around_at: Instant,
     /// Cancelled once its processes are gone.
     released: CancellationToken,
     reply_to: ReplyTo,
@@ -108,6 +112,8 @@ pub async fn run(
         service,
         live,
         reservation,
+        replica,
+        look_around_at: Instant::now() + LOOK_FOR_BETTER_PLACE_EVERY,
         released,
         reply_to,
         signals,
@@ -206,6 +212,18 @@ impl Instance<'_> {
 
     async fn take_request(&mut self) -> Option<Arc<Live>> {
         let (executor, service, reservation) = (self.executor, self.service, self.reservation);
+        let (replica, look_around_at) = (self.replica, &mut self.look_around_at);
+        let better_place = async {
+            loop {
+                tokio::time::sleep_until((*look_around_at).into()).await;
+                *look_around_at = Instant::now() + LOOK_FOR_BETTER_PLACE_EVERY;
+                let need = executor.planner.need(&service.plan);
+                if let Some(place) = reservation.better_place(service.lane(), &need) {
+                    return place;
+                }
+            }
+        };
+        let may_move = reservation.node.is_some() && service.plan.definition().replicas > 1;
         let next = async {
             loop {
                 let request = service.next_request().await?;
@@ -221,8 +239,13 @@ impl Instance<'_> {
         };
         let (request, turn) = tokio::select! {
             biased;
-            _ = self.signal() => None,
+            _ = self.signals.recv() => None,
+            () = self.live.stop.requested() => None,
             () = reservation.withdrawn.cancelled() => None,
+            place = better_place, if may_move => {
+                service.set_reservation(replica, Some(Arc::new(place)));
+                None
+            }
             next = next => next,
         }?;
         self.turn = Some(turn);
