@@ -15,6 +15,7 @@
 pub mod archive;
 mod claims;
 mod connection;
+mod handle;
 mod letters;
 mod messages;
 mod objects;
@@ -22,10 +23,11 @@ mod seat;
 mod streams;
 
 pub use connection::{Connection, to_json};
+pub use handle::Bus;
 pub use letters::{Body, Content, Draft, Letter};
 pub use messages::{
     Attempt, Call, Event, Heartbeat, Introduction, Order, Start, VERSION, Wanted, subjects,
 };
 pub use objects::{PIECE_BYTES, Shelf};
 pub use seat::{Occupant, Seat, SeatTaken};
-pub use streams::{Bus, ORDER_LIFETIME};
+pub use streams::ORDER_LIFETIME;

@@ -1,25 +1,20 @@
 //! The streams and buckets of a pool. The agent makes them.
 
-use std::ops::Deref;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind};
-use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
-use async_nats::jetstream::{self, ErrorCode, kv};
+use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
+use async_nats::jetstream::{self, ErrorCode};
 
-use futures_util::FutureExt;
-use offhost_api::Size;
+use super::{Connection, subjects};
 
-use super::{Connection, Shelf, subjects};
-
-const ORDERS: &str = "OFFHOST_ORDERS";
-const EVENTS: &str = "OFFHOST_EVENTS";
-const PRESENCE: &str = "offhost_presence";
-const CLAIMS: &str = "offhost_claims";
-const FILES: &str = "offhost_files";
-const PARCELS: &str = "offhost_parcels";
+pub const ORDERS: &str = "OFFHOST_ORDERS";
+pub const EVENTS: &str = "OFFHOST_EVENTS";
+pub const PRESENCE: &str = "offhost_presence";
+pub const CLAIMS: &str = "offhost_claims";
+pub const FILES: &str = "offhost_files";
+pub const PARCELS: &str = "offhost_parcels";
 
 /// Orders, and the claims that answer them, are kept for this long. It is over twice the longest node
 /// timeout, after which neither side acts on an order any more.
@@ -33,44 +28,6 @@ const PARCEL_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 const STREAM_BYTES: i64 = 256 << 20;
 /// Parcels get as much as NATS can spare, up to this.
 const MAX_PARCEL_BYTES: i64 = 64 << 30;
-
-pub struct Bus {
-    connection: Connection,
-    pub jetstream: jetstream::Context,
-    pub orders: Stream<()>,
-    pub events: Stream<()>,
-    pub presence: kv::Store,
-    pub(super) claims: kv::Store,
-    pub files: Shelf,
-    pub(super) parcels: Shelf,
-    /// Half of the room for all of them.
-    pub(super) largest_parcel: Size,
-    /// For the contents of large letters.
-    pub(super) scratch: PathBuf,
-}
-
-impl Deref for Bus {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        &self.connection
-    }
-}
-
-impl Bus {
-    /// How long a seat lasted unless it was renewed, when this was opened.
-    pub fn seat_lifetime(&self) -> Duration {
-        self.presence.stream.cached_info().config.max_age
-    }
-
-    /// Has seats expire after this agent's node timeout, which an earlier one may have set otherwise.
-    pub async fn adjust_seat_lifetime(&self) -> Result<()> {
-        if self.seat_lifetime() != self.node_timeout() {
-            self.jetstream.update_stream(self.bucket(PRESENCE, self.node_timeout())).await?;
-        }
-        Ok(())
-    }
-}
 
 fn lacks_room(error: &CreateStreamError) -> bool {
     let codes = [
@@ -104,7 +61,7 @@ impl Connection {
 
     /// A bucket is a stream of this shape. The library's own way to make one needs NATS 2.10, and
     /// would let a server that is behind answer reads.
-    fn bucket(&self, name: &str, max_age: Duration) -> stream::Config {
+    pub(super) fn bucket(&self, name: &str, max_age: Duration) -> stream::Config {
         let stream = self.stream(&format!("KV_{name}"), &format!("$KV.{name}.>"));
         stream::Config { max_messages_per_subject: 1, max_age, allow_rollup: true, ..stream }
     }
@@ -115,7 +72,7 @@ impl Connection {
         stream::Config { max_age, allow_rollup: true, ..stream }
     }
 
-    /// Makes whatever is missing.
+    /// Makes whatever is missing. The store of parcels comes last, as it takes the room that is left.
     pub async fn provision(&self) -> Result<()> {
         let jetstream = jetstream::new(self.client.clone());
         let (orders, retention) =
@@ -147,44 +104,5 @@ impl Connection {
             }
         }
         Ok(())
-    }
-
-    /// Waits until an agent has made the streams.
-    pub async fn into_bus(self, scratch: PathBuf) -> Result<Bus> {
-        let jetstream = jetstream::new(self.client.clone());
-        let open = || async {
-            let buckets =
-                (jetstream.get_key_value(PRESENCE).await?, jetstream.get_key_value(CLAIMS).await?);
-            let files = jetstream.get_object_store(FILES).await?;
-            let parcels = jetstream.get_object_store(PARCELS).await?;
-            let room = jetstream
-                .get_stream(format!("OBJ_{PARCELS}"))
-                .await?
-                .cached_info()
-                .config
-                .max_bytes;
-            Ok((buckets, files, parcels, room))
-        };
-        let open = || {
-            open()
-                .map(|opened: Result<_>| opened.context("no agent has started with this NATS yet"))
-        };
-        let ((presence, claims), files, parcels, room) = loop {
-            if let Ok(opened) = self.retry(open).await {
-                break opened;
-            }
-        };
-        Ok(Bus {
-            connection: self,
-            orders: jetstream.get_stream_no_info(ORDERS).await?,
-            events: jetstream.get_stream_no_info(EVENTS).await?,
-            jetstream,
-            presence,
-            claims,
-            files: Shelf(files),
-            parcels: Shelf(parcels),
-            largest_parcel: Size(room as u64 / 2),
-            scratch,
-        })
     }
 }

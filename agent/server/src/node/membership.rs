@@ -11,7 +11,7 @@ use super::cache::Cache;
 use super::mailbox::Mailbox;
 use super::state::Shared;
 use crate::admission::Admission;
-use crate::bus::{Connection, Heartbeat, Seat, SeatTaken, VERSION, subjects};
+use crate::bus::{Bus, Connection, Heartbeat, Seat, SeatTaken, VERSION, subjects};
 use crate::runner::Runner;
 use crate::storage::{Layout, disk};
 use crate::{DEFAULT_NODE_TIMEOUT, NodeSettings};
@@ -40,7 +40,7 @@ impl Node {
         let complaint =
             format!("the pool has another node that is named `{name}`; give this one a --name");
         let seat = Seat::new(subjects::seat(&name), layout.identity()?, complaint);
-        let bus = connection.into_bus(layout.scratch()).await?;
+        let bus = Bus::attach(connection, layout.scratch()).await?;
         bus.set_node_timeout(bus.seat_lifetime());
         let shared = Arc::new(Shared {
             name,

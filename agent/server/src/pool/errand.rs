@@ -64,7 +64,7 @@ impl Errand {
         let ending = tokio::select! {
             biased;
             ending = self.read_letters() => ending,
-            () = given_up => self.report(self.live.cut_short("")),
+            () = given_up => self.end_unheard(self.live.cut_short("")),
             () = letting_go.cancelled() => match is_job && !assignment.stop.is_requested() {
                 true => Ending::LeftRunning,
                 false => self.interrupted("the agent stopped"),
@@ -148,7 +148,7 @@ impl Errand {
         let message = format!("{error:#}");
         let stop = Call::Stop(self.assignment.attempt.clone(), Status::Failed, message.clone());
         self.pool.bus.tell(subjects::calls(&self.assignment.node), &stop);
-        self.report(self.live.cut_short(message))
+        self.end_unheard(self.live.cut_short(message))
     }
 
     async fn after_loss(&mut self) -> Ending {
@@ -173,11 +173,11 @@ impl Errand {
     fn interrupted(&self, cause: &str) -> Ending {
         self.live.stop.request(Status::Interrupted, format!("interrupted, as {cause}"));
         self.assignment.pass_stop_on();
-        self.report(self.live.cut_short(""))
+        self.end_unheard(self.live.cut_short(""))
     }
 
-    /// Ends it without word from its node. Half of its results may have arrived.
-    fn report(&self, report: Report) -> Ending {
+    /// Ends it without word from its node. A part of its results may have arrived, and is removed.
+    fn end_unheard(&self, report: Report) -> Ending {
         let remove = |part: &&str| disk::remove(&self.live.folder.0.join(part));
         block_in_place(|| RunFolder::LEFT.iter().for_each(remove));
         self.live.note_end_unknown();

@@ -53,7 +53,7 @@ impl Pool {
         let pool = Arc::new(Self {
             roster: Roster::new(admission, storage.store.drained_nodes()?),
             letting_go: CancellationToken::new(),
-            bus: Arc::new(connection.into_bus(storage.layout.scratch()).await?),
+            bus: Arc::new(Bus::attach(connection, storage.layout.scratch()).await?),
             assignments: Mutex::default(),
             supplying: Locks::default(),
             seat: Seat::new(subjects::AGENT.into(), storage.layout.identity()?, complaint.into())
