@@ -38,6 +38,20 @@ int main(int argc, char **argv) {
 #endif
   }
 
+  // A reduction that takes over half of a thread's stack, and two of one array that may overlap.
+  enum { CELLS = 600000, ROUNDS = 20 };
+  static double cells[CELLS];
+  for (int round = 0; round < ROUNDS; round++) {
+#pragma omp target parallel for num_threads(8) map(cells) reduction(+ : cells)
+    for (int i = 0; i < CELLS; i++) cells[i]++;
+#pragma omp target parallel map(cells)
+    for (int pass = 0; pass < 2; pass++) {
+#pragma omp for nowait reduction(+ : cells[ : CELLS / 4])
+      for (int i = 0; i < CELLS / 4; i++) cells[i]++;
+    }
+  }
+  for (int i = 0; i < CELLS; i++) CHECK(cells[i] == (i < CELLS / 4 ? 3 : 1) * ROUNDS);
+
   // The barrier between the loops needs real threads.
   int wrong = 0;
 #pragma omp target parallel map(steps, wrong)

@@ -18,6 +18,16 @@ fn numbers_lines_and_sorting_agree_with_the_native_libraries() {
 }
 
 #[test]
+fn lines_can_be_read_without_exceptions() {
+    let machine = Machine::cpu();
+    let source =
+        "#include <iostream>\nint main() { std::string line; return !getline(std::cin, line); }";
+    machine.write("lines.cpp", source);
+    machine.ask("c++ -fno-exceptions lines.cpp").clean();
+    machine.ask("run a.out").ended(1, &[]);
+}
+
+#[test]
 fn shares_divide_a_loop_as_libomp_does_and_sum_in_order() {
     let machine = Machine::with_program("shares.c");
     let run = |flags: &str| machine.ask(&format!("run a.out --no-findings {flags}")).clean().stdout;

@@ -22,14 +22,19 @@ struct Unbuffered : std::streambuf {
   int uflow() override { return *text ? *text++ : throw 7; }
 };
 
+static int ties_out_of_order;
+
+static int count_ties(bool is_in_order) { return ties_out_of_order += !is_in_order, 0; }
+
 static void sort_records(size_t size, size_t count) {
   std::vector<unsigned char> bytes(size * count + 1);
   for (auto &byte : bytes) byte = std::rand() % 7;
-  auto by_first_byte = [](const void *a, const void *b) { return std::memcmp(a, b, 1); };
+  // Programs break ties by address, which works only if both are in the array.
+  auto by_first_byte = [](const void *a, const void *b) { return std::memcmp(a, b, 1) ?: count_ties(a < b); };
   std::qsort(bytes.data(), count, size, by_first_byte);
   unsigned long digest = 0;
   for (auto byte : bytes) digest = digest * 31 + byte;
-  std::cout << digest << ' ';
+  std::cout << digest << ' ' << ties_out_of_order << ' ';
 }
 
 int main() {

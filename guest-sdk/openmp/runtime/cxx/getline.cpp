@@ -31,8 +31,7 @@ std::ios::iostate read_line(std::streambuf &buffer, std::string &line, char deli
 
 }  // namespace
 
-template <>
-std::istream &std::getline(std::istream &stream, std::string &line, char delimiter) {
+std::istream &__offhost_getline(std::istream &stream, std::string &line, char delimiter) {
   if (!std::istream::sentry(stream, true)) return stream;
   std::ios::iostate state;
   try {

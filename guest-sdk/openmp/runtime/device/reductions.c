@@ -18,11 +18,15 @@ static bool is_ours(void) {
   return offhost_league.threading != REAL_THREADS || (offhost_league.region.body && omp_get_level() == 0);
 }
 
+/* A share takes the lock too, since an earlier one may have got as far as its next reduction of the same variable. */
 static void begin_combining(void) {
-  offhost_own_share() >= 0 ? offhost_begin_turn() : (void)pthread_mutex_lock(&combining);
+  if (offhost_own_share() >= 0) offhost_begin_turn();
+  pthread_mutex_lock(&combining);
 }
+
 static void end_combining(void) {
-  offhost_own_share() >= 0 ? offhost_end_turn() : (void)pthread_mutex_unlock(&combining);
+  pthread_mutex_unlock(&combining);
+  if (offhost_own_share() >= 0) offhost_end_turn();
 }
 
 #define REDUCTION(suffix, waits)                                                                               \

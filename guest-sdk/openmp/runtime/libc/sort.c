@@ -23,18 +23,19 @@ static int compare(const void *a, const void *b, void *given) {
   return order->compare ? order->compare(a, b) : order->compare_with(a, b, order->context);
 }
 
-/* `spare` has room for half of the elements. It is inlined so that the usual sizes are constants. */
-__attribute__((always_inline)) static void merge(struct order order, char *spare, char *begin, char *right, char *end,
+/* `spare` has room for all the elements. They are compared where they lie, as the standard requires. It is inlined so
+ * that the usual sizes are constants. */
+__attribute__((always_inline)) static void merge(struct order order, char *spare, char *begin, char *middle, char *end,
                                                  size_t size, bool is_indirect) {
-  char *left = spare, *left_end = spare + (right - begin);
-  if (right - begin == (long)size) memcpy(spare, begin, size);
-  else memcpy(spare, begin, right - begin);
-  for (; left < left_end && right < end; begin += size) {
+  char *left = begin, *right = middle, *merged = spare;
+  for (; left < middle && right < end; merged += size) {
     int sign = is_indirect ? compare(*(char **)left, *(char **)right, &order) : compare(left, right, &order);
-    memcpy(begin, sign <= 0 ? left : right, size);
+    memcpy(merged, sign <= 0 ? left : right, size);
     left += sign <= 0 ? size : 0, right += sign <= 0 ? 0 : size;
   }
-  for (; left < left_end; left += size, begin += size) memcpy(begin, left, size);
+  for (; left < middle; left += size, merged += size) memcpy(merged, left, size);
+  // What remains of the right half is in its place already.
+  for (; spare < merged; spare += size, begin += size) memcpy(begin, spare, size);
 }
 
 #define MERGE_SORT(name, element_bytes, is_indirect)                                                 \
@@ -51,9 +52,9 @@ MERGE_SORT(sort_16, 16, false)
 MERGE_SORT(sort_any, size, false)
 MERGE_SORT(sort_pointers, sizeof(char *), true)
 
-/* `room` holds the pointers, then half as many again, and then one element. */
+/* `room` holds the pointers, then as many again, and then one element. */
 static void sort_indirectly(const struct order *order, char **room, char *elements, size_t count, size_t size) {
-  char **sources = room, *held = (char *)(room + count + count / 2);
+  char **sources = room, *held = (char *)(room + 2 * count);
   for (size_t i = 0; i < count; i++) sources[i] = elements + i * size;
   sort_pointers(order, (char *)(room + count), (char *)sources, count, sizeof *sources);
   // Each cycle of the permutation turns by one place.
@@ -71,7 +72,7 @@ static void sort_indirectly(const struct order *order, char **room, char *elemen
 static void sort(struct order order, void *elements, size_t count, size_t size) {
   if (count < 2) return;
   bool is_indirect = size > LARGEST_MERGED_BYTES;
-  void *room = malloc(is_indirect ? (count + count / 2) * sizeof(char *) + size : count / 2 * size);
+  void *room = malloc(is_indirect ? 2 * count * sizeof(char *) + size : count * size);
   if (!room) __qsort_r(elements, count, size, compare, &order);
   else if (is_indirect) sort_indirectly(&order, room, elements, count, size);
   else (size == 4 ? sort_4 : size == 8 ? sort_8 : size == 16 ? sort_16 : sort_any)(&order, room, elements, count, size);

@@ -48,6 +48,9 @@ impl Job {
     }
 
     /// Runs blocks until all are claimed. Returns whether this thread finished the job.
+    ///
+    /// The first thread claims in rising order. OpenMP's reductions rely on that, as they wait for
+    /// earlier blocks.
     fn work(&self, thread: usize) -> bool {
         let mut finished = 0;
         let (others, own_and_later) = self.shares.split_at(thread % self.shares.len());
