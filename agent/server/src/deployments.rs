@@ -35,9 +35,9 @@ pub struct Deployments {
     /// Held while a run is accepted, so that none slips past a pause or a revocation.
     pub accepting: Mutex<()>,
     /// By deployment.
-    pub changing: Locks,
+    pub changing: Locks<Name>,
     /// By owner, so that deployments wait for a compiler without taking a thread each.
-    pub compiling: Locks,
+    pub compiling: Locks<Name>,
     pub services: Arc<Services>,
     pub executor: Arc<Executor>,
     pub runs: Arc<Runs>,

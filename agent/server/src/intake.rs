@@ -222,7 +222,9 @@ impl Intake {
         if let Some(content) = &invocation.stdin {
             put(&folder.0, RunFolder::STDIN, content).map_err(|problem| problem.at("stdin"))?;
         }
-        self.executor.pool().iter().try_for_each(|_| pool::list_uploads(folder, invocation))?;
+        if self.executor.pool().is_some() {
+            pool::list_uploads(folder, invocation)?;
+        }
         Ok(claim)
     }
 

@@ -17,7 +17,7 @@ pub const PLAIN_NATS_FLAG: &str = "--allow-plain-nats";
 
 /// How long a node may be silent, unless the operator says.
 pub const DEFAULT_NODE_TIMEOUT: Time = Time(Duration::from_secs(30));
-/// What the operator may say.
+/// The timeouts that the operator may choose.
 pub const NODE_TIMEOUTS: RangeInclusive<Duration> =
     Duration::from_secs(2)..=Duration::from_secs(600);
 
@@ -73,7 +73,7 @@ pub struct NodeSettings {
     pub machine: MachineSettings,
     /// The NATS of its pool.
     pub nats: NatsSettings,
-    /// What the modules and files that no run is using may bring its cache to.
+    /// The disk space for modules and files. Those that runs are using stay even past it.
     pub cache: Size,
     /// How long runs may take to finish once it is told to stop.
     pub drain: Time,

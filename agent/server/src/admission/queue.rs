@@ -28,7 +28,7 @@ type Turns<K, T> = VecDeque<(K, T)>;
 type LaneKey = (Name, Option<(HostName, Vec<DeviceChoice>)>);
 type Lanes<T> = Turns<LaneKey, VecDeque<Waiter<T>>>;
 
-/// The load of each machine that has earmarks, with those.
+/// For each machine that has earmarks, its load including them.
 type Earmarked<'a> = BTreeMap<&'a HostName, Load>;
 
 /// A reservation that has been made.

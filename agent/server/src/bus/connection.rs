@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use offhost_api::Name;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use tokio::sync::watch;
 
+use super::messages::{Call, subjects};
 use crate::NatsSettings;
 use crate::settings::{NODE_TIMEOUTS, PLAIN_NATS_FLAG};
 
@@ -134,12 +136,13 @@ impl Connection {
         }
     }
 
-    /// Sends a message that may be lost, and does not wait.
-    pub fn tell(&self, subject: String, message: &impl Serialize) {
-        self.tell_bytes(subject, to_json(message));
+    /// Sends a call to a node. It may be lost, and this does not wait.
+    pub fn call(&self, node: &Name, call: &Call) {
+        self.tell(subjects::calls(node), to_json(call));
     }
 
-    pub fn tell_bytes(&self, subject: String, bytes: Vec<u8>) {
+    /// The same for any bytes and subject.
+    pub fn tell(&self, subject: String, bytes: Vec<u8>) {
         if self.is_up() {
             let client = self.client.clone();
             tokio::spawn(async move { client.publish(subject, bytes.into()).await });

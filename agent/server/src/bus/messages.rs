@@ -57,7 +57,8 @@ impl Introduction {
     }
 }
 
-/// One handing of a run to a node. A run has a second only if its first is certain never to begin.
+/// Names one assignment of a run to a node. A run is assigned again only if it is certain never to
+/// begin there.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Attempt(pub(super) String);
 

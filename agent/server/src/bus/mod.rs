@@ -29,5 +29,5 @@ pub use messages::{
     Attempt, Call, Event, Heartbeat, Introduction, Order, Start, VERSION, Wanted, subjects,
 };
 pub use objects::{PIECE_BYTES, Shelf};
-pub use seat::{Occupant, Seat, SeatTaken};
+pub use seat::{NoNews, Occupant, Seat, SeatTaken};
 pub use streams::ORDER_LIFETIME;

@@ -18,8 +18,9 @@ pub struct Occupant<T> {
     pub news: T,
 }
 
-#[derive(Deserialize)]
-struct Anything {}
+/// The news of the agent's seat, and of any seat whose news does not matter.
+#[derive(Serialize, Deserialize)]
+pub struct NoNews {}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -57,7 +58,7 @@ impl Seat {
 
     async fn revision_if_free(&self, bus: &Bus) -> Result<u64> {
         let Some(entry) = bus.presence.entry(&self.key).await? else { return Ok(0) };
-        let is_own = |occupant: Occupant<Anything>| {
+        let is_own = |occupant: Occupant<NoNews>| {
             occupant.process == self.process
                 || (self.revision == 0 && occupant.identity == self.identity)
         };

@@ -21,7 +21,7 @@ pub const PARCELS: &str = "offhost_parcels";
 pub const ORDER_LIFETIME: Duration = Duration::from_secs(30 * 60);
 /// A node that needs a file later has the agent put it there again.
 const FILE_LIFETIME: Duration = Duration::from_secs(10 * 60);
-/// So long may results wait for an agent.
+/// How long results can wait for an agent that is down.
 const PARCEL_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 /// Every stream reserves its room, so that one that is full stops no heartbeat. Nodes keep their
 /// events while there is no room for them, and files make way for newer ones.

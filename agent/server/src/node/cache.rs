@@ -23,7 +23,7 @@ const DOWNLOADS_AT_ONCE: usize = 8;
 /// Each keeps its compiled module open.
 const MAX_IDLE_PLANS: usize = 64;
 
-/// A file stays for as long as one of these is held, apart from the cache's own.
+/// Keeps a file from being evicted for as long as it is held.
 pub type Kept = Arc<Entry>;
 
 #[derive(Default)]
@@ -60,7 +60,7 @@ pub struct Cache {
     clock: AtomicU64,
 }
 
-/// A file system allows only so many links to one file.
+/// Links a file, or copies it once it has as many links as the file system allows.
 pub fn link(source: &Path, place: &Path) -> io::Result<()> {
     place.parent().iter().try_for_each(fs::create_dir_all)?;
     fs::hard_link(source, place).or_else(|error| match error.kind() {

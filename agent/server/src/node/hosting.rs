@@ -166,7 +166,6 @@ impl Shared {
                 outputs::settle(&folder, limits.output, &mut report);
                 if let Err(error) = view_file::write(&folder.view(), &monitor.checkpoint()) {
                     tracing::warn!(%error, "cannot keep a run's last view");
-                    disk::remove(&folder.view());
                 }
                 drop((installed, inputs));
                 let _ = finish.send(report);

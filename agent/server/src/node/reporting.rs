@@ -28,7 +28,7 @@ const INSTANCE_LOG_PAUSE: Duration = Duration::from_millis(100);
 pub struct Listener {
     pub shared: Arc<Shared>,
     pub hosted: Arc<Hosted>,
-    /// That of a reply.
+    /// The most that a reply may have.
     pub limit: Size,
     /// An honest worker has at most two signals under way. Any more are dropped.
     pub signals: mpsc::Sender<Draft>,

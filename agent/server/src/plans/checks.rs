@@ -46,7 +46,7 @@ impl Planner {
     /// changed. A pool's nodes come and go, so there a run waits for one that fits.
     pub fn check_again(&self, definition: &Definition) -> Result<()> {
         self.check_definition(definition)?;
-        self.machine.iter().try_for_each(|_| self.check_machines(definition))
+        if self.machine.is_some() { self.check_machines(definition) } else { Ok(()) }
     }
 
     /// Checks all of a definition that depends neither on its module nor on a machine.

@@ -94,8 +94,8 @@ impl Assignment {
         }
     }
 
-    fn call(&self, call: &Call) {
-        self.bus.tell(subjects::calls(&self.node), call);
+    pub fn call(&self, call: &Call) {
+        self.bus.call(&self.node, call);
     }
 
     fn ask<T: DeserializeOwned>(

@@ -147,7 +147,7 @@ impl Errand {
     fn give_up(&self, error: &anyhow::Error) -> Ending {
         let message = format!("{error:#}");
         let stop = Call::Stop(self.assignment.attempt.clone(), Status::Failed, message.clone());
-        self.pool.bus.tell(subjects::calls(&self.assignment.node), &stop);
+        self.assignment.call(&stop);
         self.end_unheard(self.live.cut_short(message))
     }
 

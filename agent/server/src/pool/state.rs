@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use offhost_api::Name;
+use offhost_api::{Digest, Name};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::assignment::Assignment;
 use super::roster::Roster;
 use crate::admission::Admission;
-use crate::bus::{Attempt, Bus, Connection, Seat, SeatTaken, subjects};
+use crate::bus::{Attempt, Bus, Connection, NoNews, Seat, SeatTaken, subjects};
 use crate::locks::Locks;
 use crate::storage::Storage;
 use crate::{NatsSettings, Settings};
@@ -27,14 +27,9 @@ pub struct Pool {
     pub(super) bus: Arc<Bus>,
     pub(super) storage: Arc<Storage>,
     pub(super) assignments: Mutex<HashMap<Attempt, Arc<Assignment>>>,
-    /// By digest.
-    pub(super) supplying: Locks,
+    pub(super) supplying: Locks<Digest>,
     pub(super) seat: tokio::sync::Mutex<Seat>,
 }
-
-/// The agent's seat holds no news.
-#[derive(serde::Serialize)]
-struct Nothing {}
 
 impl Pool {
     /// Nothing is heard from nodes until [`Self::keep`].
@@ -72,7 +67,7 @@ impl Pool {
     }
 
     pub(super) async fn renew_seat(&self) -> Result<u64> {
-        self.seat.lock().await.renew(&self.bus, Nothing {}).await
+        self.seat.lock().await.renew(&self.bus, NoNews {}).await
     }
 
     /// Lets an agent with another state start at once.
@@ -90,6 +85,10 @@ impl Pool {
 
     pub(super) fn assignment(&self, attempt: &Attempt) -> Option<Arc<Assignment>> {
         self.assignments.lock().get(attempt).cloned()
+    }
+
+    pub(super) fn assignments_on(&self, node: &Name) -> Vec<Arc<Assignment>> {
+        self.assignments.lock().values().filter(|it| it.node == *node).cloned().collect()
     }
 
     pub(super) fn all_assignments(&self) -> Vec<Arc<Assignment>> {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
-use offhost_api::Name;
 use tokio::sync::Semaphore;
 
 use super::Pool;
@@ -30,7 +29,7 @@ impl Pool {
             let (pool, permit) = (Arc::clone(self), Arc::clone(&room).acquire_owned().await?);
             tokio::spawn(async move {
                 let failure = pool.supply(wanted).await.err().map(|error| format!("{error:#}"));
-                pool.bus.tell_bytes(reply.to_string(), failure.unwrap_or_default().into());
+                pool.bus.tell(reply.to_string(), failure.unwrap_or_default().into());
                 drop(permit);
             });
         }
@@ -41,7 +40,7 @@ impl Pool {
         let assignment = self.assignment(&wanted.attempt).context("its run has ended")?;
         let name = wanted.digest.as_str();
         // Many nodes may want the same file at the same moment.
-        let _alone = self.supplying.lock(&name.parse::<Name>().map_err(anyhow::Error::msg)?).await;
+        let _alone = self.supplying.lock(&wanted.digest).await;
         if !wanted.is_damaged && self.bus.files.has(name, wanted.piece).await {
             return Ok(());
         }

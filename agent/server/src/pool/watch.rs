@@ -91,7 +91,7 @@ impl Pool {
             Err(cause) => {
                 let message = format!("the node `{node}` is refused, as {cause}");
                 tracing::warn!("{}", message.escape_debug());
-                self.bus.tell_bytes(subjects::refusals(node), message.into());
+                self.bus.tell(subjects::refusals(node), message.into());
                 self.roster.refuse(node, format!("{:.40}", introduction.version));
                 self.abandon_runs_of(node);
             }
@@ -104,20 +104,20 @@ impl Pool {
             let Some(assignment) = self.assignment(attempt).filter(|it| it.node == *node) else {
                 let message = "interrupted, as the agent has given it up".into();
                 let stop = Call::Stop(attempt.clone(), Status::Interrupted, message);
-                self.bus.tell(subjects::calls(node), &stop);
+                self.bus.call(node, &stop);
                 continue;
             };
             assignment.pass_stop_on();
             assignment.tracking.lock().confirm(memory);
         }
         if heartbeat.timeout != self.bus.node_timeout() {
-            self.bus.tell(subjects::calls(node), &Call::SetTimeout(self.bus.node_timeout()));
+            self.bus.call(node, &Call::SetTimeout(self.bus.node_timeout()));
         }
     }
 
     /// A node that joins may have runs already, from before the agent's start or before it was cut off.
     fn take_stock(&self, node: &Name, heartbeat: &Heartbeat) {
-        for assignment in self.all_assignments().iter().filter(|it| it.node == *node) {
+        for assignment in self.assignments_on(node) {
             let need = need_of(assignment.plan.definition()).on(&assignment.devices);
             let adopted = self.roster.admission().adopt(node, assignment.lane.clone(), &need);
             assignment.leases.lock().extend(adopted.map(|it| Arc::new(it) as Lease));
@@ -129,7 +129,7 @@ impl Pool {
     }
 
     fn abandon_runs_of(&self, node: &Name) {
-        for assignment in self.all_assignments().iter().filter(|it| it.node == *node) {
+        for assignment in self.assignments_on(node) {
             assignment.tracking.lock().abandon();
         }
     }

@@ -3,7 +3,7 @@
 //! Its first line is a [`View`](offhost_api::worker::View) as JSON. Each further line is a moment's id,
 //! a space, and that moment's table. So a reader parses only the table that it wants.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::Path;
 
@@ -12,7 +12,16 @@ use offhost_sandbox::Checkpoint;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub fn write(path: &Path, checkpoint: &Checkpoint) -> io::Result<File> {
+use crate::storage::disk;
+
+/// It leaves no file if it fails.
+pub fn write(path: &Path, checkpoint: &Checkpoint) -> io::Result<Metadata> {
+    write_lines(path, checkpoint)
+        .and_then(|file| file.metadata())
+        .inspect_err(|_| disk::remove(path))
+}
+
+fn write_lines(path: &Path, checkpoint: &Checkpoint) -> io::Result<File> {
     let mut file = BufWriter::new(File::create(path)?);
     serde_json::to_writer(&mut file, &checkpoint.view)?;
     for (id, table) in &checkpoint.tables {

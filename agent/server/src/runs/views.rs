@@ -11,7 +11,6 @@ use serde::Deserialize;
 
 use super::{Live, Runs, view_file};
 use crate::Result;
-use crate::storage::disk;
 
 impl Runs {
     /// The page is empty where the run's activity is `missing`.
@@ -71,10 +70,7 @@ impl Runs {
     pub(super) fn keep_view(&self, live: &Live) -> Result<()> {
         let view = live.link().last_view().filter(|_| live.state().0 != RunKind::Request);
         let Some(view) = view else { return Ok(()) };
-        let path = live.folder.view();
-        let written = view_file::write(&path, &view);
-        let written =
-            written.and_then(|file| file.metadata()).inspect_err(|_| disk::remove(&path))?;
+        let written = view_file::write(&live.folder.view(), &view)?;
         self.storage.store.add_run_bytes(live.id, written.blocks() * 512)
     }
 }
