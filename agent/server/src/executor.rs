@@ -11,7 +11,7 @@ use crate::Result;
 use crate::admission::{Admission, Reservation, Ticket};
 use crate::plans::Planner;
 use crate::pool::{Ending, Errand, Pool};
-use crate::runner::{Runner, Work};
+use crate::runner::{Runner, Work, attempt};
 use crate::runs::{Live, Runs};
 use crate::storage::Storage;
 use crate::tasks::Tasks;
@@ -109,28 +109,31 @@ impl Executor {
         self.tasks.tracker.spawn_blocking(move || executor.execute(live, grant, service));
     }
 
-    /// Runs one on this thread, or hands it to its node.
+    /// Runs one on this thread, or hands it to its node. Even a panic costs only that run.
     pub fn execute(
         self: &Arc<Self>,
         live: Arc<Live>,
         grant: Grant,
         service: Option<Box<dyn ServiceListener>>,
     ) {
-        let start = || {
+        let left_to_run_here = attempt(&live.stop, || {
             if live.record().started_at.is_none() {
                 self.runs.begin(&live, grant.node, &grant.devices, None)?;
             }
             match &self.workplace {
                 Workplace::Own(runner) => {
-                    let work = self.work(&live, grant.lease, service)?;
-                    runner.run(work, |report| self.runs.finish(&live, report));
+                    Ok(Some((runner, self.work(&live, grant.lease, service)?)))
                 }
-                Workplace::Pool(pool) => self.follow(pool.dispatch(&live, grant.lease, service)?),
+                Workplace::Pool(pool) => {
+                    self.follow(pool.dispatch(&live, grant.lease, service)?);
+                    Ok(None)
+                }
             }
-            Result::Ok(())
-        };
-        if let Err(problem) = start() {
-            self.runs.finish(&live, live.cut_short(problem));
+        });
+        match left_to_run_here {
+            Ok(Some((runner, work))) => runner.run(work, |report| self.runs.finish(&live, report)),
+            Ok(None) => {}
+            Err(failure) => self.runs.finish(&live, *failure),
         }
     }
 

@@ -53,6 +53,19 @@ pub fn cut_short(stop: &Stop, trouble: impl ToString) -> Report {
     Report::ended(status, message)
 }
 
+/// Takes one step of a run. If the step fails or panics, the error is the run's report.
+pub fn attempt<T>(
+    stop: &Stop,
+    step: impl FnOnce() -> anyhow::Result<T>,
+) -> std::result::Result<T, Box<Report>> {
+    let trouble = match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => format!("{error:#}"),
+        Err(_) => "offhost itself failed; its log says where".to_owned(),
+    };
+    Err(Box::new(cut_short(stop, trouble)))
+}
+
 impl Runner {
     pub fn start(settings: &MachineSettings, layout: &Arc<Layout>) -> anyhow::Result<Self> {
         Ok(Self {
@@ -69,10 +82,8 @@ impl Runner {
         let (plan, devices, stop) =
             (work.plan.clone(), work.run.devices.clone(), work.stop.clone());
         let mut worker = None;
-        finish(match catch_unwind(AssertUnwindSafe(|| self.run_guest(work, &mut worker))) {
-            Ok(report) => report.unwrap_or_else(|error| cut_short(&stop, format!("{error:#}"))),
-            Err(_) => cut_short(&stop, "offhost itself failed; its log says where"),
-        });
+        let outcome = attempt(&stop, || self.run_guest(work, &mut worker));
+        finish(outcome.unwrap_or_else(|failure| *failure));
         std::thread::sleep(ANSWER_TIME);
         drop(worker);
         self.machine.warmers_of(&devices).for_each(|warmer| warmer.refill());
